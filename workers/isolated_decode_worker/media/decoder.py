@@ -1,0 +1,95 @@
+"""FFmpeg's software decoder. Packets go in with a number, and their frames come out with it."""
+
+import contextlib
+from typing import NamedTuple
+
+import av
+
+from . import container, diagnosis, log
+from .demuxer import Demuxer, Packet
+from .refusal import Refusal, check_pixels
+
+_DEEPEST_H264_REORDERING = 16
+
+
+class Output(NamedTuple):
+    frames: list[tuple[int, av.VideoFrame]]  # Each with the number of its packet.
+    complaint: str | None
+
+
+class Decoder:
+    def __init__(self, demuxer: Demuxer, *, careful: bool) -> None:
+        """Take the demuxer's unused decoder.
+
+        A careful one runs on one thread, so that a complaint belongs to the packet just fed.
+        """
+        self.careful = careful
+        self.codec = codec = demuxer.stream.codec_context
+        self._setup = demuxer.setup
+        self._tick = demuxer.source.tick
+        self._last_number = 0
+        check_pixels(codec.width, codec.height, self._setup)
+        codec.options = container.decoder_options(self._setup)
+        codec.thread_count = 1 if careful else self._setup.threads
+        codec.thread_type = "AUTO"
+        if careful and codec.name == "h264":
+            # A stream need not state its depth, and FFmpeg drops frames until it has learnt it.
+            codec.reorder_depth = _DEEPEST_H264_REORDERING
+        try:
+            codec.open()
+        except (MemoryError, BlockingIOError):  # The second is a thread without room for its stack.
+            raise MemoryError from None
+        except av.FFmpegError as error:
+            complaints = log.take_complaints()
+            diagnosis.rule_out_limits(complaints, self._setup)
+            detail = complaints[-1].text if complaints else error.strerror
+            if isinstance(error, av.error.PatchWelcomeError | av.error.NotImplementedError):
+                raise Refusal("unsupported", f"FFmpeg lacks a feature of its {codec.name} stream") from None
+            raise Refusal("invalid", f"the header of its {codec.name} stream is broken ({detail})") from None
+        log.take_complaints()
+
+    def decode(self, packet: Packet, number: int) -> Output:
+        # The pts carries the number: the real one may be missing or repeated.
+        packet.pts, packet.dts = number, None
+        return self._send(packet)
+
+    def drain(self) -> Output:
+        """Return the frames still held back. The decoder is then ready for any entry point."""
+        output = self._send(None)
+        self.flush()
+        return output
+
+    def flush(self) -> None:
+        self.codec.flush_buffers()
+        log.take_complaints()
+
+    def read_headers(self, packet: Packet) -> None:
+        """Take in what a first packet says about the whole stream, without decoding its picture."""
+        self.codec.skip_frame = "ALL"
+        with contextlib.suppress(av.FFmpegError):
+            self.codec.decode(packet)
+        self.flush()
+        self.codec.skip_frame = "DEFAULT"
+
+    def _send(self, packet: "Packet | None") -> Output:
+        self._tick()
+        if self.careful:
+            log.take_complaints()  # These are the demuxer's.
+        frames, problem = [], None
+        try:
+            frames = self.codec.decode(packet)
+        except MemoryError:
+            raise
+        except av.FFmpegError as error:
+            problem = error.strerror or "a decoding error"
+        complaints = log.take_complaints()
+        if complaints or problem:
+            diagnosis.rule_out_limits(complaints, self._setup, self.codec.width * self.codec.height)
+            problem = complaints[0].text if complaints else problem
+        numbered = []
+        for frame in frames:
+            check_pixels(frame.width, frame.height, self._setup)
+            if frame.pts is not None:
+                self._last_number = frame.pts
+            numbered.append((self._last_number, frame))
+        return Output(numbered, problem)

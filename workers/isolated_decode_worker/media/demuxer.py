@@ -1,0 +1,154 @@
+"""Reads a video stream's packets: in order, or by their number in a packet table."""
+
+import functools
+from collections.abc import Callable, Iterator
+from fractions import Fraction
+from typing import TypeAlias
+
+import av
+
+from ..wire.messages import Setup
+from . import container, log
+from .input import Input
+from .packets import ABSENT, ENTRY, UNKNOWN, PacketTable
+
+Packet: TypeAlias = "av.Packet[av.VideoStream]"
+
+# These have no index, and their timestamps may repeat or be missing.
+_SEEK_BY_BYTE = {"mpegts", "mpeg", "h264", "hevc", "m4v", "mpegvideo"}
+_NEAR_ENOUGH_TO_READ_ON = 16
+_MAX_ERRORS_IN_A_ROW = 8
+
+
+class Demuxer:
+    def __init__(self, source: Input, stream: int | None, setup: Setup) -> None:
+        self.source = source
+        self.setup = setup
+        self._open(stream)
+
+    def _open(self, stream: int | None) -> None:
+        self.container = container.open_container(self.source, self.setup)
+        self.stream = container.video_stream(self.container, stream)
+        container.ignore_other_streams(self.container, self.stream)
+        self.format = self.container.format.name
+        self.time_base = self.stream.time_base or Fraction(1, av.time_base)
+        self.errors = 0
+        self._packets = self._demux()
+        self._upcoming: Packet | None = None
+        self._next_number: int | None = 0
+        self._has_sought = False
+
+    def reopen(self) -> None:
+        """Go back to the start, and get a stream whose decoder is unused. Works where no seek does."""
+        stream = self.stream.index
+        self.close()
+        self._open(stream)
+
+    def rewind(self) -> None:
+        if self._next_number != 0:
+            self.reopen()
+
+    def close(self) -> None:
+        self._packets = iter(())
+        self.container.close()
+
+    def peek(self) -> "Packet | None":
+        if self._upcoming is None:
+            self._upcoming = next(self._packets, None)
+        return self._upcoming
+
+    def __iter__(self) -> Iterator[Packet]:
+        """Read on to the end, without a table."""
+        self._next_number = None
+        return iter(self._take, None)
+
+    def fetch(self, table: PacketTable, number: int) -> "Packet | None":
+        """Return exactly this packet, or None if the file does not give it."""
+        if table.flags[number] & ABSENT:
+            return None
+        at = self._next_number
+        if at is None or not 0 <= number - at <= _NEAR_ENOUGH_TO_READ_ON:
+            self._seek(table, number)
+        packet = self._read_on_to(table, number)
+        if packet is None and self._has_sought:  # A parser may split the stream differently after a seek.
+            self.reopen()
+            packet = self._read_on_to(table, number)
+        return packet
+
+    def _read_on_to(self, table: PacketTable, number: int) -> "Packet | None":
+        assert self._next_number is not None
+        for passed in range(self._next_number, number):
+            if not table.flags[passed] & ABSENT:
+                self._take()
+        packet = self._take()
+        if packet is None or not self._is(packet, table, number):
+            self._next_number = None
+            return None
+        self._next_number = number + 1
+        return packet
+
+    def _seek(self, table: PacketTable, number: int) -> None:
+        """Stand at this packet or before it. Demuxers land early or late, so every landing is checked."""
+        anchor = _last_placed(table, number)
+        for attempt in self._ways_to_seek(table, anchor):
+            self._has_sought = True
+            try:
+                attempt()
+            except av.FFmpegError:
+                continue
+            self._packets, self._upcoming = self._demux(), None
+            while (packet := self.peek()) is not None and (packet.pos or 0) <= table.position[anchor]:
+                if self._is(packet, table, anchor):
+                    self._next_number = anchor
+                    log.take_complaints()  # About the half packets where it landed.
+                    return
+                self._take()
+        self.reopen()
+
+    def _ways_to_seek(self, table: PacketTable, number: int) -> Iterator[Callable[[], None]]:
+        if table.position[number] == UNKNOWN:
+            return
+        earlier = next((n for n in range(number - 1, 0, -1) if table.flags[n] & ENTRY), 0)
+        for target in dict.fromkeys((number, _last_placed(table, earlier))):
+            if self.format in _SEEK_BY_BYTE:
+                position = max(table.position[target], 0)
+                yield functools.partial(self.container.seek, position, unsupported_byte_offset=True)
+                continue
+            for time in dict.fromkeys((table.pts[target], table.dts[target])):
+                if time != UNKNOWN:
+                    yield functools.partial(self.container.seek, time, stream=self.stream)
+
+    def _is(self, packet: Packet, table: PacketTable, number: int) -> bool:
+        position = UNKNOWN if packet.pos is None else packet.pos
+        if packet.size != table.size[number] or position != table.position[number]:
+            return False
+        # An edit list can play the same bytes twice. Other formats' timestamps may be guesses.
+        return self.format != container.MP4 or table.pts[number] in (packet.pts, UNKNOWN)
+
+    def _take(self) -> "Packet | None":
+        packet, self._upcoming = self.peek(), None
+        return packet
+
+    def _demux(self) -> Iterator[Packet]:
+        errors_in_a_row = 0
+        while errors_in_a_row < _MAX_ERRORS_IN_A_ROW:
+            try:
+                for packet in self.container.demux(self.stream):
+                    self.source.tick()
+                    errors_in_a_row = 0
+                    if packet.size:  # A decoder would take an empty packet for the end.
+                        yield packet
+            except MemoryError:
+                raise
+            except av.FFmpegError:
+                self.errors += 1
+                errors_in_a_row += 1
+            else:
+                return
+
+
+def _last_placed(table: PacketTable, number: int) -> int:
+    """In a program stream, only some packets have a position to recognise them by."""
+    while number and table.position[number] == UNKNOWN:
+        number -= 1
+    return number

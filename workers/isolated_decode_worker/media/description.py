@@ -1,0 +1,123 @@
+"""What a video's header and its first picture say about it."""
+
+import math
+import struct
+from dataclasses import dataclass
+from typing import Any
+
+import av
+
+from ..wire.messages import AudioTrack, Info
+from . import container
+from .decoder import Decoder
+from .demuxer import Demuxer
+from .refusal import Refusal
+
+# The numbers of ITU-T H.273, with FFmpeg's names.
+_SPACES = {0: "gbr", 1: "bt709", 4: "fcc", 5: "bt470bg", 6: "smpte170m", 7: "smpte240m", 8: "ycgco",
+           9: "bt2020nc", 10: "bt2020c", 11: "smpte2085", 14: "ictcp"}  # fmt: skip
+_PRIMARIES = {1: "bt709", 4: "bt470m", 5: "bt470bg", 6: "smpte170m", 7: "smpte240m", 8: "film", 9: "bt2020",
+              10: "smpte428", 11: "smpte431", 12: "smpte432", 22: "ebu3213"}  # fmt: skip
+_TRANSFERS = {1: "bt709", 4: "bt470m", 5: "bt470bg", 6: "smpte170m", 7: "smpte240m", 8: "linear", 9: "log100",
+              10: "log316", 11: "iec61966-2-4", 12: "bt1361e", 13: "iec61966-2-1", 14: "bt2020-10",
+              15: "bt2020-12", 16: "smpte2084", 17: "smpte428", 18: "arib-std-b67"}  # fmt: skip
+_RANGES = {1: "tv", 2: "pc"}
+
+
+@dataclass
+class FirstPicture:
+    info: Info  # Its frame count and times are only the header's claims.
+    pts: int | None  # Of the first packet.
+    is_from_first_packet: bool
+    decoder_reorders: bool
+
+
+def first_picture(demuxer: Demuxer, decoder: Decoder) -> FirstPicture:
+    """Decode one frame from an unused demuxer: size and orientation are certain only on a frame."""
+    packet = demuxer.peek()
+    if packet is None:
+        raise Refusal("invalid", "its video stream holds no frames")
+    container.refuse_if_encrypted(demuxer.stream, packet)
+    # A copy, which an edit list does not hide, and whose timestamps the decoder may overwrite.
+    copy: av.Packet[Any] = av.Packet(packet.size)
+    copy.update(bytes(packet))
+    copy.is_keyframe = packet.is_keyframe
+    for side_data in packet.iter_sidedata():
+        copy.set_sidedata(side_data)
+    frames = decoder.decode(copy, 0).frames + decoder.drain().frames
+    frame = frames[0][1] if frames else _search(demuxer, decoder)
+    return FirstPicture(_info(demuxer, frame), packet.pts, bool(frames), decoder.codec.reorder_depth > 0)
+
+
+def _search(demuxer: Demuxer, decoder: Decoder) -> av.VideoFrame:
+    complaint = None
+    for packet in demuxer:
+        output = decoder.decode(packet, 0)
+        complaint = complaint or output.complaint
+        if output.frames:
+            break
+    else:
+        output = decoder.drain()
+    decoder.flush()
+    if not output.frames:
+        detail = f" ({complaint})" if complaint else ""
+        raise Refusal("invalid", f"no frame of its video stream can be decoded{detail}")
+    return output.frames[0][1]
+
+
+def _info(demuxer: Demuxer, frame: av.VideoFrame) -> Info:
+    stream, codec = demuxer.stream, demuxer.stream.codec_context
+    rotation, mirrored = _orientation(frame)
+    aspect = float(stream.sample_aspect_ratio or codec.sample_aspect_ratio or 1)
+    is_sideways = rotation % 180
+    return Info(
+        num_frames=stream.frames if 0 < stream.frames <= (demuxer.setup.max_frames or math.inf) else None,
+        fps=float(stream.average_rate) if stream.average_rate else None,
+        duration=_stated_duration(demuxer.container, stream),
+        start_time=None,
+        width=frame.height if is_sideways else frame.width,
+        height=frame.width if is_sideways else frame.height,
+        rotation=rotation,
+        mirrored=mirrored,
+        sample_aspect_ratio=1 / aspect if is_sideways else aspect,
+        codec=codec.codec.canonical_name,
+        container=demuxer.format,
+        pixel_format=frame.format.name,
+        bit_rate=codec.bit_rate,
+        color_space=_SPACES.get(frame.colorspace),
+        color_range=_RANGES.get(frame.color_range),
+        color_primaries=_PRIMARIES.get(frame.color_primaries),
+        color_transfer=_TRANSFERS.get(frame.color_trc),
+        truncated=None,
+        stream=stream.index,
+        audio=_audio_track(demuxer.container),
+    )
+
+
+def _orientation(frame: av.VideoFrame) -> tuple[int, bool]:
+    """Return the clockwise turn that follows an optional left-right flip. `frame.rotation` misses flips."""
+    matrix = frame.side_data.get("DISPLAYMATRIX")
+    if matrix is None:
+        return 0, False
+    a, b, _, c, d = struct.unpack_from("=5i", bytes(matrix))
+    mirrored = a * d < b * c
+    if mirrored:
+        a, b = -a, -b
+    return round(math.atan2(b, a) / (math.pi / 2)) % 4 * 90, mirrored
+
+
+def _audio_track(opened: av.container.InputContainer) -> AudioTrack | None:
+    stream = container.best_audio_stream(opened)
+    if stream is None:
+        return None
+    codec, duration = stream.codec_context, _stated_duration(opened, stream)
+    if codec is None:
+        return AudioTrack(stream.index, None, None, None, duration)
+    name = codec.codec.canonical_name
+    return AudioTrack(stream.index, name, codec.sample_rate or None, codec.channels or None, duration)
+
+
+def _stated_duration(opened: av.container.InputContainer, stream: av.stream.Stream) -> float | None:
+    if opened.format.name == container.MP4 and stream.duration and stream.time_base:
+        return float(stream.duration * stream.time_base)
+    return opened.duration / av.time_base if opened.duration else None

@@ -1,0 +1,50 @@
+"""Names the cause when FFmpeg says no more than "Invalid data"."""
+
+import mmap
+import re
+from collections.abc import Iterable
+
+import av
+
+from ..wire.messages import Setup
+from .input import Input
+from .log import Complaint
+from .refusal import Refusal, check_pixels
+
+_SIGNATURES = [
+    (rb"version https://git-lfs", "it is a Git LFS pointer, not the video; run `git lfs pull`"),
+    (rb"(?is).{0,200}<(!doctype html|html|head|body)\b", "it is an HTML page, probably an error page"),
+    (rb"(?s).{0,3}(#EXTM3U|ffconcat)|.{0,200}<MPD\b", "it is a playlist, and references are not followed"),
+    (rb"\s*<\?xml", "it is an XML document, probably a download's error message"),
+    (rb'\s*[\[{]\s*["{]', "it is JSON text, probably a download's error message"),
+    (rb"PK\x03\x04|\x1f\x8b\x08|(?s:.{257})ustar", "it is an archive; unpack the video first"),
+    (rb"\0+\Z", "it starts with nothing but zero bytes, like an unfinished download"),
+    (rb"[\t\n\r -~]+\Z", "it is text, not a video"),
+]  # fmt: skip
+_TOO_LARGE = re.compile(r"Picture size (\d+)x(\d+) exceeds")
+_LEAST_HEADROOM = 16 << 20
+
+
+def why_unreadable(source: Input, error: av.FFmpegError, complaints: list[Complaint]) -> Refusal:
+    head = source.read_at(0, 1024)
+    if not head:
+        return Refusal("invalid", "it is empty (0 bytes)")
+    for pattern, cause in _SIGNATURES:
+        if re.match(pattern, head):
+            return Refusal("invalid", cause)
+    if any("moov atom not found" in complaint.text for complaint in complaints):
+        cause = "it is an MP4 whose index (moov atom) is missing: an unfinished recording or download"
+        return Refusal("invalid", cause)
+    detail = complaints[-1].text if complaints else error.strerror
+    return Refusal("invalid", f"it is not a video in any known format, or its header is broken ({detail})")
+
+
+def rule_out_limits(complaints: Iterable[Complaint], setup: Setup, pixels: int = 0) -> None:
+    """Raise if a failure is down to a limit. FFmpeg often reports those as invalid data."""
+    for complaint in complaints:
+        if size := _TOO_LARGE.search(complaint.text):
+            check_pixels(int(size[1]), int(size[2]), setup)
+    try:
+        mmap.mmap(-1, _LEAST_HEADROOM + 4 * pixels, flags=mmap.MAP_PRIVATE).close()
+    except OSError:
+        raise MemoryError from None

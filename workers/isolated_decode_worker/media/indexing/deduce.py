@@ -1,0 +1,88 @@
+"""The index of a regular stream, from its packets alone."""
+
+import itertools
+import operator
+from array import array
+from bisect import bisect_left
+
+from ..bitstream import Syntax
+from ..container import MATROSKA, MP4, TRANSPORT_STREAM
+from ..description import FirstPicture
+from ..index import FrameIndex
+from ..packets import ABSENT, B_FRAME, BROKEN, ENTRY, HIDDEN, IRREGULAR, MISNUMBERED, OPEN, UNKNOWN
+from .listing import Listing
+from .timeline import frame_duration
+
+_STORE_DISPLAY_ORDER = {MP4, MATROSKA, TRANSPORT_STREAM, "flv", "nut"}
+_FARTHEST_REORDERING = 64
+
+
+def index(listing: Listing, syntax: Syntax, first: FirstPicture) -> FrameIndex | None:
+    """Return None unless it is certain which packets show a frame, and in what order."""
+    flags, pts = listing.packets.flags, listing.packets.pts
+    shown = array("i", (number for number, flag in enumerate(flags) if not flag & HIDDEN))
+    kinds = set(flags)
+    if not shown or any(kind & IRREGULAR for kind in kinds):
+        return None
+    starts_cleanly = flags[0] & ENTRY and first.is_from_first_packet
+    starts_damaged = flags[0] & (BROKEN | ABSENT) and listing.format in (MP4, MATROSKA)
+    if not starts_cleanly and not starts_damaged:
+        return None
+
+    entries = listing.entry_points()
+    order = _display_order(listing, shown, entries)
+    may_have_b_frames = any(kind & B_FRAME for kind in kinds) or not listing.every_packet_seen
+    b_frames_reorder = syntax.can_reorder and (syntax.b_frames_always_reorder or first.decoder_reorders)
+    if order is None or order == shown:
+        if may_have_b_frames and b_frames_reorder:  # Then the timestamps are not the display order.
+            return None
+        order = shown
+    elif not b_frames_reorder:
+        order = shown
+
+    first_frames = {}
+    for entry in entries:
+        frame = bisect_left(shown, entry)
+        while flags[entry] & OPEN and order is not shown and frame < len(order):
+            if pts[order[frame]] >= pts[entry]:
+                break
+            frame += 1
+        first_frames[entry] = frame
+    if first_frames.get(0):  # The stream was cut at an open GOP, and its leading frames show nothing.
+        return None
+    times = array("q", map(pts.__getitem__, order))
+    if listing.truncated and listing.every_packet_seen and order is not shown:
+        _mark_frames_after_last_gap(listing, order, times)
+    return listing.to_index(order, times, first_frames)
+
+
+def _display_order(listing: Listing, shown: "array[int]", entries: list[int]) -> "array[int] | None":
+    """Sort packets by pts, and return None if no decoder could show them in that order."""
+    pts = listing.packets.pts
+    if listing.format not in _STORE_DISPLAY_ORDER:
+        return None
+    order = array("i", sorted(shown, key=pts.__getitem__))
+    times = array("q", map(pts.__getitem__, order))
+    if times[0] == UNKNOWN or any(map(operator.eq, times, times[1:])):
+        return None
+    ranks = sorted(range(len(order)), key=order.__getitem__)
+    if max(map(abs, map(operator.sub, ranks, itertools.count()))) > _FARTHEST_REORDERING:
+        return None
+    latest_packet = array("i", itertools.accumulate(order, max))
+    for entry in entries:
+        earlier_frames = bisect_left(shown, entry)
+        if earlier_frames and latest_packet[earlier_frames - 1] >= entry:
+            return None
+    return order
+
+
+def _mark_frames_after_last_gap(listing: Listing, order: "array[int]", times: "array[int]") -> None:
+    """A cut can take B-frames and leave a frame that is shown after them, whose number is then wrong."""
+    flags = listing.packets.flags
+    last_packet = max((number for number in order if not flags[number] & ABSENT), default=order[0])
+    usual_step = frame_duration(times, listing.time_base, listing.stated_rate)
+    for frame in range(max(order.index(last_packet), 1), len(order)):
+        if times[frame] - times[frame - 1] > 1.5 * usual_step:
+            for packet in order[frame:]:
+                flags[packet] |= MISNUMBERED
+            return

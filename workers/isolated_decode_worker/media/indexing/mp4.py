@@ -1,0 +1,129 @@
+"""Lists an MP4's packets from its sample tables (ISO/IEC 14496-12), without a pass over the file.
+
+FFmpeg's index has each sample's place and decode time, with the edit list applied. It does not show the
+composition offsets that give the display order, so those are read here.
+"""
+
+import struct
+from array import array
+from collections.abc import Iterator
+
+from ..bitstream import Syntax
+from ..container import MP4
+from ..demuxer import Demuxer
+from ..description import FirstPicture
+from ..input import Input
+from ..packets import ABSENT, BROKEN, HIDDEN, IRREGULAR, PacketTable
+from ..refusal import check_frames
+from .listing import Listing
+
+_Box = tuple[int, int]  # Where its content starts and ends.
+_HEAD_BYTES = 2048
+
+
+class _Unusual(Exception):
+    """The file is not a plain MP4."""
+
+
+def list_packets(demuxer: Demuxer, syntax: Syntax, first: FirstPicture) -> Listing | None:
+    if demuxer.format != MP4 or not syntax.one_frame_per_sample or first.pts is None:
+        return None
+    stream, source = demuxer.stream, demuxer.source
+    count = len(stream.index_entries)
+    check_frames(count, demuxer.setup)
+    try:
+        offsets, durations = _timing(source, stream.id, count)
+    except (_Unusual, struct.error):
+        return None
+
+    packets, truncated, previous_end = PacketTable(), False, 0
+    shift = first.pts - stream.index_entries[0].timestamp - offsets[0]
+    for entry, offset in zip(stream.index_entries, offsets, strict=True):
+        position, size, dts = entry.pos, entry.size, entry.timestamp
+        pts = dts + offset + shift
+        if position < previous_end or size <= syntax.placeholder_bytes or abs(pts) >> 62:
+            return None
+        flags = 0
+        if position + size > source.size:
+            flags, truncated = ABSENT, True
+        elif entry.is_keyframe or not previous_end:
+            flags = syntax.classify(source.read_at(position, min(size, _HEAD_BYTES)), True)
+            if flags & (BROKEN | IRREGULAR):
+                flags = syntax.classify(source.read_at(position, size), True)
+        packets.append(position, size, pts, dts, flags | HIDDEN if entry.is_discard else flags)
+        previous_end = position + size
+    return Listing(
+        packets,
+        durations,
+        MP4,
+        demuxer.time_base,
+        stream.average_rate,
+        every_packet_seen=False,
+        truncated=truncated,
+        lost_frames=False,
+    )
+
+
+def _timing(source: Input, track_id: int, count: int) -> "tuple[array[int], array[int]]":
+    """Return each sample's composition offset and duration."""
+    table = _sample_table(source, track_id)
+    (descriptions,) = struct.unpack_from(">I", _content(source, _child(source, table, b"stsd"), 8), 4)
+    if descriptions != 1 or not count:  # With several, the decoder's settings change on the way.
+        raise _Unusual
+    offsets = next(_children(source, table, b"ctts"), None)
+    return (
+        _expand(source, offsets, count) if offsets else array("i", [0]) * count,
+        _expand(source, _child(source, table, b"stts"), count),
+    )
+
+
+def _sample_table(source: Input, track_id: int) -> _Box:
+    movie = _child(source, (0, source.size), b"moov")
+    if next(_children(source, movie, b"mvex"), None):  # Fragments follow, with tables of their own.
+        raise _Unusual
+    matches = []
+    for track in _children(source, movie, b"trak"):
+        header = _content(source, _child(source, track, b"tkhd"), 24)
+        if struct.unpack_from(">i", header, 20 if header[:1] == b"\1" else 12) == (track_id,):
+            matches.append(track)
+    if len(matches) != 1:
+        raise _Unusual
+    return _child(source, _child(source, _child(source, matches[0], b"mdia"), b"minf"), b"stbl")
+
+
+def _expand(source: Input, box: _Box, count: int) -> "array[int]":
+    """Unpack a table of (repeats, value), which must cover just the samples that FFmpeg kept."""
+    values = array("i")
+    for repeats, value in struct.iter_unpack(">Ii", _content(source, box, 8 + 8 * count)[8:]):
+        if len(values) + repeats > count:
+            raise _Unusual
+        values.extend([value] * repeats)
+    if len(values) != count or box[1] - box[0] > 8 + 8 * count:
+        raise _Unusual
+    return values
+
+
+def _content(source: Input, box: _Box, at_most: int) -> bytes:
+    return source.read_at(box[0], min(box[1] - box[0], at_most))
+
+
+def _child(source: Input, parent: _Box, name: bytes) -> _Box:
+    for box in _children(source, parent, name):
+        return box
+    raise _Unusual
+
+
+def _children(source: Input, parent: _Box, name: bytes) -> Iterator[_Box]:
+    at, end = parent
+    while at + 8 <= end:
+        header = source.read_at(at, 16)
+        size, found = struct.unpack_from(">I4s", header)
+        header_size = 8
+        if size == 1:
+            (size,), header_size = struct.unpack_from(">Q", header, 8), 16
+        size = size or end - at
+        if size < header_size:
+            raise _Unusual
+        if found == name:
+            yield at + header_size, min(at + size, end)
+        at += size

@@ -1,0 +1,162 @@
+"""Answers requests, and keeps the videos and decoder positions that later ones may want."""
+
+import contextlib
+from array import array
+from collections.abc import Callable, Iterator
+
+from ..wire import messages
+from ..wire.messages import MAX_SAVED_INDEX_BYTES, Reply, Request, Setup
+from ..wire.outbox import Outbox
+from . import audio, container, log
+from .cursor import Cursor
+from .decoder import Decoder
+from .demuxer import Demuxer
+from .description import first_picture
+from .input import Input
+from .refusal import Refusal
+from .scaler import Scaler
+from .streams import list_streams
+from .video import Video
+
+# The most recently used one is kept whatever its size.
+_MAX_VIDEOS, _MAX_INDEXED_PACKETS = 128, 200_000
+_MAX_CURSORS, _MAX_CURSOR_PIXELS = 8, 4 * 1920 * 1080
+
+
+class _IndexWanted(Exception):
+    pass
+
+
+class Library:
+    def __init__(self, setup: Setup, tick: Callable[[], None]) -> None:
+        log.start_collecting()
+        self._setup = setup
+        self._tick = tick
+        self._scaler = Scaler()
+        # Both are in order of last use.
+        self._videos: dict[tuple[str, int | None], Video] = {}
+        self._cursors: dict[int, tuple[Video, Cursor]] = {}
+
+    def answer(self, request: Request, descriptor: int, outbox: Outbox) -> Reply:
+        try:
+            match request:
+                case messages.Describe(exact=False):
+                    return self._describe_header(request.video, descriptor)
+                case messages.Describe():
+                    return self._describe(request.video, descriptor)
+                case messages.ListFrames():
+                    index = self._video(request.video, descriptor).index
+                    keyframes = array("q", index.keyframes())
+                    return messages.FramesListed(index.timestamps.tobytes(), keyframes.tobytes())
+                case messages.ReadFrames():
+                    return self._read_frames(request, descriptor, outbox)
+                case messages.CheckFrames():
+                    with self._cursor(request.video, request.num_frames, descriptor) as (video, cursor):
+                        video.check(cursor, decode=request.decode)
+                    return messages.FramesChecked(video.damage.ranges(), video.damage.cause)
+                case messages.ListStreams():
+                    return list_streams(Input(request.source, descriptor, self._tick), self._setup)
+                case messages.ReadAudio():
+                    return self._read_audio(request, descriptor, outbox)
+                case messages.CloseReader():
+                    self._close_cursor(request.reader)
+                    return messages.ReaderClosed()
+        except _IndexWanted:
+            return messages.NeedsIndex()
+
+    def _describe_header(self, wanted: messages.Video, descriptor: int) -> Reply:
+        source = Input(wanted.source, descriptor, self._tick)
+        with contextlib.closing(Demuxer(source, wanted.stream, self._setup)) as demuxer:
+            return messages.Described(
+                first_picture(demuxer, Decoder(demuxer, careful=False)).info, False, None
+            )
+
+    def _describe(self, wanted: messages.Video, descriptor: int) -> Reply:
+        video = self._video(wanted, descriptor)
+        saved = video.index.save() if video.is_worth_saving and wanted.reader is not None else None
+        if saved is not None and len(saved) > MAX_SAVED_INDEX_BYTES:
+            saved = None
+        return messages.Described(video.info, video.index.lost_frames, saved)
+
+    def _read_frames(self, request: messages.ReadFrames, descriptor: int, outbox: Outbox) -> Reply:
+        frames, more = array("q", request.frames), request.more_to_come
+        items = {frame: item for item, frame in enumerate(frames)}
+        with self._cursor(request.video, request.num_frames, descriptor, keep=more) as (video, cursor):
+            for number, frame in video.read(cursor, frames, salvage=request.salvage, stay_ready=more):
+                self._scaler.send(frame, items[number], request.picture, outbox)
+            outbox.flush()  # The parent can copy while the decoder is torn down.
+        timestamps = array("d", map(video.index.timestamps.__getitem__, frames))
+        return messages.FramesRead(timestamps.tobytes(), video.damage.ranges(), video.damage.cause)
+
+    def _read_audio(self, request: messages.ReadAudio, descriptor: int, outbox: Outbox) -> Reply:
+        source = Input(request.source, descriptor, self._tick)
+        with container.open_container(source, self._setup) as opened:
+            container.audio_stream(opened, request.stream)  # Refuse before the work of indexing.
+            has_video = (video := container.best_video_stream(opened)) is not None and video.codec_context
+        video_start = None
+        if has_video:
+            wanted = messages.Video(request.source, None, None, False, None)
+            video_start = self._video(wanted, descriptor).index.start_time
+        return audio.read(source, request, video_start, self._setup, outbox)
+
+    @contextlib.contextmanager
+    def _cursor(
+        self, wanted: messages.Video, num_frames: int, descriptor: int, *, keep: bool = False
+    ) -> Iterator[tuple[Video, Cursor]]:
+        video, reader = self._video(wanted, descriptor), wanted.reader
+        assert reader is not None
+        if len(video.index) != num_frames:
+            raise Refusal("source", "the file has changed since it was opened")
+        _, cursor = self._cursors.pop(reader, (None, None))
+        cursor = cursor or video.cursor(Demuxer(video.source, video.stream, self._setup))
+        self._keep_cursor(reader, video, cursor)
+        try:
+            yield video, cursor
+        except Refusal:
+            keep = False
+            raise
+        finally:
+            if not keep:
+                self._close_cursor(reader)
+
+    def _video(self, wanted: messages.Video, descriptor: int) -> Video:
+        key = wanted.source.key, wanted.stream
+        video = self._videos.pop(key, None)
+        if wanted.reader in self._cursors:
+            video, _ = self._cursors[wanted.reader]
+        video = video or self._open(wanted, descriptor)
+        video.source.descriptor = descriptor
+        self._videos[key] = video
+        packets = sum(len(kept.index.packets.flags) for kept in self._videos.values())
+        while len(self._videos) > 1 and (len(self._videos) > _MAX_VIDEOS or packets > _MAX_INDEXED_PACKETS):
+            packets -= len(self._videos.pop(next(iter(self._videos))).index.packets)
+        return video
+
+    def _open(self, wanted: messages.Video, descriptor: int) -> Video:
+        if wanted.has_saved_index and wanted.saved_index is None:
+            raise _IndexWanted
+        demuxer = Demuxer(Input(wanted.source, descriptor, self._tick), wanted.stream, self._setup)
+        try:
+            video = Video(demuxer, wanted.saved_index)
+        except BaseException:
+            demuxer.close()
+            raise
+        cursor = video.cursor(demuxer)
+        if wanted.reader is None:
+            cursor.close()
+        else:
+            self._keep_cursor(wanted.reader, video, cursor)
+        return video
+
+    def _keep_cursor(self, reader: int, video: Video, cursor: Cursor) -> None:
+        self._cursors[reader] = video, cursor
+        while len(self._cursors) > 1 and (
+            len(self._cursors) > _MAX_CURSORS
+            or sum(kept.info.width * kept.info.height for kept, _ in self._cursors.values())
+            > _MAX_CURSOR_PIXELS
+        ):
+            self._close_cursor(next(iter(self._cursors)))
+
+    def _close_cursor(self, reader: int) -> None:
+        if reader in self._cursors:
+            self._cursors.pop(reader)[1].close()

@@ -1,0 +1,45 @@
+"""What is known about each packet of a video stream, in decode order."""
+
+from array import array
+
+UNKNOWN = -(1 << 63)
+
+# Flags. Plain ints, because IntFlag arithmetic would be most of the cost of indexing.
+ENTRY = 1 << 0  # Decoding can start here.
+OPEN = 1 << 1  # An entry whose leading frames (shown before it) need earlier packets.
+HIDDEN = 1 << 2  # Shows no frame.
+DISPOSABLE = 1 << 3  # No other packet depends on it.
+B_FRAME = 1 << 4
+HAS_PARAMETERS = 1 << 5  # Brings its own parameter sets.
+NEW_PARAMETERS = 1 << 6  # Brings parameter sets that the stream's header lacks.
+IRREGULAR = 1 << 7  # Only decoding can tell what it shows.
+BROKEN = 1 << 8  # It is damaged, or what came just before it is lost.
+ABSENT = 1 << 9  # The container lists it, but the file does not hold it.
+MISNUMBERED = 1 << 10  # It is sound, but frames shown just before it are lost.
+
+
+class PacketTable:
+    """Columns of machine integers: a long video must not cost a Python object for each packet."""
+
+    def __init__(self) -> None:
+        self.position = array("q")
+        self.size = array("i")
+        self.pts = array("q")
+        self.dts = array("q")
+        self.flags = array("H")
+
+    def __len__(self) -> int:
+        return len(self.flags)
+
+    def append(self, position: int | None, size: int, pts: int | None, dts: int | None, flags: int) -> None:
+        self.position.append(UNKNOWN if position is None else position)
+        self.size.append(size)
+        self.pts.append(UNKNOWN if pts is None else pts)
+        self.dts.append(UNKNOWN if dts is None else dts)
+        self.flags.append(flags)
+
+    def having(self, flag: int) -> list[int]:
+        return [number for number, flags in enumerate(self.flags) if flags & flag]
+
+    def columns(self) -> "list[array[int]]":
+        return [self.position, self.size, self.pts, self.dts, self.flags]

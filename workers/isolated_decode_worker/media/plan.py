@@ -1,0 +1,37 @@
+"""Which packets to feed for which frames. Pure: it reads no file and knows no decoder."""
+
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from .index import FrameIndex
+
+
+@dataclass
+class Run:
+    """Packets to feed without a seek, from an entry point to the last one that `frames` need."""
+
+    entry: int
+    last_packet: int
+    frames: list[int]
+
+
+def plan(index: FrameIndex, frames: Iterable[int], bad_packets: Sequence[int] = ()) -> Iterator[Run]:
+    """Group rising frames into runs. No run is carried on across one of the sorted `bad_packets`."""
+    run: Run | None = None
+    for frame in frames:
+        entry, packet = index.entry_for(frame), index.packet_of[frame]
+        if run and (entry == run.entry or _can_carry_on(run, entry, bad_packets)):
+            run.frames.append(frame)
+            run.last_packet = max(run.last_packet, packet)
+            continue
+        if run:
+            yield run
+        run = Run(entry, packet, [frame])
+    if run:
+        yield run
+
+
+def _can_carry_on(run: Run, entry: int, bad_packets: Sequence[int]) -> bool:
+    seek_saves_nothing = entry <= run.last_packet + 1
+    return seek_saves_nothing and bisect_left(bad_packets, run.entry) == bisect_left(bad_packets, entry)

@@ -1,0 +1,104 @@
+"""One video stream: its index, its known damage, and how to get frames out of it."""
+
+import dataclasses
+from array import array
+from collections.abc import Sequence
+
+from ..wire.messages import Info
+from . import indexing
+from .bitstream import syntax_for
+from .cursor import Cursor, Frames, Trouble
+from .damage import Damage
+from .decoder import Decoder
+from .demuxer import Demuxer
+from .description import first_picture
+from .index import FrameIndex
+from .plan import plan
+
+
+class Video:
+    """What is worth remembering between requests. It holds nothing of FFmpeg's; a `Cursor` does."""
+
+    def __init__(self, demuxer: Demuxer, saved_index: bytes | None) -> None:
+        self.source = demuxer.source
+        self.stream = demuxer.stream.index
+        self._syntax = syntax_for(demuxer.stream.codec_context)
+        self._first_decoder: Decoder | None = Decoder(demuxer, careful=False)
+        first = first_picture(demuxer, self._first_decoder)
+        index = indexing.from_header(demuxer, self._syntax, first) if saved_index is None else None
+        self.is_worth_saving = index is None
+        if saved_index is not None:
+            index = FrameIndex.load(saved_index)
+        self.index = index or indexing.from_packets(demuxer, self._syntax, first)
+        if not first.is_from_first_packet or self.index.is_measured:
+            self._first_decoder = None
+        self.damage = Damage(self.index)
+        self.info = _exact(first.info, self.index)
+
+    def cursor(self, demuxer: Demuxer) -> Cursor:
+        """The first cursor inherits the decoder that read the first picture."""
+        decoder, self._first_decoder = self._first_decoder, None
+        return Cursor(demuxer, decoder, self.index, self._syntax)
+
+    def read(self, cursor: Cursor, frames: Sequence[int], *, salvage: bool, stay_ready: bool) -> Frames:
+        """Yield each sound one of the rising `frames`, and with `salvage` what there is of the others.
+
+        A frame may turn out to be damaged after it was yielded, so ask `damage` at the end.
+        """
+        sent: set[int] = set()
+        while remaining := [frame for frame in frames if frame not in sent and frame not in self.damage]:
+            for run in plan(cursor.index, remaining, self.damage.bad_references):
+                try:
+                    for number, frame in cursor.play(
+                        run, stay_ready=stay_ready and run.frames[-1] == remaining[-1]
+                    ):
+                        sent.add(number)
+                        yield number, frame
+                except Trouble:
+                    break
+            else:
+                break
+            unsent = [frame for frame in run.frames if frame not in sent]
+            yield from self._look_again(cursor, unsent, sent)
+        if salvage:
+            for run in plan(self.index, [frame for frame in frames if frame not in sent]):
+                yield from cursor.salvage(run)
+
+    def check(self, cursor: Cursor, *, decode: bool) -> None:
+        """Record all the damage that the packets show, or that decoding them does."""
+        if self.index.is_measured:  # Measuring was a full decode.
+            return
+        if not decode:
+            cursor.inspect(self.damage)
+            return
+        for _ in self.read(cursor, range(len(self.index)), salvage=False, stay_ready=False):
+            pass
+
+    def _look_again(self, cursor: Cursor, frames: list[int], sent: set[int]) -> Frames:
+        """After Trouble, deliver at least one of the frames, find one damaged, or change the next plan."""
+        index = cursor.index
+        if not index.is_measured:
+            for number, frame in cursor.examine(
+                next(plan(index, frames, self.damage.bad_references)), self.damage
+            ):
+                sent.add(number)
+                yield number, frame
+        elif len(index.entries) > 1:
+            # A keyframe did not reproduce the measured frames, so from now on only the start is trusted.
+            only_start = array("i", [0])
+            cursor.index = dataclasses.replace(index, entries=only_start, first_frames=only_start)
+            return
+        if not any(frame in sent or frame in self.damage for frame in frames):
+            self.damage.add_frame(frames[0], "it could not be decoded")
+
+
+def _exact(claimed: Info, index: FrameIndex) -> Info:
+    return dataclasses.replace(
+        claimed,
+        num_frames=len(index),
+        fps=len(index) / index.duration,
+        duration=index.duration,
+        start_time=index.start_time,
+        bit_rate=round(8 * sum(index.packets.size) / index.duration),
+        truncated=index.truncated,
+    )

@@ -1,0 +1,66 @@
+"""The worker's life: lock down, say so, then answer one request at a time until the parent goes."""
+
+import faulthandler
+import gc
+import os
+import signal
+import socket
+
+import av
+
+from . import media, sandbox
+from .sandbox.resources import return_free_memory
+from .wire.arena import Arena
+from .wire.channel import Channel
+from .wire.messages import OUT_OF_MEMORY, Ready, Released, Reply, Request, Setup
+from .wire.outbox import Outbox
+
+_IDLE_SECONDS = 0.25
+
+
+class Server:
+    def __init__(self) -> None:
+        signal.pthread_sigmask(signal.SIG_SETMASK, [])  # The parent's mask is inherited.
+        faulthandler.enable()
+        self.channel = Channel(socket.socket(fileno=0))
+        request_id, setup, (arena_fd, lifeline_fd) = self.channel.receive()
+        assert isinstance(setup, Setup)
+        self.arena = Arena(arena_fd)
+        os.close(arena_fd)
+        self.library = media.Library(setup, self.arena.tick)
+        gc.freeze()
+        layers, missing = sandbox.lock_down(setup, lifeline_fd)
+        self.channel.send(request_id, Ready(layers, missing, av.__version__, av.ffmpeg_version_info))
+
+    def serve(self) -> None:
+        while True:
+            if not self.channel.has_message_within(_IDLE_SECONDS):
+                gc.collect()
+                return_free_memory()
+            request_id, request, descriptors = self.channel.receive()
+            if isinstance(request, Released):  # For a slot that the last request did not need again.
+                continue
+            assert isinstance(request, Request)
+            self.arena.accepted = request_id
+            reply = self.answer(request_id, request, descriptors[0] if descriptors else -1)
+            for descriptor in descriptors:
+                os.close(descriptor)
+            self.channel.send(request_id, reply)
+
+    def answer(self, request_id: int, request: Request, descriptor: int) -> Reply:
+        outbox = Outbox(self.arena, self.channel, request_id)
+        try:
+            reply = self.library.answer(request, descriptor, outbox)
+        except media.Refusal as refusal:
+            return refusal.failure
+        outbox.flush()
+        return reply
+
+
+def main(server: type[Server] = Server) -> None:
+    try:
+        server().serve()
+    except MemoryError:
+        os._exit(OUT_OF_MEMORY)
+    except (EOFError, ConnectionError):
+        os._exit(0)

@@ -1,0 +1,1 @@
+"""What the parent and the worker share: messages, their channel and the arena. Never imports av."""

@@ -1,0 +1,57 @@
+"""The memory that one worker shares with the parent: two counters and a ring of slots.
+
+It is recycled because a fresh mapping costs several times more in page faults than copying out of an old one.
+"""
+
+import contextlib
+import mmap
+import os
+
+from . import memory_file
+
+HEADER_BYTES = 4096
+SLOT_BYTES = 3 << 20
+SLOTS = 4
+ARENA_BYTES = HEADER_BYTES + SLOTS * SLOT_BYTES
+
+_PROGRESS, _ACCEPTED = range(2)
+
+
+def create_arena_file() -> int:
+    descriptor = memory_file.create("isolated-decode-arena")
+    try:
+        os.ftruncate(descriptor, ARENA_BYTES)
+        memory_file.seal(descriptor, writable=True)
+    except BaseException:
+        os.close(descriptor)
+        raise
+    return descriptor
+
+
+class Arena:
+    def __init__(self, descriptor: int) -> None:
+        self.memory = mmap.mmap(descriptor, ARENA_BYTES)
+        self._counters = memoryview(self.memory)[:16].cast("Q")
+
+    def tick(self) -> None:
+        """Show that work is going on. Only the work itself may call this, never a timer."""
+        self._counters[_PROGRESS] += 1
+
+    @property
+    def progress(self) -> int:
+        return self._counters[_PROGRESS]
+
+    @property
+    def accepted(self) -> int:
+        """The id of the last request that the worker took up."""
+        return self._counters[_ACCEPTED]
+
+    @accepted.setter
+    def accepted(self, request_id: int) -> None:
+        self._counters[_ACCEPTED] = request_id
+
+    def close(self) -> None:
+        self._counters.release()
+        # A traceback may still hold a view. The mapping then goes when the view does.
+        with contextlib.suppress(BufferError):
+            self.memory.close()

@@ -1,0 +1,272 @@
+"""Every message that crosses the channel.
+
+    parent                              worker
+    Setup + arena, lifeline       ->
+                                  <-    Ready
+    a request + the video's fd    ->
+                                  <-    Chunk       (any number, each answered by Released)
+                                  <-    the request's reply, or Failure
+
+Long lists of numbers travel as `bytes` of native int64 or float64.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+FailureKind = Literal["source", "invalid", "unsupported", "damaged", "limit", "argument"]
+PIXEL_BYTES = {"rgb24": 3, "bgr24": 3, "gray": 1, "rgb48": 6}
+SAMPLE_BYTES = 4
+MAX_SAVED_INDEX_BYTES = 64 << 20
+# An exit code, because sending a message needs memory.
+OUT_OF_MEMORY = 86
+
+
+# Parts of messages
+
+
+@dataclass(slots=True)
+class Source:
+    """A window of the descriptor that comes with the request."""
+
+    key: str  # Equal keys mean equal bytes.
+    offset: int
+    size: int
+
+
+@dataclass(slots=True)
+class Video:
+    source: Source
+    stream: int | None
+    reader: int | None  # The worker keeps a decoder's position under this number; None keeps none.
+    has_saved_index: bool  # The worker should ask for it rather than build it again.
+    saved_index: bytes | None
+
+
+@dataclass(slots=True)
+class PictureFormat:
+    """Scale to one size, then send a box of it. All in the stored orientation."""
+
+    scaled_width: int
+    scaled_height: int
+    left: int
+    top: int
+    width: int
+    height: int
+    pixel_format: str
+    interpolation: str
+
+
+@dataclass(slots=True)
+class AudioTrack:
+    stream: int
+    codec: str | None
+    sample_rate: int | None
+    channels: int | None
+    duration: float | None
+
+
+@dataclass(slots=True)
+class Info:
+    """The fields of the public `VideoInfo`, which explains them."""
+
+    num_frames: int | None
+    fps: float | None
+    duration: float | None
+    start_time: float | None
+    width: int
+    height: int
+    rotation: int
+    mirrored: bool
+    sample_aspect_ratio: float
+    codec: str
+    container: str
+    pixel_format: str
+    bit_rate: int | None
+    color_space: str | None
+    color_range: str | None
+    color_primaries: str | None
+    color_transfer: str | None
+    truncated: bool | None
+    stream: int
+    audio: AudioTrack | None
+
+
+@dataclass(slots=True)
+class StreamHeader:
+    """What the container claims about one stream. Times are in seconds."""
+
+    index: int
+    kind: str  # "video", "audio", "subtitle", "data" or "attachment"
+    is_cover: bool
+    codec: str | None
+    time_base_numerator: int
+    time_base_denominator: int
+    start_time: float | None
+    duration: float | None
+    frames: int | None
+    average_rate: float | None
+    bit_rate: int | None
+    sample_rate: int | None
+    channels: int | None
+    sample_format: str | None
+
+
+@dataclass(slots=True)
+class Rows:
+    """Rows in the arena: lines of a picture, or audio samples with a value for each channel."""
+
+    item: int  # Which of the request's frames; 0 for audio.
+    first: int
+    count: int
+    row_bytes: int
+    offset: int
+    stride: int
+
+
+# From the parent
+
+
+@dataclass(slots=True)
+class Setup:
+    threads: int
+    memory: int | None
+    max_pixels: int | None
+    max_frames: int | None
+    sandbox: bool
+
+
+@dataclass(slots=True)
+class Describe:
+    video: Video
+    exact: bool
+
+
+@dataclass(slots=True)
+class ListFrames:
+    video: Video
+    num_frames: int
+
+
+@dataclass(slots=True)
+class ReadFrames:
+    video: Video
+    num_frames: int
+    frames: bytes  # Rising, without repeats.
+    picture: PictureFormat
+    salvage: bool  # Send whatever picture a damaged frame gives.
+    more_to_come: bool  # Leave the decoder ready to read on.
+
+
+@dataclass(slots=True)
+class CheckFrames:
+    """Look for damage in every packet, and with `decode` in every frame. No picture is sent."""
+
+    video: Video
+    num_frames: int
+    decode: bool
+
+
+@dataclass(slots=True)
+class ListStreams:
+    source: Source
+
+
+@dataclass(slots=True)
+class ReadAudio:
+    source: Source
+    stream: int | None
+    start: float | None
+    end: float | None
+    sample_rate: int | None
+    channels: int | None
+
+
+@dataclass(slots=True)
+class CloseReader:
+    reader: int
+
+
+@dataclass(slots=True)
+class Released:
+    """The oldest chunk has been copied out, so its slot is free."""
+
+
+# From the worker
+
+
+@dataclass(slots=True)
+class Ready:
+    layers: list[str]
+    missing: list[str]  # "layer: reason"
+    av_version: str
+    ffmpeg_version: str
+
+
+@dataclass(slots=True)
+class Described:
+    info: Info
+    lost_frames: bool
+    saved_index: bytes | None
+
+
+@dataclass(slots=True)
+class FramesListed:
+    timestamps: bytes
+    keyframes: bytes
+
+
+@dataclass(slots=True)
+class Chunk:
+    rows: list[Rows]
+
+
+@dataclass(slots=True)
+class FramesRead:
+    timestamps: bytes
+    damaged: bytes  # Start and stop of each range of the video's frames that is known to be damaged.
+    cause: str | None
+
+
+@dataclass(slots=True)
+class FramesChecked:
+    damaged: bytes
+    cause: str | None
+
+
+@dataclass(slots=True)
+class StreamsListed:
+    streams: list[StreamHeader]
+    best_video: int | None
+    best_audio: int | None
+    duration: float | None
+    bit_rate: int | None
+
+
+@dataclass(slots=True)
+class AudioRead:
+    sample_rate: int
+    channels: int
+    start: float
+
+
+@dataclass(slots=True)
+class ReaderClosed:
+    pass
+
+
+@dataclass(slots=True)
+class NeedsIndex:
+    pass
+
+
+@dataclass(slots=True)
+class Failure:
+    kind: FailureKind
+    message: str
+    limit: Literal["max_pixels", "max_frames"] | None
+
+
+Request = Describe | ListFrames | ReadFrames | CheckFrames | ListStreams | ReadAudio | CloseReader
+Answer = Described | FramesListed | FramesRead | FramesChecked | StreamsListed | AudioRead | ReaderClosed
+Reply = Answer | NeedsIndex | Failure
+Message = Setup | Ready | Request | Chunk | Released | Reply
