@@ -1,0 +1,50 @@
+"""Checks that turn a bad argument into a TypeError or ValueError that names it."""
+
+import math
+import numbers
+import operator
+from collections.abc import Collection
+from typing import Any
+
+_LARGEST_INTEGER = (1 << 63) - 1
+
+
+def is_bool(value: Any) -> bool:
+    """True for Python's, numpy's and torch's, each of which can pass for an int."""
+    return isinstance(value, bool) or "bool" in str(getattr(value, "dtype", ""))
+
+
+def integer(name: str, value: Any) -> int:
+    if not is_bool(value):
+        try:
+            return operator.index(value)
+        except TypeError:
+            pass
+    raise TypeError(f"{name} must be an int, not {type(value).__name__}")
+
+
+def count(name: str, value: Any, *, least: int = 1, most: int = _LARGEST_INTEGER) -> int:
+    whole = integer(name, value)
+    if not least <= whole <= most:
+        bound = f"at least {least}" if whole < least else f"at most {most}"
+        raise ValueError(f"{name} must be {bound}, not {whole}")
+    return whole
+
+
+def number(name: str, value: Any) -> float:
+    if is_bool(value) or not isinstance(value, numbers.Real):
+        raise TypeError(f"{name} must be a number, not {type(value).__name__}")
+    if math.isnan(value):
+        raise ValueError(f"{name} must not be NaN")
+    return float(value)
+
+
+def positive(name: str, value: Any) -> float:
+    if (amount := number(name, value)) <= 0:
+        raise ValueError(f"{name} must be above 0, not {value}")
+    return amount
+
+
+def choice(name: str, value: Any, choices: Collection[str]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")

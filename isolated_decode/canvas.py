@@ -1,0 +1,90 @@
+"""A result's array, and the copy into it out of the arena.
+
+That one copy drops row padding, turns the frame upright and gives it its layout. It also means that no
+worker can change a result, and that a result holds no descriptor.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from isolated_decode_worker.wire.messages import PIXEL_BYTES, PictureFormat, Rows
+
+from .errors import LimitExceededError
+from .geometry import Geometry
+from .limits import check_size
+from .options import Options
+from .prefetch import Reserve
+from .results import VideoInfo
+from .runtime import Runtime
+from .selections import Indices
+from .supervisor.lease import RowsSink
+
+_ADVICE = "ask for fewer frames or a smaller size, go through it with iso.open(source).chunks(n)"
+_WIDEST_FRAME = 1 << 18  # A row must fit in a slot of the arena.
+
+
+def frame_bytes(info: VideoInfo, options: Options) -> int:
+    geometry = Geometry(info, options.size, options.crop)
+    return geometry.height * geometry.width * PIXEL_BYTES[options.pixel_format]
+
+
+class Canvas:
+    def __init__(
+        self, info: VideoInfo, options: Options, count: int, runtime: Runtime, reserve: Reserve | None
+    ) -> None:
+        geometry = Geometry(info, options.size, options.crop)
+        rows, columns = geometry.stored_rows, geometry.stored_columns
+        if (
+            rows.scaled * columns.scaled > (runtime.pool.setup.max_pixels or math.inf)
+            or columns.scaled > _WIDEST_FRAME
+        ):
+            message = f"frames of {columns.scaled}x{rows.scaled} are too large; ask for a smaller size"
+            raise LimitExceededError(f"{message}, or raise Limits(max_pixels=...)", limit="max_pixels")
+        size = count * frame_bytes(info, options)
+        what = f"{count:,} frames of {geometry.width}x{geometry.height} would take"
+        check_size(what, size, "max_output", runtime.max_output, _ADVICE)
+        if reserve:
+            reserve(size)
+
+        self.picture = PictureFormat(
+            columns.scaled, rows.scaled, columns.start, rows.start, columns.length, rows.length,
+            options.pixel_format, options.interpolation,
+        )  # fmt: skip
+        channels = 1 if options.pixel_format == "gray" else 3
+        lengths = {"T": count, "H": geometry.height, "W": geometry.width, "C": channels}
+        dtype = np.uint16 if options.pixel_format == "rgb48" else np.uint8
+        self.data: NDArray[Any] = np.empty([lengths[axis] for axis in options.layout], dtype)
+        self._frames = self.data.transpose([options.layout.index(axis) for axis in "THWC"])
+        self._as_stored = geometry.as_stored(self._frames)
+        self._is_drawn = np.zeros(count, bool)
+
+    def sink(self, places: Indices, items: Indices) -> RowsSink:
+        """Return a sink that draws the request's frame `items[n]` at `places[n]`."""
+        places_of: dict[int, list[int]] = {}
+        for place, item in zip(places.tolist(), items.tolist(), strict=True):
+            places_of.setdefault(item, []).append(place)
+
+        def draw(rows: Rows, data: NDArray[np.uint8]) -> None:
+            pixels = data.view(self.data.dtype).reshape(rows.count, self.picture.width, -1)
+            for place in places_of[rows.item]:
+                _copy(pixels, self._as_stored[place, rows.first : rows.first + rows.count])
+                self._is_drawn[place] = True
+
+        return draw
+
+    def finished(self) -> NDArray[Any]:
+        """Return the array, with zeros where there was no picture."""
+        self._frames[~self._is_drawn] = 0
+        return self.data
+
+
+def _copy(pixels: NDArray[Any], target: NDArray[Any]) -> None:
+    if target.flags.c_contiguous:
+        target[...] = pixels
+        return
+    # numpy would otherwise loop innermost over the three channels, which is several times slower.
+    for channel in range(pixels.shape[2]):
+        target[:, :, channel] = pixels[:, :, channel]

@@ -1,0 +1,27 @@
+"""The `isolated-decode` command. One module for each subcommand."""
+
+import sys
+
+import typer
+
+from ..errors import DecodeError, WorkerError
+from ..text import printable
+from . import doctor, frames, info
+
+app = typer.Typer(
+    help="Decode video in sandboxed worker processes.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+app.command()(info.info)
+app.command()(frames.frames)
+app.command()(doctor.doctor)
+
+
+def main() -> None:
+    try:
+        app(prog_name="isolated-decode")
+    except (DecodeError, OSError) as error:
+        details = f"\n{error.stderr}" if isinstance(error, WorkerError) and error.stderr else ""
+        sys.exit(printable(f"{type(error).__name__}: {error}{details}", keep="\n"))

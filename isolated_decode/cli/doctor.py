@@ -1,0 +1,52 @@
+import ctypes.util
+import importlib.metadata
+import math
+import platform
+from pathlib import Path
+
+from .. import __version__, internal, machine
+from ..client import Client
+from ..text import byte_count
+from .terminal import print_fields
+
+_PACKAGES = ("numpy", "msgpack", "torch", "fsspec")
+
+
+def doctor() -> None:
+    """Start a worker, and show versions, the sandbox layers in force, CPUs, memory and GPUs."""
+    with Client() as client:
+        worker = internal.worker_report(client)
+    workers, threads = machine.workers_and_threads(None, None)
+    memory = machine.available_memory()
+    print_fields(
+        [
+            ("isolated-decode", __version__),
+            ("Python", f"{platform.python_version()} on {platform.platform()}"),
+            ("av", f"{worker.av_version}, with FFmpeg {worker.ffmpeg_version}"),
+            *((name, _version(name)) for name in _PACKAGES),
+            ("sandbox", ", ".join(worker.layers) or "none"),
+            *(("missing", reason) for reason in worker.missing),
+            ("CPUs", f"{machine.available_cpus()} (by default workers={workers}, threads={threads})"),
+            ("memory", "unknown" if math.isinf(memory) else f"{byte_count(memory)} available"),
+            ("GPU", _gpus()),
+        ]
+    )
+
+
+def _version(package: str) -> str:
+    try:
+        return importlib.metadata.version(package)
+    except importlib.metadata.PackageNotFoundError:
+        return "not installed"
+
+
+def _gpus() -> str:
+    models = [
+        line.removeprefix("Model:").strip()
+        for description in sorted(Path("/proc/driver/nvidia/gpus").glob("*/information"))
+        for line in description.read_text().splitlines()
+        if line.startswith("Model:")
+    ]
+    if not models:
+        return "no NVIDIA GPU found"
+    return ", ".join(models) + ("" if ctypes.util.find_library("nvcuvid") else " (libnvcuvid is missing)")

@@ -1,0 +1,84 @@
+import re
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from .. import default_client
+from ..frames import Frames
+from ..geometry import Size
+from ..options import OnDamage
+from ..selections import AtRate, AtTimes, Keyframes, Uniform
+from ..text import printable
+from .pictures import save_array, save_pictures, save_sheet
+from .terminal import StreamOption, VideoArgument, source_from
+
+_DEFAULT_COUNT = 16
+_SHEET_SIZE = 180
+_SHEET_SUFFIXES = (".png", ".jpg", ".jpeg")
+
+
+def frames(
+    video: VideoArgument,
+    output: Annotated[
+        Path,
+        typer.Option(
+            "--output", "-o", help="A folder for PNG files, a .png or .jpg contact sheet, or a .npy array."
+        ),
+    ],
+    count: Annotated[
+        int | None, typer.Option("--count", "-n", min=1, help="So many frames, evenly spread.")
+    ] = None,
+    fps: Annotated[float | None, typer.Option(help="Frames at this rate.")] = None,
+    indices: Annotated[str | None, typer.Option(help="Frame numbers (0,5,-1) or a slice (10:50:2).")] = None,
+    times: Annotated[str | None, typer.Option(help="The frames on screen at these seconds (0,1.5).")] = None,
+    keyframes: Annotated[bool, typer.Option("--keyframes", help="The keyframes.")] = False,
+    size: Annotated[str | None, typer.Option(help="The short side (256), or HEIGHTxWIDTH.")] = None,
+    on_damage: Annotated[OnDamage, typer.Option(help="What to do about damaged frames.")] = "raise",
+    stream: StreamOption = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace files that exist.")] = False,
+) -> None:
+    """Save frames of a video; by default 16, evenly spread."""
+    suffix = "" if output.is_dir() else output.suffix.lower()
+    try:
+        selection = _selection(count, fps, indices, times, keyframes)
+        scaled = _size(size) if size else _SHEET_SIZE if suffix in _SHEET_SUFFIXES else None
+        reader = default_client.open(source_from(video), size=scaled, on_damage=on_damage, stream=stream)
+    except ValueError as error:
+        raise typer.BadParameter(printable(str(error))) from None
+    with reader:
+        if suffix == ".npy":
+            saved = save_array(reader.read(selection), output, force)
+        elif suffix in _SHEET_SUFFIXES:
+            saved = save_sheet(reader.read(selection), output, force)
+        else:
+            saved = save_pictures(reader, selection, output, force)
+    print(printable(f"Saved {saved} frame{'s' * (saved != 1)} to {output}"))
+
+
+def _selection(
+    count: int | None, fps: float | None, indices: str | None, times: str | None, keyframes: bool
+) -> Frames:
+    if sum(choice is not None for choice in (count, fps, indices, times)) + keyframes > 1:
+        raise ValueError("give only one of --count, --fps, --indices, --times and --keyframes")
+    if indices is not None:
+        return _indices(indices)
+    if times is not None:
+        return AtTimes([float(time) for time in times.split(",")])
+    if fps is not None:
+        return AtRate(fps)
+    return Keyframes() if keyframes else Uniform(count or _DEFAULT_COUNT)
+
+
+def _indices(text: str) -> Frames:
+    if match := re.fullmatch(r"(-?\d+)?:(-?\d+)?(?::(-?[1-9]\d*)?)?", text):
+        return slice(*(part and int(part) for part in match.groups()))
+    if not re.fullmatch(r" *-?\d+( *, *-?\d+)* *", text):
+        raise ValueError(f"--indices takes numbers such as 0,5,-1 or a slice such as 10:50:2, not {text!r}")
+    return [int(part) for part in text.split(",")]
+
+
+def _size(text: str) -> Size:
+    if not (match := re.fullmatch(r"(\d+)(?:x(\d+))?", text)):
+        raise ValueError(f"--size takes a short side such as 256, or HEIGHTxWIDTH, not {text!r}")
+    return (int(match[1]), int(match[2])) if match[2] else int(match[1])

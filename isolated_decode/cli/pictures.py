@@ -1,0 +1,66 @@
+"""The files that `frames` writes. Each function returns how many frames it saved."""
+
+import math
+from pathlib import Path
+
+import numpy as np
+import typer
+from PIL import Image, ImageDraw
+
+from ..errors import naming
+from ..frames import Frames, checked, made_plain, resolve
+from ..reader import VideoReader
+from ..results import Clip
+
+_FRAMES_AT_A_TIME = 8
+_GAP, _CAPTION_HEIGHT = 4, 16
+_BACKGROUND, _CAPTION, _WARNING = "#181818", "#dddddd", "#ff7060"
+
+
+def save_array(clip: Clip, path: Path, force: bool) -> int:
+    _make_room([path], force)
+    with path.open("wb") as file:
+        np.save(file, clip.data)
+    return len(clip.indices)
+
+
+def save_pictures(reader: VideoReader, selection: Frames, folder: Path, force: bool) -> int:
+    """Save a PNG for each distinct frame, named by its number, a few at a time so that any count fits."""
+    with naming(reader._label):
+        indices = np.unique(np.array(resolve(made_plain(checked(selection), reader, ""), reader), np.int64))
+    paths = [folder / f"frame_{index:06d}.png" for index in indices]
+    _make_room(paths, force)
+    for start in range(0, len(paths), _FRAMES_AT_A_TIME):
+        some = slice(start, start + _FRAMES_AT_A_TIME)
+        for frame, path in zip(reader[indices[some]], paths[some], strict=True):
+            Image.fromarray(frame).save(path)
+    return len(paths)
+
+
+def save_sheet(clip: Clip, path: Path, force: bool) -> int:
+    count, height, width, _ = clip.data.shape
+    if not count:
+        raise typer.BadParameter("no frame is selected, so there is nothing to put on a sheet")
+    _make_room([path], force)
+    columns = math.ceil(math.sqrt(count))
+    cell_width, cell_height = width + _GAP, height + _CAPTION_HEIGHT + _GAP
+    sheet_size = columns * cell_width + _GAP, math.ceil(count / columns) * cell_height + _GAP
+    sheet = Image.new("RGB", sheet_size, _BACKGROUND)
+    pen = ImageDraw.Draw(sheet)
+    for place, frame in enumerate(clip.data):
+        left, top = _GAP + place % columns * cell_width, _GAP + place // columns * cell_height
+        sheet.paste(Image.fromarray(frame), (left, top))
+        caption = f"#{clip.indices[place]}   {clip.timestamps[place]:.2f} s"
+        if clip.damaged[place]:
+            caption += "   damaged"
+        pen.text((left, top + height + 2), caption, _WARNING if clip.damaged[place] else _CAPTION)
+    sheet.save(path)
+    return len(clip.indices)
+
+
+def _make_room(paths: list[Path], force: bool) -> None:
+    for path in paths:
+        if not force and path.exists():
+            raise FileExistsError(f"{path} exists; pass --force to replace it")
+    if paths:
+        paths[0].parent.mkdir(parents=True, exist_ok=True)

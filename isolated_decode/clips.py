@@ -1,0 +1,87 @@
+"""One read, from the `frames` argument to a Clip."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .canvas import Canvas
+from .errors import DamagedVideoError
+from .extras import import_extra
+from .frames import Plain, resolve
+from .options import Output
+from .prefetch import Reserve
+from .results import Clip
+from .selections import Indices, nearest
+from .text import frame_ranges, printable
+from .video import Session, Video
+
+_OTHER_CHOICES = 'pass on_damage="mask" or "nearest" to read on'
+
+
+def read_clip(session: Session, frames: Plain, *, more_to_come: bool, reserve: Reserve | None = None) -> Clip:
+    on_damage = session.options.on_damage
+    chosen = resolve(frames, session)
+    canvas = Canvas(session.info, session.options, len(chosen), session.runtime, reserve)
+    indices = np.array(chosen, np.int64)
+    timestamps = np.zeros(len(indices))
+    known_damage = _KnownDamage()
+
+    def fill(places: Indices) -> None:
+        wanted, items = np.unique(indices[places], return_inverse=True)
+        sink = canvas.sink(places, items)
+        reply = session.read_frames(wanted, canvas.picture, sink, more_to_come=more_to_come)
+        timestamps[places] = np.frombuffer(reply.timestamps)[items]
+        known_damage.add(np.frombuffer(reply.damaged, np.int64), reply.cause, len(session))
+
+    fill(np.arange(len(indices)))
+    damaged = known_damage.covers(indices)
+    if on_damage == "raise":
+        if damaged.any():
+            raise known_damage.error(indices[damaged])
+        if frames is None:
+            check_whole(session.video)
+    elif on_damage == "nearest":
+        asked = indices.copy()
+        # A stand-in is judged only when it is read, so it may need a stand-in itself.
+        while (places := np.flatnonzero(known_damage.covers(indices))).size:
+            if not (sound := known_damage.other_frames()).size:
+                raise known_damage.error(asked[damaged], "and so is every other frame")
+            indices[places] = nearest(sound, asked[places])
+            damaged[places] = True
+            fill(places)
+    data = as_output(canvas.finished(), session.options.output)
+    return Clip(data=data, indices=indices, timestamps=timestamps, damaged=damaged, info=session.info)
+
+
+def check_whole(video: Video) -> None:
+    if video.loss:
+        raise DamagedVideoError(f"{video.loss}; {_OTHER_CHOICES}", indices=[])
+
+
+def as_output(data: NDArray[Any], output: Output) -> Any:
+    return import_extra("torch", "torch", 'output="torch"').from_numpy(data) if output == "torch" else data
+
+
+class _KnownDamage:
+    def __init__(self) -> None:
+        self._is_damaged: NDArray[np.bool_] | None = None
+        self._cause = ""
+
+    def add(self, bounds: Indices, cause: str | None, num_frames: int) -> None:
+        for start, stop in bounds.reshape(-1, 2).tolist():
+            if self._is_damaged is None:
+                self._is_damaged, self._cause = np.zeros(num_frames, bool), printable(cause or "")[:200]
+            self._is_damaged[start:stop] = True
+
+    def covers(self, frames: Indices) -> NDArray[np.bool_]:
+        return np.zeros(len(frames), bool) if self._is_damaged is None else self._is_damaged[frames]
+
+    def other_frames(self) -> Indices:
+        assert self._is_damaged is not None
+        return np.flatnonzero(~self._is_damaged)
+
+    def error(self, frames: Indices, ending: str = _OTHER_CHOICES) -> DamagedVideoError:
+        listed = np.unique(frames).tolist()
+        which = f"frame {listed[0]} is" if len(listed) == 1 else f"frames {frame_ranges(listed)} are"
+        return DamagedVideoError(f"{which} damaged ({self._cause}); {ending}", indices=listed)

@@ -1,0 +1,56 @@
+"""`iso.read` and its kin: the methods of a client that is there without being asked for."""
+
+from typing import Unpack
+
+from .client import Client
+from .frames import Frames
+from .options import OptionKeywords, Output
+from .reader import VideoReader
+from .results import Audio, Clip, VideoInfo
+from .sources import SourceLike
+
+# A client starts nothing until it is used.
+_client = Client()
+
+
+def default_client() -> Client:
+    return _client
+
+
+def set_default_client(client: Client) -> None:
+    """Make `read`, `open`, `probe` and `read_audio` use this client. Open readers keep the one they have."""
+    global _client
+    if not isinstance(client, Client):
+        raise TypeError(f"client must be a Client, not {type(client).__name__}")
+    _client = client
+
+
+def read(source: SourceLike, frames: Frames = None, **options: Unpack[OptionKeywords]) -> Clip:
+    """Return these frames of a video, or all of them."""
+    return _client.read(source, frames, **options)
+
+
+def open(source: SourceLike, **options: Unpack[OptionKeywords]) -> VideoReader:
+    """Return a reader for many reads of one video."""
+    return _client.open(source, **options)
+
+
+def probe(source: SourceLike, *, stream: int | None = None, exact: bool = True) -> VideoInfo:
+    """Describe a video. See `Client.probe`."""
+    return _client.probe(source, stream=stream, exact=exact)
+
+
+def read_audio(
+    source: SourceLike,
+    *,
+    start: float | None = None,
+    end: float | None = None,
+    sample_rate: int | None = None,
+    channels: int | None = None,
+    stream: int | None = None,
+    output: Output = "numpy",
+) -> Audio:
+    """Return a video's sound. See `Client.read_audio`."""
+    return _client.read_audio(
+        source, start=start, end=end, sample_rate=sample_rate, channels=channels, stream=stream, output=output
+    )

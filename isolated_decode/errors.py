@@ -1,0 +1,123 @@
+"""Every error can be built from one message, because that is how a DataLoader raises it again."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+from .text import printable
+
+
+class DecodeError(Exception):
+    """The root of this library's errors. A bad argument is a plain ValueError or TypeError instead."""
+
+
+class VideoError(DecodeError):
+    """This input is at fault: skip it. `source` is its label, never its bytes."""
+
+    def __init__(self, message: str, *, source: str | None = None) -> None:
+        super().__init__(message)
+        self.source = source
+
+
+class SourceError(VideoError, OSError):
+    """The bytes could not be read (permissions, I/O, network), or the file changed while it was open."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), self.args, {**vars(self), "errno": self.errno}
+
+
+class SourceNotFoundError(SourceError, FileNotFoundError):
+    """There is no such file or URL."""
+
+
+class FrameOutOfRangeError(VideoError, IndexError):
+    """The video has no frame at that index or time."""
+
+
+class InvalidVideoError(VideoError):
+    """It is not a readable video. The message names the cause."""
+
+
+class UnsupportedVideoError(VideoError):
+    """It needs a codec or a feature that this build lacks."""
+
+
+class DamagedVideoError(VideoError):
+    """Data is corrupt or missing. `indices` lists the requested frames that it reaches."""
+
+    def __init__(self, message: str, *, source: str | None = None, indices: list[int] | None = None) -> None:
+        super().__init__(message, source=source)
+        self.indices = indices
+
+
+class LimitExceededError(VideoError):
+    """The request is over a limit. `limit` is the name of that field of `Limits`."""
+
+    def __init__(self, message: str, *, source: str | None = None, limit: str | None = None) -> None:
+        super().__init__(message, source=source)
+        self.limit = limit
+
+
+class WorkerError(VideoError):
+    """The worker was lost, and has been replaced. `stderr` is the last it wrote."""
+
+    def __init__(self, message: str, *, source: str | None = None, stderr: str | None = None) -> None:
+        super().__init__(message, source=source)
+        self.stderr = stderr
+
+
+class WorkerCrashedError(WorkerError):
+    """The worker died of `signal` or left with `exit_code`. Both are None if it broke the protocol."""
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        source: str | None = None,
+        stderr: str | None = None,
+        signal: int | None = None,
+        exit_code: int | None = None,
+    ) -> None:
+        super().__init__(message, source=source, stderr=stderr)
+        self.signal = signal
+        self.exit_code = exit_code
+
+
+class WorkerTimeoutError(WorkerError):
+    """The worker stalled, or ran past the request's time."""
+
+
+class WorkerMemoryError(WorkerError):
+    """The worker reached its memory limit."""
+
+
+class TooManyFailuresError(DecodeError):
+    """Too many inputs were skipped: stop the run."""
+
+
+class SetupError(DecodeError):
+    """This machine is at fault. Skipping the input will not help."""
+
+
+class WorkerStartError(SetupError):
+    """No worker could be started."""
+
+
+class SandboxUnavailableError(SetupError):
+    """`sandbox="required"`, and this system lacks seccomp or the memory limit."""
+
+
+class DeviceUnavailableError(SetupError):
+    """The device asked for cannot decode here."""
+
+
+@contextlib.contextmanager
+def naming(source: str) -> Iterator[None]:
+    """Put the source's label on a VideoError raised inside, so that the code there need not know it."""
+    try:
+        yield
+    except VideoError as error:
+        if error.source is None:
+            error.source = source
+            error.args = (f"{printable(source)}: {error}",)
+        raise

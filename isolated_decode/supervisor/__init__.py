@@ -1,0 +1,6 @@
+"""Starts workers, watches them, distrusts them and replaces them. It knows nothing about video."""
+
+from .lease import Lease
+from .pool import Affinity, Pool
+
+__all__ = ["Affinity", "Lease", "Pool"]

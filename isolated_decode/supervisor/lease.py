@@ -1,0 +1,146 @@
+"""The use of one worker under one deadline, and the errors for each way in which that can end badly."""
+
+import contextlib
+import signal
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from isolated_decode_worker.wire import messages
+from isolated_decode_worker.wire.encoding import ProtocolError
+from isolated_decode_worker.wire.messages import Message, Request, Rows, Setup
+
+from .. import errors
+from ..text import byte_count, printable
+from .deadline import Deadline, Expired
+from .replies import ReplyChecker
+from .worker import SETUP_ID, Gone, Worker
+
+# It gets a view of the arena, and must copy what it wants before it returns.
+RowsSink = Callable[[Rows, NDArray[np.uint8]], None]
+
+_SECONDS_TO_START = 60
+_LONGEST_MESSAGE = 1000
+_REFUSALS: dict[str, Callable[[str], Exception]] = {
+    "source": errors.SourceError,
+    "invalid": errors.InvalidVideoError,
+    "unsupported": errors.UnsupportedVideoError,
+    "damaged": errors.DamagedVideoError,
+    "argument": ValueError,
+}
+
+
+class FoundDead(Exception):
+    """The worker died before it took up the request, so the input is not to blame."""
+
+
+def wait_until_ready(worker: Worker, setup: Setup, check_wanted: Callable[[], None]) -> messages.Ready:
+    deadline = Deadline(_SECONDS_TO_START, _SECONDS_TO_START, lambda: 0)
+
+    def check() -> None:
+        check_wanted()
+        deadline.check()
+
+    checker = ReplyChecker(SETUP_ID, setup, setup)
+    worker.is_busy = True
+    try:
+        ready = checker.check(worker.receive(checker.longest_message, check))
+    except Gone:
+        raise FoundDead(f"{_death(worker.exit_status(), setup)}\n{worker.last_words()}".strip()) from None
+    except (Expired, ProtocolError) as error:
+        why = f"was not ready within {_SECONDS_TO_START} s" if isinstance(error, Expired) else f"sent {error}"
+        raise errors.WorkerStartError(f"a new worker {why}\n{worker.last_words()}".strip()) from None
+    assert isinstance(ready, messages.Ready)
+    worker.is_busy = False
+    return ready
+
+
+class Lease:
+    def __init__(
+        self, worker: Worker, setup: Setup, timeout: float, stall: float, check_wanted: Callable[[], None]
+    ) -> None:
+        self._worker = worker
+        self._setup = setup
+        self._check_wanted = check_wanted
+        self._deadline = Deadline(timeout, stall, lambda: worker.arena.progress)
+        self._first_request_id = worker.last_request_id + 1
+        worker.forget_stderr()
+
+    def ask(self, request: Request, descriptors: Sequence[int] = (), sink: RowsSink | None = None) -> Message:
+        """Return the checked reply. An exchange that is cut short leaves the worker busy, and so doomed."""
+        worker = self._worker
+        worker.is_busy = True
+        try:
+            reply = self._exchange(request, descriptors, sink)
+        except Gone:
+            self._check_wanted()
+            raise self._loss() from None
+        except Expired as expired:
+            raise errors.WorkerTimeoutError(f"the worker {expired}", stderr=worker.last_words()) from None
+        except ProtocolError as lie:
+            message = f"the worker broke the protocol, and was killed: it sent {lie}"
+            raise errors.WorkerCrashedError(message, stderr=worker.last_words()) from None
+        worker.is_busy = False
+        if not isinstance(reply, messages.Failure):
+            return reply
+        message = printable(reply.message[:_LONGEST_MESSAGE])
+        if reply.kind == "limit":
+            raise errors.LimitExceededError(message, limit=reply.limit)
+        raise _REFUSALS[reply.kind](message)
+
+    def _exchange(self, request: Request, descriptors: Sequence[int], sink: RowsSink | None) -> Message:
+        worker = self._worker
+        request_id = worker.last_request_id = worker.last_request_id + 1
+        checker = ReplyChecker(request_id, request, self._setup)
+        worker.send(request_id, request, descriptors, self._check)
+        while True:
+            reply = checker.check(worker.receive(checker.longest_message, self._check))
+            if not isinstance(reply, messages.Chunk):
+                return reply
+            assert sink is not None
+            for rows in reply.rows:
+                sink(rows, self._view(rows))
+            worker.send(request_id, messages.Released(), (), self._check)
+
+    def _view(self, rows: Rows) -> NDArray[np.uint8]:
+        # By way of frombuffer, which keeps the mapping from being closed under the view.
+        arena = np.frombuffer(self._worker.arena.memory, np.uint8)
+        return np.ndarray((rows.count, rows.row_bytes), np.uint8, arena, rows.offset, (rows.stride, 1))
+
+    def _check(self) -> None:
+        self._check_wanted()
+        self._deadline.check()
+
+    def _loss(self) -> Exception:
+        status = self._worker.exit_status()
+        death, stderr = _death(status, self._setup), self._worker.last_words()
+        if self._worker.arena.accepted < self._first_request_id:
+            return FoundDead(f"{death}\n{stderr}".strip())
+        if status == messages.OUT_OF_MEMORY:
+            return errors.WorkerMemoryError(f"the worker {death}", stderr=stderr)
+        by_signal = status is not None and status < 0
+        return errors.WorkerCrashedError(
+            f"the worker {death}",
+            stderr=stderr,
+            signal=_signal(-status) if status and by_signal else None,
+            exit_code=None if by_signal else status,
+        )
+
+
+def _death(status: int | None, setup: Setup) -> str:
+    if status is None:
+        return "died or hung up, with no exit status to tell why"
+    if status == messages.OUT_OF_MEMORY:
+        limit = f" (its limit is {byte_count(setup.memory)}; see Limits(memory=...))" if setup.memory else ""
+        return f"ran out of memory{limit}"
+    if status >= 0:
+        return f"exited with code {status}"
+    hint = ", perhaps because the machine ran out of memory" if -status == signal.SIGKILL else ""
+    return f"was killed by {getattr(_signal(-status), 'name', f'signal {-status}')}{hint}"
+
+
+def _signal(number: int) -> int:
+    with contextlib.suppress(ValueError):
+        return signal.Signals(number)
+    return number
