@@ -1,0 +1,37 @@
+import contextlib
+
+import pytest
+
+import isolated_decode as iso
+from isolated_decode.supervisor import launch
+
+from .corpus import PLAIN
+from .support import faults
+from .support.videos import full_decode
+
+
+@pytest.fixture(scope="session")
+def client():
+    """For tests that do the worker no harm."""
+    with iso.Client(2, threads=1) as shared:
+        yield shared
+
+
+@pytest.fixture(scope="session")
+def plain_frames():
+    return full_decode(PLAIN)
+
+
+@pytest.fixture
+def faulty(monkeypatch):
+    """Makes clients whose workers commit the faults that `with_fault` asks for."""
+    monkeypatch.setattr(launch, "SERVER_MODULE", faults.MODULE)
+    with contextlib.ExitStack() as stack:
+
+        def make(workers=1, *, sandbox="auto", retries=0, threads=1, **limits):
+            made = iso.Client(
+                workers, threads=threads, sandbox=sandbox, retries=retries, limits=iso.Limits(**limits)
+            )
+            return stack.enter_context(made)
+
+        yield make

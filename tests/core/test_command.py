@@ -1,0 +1,72 @@
+import json
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from ..corpus import FILES, PLAIN
+from ..support.command import command
+from ..support.processes import run_python
+from ..support.videos import numbers
+
+
+def test_info_as_json_from_standard_input():
+    with PLAIN.open("rb") as video:
+        info = json.loads(command("info", "-", "--json", stdin=video).stdout)
+    assert (info["num_frames"], info["fps"], info["audio"]) == (100, 25, None)
+
+
+def test_info_shows_a_name_as_text(tmp_path):
+    output = command("info", shutil.copy(PLAIN, tmp_path / "[red]\x1b[2J.mp4")).stdout
+    assert r"[red]\x1b[2J.mp4" in output
+    assert "100 at 25 fps" in output
+
+
+def test_a_bad_video_is_one_line_and_exit_code_1():
+    result = command("info", FILES / "lfs_pointer.mp4", exit_code=1)
+    assert re.fullmatch(r"InvalidVideoError: .*Git LFS pointer.*\n", result.stderr)
+
+
+def test_frames_to_png_files(tmp_path):
+    command("frames", PLAIN, "-o", tmp_path / "out", "--indices", "5,-1")
+    files = sorted((tmp_path / "out").iterdir())
+    assert [file.name for file in files] == ["frame_000005.png", "frame_000099.png"]
+    assert numbers([np.array(Image.open(file)) for file in files]) == [5, 99]
+
+
+def test_frames_to_an_array_without_overwriting(tmp_path):
+    path = tmp_path / "out.npy"
+    command("frames", PLAIN, "-o", path, "--fps", "1", "--size", "64")
+    assert "--force" in command("frames", PLAIN, "-o", path, exit_code=1).stderr
+    assert np.load(path).shape == (4, 64, 96, 3)
+    command("frames", PLAIN, "-o", path, "--indices", "10:13", "--force")
+    assert numbers(np.load(path)) == [10, 11, 12]
+
+
+def test_frames_to_a_contact_sheet(tmp_path):
+    command("frames", PLAIN, "-o", tmp_path / "sheet.png", "-n", "4", "--size", "128")
+    sheet = np.array(Image.open(tmp_path / "sheet.png"))
+    cells = [sheet[top : top + 128, left : left + 192] for top in (4, 152) for left in (4, 200)]
+    assert numbers(cells) == [0, 33, 66, 99]
+
+
+def test_two_selections_are_a_usage_error(tmp_path):
+    assert (
+        "only one" in command("frames", PLAIN, "-o", tmp_path, "-n", "2", "--keyframes", exit_code=2).stderr
+    )
+
+
+def test_doctor_through_the_installed_script():
+    script = Path(sys.executable).with_name("isolated-decode")
+    output = subprocess.run([script, "doctor"], capture_output=True, text=True, check=True).stdout
+    assert all(word in output for word in ("FFmpeg", "seccomp", "CPUs", "memory", "GPU"))
+
+
+def test_the_demo_crashes_a_worker_and_reads_on():
+    output = run_python("import runpy; runpy.run_path('examples/demo.py', run_name='__main__')", PLAIN)
+    assert "WorkerCrashedError" in output
+    assert "The same pixels as before: True" in output

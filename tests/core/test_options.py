@@ -1,0 +1,109 @@
+import av
+import numpy as np
+import pytest
+import torch
+
+import isolated_decode as iso
+
+from ..corpus import HUGE, PLAIN
+from ..support.videos import full_decode, numbers
+
+
+@pytest.mark.parametrize(
+    ("size", "shape"),
+    [
+        (64, (64, 96)),
+        (101, (101, 152)),
+        (256, (256, 384)),
+        ((50, 200), (50, 200)),
+        (iso.Fit(max_side=96), (64, 96)),
+        (iso.Fit(max_side=1000), (128, 192)),
+        (iso.Fit(max_pixels=10_000), (81, 122)),
+        (iso.Fit(max_pixels=10_000, multiple_of=28), (56, 112)),
+        (iso.Fit(multiple_of=28), (112, 168)),
+    ],
+)
+def test_size(client, size, shape):
+    clip = client.read(PLAIN, [3], size=size)
+    assert clip.data.shape == (1, *shape, 3)
+    assert numbers(clip.data) == [3]
+
+
+@pytest.mark.parametrize(
+    ("name", "flag"),
+    [("bilinear", "BILINEAR"), ("bicubic", "BICUBIC"), ("area", "AREA"),
+     ("lanczos", "LANCZOS"), ("nearest", "POINT")],
+)  # fmt: skip
+def test_interpolation(client, plain_frames, name, flag):
+    with av.open(PLAIN) as container:
+        expected = next(container.decode(video=0)).to_ndarray(
+            width=72, height=48, format="rgb24", interpolation=flag, threads=1
+        )
+    assert np.array_equal(client.read(PLAIN, 0, size=48, interpolation=name).data[0], expected)
+    assert np.array_equal(client.read(PLAIN, 0, interpolation=name).data[0], plain_frames[0])
+
+
+def test_crop_is_from_the_centre_after_resizing(client):
+    whole = client.read(PLAIN, [1, 2], size=64).data
+    assert np.array_equal(client.read(PLAIN, [1, 2], size=64, crop=(31, 50)).data, whole[:, 16:47, 23:73])
+    with pytest.raises(ValueError, match="does not fit"):
+        client.read(PLAIN, 0, crop=(129, 10))
+
+
+def test_pixel_formats(client, plain_frames):
+    def read(pixel_format):
+        return client.read(PLAIN, [4], pixel_format=pixel_format).data
+
+    assert np.array_equal(read("bgr24"), plain_frames[4:5, ..., ::-1])
+    assert read("rgb48").dtype == np.uint16
+    assert np.array_equal(read("rgb48"), full_decode(PLAIN, pixel_format="rgb48le")[4:5])
+    luma = plain_frames[4:5] @ np.array([[0.299], [0.587], [0.114]])
+    assert read("gray").shape == luma.shape
+    assert np.abs(read("gray") - luma).mean() < 2
+
+
+@pytest.mark.parametrize("output", ["numpy", "torch"])
+@pytest.mark.parametrize(
+    ("layout", "axes"), [("THWC", (0, 1, 2, 3)), ("TCHW", (0, 3, 1, 2)), ("CTHW", (3, 0, 1, 2))]
+)
+def test_layout_and_output(client, plain_frames, layout, axes, output):
+    expected = plain_frames[[8, 2]].transpose(axes)
+    with client.open(PLAIN, layout=layout, output=output) as video:
+        results = [video[[8, 2]], video[8], next(iter(video))]
+    assert all(isinstance(result, torch.Tensor if output == "torch" else np.ndarray) for result in results)
+    clip, single, first = map(np.asarray, results)
+    assert np.array_equal(clip, expected)
+    assert np.array_equal(single, expected.take(0, layout.index("T")))
+    assert all(array.flags.c_contiguous and array.flags.writeable for array in (clip, single, first))
+
+
+def test_a_frame_larger_than_the_arena_arrives_whole(client):
+    with av.open(HUGE) as container:
+        expected = next(container.decode(video=0)).to_ndarray(format="rgb24", threads=1)
+    assert np.array_equal(client.read(HUGE, 0).data[0], expected)
+    with av.open(PLAIN) as container:
+        expected = next(container.decode(video=0)).to_ndarray(
+            width=3000, height=2000, format="rgb24", threads=1
+        )
+    assert np.array_equal(client.read(PLAIN, 0, size=2000).data[0], expected)
+
+
+@pytest.mark.parametrize(
+    ("options", "error"),
+    [
+        ({"sise": 3}, TypeError),
+        ({"size": 1.5}, TypeError),
+        ({"size": True}, TypeError),
+        ({"size": 0}, ValueError),
+        ({"size": (1, 2, 3)}, ValueError),
+        ({"crop": 5}, TypeError),
+        ({"layout": "NCHW"}, ValueError),
+        ({"pixel_format": None}, ValueError),
+        ({"stream": -1}, ValueError),
+        ({"timeout": 0}, ValueError),
+    ],
+)
+def test_a_bad_option_is_named(client, options, error):
+    for method in (client.read, client.submit, client.aread, client.open):
+        with pytest.raises(error, match=next(iter(options))):
+            method(PLAIN, **options)

@@ -1,0 +1,84 @@
+import os
+
+import numpy as np
+import pytest
+
+import isolated_decode as iso
+from isolated_decode_worker.wire.arena import ARENA_BYTES, create_arena_file
+
+from ..corpus import PLAIN
+from ..support.faults import report, with_fault
+
+LIES = [
+    ("send_rows", {"offset": ARENA_BYTES - 100}),
+    ("send_rows", {"offset": -4096}),
+    ("send_rows", {"offset": 0}),
+    ("send_rows", {"stride": 1 << 40}),
+    ("send_rows", {"stride": -576}),
+    ("send_rows", {"count": 129}),
+    ("send_rows", {"count": 127}),
+    ("send_rows", {"count": -1}),
+    ("send_rows", {"first": 1}),
+    ("send_rows", {"row_bytes": 3}),
+    ("send_rows", {"item": 1}),
+    ("send_rows", {"item": -1}),
+    ("send_rows", {"item": "0"}),
+    ("send_bytes", "c1c1c1"),
+    ("send_bytes", "93"),
+    ("send_bytes", "ddffffffff"),
+    ("send_bytes", "00", 1 << 62),
+    ("send_nested_lists",),
+    ("answer_another_request",),
+    ("send_no_frames",),
+    ("send_wrong_kind",),
+    ("ask_for_index",),
+    ("change_reply", "timestamps", "00"),
+    ("change_reply", "timestamps", "ff" * 8),
+    ("change_reply", "damaged", "00" * 8 + "7f" * 8),
+    ("describe_falsely", {"width": -192}),
+    ("describe_falsely", {"height": 1 << 40}),
+    ("describe_falsely", {"num_frames": 1 << 60}),
+    ("describe_falsely", {"num_frames": None}),
+    ("describe_falsely", {"rotation": 45}),
+    ("describe_falsely", {"duration": float("nan")}),
+    ("describe_falsely", {"codec": "\x1b[2J"}),
+]
+
+
+def test_no_lie_gets_past_the_parent(faulty, plain_frames):
+    client = faulty()
+    earlier = client.read(PLAIN, [1, 2])
+    for lie in LIES:
+        with pytest.raises(iso.WorkerCrashedError, match="broke the protocol"):
+            client.read(with_fault(*lie), 0)
+    assert client.stats().restarts == len(LIES)
+    assert np.array_equal(earlier.data, plain_frames[1:3])
+    assert np.array_equal(client.read(PLAIN, 3).data[0], plain_frames[3])
+
+
+def test_the_lying_worker_is_believed_when_its_rows_are_in_order(faulty):
+    assert faulty().read(with_fault("send_rows", {}), 0).data.shape == (1, 128, 192, 3)
+
+
+def test_a_worker_that_hangs_up_and_lives_on_is_killed(faulty):
+    with pytest.raises(iso.WorkerCrashedError, match="hung up"):
+        faulty().read(with_fault("hang_up"), 0)
+
+
+def test_a_worker_cannot_change_a_result_already_returned(faulty, plain_frames):
+    client = faulty()
+    earlier = client.read(PLAIN)
+    client.read(with_fault("scribble"), 0)
+    assert np.array_equal(earlier.data, plain_frames)
+
+
+@pytest.mark.parametrize("sandbox", ["auto", "off"])
+def test_a_worker_cannot_shrink_the_arena_or_its_input(faulty, plain_frames, sandbox):
+    client = faulty(sandbox=sandbox)
+    assert "allowed" not in report(client, "shrink_arena")
+    assert np.array_equal(client.read(PLAIN).data, plain_frames)
+
+
+def test_the_arena_is_sealed():
+    with open(create_arena_file(), "rb") as arena, pytest.raises(PermissionError):
+        os.ftruncate(arena.fileno(), 0)

@@ -1,0 +1,218 @@
+"""The real worker, in the real sandbox, plus faults. A video asks for one as `faults.with_fault` shows."""
+
+import ctypes
+import dataclasses
+import errno
+import json
+import mmap
+import os
+import signal
+import socket
+import time
+
+from isolated_decode_worker import server
+from isolated_decode_worker.media.decoder import Decoder
+from isolated_decode_worker.media.demuxer import Demuxer
+from isolated_decode_worker.wire import channel, messages
+from isolated_decode_worker.wire.arena import ARENA_BYTES, HEADER_BYTES
+from isolated_decode_worker.wire.encoding import encode
+from isolated_decode_worker.wire.outbox import Outbox
+
+libc = ctypes.CDLL(None)
+libc.malloc.restype = ctypes.c_void_p
+holding_the_gil = ctypes.PyDLL(None)
+counts = {"packets": 0, "seeks": 0}
+
+
+def count_calls(owner, method, counter):
+    original = getattr(owner, method)
+
+    def counted(*arguments):
+        counts[counter] += 1
+        return original(*arguments)
+
+    setattr(owner, method, counted)
+
+
+count_calls(Decoder, "decode", "packets")
+count_calls(Demuxer, "_seek", "seeks")
+
+
+def outcome(action):
+    try:
+        action()
+    except OSError as error:
+        return errno.errorcode[error.errno]
+    return "allowed"
+
+
+class FaultyServer(server.Server):
+    def answer(self, request_id, request, descriptor):
+        if isinstance(request, messages.Describe | messages.ReadFrames):
+            source = request.video.source
+            count = min(source.size, 1024)
+            _, marker, order = os.pread(descriptor, count, source.offset + source.size - count).rpartition(
+                b"FAULT"
+            )
+            if marker:
+                name, *arguments = json.loads(order)
+                if isinstance(request, messages.ReadFrames) != name.startswith("describe"):
+                    self.request_id, self.request, self.descriptor = request_id, request, descriptor
+                    return self.commit(getattr(self, name), arguments)
+        return super().answer(request_id, request, descriptor)
+
+    def commit(self, fault, arguments):
+        found = fault(*arguments)
+        if found is None:
+            return self.honest_reply()
+        return (
+            found
+            if dataclasses.is_dataclass(found)
+            else messages.Failure("unsupported", json.dumps(found), None)
+        )
+
+    def honest_reply(self):
+        return super().answer(self.request_id, self.request, self.descriptor)
+
+    # Deaths
+
+    def segfault(self):
+        os.write(2, b"about to fail\n")
+        ctypes.string_at(0)
+
+    def abort(self):
+        os.write(2, b"about to fail\n")
+        os.abort()
+
+    def raise_signal(self, number):
+        os.write(2, b"about to fail\n")
+        signal.raise_signal(number)
+
+    def exit(self, code):
+        os.write(2, b"about to fail\n")
+        os._exit(code)
+
+    def corrupt_heap(self):
+        size = 1 << 20
+        blocks = [libc.malloc(size) for _ in range(16)]
+        for block in blocks:
+            ctypes.memset(block, 0x41, size + 64)
+        for block in blocks:
+            libc.free(ctypes.c_void_p(block))
+
+    def segfault_in_worker(self, pid):
+        if os.getpid() == pid:
+            self.segfault()
+
+    def shout(self):
+        for _ in range(1000):
+            os.write(2, b"x" * 1000)
+        os.write(2, b"\x1b[2Jthe end")
+        os._exit(1)
+
+    # Time and memory
+
+    def hang(self):
+        holding_the_gil.sleep(1000)
+
+    def work_slowly(self, seconds):
+        end = time.monotonic() + seconds
+        while time.monotonic() < end:
+            time.sleep(0.01)
+            self.arena.tick()
+
+    def allocate_for_ever(self):
+        hoard = []
+        while True:
+            hoard.append(bytearray(16 << 20))
+
+    # Lies
+
+    def send_rows(self, changes):
+        picture = self.request.picture
+        honest = messages.Rows(0, 0, picture.height, 3 * picture.width, HEADER_BYTES, 3 * picture.width)
+        self.channel.send(self.request_id, messages.Chunk([dataclasses.replace(honest, **changes)]))
+        return messages.FramesRead(bytes(8), b"", None)
+
+    def send_bytes(self, digits, length=None):
+        payload = bytes.fromhex(digits)
+        self.channel._socket.sendall(channel.LENGTH.pack(length or len(payload)) + payload)
+        self.hang()
+
+    def send_nested_lists(self):
+        self.send_bytes("dc1000" + ("dc0030" + "90" * 48) * 4096)
+
+    def answer_another_request(self):
+        self.send_bytes(encode(self.request_id - 1, messages.FramesRead(bytes(8), b"", None)).hex())
+
+    def send_no_frames(self):
+        return messages.FramesRead(bytes(8), b"", None)
+
+    def send_wrong_kind(self):
+        return messages.ReaderClosed()
+
+    def ask_for_index(self):
+        return messages.NeedsIndex()
+
+    def change_reply(self, field, digits):
+        return dataclasses.replace(self.honest_reply(), **{field: bytes.fromhex(digits)})
+
+    def describe_falsely(self, changes):
+        reply = self.honest_reply()
+        return dataclasses.replace(reply, info=dataclasses.replace(reply.info, **changes))
+
+    def hang_up(self):
+        self.channel._socket.close()
+        self.hang()
+
+    def scribble(self):
+        outbox = Outbox(self.arena, self.channel, self.request_id)
+        self.arena.memory[HEADER_BYTES:] = b"\xee" * (ARENA_BYTES - HEADER_BYTES)
+        outbox.flush()
+
+    def shrink_arena(self):
+        return [outcome(lambda fd=fd: os.ftruncate(fd, 0)) for fd in range(16)]
+
+    # Looking around
+
+    def try_to_escape(self, path, port, parent):
+        def fork():
+            if os.fork() == 0:
+                os._exit(0)
+
+        def connect():
+            with socket.socket() as connection:
+                connection.connect(("127.0.0.1", port))
+
+        return {
+            "read": outcome(lambda: os.close(os.open(path, os.O_RDONLY))),
+            "write": outcome(lambda: os.close(os.open(path, os.O_WRONLY))),
+            "stat": outcome(lambda: os.stat(path)),
+            "chmod": outcome(lambda: os.chmod(path, 0o600)),
+            "connect": outcome(connect),
+            "exec": outcome(lambda: os.execv(path, [path])),
+            "fork": outcome(fork),
+            "signal": outcome(lambda: os.kill(parent, signal.SIGWINCH)),
+            "shared memory": outcome(lambda: mmap.mmap(-1, 4096)),
+            "executable memory": outcome(lambda: mmap.mmap(-1, 4096, mmap.MAP_PRIVATE, mmap.PROT_EXEC)),
+        }
+
+    def drop_lifeline(self):
+        for descriptor in range(3, 32):
+            outcome(lambda fd=descriptor: os.close(fd) if fd != self.descriptor else None)
+        self.hang()
+
+    def environment(self):
+        return sorted(os.environ)
+
+    def take_counts(self):
+        taken = dict(counts)
+        counts.update(packets=0, seeks=0)
+        return taken
+
+    def describe_counts(self):
+        return self.take_counts()
+
+
+def main():
+    server.main(FaultyServer)
