@@ -83,7 +83,7 @@ def latencies(unseen):
         recovery = statistics.median(milliseconds(crash_and_read) for _ in range(11))
         print(f"from a crash to a good result: {recovery:.0f} ms")
         client.read(footage.video(footage.HD), FRAMES)
-        time.sleep(1)
+        time.sleep(1.5)
         private = psutil.Process(client.stats().worker_pids[0]).memory_maps()
         written = sum(mapping.private_dirty for mapping in private)
         print(f"an idle worker after a 720p read: {written / 1e6:.1f} MB private")

@@ -15,7 +15,8 @@ from .wire.channel import Channel
 from .wire.messages import OUT_OF_MEMORY, Ready, Released, Reply, Request, Setup
 from .wire.outbox import Outbox
 
-_IDLE_SECONDS = 0.25
+# Memory that is given back costs page faults to get again, so a short pause between requests keeps it.
+_IDLE_SECONDS = 1.0
 
 
 class Server:
