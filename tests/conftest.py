@@ -35,3 +35,11 @@ def faulty(monkeypatch):
             return stack.enter_context(made)
 
         yield make
+
+
+@pytest.fixture(scope="module")
+def counting_client():
+    """For `faults.counts`."""
+    with pytest.MonkeyPatch.context() as patch, iso.Client(1, threads=1) as made:
+        patch.setattr(launch, "SERVER_MODULE", faults.MODULE)
+        yield made

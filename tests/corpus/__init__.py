@@ -1,9 +1,10 @@
-"""Small, awkward videos whose frames show their own numbers. `make_corpus.py` rebuilds them."""
+"""Small, awkward videos whose frames show their numbers. `make_corpus.py` and `make_more.py` build them."""
 
 import json
 from pathlib import Path
 
 FILES = Path(__file__).parent / "files"
+MORE = Path(__file__).parent / "more"
 EXPECTED = json.loads((FILES / "expected.json").read_text())
 VALID = [name for name, truth in EXPECTED.items() if truth["status"] == "ok"]
 DAMAGED = [name for name, truth in EXPECTED.items() if truth["status"] == "damaged"]

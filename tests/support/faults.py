@@ -23,3 +23,8 @@ def report(client, name, *arguments):
     with pytest.raises(iso.UnsupportedVideoError) as caught:
         client.read(with_fault(name, *arguments), 0)
     return json.loads(str(caught.value).partition(": ")[2])
+
+
+def counts(client):
+    """Return the packets that the client's one worker has decoded, and its seeks, since the last call."""
+    return report(client, "describe_counts")

@@ -16,7 +16,6 @@ from isolated_decode_worker.media.demuxer import Demuxer
 from isolated_decode_worker.wire import channel, messages
 from isolated_decode_worker.wire.arena import ARENA_BYTES, HEADER_BYTES
 from isolated_decode_worker.wire.encoding import encode
-from isolated_decode_worker.wire.outbox import Outbox
 
 libc = ctypes.CDLL(None)
 libc.malloc.restype = ctypes.c_void_p
@@ -48,7 +47,7 @@ def outcome(action):
 
 class FaultyServer(server.Server):
     def answer(self, request_id, request, descriptor):
-        if isinstance(request, messages.Describe | messages.ReadFrames):
+        if isinstance(request, messages.Describe | messages.ReadFrames):  # A fault's name says which.
             source = request.video.source
             count = min(source.size, 1024)
             _, marker, order = os.pread(descriptor, count, source.offset + source.size - count).rpartition(
@@ -166,9 +165,7 @@ class FaultyServer(server.Server):
         self.hang()
 
     def scribble(self):
-        outbox = Outbox(self.arena, self.channel, self.request_id)
         self.arena.memory[HEADER_BYTES:] = b"\xee" * (ARENA_BYTES - HEADER_BYTES)
-        outbox.flush()
 
     def shrink_arena(self):
         return [outcome(lambda fd=fd: os.ftruncate(fd, 0)) for fd in range(16)]
@@ -205,13 +202,10 @@ class FaultyServer(server.Server):
     def environment(self):
         return sorted(os.environ)
 
-    def take_counts(self):
+    def describe_counts(self):
         taken = dict(counts)
         counts.update(packets=0, seeks=0)
         return taken
-
-    def describe_counts(self):
-        return self.take_counts()
 
 
 def main():

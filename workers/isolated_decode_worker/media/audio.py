@@ -34,6 +34,8 @@ def read(
             raise Refusal("invalid", "no sample of its audio stream can be decoded")
         first_time = first.time or 0.0
         offset = 0.0 if video_start is None else first_time - video_start
+        if _is_shifted_by_codec_delay(opened, stream, first_time, offset):
+            offset = 0.0
         rate, layout = request.sample_rate or first.sample_rate, _layout(first, request.channels)
 
         def position(time: float) -> int:
@@ -52,6 +54,16 @@ def read(
                 break
         track.flush()
     return AudioRead(rate, layout.nb_channels, offset + start / rate)
+
+
+def _is_shifted_by_codec_delay(
+    opened: av.container.InputContainer, stream: av.AudioStream, first_time: float, offset: float
+) -> bool:
+    """Older FFmpeg (5.1, say) makes room for Opus's lead-in twice, and so starts the video that late."""
+    codec = stream.codec_context
+    if opened.format.name != container.MATROSKA or codec.codec.canonical_name != "opus":
+        return False
+    return abs(first_time) < 0.001 and abs(offset + codec.delay / codec.sample_rate) < 0.001
 
 
 def _layout(first: av.AudioFrame, channels: int | None) -> av.AudioLayout:

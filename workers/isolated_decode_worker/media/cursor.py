@@ -45,14 +45,18 @@ class Cursor:
         self._decoder = None
         self._demuxer.close()
 
+    def can_resume(self, run: Run) -> bool:
+        """Whether the run lies just ahead, so that playing it needs no seek."""
+        is_ahead = self._resumes_from is not None and self._resumes_from <= run.frames[0]
+        return is_ahead and self._entry <= run.entry <= self._next_packet
+
     def play(self, run: Run, *, stay_ready: bool) -> Frames:
         """Yield the run's frames, decoding as little as possible. Raises Trouble at anything unexpected.
 
         To `stay_ready` for the frames that follow, it feeds a few more packets instead of draining.
         """
         index = self.index
-        resumes = self._resumes_from is not None and self._resumes_from <= run.frames[0]
-        if not (resumes and self._entry <= run.entry <= self._next_packet):
+        if not self.can_resume(run):
             self._enter(run.entry, careful=index.is_measured and len(index.entries) == 1)
         self._resumes_from = None
         wanted, last = set(run.frames), run.frames[-1]
@@ -90,7 +94,7 @@ class Cursor:
                 self._collect(self._live_decoder.decode(packet, number))
             return
         packet, flags = self._fetch_checked()
-        if flags & DISPOSABLE and not is_needed:
+        if (flags & DISPOSABLE and not is_needed) or (packet is None and self._is_leading(number)):
             return
         if packet is None:
             raise Trouble

@@ -5,7 +5,7 @@ from array import array
 from bisect import bisect_right, insort
 
 from .index import NO_FRAME, FrameIndex
-from .packets import ABSENT, BROKEN, DISPOSABLE, MISNUMBERED
+from .packets import ABSENT, AFTER_LOSS, BROKEN, DISPOSABLE, MISNUMBERED
 
 CORRUPT = "data is missing or corrupt"
 
@@ -14,38 +14,52 @@ class Damage:
     def __init__(self, index: FrameIndex) -> None:
         self._index = index
         self._frames = bytearray(len(index))
-        self.bad_references: list[int] = []
+        self._earliest_bad: dict[int, int] = {}  # For each span of frames that shares an entry point.
+        self.barriers: list[int] = []  # The entry points of the spans with a bad reference, in order.
         self.cause: str | None = None
-        flags = index.packets.flags
-        for packet in index.packets.having(BROKEN | ABSENT):
-            cut_off = index.truncated and (flags[packet] & ABSENT or packet == len(flags) - 1)
-            cause = "the file is cut off" if cut_off else CORRUPT
-            self.add(packet, cause, disposable=bool(flags[packet] & DISPOSABLE))
-        for packet in index.packets.having(MISNUMBERED):
-            self.add_frame(index.frame_of[packet], "frames before it are lost")
+        all_flags = index.packets.flags
+        for packet in index.packets.having(BROKEN | ABSENT | AFTER_LOSS | MISNUMBERED):
+            flags = all_flags[packet]
+            if flags & (BROKEN | ABSENT):
+                cut_off = index.truncated and (flags & ABSENT or packet == len(all_flags) - 1)
+                cause = "the file is cut off" if cut_off else CORRUPT
+                self.add(packet, cause, disposable=bool(flags & DISPOSABLE))
+            if flags & AFTER_LOSS:
+                self._spread(packet - 1, packet, CORRUPT)
+            if flags & MISNUMBERED:
+                self.add_frame(index.frame_of[packet], "frames before it are lost")
 
     def __contains__(self, frame: int) -> bool:
         return bool(self._frames[frame])
 
     def add(self, packet: int, cause: str, *, disposable: bool) -> None:
         """Record a bad packet. Unless it is disposable, all up to the next entry point may depend on it."""
+        if not disposable:
+            self._spread(packet, packet, cause)
+        if self._index.frame_of[packet] != NO_FRAME:
+            self.add_frame(self._index.frame_of[packet], cause)
+
+    def _spread(self, bad: int, packet: int, cause: str) -> None:
+        """Mark the frames from `packet` on that may depend on `bad`: that packet, or the one before it."""
         index = self._index
-        self.cause = self.cause or cause
-        if disposable:
-            if index.frame_of[packet] != NO_FRAME:
-                self._frames[index.frame_of[packet]] = True
+        span = bisect_right(index.entries, bad) - 1
+        is_leading = NO_FRAME < index.frame_of[packet] < index.first_frames[span]
+        if span and (is_leading or bad == index.entries[span]):
+            self._mark_span(span - 1, packet, cause)
+        if not is_leading:  # Only leading frames may refer to a leading frame.
+            self._mark_span(span, packet, cause)
+
+    def _mark_span(self, span: int, packet: int, cause: str) -> None:
+        """A span is the frames that are read from one entry point, the next one's leading frames included."""
+        index = self._index
+        if self._earliest_bad.get(span, packet + 1) <= packet:
             return
-        following = bisect_right(index.entries, packet)
-        earlier = bisect_right(self.bad_references, packet)
-        if earlier and self.bad_references[earlier - 1] >= index.entries[following - 1]:
-            return  # Already within the reach of another.
-        insort(self.bad_references, packet)
-        # The next entry point's leading frames come before its first frame, so they are included.
-        start = index.first_frames[following - 2] if following > 1 else 0
-        stop = index.first_frames[following] if following < len(index.entries) else len(index)
-        for frame in range(start, stop):
+        self._earliest_bad[span] = packet
+        insort(self.barriers, index.entries[span])
+        stop = index.first_frames[span + 1] if span + 1 < len(index.entries) else len(index)
+        for frame in range(index.first_frames[span], stop):
             if index.packet_of[frame] >= packet:
-                self._frames[frame] = True
+                self.add_frame(frame, cause)
 
     def add_frame(self, frame: int, cause: str) -> None:
         self.cause = self.cause or cause

@@ -52,6 +52,8 @@ def first_picture(demuxer: Demuxer, decoder: Decoder) -> FirstPicture:
 def _search(demuxer: Demuxer, decoder: Decoder) -> av.VideoFrame:
     complaint = None
     for packet in demuxer:
+        if complaint and packet.is_keyframe:
+            decoder.flush()  # After a bad packet, VP9's decoder may refuse all others until it is flushed.
         output = decoder.decode(packet, 0)
         complaint = complaint or output.complaint
         if output.frames:

@@ -13,9 +13,10 @@ B_FRAME = 1 << 4
 HAS_PARAMETERS = 1 << 5  # Brings its own parameter sets.
 NEW_PARAMETERS = 1 << 6  # Brings parameter sets that the stream's header lacks.
 IRREGULAR = 1 << 7  # Only decoding can tell what it shows.
-BROKEN = 1 << 8  # It is damaged, or what came just before it is lost.
+BROKEN = 1 << 8
 ABSENT = 1 << 9  # The container lists it, but the file does not hold it.
-MISNUMBERED = 1 << 10  # It is sound, but frames shown just before it are lost.
+AFTER_LOSS = 1 << 10  # Packets just before it are lost.
+MISNUMBERED = 1 << 11  # It is sound, but frames shown just before it are lost.
 
 
 class PacketTable:

@@ -16,12 +16,12 @@ class Run:
     frames: list[int]
 
 
-def plan(index: FrameIndex, frames: Iterable[int], bad_packets: Sequence[int] = ()) -> Iterator[Run]:
-    """Group rising frames into runs. No run is carried on across one of the sorted `bad_packets`."""
+def plan(index: FrameIndex, frames: Iterable[int], barriers: Sequence[int] = ()) -> Iterator[Run]:
+    """Group rising frames into runs. No run goes on from one of the sorted `barriers` to a later entry."""
     run: Run | None = None
     for frame in frames:
         entry, packet = index.entry_for(frame), index.packet_of[frame]
-        if run and (entry == run.entry or _can_carry_on(run, entry, bad_packets)):
+        if run and (entry == run.entry or _can_carry_on(run, entry, barriers)):
             run.frames.append(frame)
             run.last_packet = max(run.last_packet, packet)
             continue
@@ -32,6 +32,6 @@ def plan(index: FrameIndex, frames: Iterable[int], bad_packets: Sequence[int] = 
         yield run
 
 
-def _can_carry_on(run: Run, entry: int, bad_packets: Sequence[int]) -> bool:
+def _can_carry_on(run: Run, entry: int, barriers: Sequence[int]) -> bool:
     seek_saves_nothing = entry <= run.last_packet + 1
-    return seek_saves_nothing and bisect_left(bad_packets, run.entry) == bisect_left(bad_packets, entry)
+    return seek_saves_nothing and bisect_left(barriers, run.entry) == bisect_left(barriers, entry)

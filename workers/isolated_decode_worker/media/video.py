@@ -47,11 +47,10 @@ class Video:
         """
         sent: set[int] = set()
         while remaining := [frame for frame in frames if frame not in sent and frame not in self.damage]:
-            for run in plan(cursor.index, remaining, self.damage.bad_references):
+            for run in plan(cursor.index, remaining, self.damage.barriers):
+                reads_on = stay_ready and (run.frames[-1] == remaining[-1] or cursor.can_resume(run))
                 try:
-                    for number, frame in cursor.play(
-                        run, stay_ready=stay_ready and run.frames[-1] == remaining[-1]
-                    ):
+                    for number, frame in cursor.play(run, stay_ready=reads_on):
                         sent.add(number)
                         yield number, frame
                 except Trouble:
@@ -78,9 +77,7 @@ class Video:
         """After Trouble, deliver at least one of the frames, find one damaged, or change the next plan."""
         index = cursor.index
         if not index.is_measured:
-            for number, frame in cursor.examine(
-                next(plan(index, frames, self.damage.bad_references)), self.damage
-            ):
+            for number, frame in cursor.examine(next(plan(index, frames, self.damage.barriers)), self.damage):
                 sent.add(number)
                 yield number, frame
         elif len(index.entries) > 1:

@@ -17,8 +17,8 @@ _OUTPUT_IN_DECODE_ORDER = 2
 class H264(NalSyntax):
     def __init__(self, extradata: bytes) -> None:
         super().__init__(extradata, length_size_at=4)
-        # With field pictures, two packets may make one frame.
-        self._may_have_fields = False
+        # Where sequences allow field pictures: the bits of a slice's header before field_pic_flag.
+        self._bits_before_field_flag: set[int] = set()
         sequences = self._header_sequences()
         self.can_reorder = not sequences
         for sequence in sequences:
@@ -33,13 +33,13 @@ class H264(NalSyntax):
             header = data[start]
             kind = header & 31
             if kind in (_SLICE, _IDR_SLICE):
-                if self._may_have_fields:
-                    flags |= IRREGULAR
-                if kind == _IDR_SLICE:
-                    return flags | ENTRY
-                bits = Bits(data[start + 1 : start + 7])
+                bits = bits_of(data[start + 1 : start + 13])
                 bits.unsigned()  # first_mb_in_slice
                 slice_type = bits.unsigned() % 5
+                if self._bits_before_field_flag and self._may_be_field(bits):
+                    flags |= IRREGULAR  # Two packets may make one frame.
+                if kind == _IDR_SLICE:
+                    return flags | ENTRY
                 if slice_type == _I_SLICE and recovers_at_once:
                     return flags | ENTRY | OPEN
                 if not header & 0x60 and not flags & ~IRREGULAR:
@@ -67,27 +67,35 @@ class H264(NalSyntax):
         return sequences
 
     def _read_sequence(self, unit: bytes) -> None:
-        reorders = has_fields = True
-        with contextlib.suppress(IndexError):
-            reorders, has_fields = _parse_sequence(bits_of(unit[1:1024]))
+        try:
+            reorders, bits_before_field_flag = _parse_sequence(bits_of(unit[1:1024]))
+        except IndexError:
+            reorders, bits_before_field_flag = True, 0
         self.can_reorder |= reorders
-        self._may_have_fields |= has_fields
-        self.one_frame_per_sample = not self._may_have_fields
+        if bits_before_field_flag is not None:
+            self._bits_before_field_flag.add(bits_before_field_flag)
+            self.one_frame_per_sample = False
+
+    def _may_be_field(self, bits: Bits) -> bool:
+        skipped, *others = self._bits_before_field_flag
+        bits.unsigned()  # pic_parameter_set_id
+        return bool(others or not skipped or bits.take(min(skipped, 18) + 1) & 1)
 
 
-def _parse_sequence(bits: Bits) -> tuple[bool, bool]:
-    """Return whether a sequence parameter set allows reordering, and whether it allows fields."""
+def _parse_sequence(bits: Bits) -> tuple[bool, int | None]:
+    """Return whether a sequence allows reordering, and where its slices have field_pic_flag, if they do."""
+    plane_bits = 0
     profile = bits.take(24) >> 16
     bits.unsigned()  # seq_parameter_set_id
     if profile in _PROFILES_WITH_CHROMA_FORMAT:
         is_444 = bits.unsigned() == 3
-        bits.take(is_444)  # separate_colour_plane_flag
+        plane_bits = 2 * bits.take(is_444)  # separate_colour_plane_flag
         bits.unsigned(), bits.unsigned(), bits.take(1)  # Bit depths and transform bypass.
         if bits.take(1):
             for matrix in range(12 if is_444 else 8):
                 if bits.take(1):
                     _skip_scaling_list(bits, 16 if matrix < 6 else 64)
-    bits.unsigned()  # log2_max_frame_num_minus4
+    frame_number_bits = bits.unsigned() + 4
     order_type = bits.unsigned()
     if order_type == 0:
         bits.unsigned()
@@ -96,7 +104,8 @@ def _parse_sequence(bits: Bits) -> tuple[bool, bool]:
         for _ in range(bits.unsigned()):
             bits.signed()
     bits.unsigned(), bits.take(1), bits.unsigned(), bits.unsigned()  # References, gaps, width and height.
-    return order_type != _OUTPUT_IN_DECODE_ORDER and profile != _BASELINE, not bits.take(1)
+    reorders = order_type != _OUTPUT_IN_DECODE_ORDER and profile != _BASELINE
+    return reorders, None if bits.take(1) else plane_bits + frame_number_bits
 
 
 def _skip_scaling_list(bits: Bits, size: int) -> None:

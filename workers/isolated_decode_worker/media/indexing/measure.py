@@ -15,11 +15,12 @@ from ..container import AVI, MATROSKA, MP4
 from ..decoder import Decoder, Output
 from ..demuxer import Demuxer
 from ..index import FrameIndex
-from ..packets import ABSENT, BROKEN, DISPOSABLE, ENTRY, HIDDEN, UNKNOWN
+from ..packets import ABSENT, AFTER_LOSS, BROKEN, DISPOSABLE, ENTRY, HIDDEN, MISNUMBERED, UNKNOWN
 from ..refusal import Refusal, check_frames
 from .listing import Listing
 
 _LONGEST_DELAY = 64
+_FARTHEST_SHUFFLE = 17
 
 
 def index(listing: Listing, demuxer: Demuxer, syntax: Syntax) -> FrameIndex:
@@ -28,9 +29,11 @@ def index(listing: Listing, demuxer: Demuxer, syntax: Syntax) -> FrameIndex:
     measurement.decode_all(demuxer, syntax)
     if not measurement.order:
         raise Refusal("invalid", "no frame of its video stream can be decoded")
+    if listing.truncated:
+        measurement.distrust_last_frames()
     measurement.keep_places_of_lost_frames()
     return listing.to_index(
-        measurement.order, measurement.times(), measurement.entry_points(), measurement.checksums
+        measurement.order, measurement.times(syntax), measurement.entry_points(), measurement.checksums
     )
 
 
@@ -82,13 +85,19 @@ class _Measurement:
             if is_early and number not in with_frames and not flags[number] & ABSENT:
                 flags[number] = flags[number] & ~(BROKEN | ENTRY) | HIDDEN
 
+    def distrust_last_frames(self) -> None:
+        """A cut may have taken B-frames that are shown before the last frames found."""
+        if any(a > b for a, b in itertools.pairwise(self.order)):
+            for packet in self.order[self.order.index(max(self.order)) :]:
+                self._flags[packet] |= MISNUMBERED
+
     def keep_places_of_lost_frames(self) -> None:
         """Give a frame number to each packet that shows nothing because of damage."""
         flags, with_frames = self._flags, set(self.order)
         lost, in_reach = [], False
         for number, flag in enumerate(flags):
             in_reach = in_reach and not (flag & ENTRY and number in with_frames)
-            is_bad = bool(flag & (BROKEN | ABSENT))
+            is_bad = bool(flag & (BROKEN | ABSENT | AFTER_LOSS))
             if (is_bad or in_reach) and number not in with_frames and not flag & HIDDEN:
                 lost.append(number)
             in_reach |= is_bad
@@ -102,18 +111,16 @@ class _Measurement:
             self.order.insert(place, number)
             self.checksums.insert(place, 0)
 
-    def times(self) -> "array[int]":
+    def times(self, syntax: Syntax) -> "array[int]":
         packets = self._listing.packets
         stated = packets.pts if any(pts != UNKNOWN for pts in packets.pts) else packets.dts
         times = array("q", map(stated.__getitem__, self.order))
-        # Such times count packets in decode order, so they are handed out afresh in display order.
-        counts_packets = self._listing.format == AVI or all(a <= b for a, b in itertools.pairwise(stated))
-        has_guessed_places = any(flag & (BROKEN | ABSENT) for flag in self._flags)
-        if UNKNOWN not in times and (
-            counts_packets or (has_guessed_places and self._listing.format in (MP4, MATROSKA))
-        ):
-            return array("q", sorted(times))
-        return times
+        if UNKNOWN in times or not (syntax.can_reorder or self._listing.format == AVI):
+            return times
+        # AVI, and whatever is copied from one, has the right times on the wrong B-frames.
+        ranked = sorted(range(len(times)), key=times.__getitem__)
+        is_shuffled = all(abs(frame - rank) <= _FARTHEST_SHUFFLE for rank, frame in enumerate(ranked))
+        return array("q", sorted(times)) if is_shuffled and len(set(times)) > 0.9 * len(times) else times
 
     def entry_points(self) -> dict[int, int]:
         """Return the keyframes whose own frame comes after all frames of earlier packets."""

@@ -52,6 +52,8 @@ def list_packets(demuxer: Demuxer, syntax: Syntax, first: FirstPicture) -> Listi
                 flags = syntax.classify(source.read_at(position, size), True)
         packets.append(position, size, pts, dts, flags | HIDDEN if entry.is_discard else flags)
         previous_end = position + size
+    if not syntax.one_frame_per_sample:  # A keyframe brought parameters that say otherwise.
+        return None
     return Listing(
         packets,
         durations,

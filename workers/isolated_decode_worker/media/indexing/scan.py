@@ -7,7 +7,18 @@ from .. import log
 from ..bitstream import Syntax
 from ..container import AVI, MATROSKA, MP4, TRANSPORT_STREAM
 from ..demuxer import Demuxer, Packet
-from ..packets import ABSENT, BROKEN, DISPOSABLE, ENTRY, HIDDEN, IRREGULAR, OPEN, UNKNOWN, PacketTable
+from ..packets import (
+    ABSENT,
+    AFTER_LOSS,
+    BROKEN,
+    DISPOSABLE,
+    ENTRY,
+    HIDDEN,
+    IRREGULAR,
+    OPEN,
+    UNKNOWN,
+    PacketTable,
+)
 from ..refusal import check_frames
 from . import truncation
 from .listing import Listing
@@ -37,7 +48,9 @@ class _Scan:
         entries = demuxer.stream.index_entries if demuxer.format in (MP4, AVI) else ()
         check_frames(len(entries), demuxer.setup)
         self._listed = collections.deque(
-            entry.pos + header_bytes for entry in entries if entry.size and not entry.is_discard
+            (entry.pos + header_bytes, entry.timestamp)
+            for entry in entries
+            if entry.size and not entry.is_discard
         )
 
     def run(self) -> Listing:
@@ -54,7 +67,7 @@ class _Scan:
         truncated = (
             ends_badly or bool(self._listed) or truncation.is_shorter_than_stated(demuxer, self._packets)
         )
-        self._add_absent(len(self._listed))
+        self._add_absent_tail()
         return Listing(
             self._packets,
             self._durations,
@@ -73,12 +86,11 @@ class _Scan:
             flags = flags & (ENTRY | OPEN | DISPOSABLE) | BROKEN
         if self._demuxer_skipped_data() and self._packets:
             self._lost_frames = True
-            if not flags & ENTRY or flags & OPEN:
-                flags = flags & ~DISPOSABLE | BROKEN
+            flags |= AFTER_LOSS
         if packet.is_discard:
             flags |= HIDDEN
         elif self._listed and packet.pos is not None:
-            self._pass_listed_up_to(packet.pos)
+            self._match_to_list(packet, packet.pos)
         if packet.is_corrupt:
             self._corrupt.append(len(self._packets))
         if any(side.data_type in _LASTING_SIDE_DATA for side in packet.iter_sidedata()):
@@ -91,22 +103,31 @@ class _Scan:
         failed, self._errors_seen = self._demuxer.errors > self._errors_seen, self._demuxer.errors
         return any(complaint.origin == MATROSKA for complaint in log.take_complaints()) or failed
 
-    def _pass_listed_up_to(self, position: int) -> None:
-        skipped = 0
-        while self._demuxer.format == AVI and self._listed and self._listed[0] < position:
+    def _match_to_list(self, packet: Packet, position: int) -> None:
+        """The AVI demuxer passes over damaged chunks in silence, and then miscounts time."""
+        if self._demuxer.format == MP4:
             self._listed.popleft()
-            skipped += 1
-        if self._listed and (self._listed[0] == position or self._demuxer.format == MP4):
-            self._listed.popleft()
-            self._add_absent(skipped)
+            return
+        skipped = []
+        while self._listed and self._listed[0][0] < position:
+            skipped.append(self._listed.popleft()[1])
+        if self._listed and self._listed[0][0] == position:
+            dts = self._listed.popleft()[1]
+            delay = (packet.pts or 0) - (packet.dts or 0) if packet.pts is not None else 0
+            for time in skipped:
+                self._add_absent(time + delay)
+            packet.pts, packet.dts = dts + delay, dts
 
-    def _add_absent(self, count: int) -> None:
-        """Keep the places of frames that the container lists. Their times are a guess."""
-        known = [pts for pts in self._packets.pts[-64:] if pts != UNKNOWN]
-        step = max(self._durations[-1:] or [1]) or 1
-        for place in range(1, count + 1):
-            self._packets.append(None, 0, max(known) + place * step if known else None, None, ABSENT)
-            self._durations.append(step)
+    def _add_absent_tail(self) -> None:
+        """Frames that the container lists keep their places. Their times are a guess."""
+        last = max(self._packets.pts[-64:], default=UNKNOWN)
+        step = max(self._durations[-1] if self._durations else 0, 1)
+        for place in range(1, len(self._listed) + 1):
+            self._add_absent(None if last == UNKNOWN else last + place * step, step)
+
+    def _add_absent(self, pts: int | None, duration: int = 0) -> None:
+        self._packets.append(None, 0, pts, None, ABSENT)
+        self._durations.append(duration)
 
     def _judge_corrupt_flags(self) -> None:
         flags = self._packets.flags
