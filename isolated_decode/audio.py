@@ -55,7 +55,7 @@ class AudioRequest:
             first, part = parts.pop()
             samples[:, first : first + len(part)] = part.T
         return Audio(
-            data=as_output(samples, session.options.output), sample_rate=reply.sample_rate, start=reply.start
+            data=as_output(samples, session.options), sample_rate=reply.sample_rate, start=reply.start
         )
 
 

@@ -113,7 +113,7 @@ class Client:
         return self._video(source, Options.checked({"stream": stream, "output": output})).run(request.read)
 
     def stats(self) -> Stats:
-        return self._service.runtime.pool.stats()
+        return self._service.runtime.stats()
 
     def close(self) -> None:
         """End the workers now. Unfinished futures are cancelled."""

@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .canvas import Canvas
+from .devices import as_tensor
 from .errors import DamagedVideoError
-from .extras import import_extra
 from .frames import Plain, resolve
-from .options import Output
+from .options import Options
 from .prefetch import Reserve
 from .results import Clip
 from .selections import Indices, nearest
@@ -25,12 +25,14 @@ def read_clip(session: Session, frames: Plain, *, more_to_come: bool, reserve: R
     canvas = Canvas(session.info, session.options, len(chosen), session.runtime, reserve)
     indices = np.array(chosen, np.int64)
     timestamps = np.zeros(len(indices))
-    known_damage = _KnownDamage()
+    known_damage, fallback_reason = _KnownDamage(), None
 
     def fill(places: Indices) -> None:
+        nonlocal fallback_reason
         wanted, items = np.unique(indices[places], return_inverse=True)
         sink = canvas.sink(places, items)
         reply = session.read_frames(wanted, canvas.picture, sink, more_to_come=more_to_come)
+        fallback_reason = fallback_reason or reply.fallback_reason
         timestamps[places] = np.frombuffer(reply.timestamps)[items]
         known_damage.add(np.frombuffer(reply.damaged, np.int64), reply.cause, len(session))
 
@@ -50,8 +52,15 @@ def read_clip(session: Session, frames: Plain, *, more_to_come: bool, reserve: R
             indices[places] = nearest(sound, asked[places])
             damaged[places] = True
             fill(places)
-    data = as_output(canvas.finished(), session.options.output)
-    return Clip(data=data, indices=indices, timestamps=timestamps, damaged=damaged, info=session.info)
+    return Clip(
+        data=as_output(canvas.finished(), session.options),
+        indices=indices,
+        timestamps=timestamps,
+        damaged=damaged,
+        info=session.info,
+        decoder="software" if session.options.device == "cpu" or fallback_reason else "nvdec",
+        fallback_reason=fallback_reason and printable(fallback_reason)[:200],
+    )
 
 
 def check_whole(video: Video) -> None:
@@ -59,8 +68,8 @@ def check_whole(video: Video) -> None:
         raise DamagedVideoError(f"{video.loss}; {_OTHER_CHOICES}", indices=[])
 
 
-def as_output(data: NDArray[Any], output: Output) -> Any:
-    return import_extra("torch", "torch", 'output="torch"').from_numpy(data) if output == "torch" else data
+def as_output(data: NDArray[Any], options: Options) -> Any:
+    return as_tensor(data, options.device) if options.output == "torch" else data
 
 
 class _KnownDamage:

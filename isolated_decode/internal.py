@@ -8,6 +8,7 @@ import numpy as np
 
 from isolated_decode_worker.wire.messages import Ready, StreamHeader, StreamsListed
 
+from . import devices
 from .background import IsCancelled
 from .client import Client
 from .default_client import default_client
@@ -39,6 +40,7 @@ def check(
     source: SourceLike,
     depth: Depth,
     *,
+    device: str = "cpu",
     timeout_for: Callable[[VideoInfo], float] | None = None,
     is_cancelled: IsCancelled = lambda: False,
 ) -> Findings:
@@ -46,7 +48,7 @@ def check(
 
     `timeout_for` sets the deadline from the header's description; a source's header is then read first.
     """
-    video = client._video(source, Options())
+    video = client._video(source, Options.checked({"device": device}))
     video.is_cancelled = is_cancelled
     timeout = None
     if depth == "header" or timeout_for:
@@ -74,9 +76,9 @@ def worker_count(client: Client) -> int:
     return client._service.runtime.pool.size
 
 
-def worker_report(client: Client) -> Ready:
+def worker_report(client: Client, device: str = "cpu") -> Ready:
     """Start a worker if there is none, and return what it says of its versions and its sandbox."""
-    pool = client._service.runtime.pool
+    pool = client._service.runtime.pool_for(devices.checked(device))
     pool.run(lambda lease: None, timeout=1, retries=0, affinity=Affinity(), is_cancelled=lambda: False)
     assert pool.ready is not None
     return pool.ready

@@ -5,8 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal, TypedDict, get_args
 
-from . import arguments
-from .extras import import_extra
+from . import arguments, devices
 from .geometry import Fit, Size
 
 Interpolation = Literal["bilinear", "bicubic", "area", "lanczos", "nearest"]
@@ -25,6 +24,7 @@ class OptionKeywords(TypedDict, total=False):
     pixel_format: PixelFormat
     layout: Layout
     output: Output
+    device: str
     on_damage: OnDamage
     stream: int | None
     timeout: float | None
@@ -38,6 +38,7 @@ class Options:
     pixel_format: PixelFormat = "rgb24"
     layout: Layout = "THWC"
     output: Output = "numpy"
+    device: str = "cpu"
     on_damage: OnDamage = "raise"
     stream: int | None = None
     timeout: float | None = None
@@ -51,10 +52,10 @@ class Options:
                 raise TypeError(f"there is no option {name!r}; the options are {', '.join(known)}")
             if name in _CHOICES:
                 arguments.choice(name, value, get_args(_CHOICES[name]))
-            elif value is not None:
+            elif value is not None or name == "device":
                 values[name] = _CHECKS[name](value)
         if values.get("output") == "torch":
-            import_extra("torch", "torch", 'output="torch"')
+            devices.check_can_hold_tensors(values.get("device", "cpu"))
         return cls(**values)
 
 
@@ -84,6 +85,7 @@ _CHOICES = {
 }
 _CHECKS: dict[str, Callable[[Any], Any]] = {
     "size": _size,
+    "device": devices.checked,
     "crop": lambda crop: _pair("crop", crop),
     "stream": lambda stream: arguments.count("stream", stream, least=0),
     "timeout": lambda timeout: arguments.positive("timeout", timeout),

@@ -1,5 +1,6 @@
 """A client's settings, and what it builds from them in each process where it is used."""
 
+import dataclasses
 import os
 import uuid
 import weakref
@@ -8,11 +9,15 @@ from typing import Any
 
 from isolated_decode_worker.wire.messages import Setup
 
-from . import machine
+from . import devices, machine
 from .background import Background
 from .limits import Limits, in_bytes, or_none, settled_bytes
 from .prefetch import Budget
+from .results import Stats
 from .supervisor import Pool, lifecycle
+
+# Each holds a CUDA context of about half a gigabyte.
+_DEFAULT_GPU_WORKERS = 2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,13 +46,34 @@ class Runtime:
         self.max_input = settled_bytes("max_input", limits.max_input)
         self.max_output = settled_bytes("max_output", limits.max_output)
         self.pool = Pool(workers, setup, limits.stall, settings.sandbox)
+        self._pools = {"cpu": self.pool}
+        self._settings = settings
         self.background = Background(workers)
         self.prefetch_budget = Budget(self.max_output)
+
+    def pool_for(self, device: str) -> Pool:
+        if device not in self._pools:
+            setup = dataclasses.replace(self.pool.setup, device=devices.ordinal(device))
+            size = self._settings.workers or min(self.pool.size, _DEFAULT_GPU_WORKERS)
+            self._pools.setdefault(
+                device, Pool(size, setup, self._settings.limits.stall, self._settings.sandbox)
+            )
+        return self._pools[device]
+
+    def stats(self) -> Stats:
+        parts = [pool.stats() for pool in list(self._pools.values())]
+        counts = ("requests", "crashes", "timeouts", "restarts")
+        return Stats(
+            **{name: sum(getattr(part, name) for part in parts) for name in counts},
+            worker_pids=tuple(pid for part in parts for pid in part.worker_pids),
+            sandbox=next((part.sandbox for part in parts if part.sandbox), ()),
+        )
 
     def close(self) -> None:
         if self.pid == os.getpid():  # A forked child's copy has no workers, and its locks may be held.
             self.background.cancel_all()
-            self.pool.close()
+            for pool in list(self._pools.values()):
+                pool.close()
 
 
 class Service:

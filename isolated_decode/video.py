@@ -50,7 +50,7 @@ class Video:
         self.service.check_open()
         settings = self.service.settings
         with naming(self.source.label), self.source.open() as opened:
-            return self.service.runtime.pool.run(
+            return self.service.runtime.pool_for(self.options.device).run(
                 lambda lease: task(Session(self, opened, lease)),
                 timeout=timeout or self.options.timeout or settings.limits.timeout,
                 retries=settings.retries,
@@ -59,7 +59,8 @@ class Video:
             )
 
     def release_decoder(self) -> None:
-        self.service.runtime.pool.tell_if_idle(messages.CloseReader(self.reader_number), self._affinity)
+        pool = self.service.runtime.pool_for(self.options.device)
+        pool.tell_if_idle(messages.CloseReader(self.reader_number), self._affinity)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return (

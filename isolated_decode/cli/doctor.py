@@ -1,11 +1,10 @@
-import ctypes.util
 import importlib.metadata
 import math
 import platform
-from pathlib import Path
 
 from .. import __version__, internal, machine
 from ..client import Client
+from ..errors import SetupError
 from ..text import byte_count
 from .terminal import print_fields
 
@@ -15,7 +14,7 @@ _PACKAGES = ("numpy", "msgpack", "torch", "fsspec")
 def doctor() -> None:
     """Start a worker, and show versions, the sandbox layers in force, CPUs, memory and GPUs."""
     with Client() as client:
-        worker = internal.worker_report(client)
+        worker, gpu = internal.worker_report(client), _gpu(client)
     workers, threads = machine.workers_and_threads(None, None)
     memory = machine.available_memory()
     print_fields(
@@ -28,7 +27,7 @@ def doctor() -> None:
             *(("missing", reason) for reason in worker.missing),
             ("CPUs", f"{machine.available_cpus()} (by default workers={workers}, threads={threads})"),
             ("memory", "unknown" if math.isinf(memory) else f"{byte_count(memory)} available"),
-            ("GPU", _gpus()),
+            ("GPU", gpu),
         ]
     )
 
@@ -40,13 +39,9 @@ def _version(package: str) -> str:
         return "not installed"
 
 
-def _gpus() -> str:
-    models = [
-        line.removeprefix("Model:").strip()
-        for description in sorted(Path("/proc/driver/nvidia/gpus").glob("*/information"))
-        for line in description.read_text().splitlines()
-        if line.startswith("Model:")
-    ]
-    if not models:
-        return "no NVIDIA GPU found"
-    return ", ".join(models) + ("" if ctypes.util.find_library("nvcuvid") else " (libnvcuvid is missing)")
+def _gpu(client: Client) -> str:
+    try:
+        worker = internal.worker_report(client, "cuda")
+    except SetupError as error:
+        return f"not usable: {error}"
+    return f"a worker is ready to decode on cuda:0 (sandbox: {', '.join(worker.layers)})"

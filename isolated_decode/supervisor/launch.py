@@ -30,7 +30,12 @@ def command() -> list[str]:
 
 
 def environment() -> dict[str, str]:
-    return {name: os.environ[name] for name in _KEPT_VARIABLES if name in os.environ} | _MALLOC_SETTINGS
+    kept = {
+        name: value
+        for name, value in os.environ.items()
+        if name in _KEPT_VARIABLES or name.startswith("CUDA_")
+    }
+    return kept | _MALLOC_SETTINGS | {"CUDA_CACHE_DISABLE": "1"}  # The sandbox leaves no folder to cache in.
 
 
 def _import_root(package: str) -> str:

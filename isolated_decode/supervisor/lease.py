@@ -119,6 +119,8 @@ class Lease:
             return FoundDead(f"{death}\n{stderr}".strip())
         if status == messages.OUT_OF_MEMORY:
             return errors.WorkerMemoryError(f"the worker {death}", stderr=stderr)
+        if status == messages.DEVICE_FULL and self._setup.device is not None:
+            return errors.DeviceUnavailableError(f"CUDA device {self._setup.device} is out of memory")
         by_signal = status is not None and status < 0
         return errors.WorkerCrashedError(
             f"the worker {death}",
@@ -134,6 +136,8 @@ def _death(status: int | None, setup: Setup) -> str:
     if status == messages.OUT_OF_MEMORY:
         limit = f" (its limit is {byte_count(setup.memory)}; see Limits(memory=...))" if setup.memory else ""
         return f"ran out of memory{limit}"
+    if status == messages.DEVICE_FAILED:
+        return "was retired after a CUDA error"
     if status >= 0:
         return f"exited with code {status}"
     hint = ", perhaps because the machine ran out of memory" if -status == signal.SIGKILL else ""

@@ -11,7 +11,13 @@ from typing import TypeVar
 
 from isolated_decode_worker.wire.messages import Ready, Request, Setup
 
-from ..errors import SandboxUnavailableError, WorkerError, WorkerStartError, WorkerTimeoutError
+from ..errors import (
+    DeviceUnavailableError,
+    SandboxUnavailableError,
+    WorkerError,
+    WorkerStartError,
+    WorkerTimeoutError,
+)
 from ..results import Stats
 from . import lifecycle
 from .deadline import STEP_SECONDS
@@ -166,6 +172,9 @@ class Pool:
 
     def _admit(self, slot: _Slot, ready: Ready) -> None:
         """A worker has seen no input yet, so what it says of its sandbox is true."""
+        if ready.device_problem:
+            self._empty(slot)
+            raise DeviceUnavailableError(ready.device_problem)
         lacking = "; ".join(reason for reason in ready.missing if reason.startswith(_ESSENTIAL_LAYERS))
         if lacking and self._sandbox == "required":
             self._empty(slot)

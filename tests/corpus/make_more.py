@@ -54,7 +54,7 @@ def concatenate(*builders):
     return build
 
 
-# Each shows a run of numbers that ends with its last source frame.
+# Each shows consecutive numbers.
 KINDS = {
     # Phones and cameras
     "old_phone.3gp": clip("-c:v h263 -q:v 16 -g 12", size=(128, 96)),
@@ -89,7 +89,7 @@ KINDS = {
     "two_encodes.mp4": concatenate(*halves(X264, f"{X264} -profile:v main -coder 0 -crf 33 -refs 1")),
     "h264_without_display_order.mp4": remux(clip(X264), ".h264", after="-use_editlist 0"),
     "hevc_without_display_order.mp4": remux(clip(HEVC), ".hevc", after="-use_editlist 0"),
-    "xvid_packed.mkv": remux(clip("-c:v libxvid -q:v 16 -g 12 -bf 1", range(2, 56)), ".avi", before="-fflags +genpts", after="-frames:v 48"),
+    "xvid_packed.mkv": remux(clip("-c:v libxvid -q:v 16 -g 12 -bf 1", range(56)), ".avi", before="-fflags +genpts", after="-frames:v 49"),
     # Old data sets
     "opencv_mp4v.mp4": clip("-c:v mpeg4 -q:v 16 -g 12"),
     "mpeg4_bframes.avi": clip(f"-c:v mpeg4 {MPEG}"),

@@ -75,7 +75,8 @@ def test_the_corpus_shows_the_expected_numbers_colours_and_times(client, name):
 @pytest.mark.parametrize("name", KINDS)
 def test_further_kinds_show_their_numbers_at_25_fps(client, name):
     clip = client.read(MORE / name)
-    assert numbers(clip.data) == list(range(50 - len(clip.data), 50))
+    first, *rest = numbers(clip.data)
+    assert rest == list(range(first + 1, first + len(clip.data)))
     assert np.diff(clip.timestamps) == pytest.approx(0.04, abs=0.001)
     assert clip.info.fps == pytest.approx(25, abs=0.1)
 

@@ -18,10 +18,10 @@ def with_fault(name, *arguments, video=PLAIN):
     return video.read_bytes() + struct.pack(">I4s", 8 + len(order), b"free") + order
 
 
-def report(client, name, *arguments):
+def report(client, name, *arguments, **options):
     """Run a fault that only looks around, and return what it found."""
     with pytest.raises(iso.UnsupportedVideoError) as caught:
-        client.read(with_fault(name, *arguments), 0)
+        client.read(with_fault(name, *arguments), 0, **options)
     return json.loads(str(caught.value).partition(": ")[2])
 
 

@@ -199,6 +199,14 @@ class FaultyServer(server.Server):
             outcome(lambda fd=descriptor: os.close(fd) if fd != self.descriptor else None)
         self.hang()
 
+    def describe_driver(self, fault=0):
+        """Report on the stand-in driver, and set the fault that it is to commit next."""
+        state = ctypes.CDLL("libcuda.so.1", os.RTLD_NOLOAD)
+        ctypes.c_int.in_dll(state, "stand_in_fault").value = fault
+        return {
+            name: ctypes.c_int.in_dll(state, f"stand_in_{name}").value for name in ("contexts", "pictures")
+        }
+
     def environment(self):
         return sorted(os.environ)
 

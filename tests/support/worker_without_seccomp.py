@@ -12,4 +12,4 @@ def refuse(lifeline_fd):
     raise OSError(errno.EINVAL, os.strerror(errno.EINVAL))
 
 
-seccomp.install = refuse
+seccomp.allow_only_decoding = refuse

@@ -5,10 +5,14 @@ import gc
 import os
 import signal
 import socket
+import sys
 
 import av
 
-from . import media, sandbox
+from . import media
+from .media import cuda
+from .media.nvdec import Gpu
+from .sandbox import Sandbox
 from .sandbox.resources import return_free_memory
 from .wire.arena import Arena
 from .wire.channel import Channel
@@ -30,8 +34,20 @@ class Server:
         os.close(arena_fd)
         self.library = media.Library(setup, self.arena.tick)
         gc.freeze()
-        layers, missing = sandbox.lock_down(setup, lifeline_fd)
-        self.channel.send(request_id, Ready(layers, missing, av.__version__, av.ffmpeg_version_info))
+        sandbox, problem = Sandbox(setup, lifeline_fd), None
+        try:
+            driver = None if setup.device is None else cuda.load_driver()
+            sandbox.close_off_files()
+            if driver and setup.device is not None:
+                cuda.find_device(driver, setup.device)
+                self.library.gpu = Gpu(setup.device)
+            sandbox.close_off_system_calls()
+        except OSError as error:
+            problem = str(error)
+        versions = av.__version__, av.ffmpeg_version_info
+        self.channel.send(request_id, Ready(sandbox.layers, sandbox.missing, *versions, problem))
+        if problem:
+            sys.exit()
 
     def serve(self) -> None:
         while True:
@@ -65,3 +81,5 @@ def main(server: type[Server] = Server) -> None:
         os._exit(OUT_OF_MEMORY)
     except (EOFError, ConnectionError):
         os._exit(0)
+    except SystemExit as leaving:  # At once: a broken driver may hang in its destructors.
+        os._exit(int(leaving.code or 0))

@@ -2,7 +2,7 @@
 
 import collections
 import heapq
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import av
 
@@ -10,24 +10,30 @@ from . import integrity
 from .bitstream import Syntax
 from .checksum import checksum
 from .damage import CORRUPT, Damage
-from .decoder import Decoder, Output
+from .decoder import Decoder, Output, Trouble
 from .demuxer import Demuxer, Packet
 from .index import NO_FRAME, FrameIndex
+from .nvdec import HardwareDecoder
 from .packets import BROKEN, DISPOSABLE, HAS_PARAMETERS, NEW_PARAMETERS
 from .plan import Run
 
 Frames = Iterator[tuple[int, av.VideoFrame]]
 
 
-class Trouble(Exception):
-    """Something was not as the index said. It may be damage; only a careful second look can tell."""
-
-
 class Cursor:
     """`play` is the fast way through a run, `examine` finds damage, and `salvage` ignores it."""
 
-    def __init__(self, demuxer: Demuxer, decoder: Decoder | None, index: FrameIndex, syntax: Syntax) -> None:
+    def __init__(
+        self,
+        demuxer: Demuxer,
+        decoder: Decoder | None,
+        index: FrameIndex,
+        syntax: Syntax,
+        hardware: Callable[[Demuxer], HardwareDecoder] | None,
+    ) -> None:
         """A decoder that is passed in has seen the first packet and nothing else."""
+        self.hardware = hardware
+        self.fallback_reason: str | None = None
         self._demuxer = demuxer
         self._decoder = decoder
         self.index = index
@@ -44,6 +50,11 @@ class Cursor:
         self._ready.clear()
         self._decoder = None
         self._demuxer.close()
+
+    def leave_hardware(self, reason: str) -> None:
+        if self.hardware:
+            self.hardware, self.fallback_reason = None, reason
+            self._decoder = self._resumes_from = None
 
     def can_resume(self, run: Run) -> bool:
         """Whether the run lies just ahead, so that playing it needs no seek."""
@@ -72,6 +83,7 @@ class Cursor:
                     self._next_packet = len(index.packets) + 1
                 else:
                     raise Trouble
+            frame = self._live_decoder.on_host(frame)
             if index.is_measured and len(index.entries) > 1 and checksum(frame) != index.checksums[target]:
                 raise Trouble
             yield target, frame
@@ -108,7 +120,7 @@ class Cursor:
     def _collect(self, output: Output) -> None:
         is_checked = not self.index.is_measured
         if is_checked and output.complaint:
-            raise Trouble
+            raise Trouble(f"{self._live_decoder.codec.name}: {output.complaint}")
         for number, frame in self._numbered(output):
             if is_checked and (
                 frame.is_corrupt or not self._expected or heapq.heappop(self._expected) != number
@@ -174,13 +186,18 @@ class Cursor:
 
     def _enter(self, entry: int, *, careful: bool) -> None:
         packets = self.index.packets
+        if careful:
+            self.leave_hardware("only the software decoder can vouch for a damaged or irregular stream")
         # A flush does not make a decoder forget parameter sets, nor whatever a damaged packet left behind.
         is_tainted = self._has_new_parameters and not packets.flags[entry] & HAS_PARAMETERS
         if self._decoder is None or careful or self._decoder.careful or is_tainted:
             if self._demuxer.stream.codec_context.is_open:
                 self._decoder = None
                 self._demuxer.reopen()
-            self._decoder, self._has_new_parameters = Decoder(self._demuxer, careful=careful), False
+            self._decoder = (
+                self.hardware(self._demuxer) if self.hardware else Decoder(self._demuxer, careful=careful)
+            )
+            self._has_new_parameters = False
             if entry and self._syntax.has_stream_headers and (first := self._demuxer.fetch(packets, 0)):
                 self._decoder.read_headers(first)
         else:

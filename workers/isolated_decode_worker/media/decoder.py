@@ -12,25 +12,31 @@ from .refusal import Refusal, check_pixels
 _DEEPEST_H264_REORDERING = 16
 
 
+class Trouble(Exception):
+    """Something was not as the index said. It may be damage; only a careful second look can tell."""
+
+
 class Output(NamedTuple):
     frames: list[tuple[int, av.VideoFrame]]  # Each with the number of its packet.
     complaint: str | None
 
 
 class Decoder:
-    def __init__(self, demuxer: Demuxer, *, careful: bool) -> None:
-        """Take the demuxer's unused decoder.
+    def __init__(self, demuxer: Demuxer, *, careful: bool, codec: av.VideoCodecContext | None = None) -> None:
+        """Open a codec context; by default the demuxer's own, which must be unused.
 
         A careful one runs on one thread, so that a complaint belongs to the packet just fed.
         """
         self.careful = careful
-        self.codec = codec = demuxer.stream.codec_context
+        # NVDEC gains nothing from threads, and would keep a surface for each.
+        threads = 1 if careful or codec else demuxer.setup.threads
+        self.codec = codec = codec or demuxer.stream.codec_context
         self._setup = demuxer.setup
         self._tick = demuxer.source.tick
         self._last_number = 0
         check_pixels(codec.width, codec.height, self._setup)
         codec.options = container.decoder_options(self._setup)
-        codec.thread_count = 1 if careful else self._setup.threads
+        codec.thread_count = threads
         codec.thread_type = "AUTO"
         if careful and codec.name == "h264":
             # A stream need not state its depth, and FFmpeg drops frames until it has learnt it.
@@ -41,7 +47,7 @@ class Decoder:
             raise MemoryError from None
         except av.FFmpegError as error:
             complaints = log.take_complaints()
-            diagnosis.rule_out_limits(complaints, self._setup)
+            self._explain(complaints)
             detail = complaints[-1].text if complaints else error.strerror
             if isinstance(error, av.error.PatchWelcomeError | av.error.NotImplementedError):
                 raise Refusal("unsupported", f"FFmpeg lacks a feature of its {codec.name} stream") from None
@@ -71,6 +77,13 @@ class Decoder:
         self.flush()
         self.codec.skip_frame = "DEFAULT"
 
+    def on_host(self, frame: av.VideoFrame) -> av.VideoFrame:
+        return frame
+
+    def _explain(self, complaints: list[log.Complaint]) -> None:
+        """Raise if a failure is not the stream's fault."""
+        diagnosis.rule_out_limits(complaints, self._setup, self.codec.width * self.codec.height)
+
     def _send(self, packet: "Packet | None") -> Output:
         self._tick()
         if self.careful:
@@ -84,7 +97,7 @@ class Decoder:
             problem = error.strerror or "a decoding error"
         complaints = log.take_complaints()
         if complaints or problem:
-            diagnosis.rule_out_limits(complaints, self._setup, self.codec.width * self.codec.height)
+            self._explain(complaints)
             problem = complaints[0].text if complaints else problem
         numbered = []
         for frame in frames:

@@ -13,6 +13,7 @@ from .decoder import Decoder
 from .demuxer import Demuxer
 from .description import first_picture
 from .input import Input
+from .nvdec import Gpu
 from .refusal import Refusal
 from .scaler import Scaler
 from .streams import list_streams
@@ -33,6 +34,7 @@ class Library:
         self._setup = setup
         self._tick = tick
         self._scaler = Scaler()
+        self.gpu: Gpu | None = None
         # Both are in order of last use.
         self._videos: dict[tuple[str, int | None], Video] = {}
         self._cursors: dict[int, tuple[Video, Cursor]] = {}
@@ -86,7 +88,9 @@ class Library:
                 self._scaler.send(frame, items[number], request.picture, outbox)
             outbox.flush()  # The parent can copy while the decoder is torn down.
         timestamps = array("d", map(video.index.timestamps.__getitem__, frames))
-        return messages.FramesRead(timestamps.tobytes(), video.damage.ranges(), video.damage.cause)
+        return messages.FramesRead(
+            timestamps.tobytes(), video.damage.ranges(), video.damage.cause, cursor.fallback_reason
+        )
 
     def _read_audio(self, request: messages.ReadAudio, descriptor: int, outbox: Outbox) -> Reply:
         source = Input(request.source, descriptor, self._tick)
@@ -108,7 +112,7 @@ class Library:
         if len(video.index) != num_frames:
             raise Refusal("source", "the file has changed since it was opened")
         _, cursor = self._cursors.pop(reader, (None, None))
-        cursor = cursor or video.cursor(Demuxer(video.source, video.stream, self._setup))
+        cursor = cursor or video.cursor(Demuxer(video.source, video.stream, self._setup), self.gpu)
         self._keep_cursor(reader, video, cursor)
         try:
             yield video, cursor
@@ -141,7 +145,7 @@ class Library:
         except BaseException:
             demuxer.close()
             raise
-        cursor = video.cursor(demuxer)
+        cursor = video.cursor(demuxer, self.gpu)
         if wanted.reader is None:
             cursor.close()
         else:

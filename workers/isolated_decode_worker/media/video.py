@@ -1,18 +1,20 @@
 """One video stream: its index, its known damage, and how to get frames out of it."""
 
 import dataclasses
+import functools
 from array import array
 from collections.abc import Sequence
 
 from ..wire.messages import Info
 from . import indexing
 from .bitstream import syntax_for
-from .cursor import Cursor, Frames, Trouble
+from .cursor import Cursor, Frames
 from .damage import Damage
-from .decoder import Decoder
+from .decoder import Decoder, Trouble
 from .demuxer import Demuxer
 from .description import first_picture
 from .index import FrameIndex
+from .nvdec import Gpu, HardwareDecoder
 from .plan import plan
 
 
@@ -35,10 +37,13 @@ class Video:
         self.damage = Damage(self.index)
         self.info = _exact(first.info, self.index)
 
-    def cursor(self, demuxer: Demuxer) -> Cursor:
+    def cursor(self, demuxer: Demuxer, gpu: Gpu | None) -> Cursor:
         """The first cursor inherits the decoder that read the first picture."""
         decoder, self._first_decoder = self._first_decoder, None
-        return Cursor(demuxer, decoder, self.index, self._syntax)
+        if gpu is None:
+            return Cursor(demuxer, decoder, self.index, self._syntax, None)
+        hardware = functools.partial(HardwareDecoder, gpu=gpu, pixel_format=self.info.pixel_format)
+        return Cursor(demuxer, None, self.index, self._syntax, hardware)
 
     def read(self, cursor: Cursor, frames: Sequence[int], *, salvage: bool, stay_ready: bool) -> Frames:
         """Yield each sound one of the rising `frames`, and with `salvage` what there is of the others.
@@ -53,10 +58,14 @@ class Video:
                     for number, frame in cursor.play(run, stay_ready=reads_on):
                         sent.add(number)
                         yield number, frame
-                except Trouble:
+                except Trouble as trouble:
+                    reason = str(trouble) or "NVDEC's frames were not as expected, perhaps because of damage"
                     break
             else:
                 break
+            if cursor.hardware:
+                cursor.leave_hardware(reason)
+                continue
             unsent = [frame for frame in run.frames if frame not in sent]
             yield from self._look_again(cursor, unsent, sent)
         if salvage:

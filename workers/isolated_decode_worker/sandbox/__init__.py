@@ -1,30 +1,45 @@
-"""Takes away from the worker everything that decoding does not need. See docs/sandbox.md."""
+"""Takes away from the worker everything that decoding does not need. See docs/threat-model.md."""
 
-import functools
 from collections.abc import Callable
 
 from ..wire.messages import Setup
 from . import landlock, lifeline, resources, seccomp
 
+# For the driver's own host memory.
+_GPU_ALLOWANCE = 1 << 30
 
-def lock_down(setup: Setup, lifeline_fd: int) -> tuple[list[str], list[str]]:
-    """Return the layers now in force, and "layer: reason" for each one that this system lacks.
 
-    Call it while there is one thread, and after the last import: no file opens afterwards.
-    """
-    resources.step_aside()
-    steps: dict[str, Callable[[], None]] = {"lifeline": functools.partial(lifeline.attach, lifeline_fd)}
-    if setup.memory is not None:
-        steps["memory"] = functools.partial(resources.limit_memory, setup.memory, setup.threads)
-    if setup.sandbox:
-        steps["landlock"] = landlock.deny_everything
-        steps["seccomp"] = functools.partial(seccomp.install, lifeline_fd)
-    layers, missing = [], []
-    for name, step in steps.items():
+class Sandbox:
+    """It closes in two steps, because a GPU's driver starts between them."""
+
+    def __init__(self, setup: Setup, lifeline_fd: int) -> None:
+        self.layers: list[str] = []
+        self.missing: list[str] = []  # "layer: reason"
+        self._setup = setup
+        self._lifeline_fd = lifeline_fd
+        self._has_gpu = setup.device is not None
+
+    def close_off_files(self) -> None:
+        """Call it after the last import, and while there is one thread: Landlock binds only its caller."""
+        resources.step_aside()
+        self._add("lifeline", lambda: lifeline.attach(self._lifeline_fd))
+        if self._setup.memory is not None:
+            limit = self._setup.memory + _GPU_ALLOWANCE * self._has_gpu
+            self._add("memory", lambda: resources.limit_memory(limit, self._setup.threads))
+        if self._setup.sandbox:
+            self._add(
+                "landlock", lambda: landlock.restrict(landlock.driver_grants() if self._has_gpu else {})
+            )
+
+    def close_off_system_calls(self) -> None:
+        if self._setup.sandbox:
+            install = seccomp.deny_what_no_driver_needs if self._has_gpu else seccomp.allow_only_decoding
+            self._add("seccomp", lambda: install(self._lifeline_fd))
+
+    def _add(self, layer: str, apply: Callable[[], None]) -> None:
         try:
-            step()
+            apply()
         except OSError as error:
-            missing.append(f"{name}: {error.strerror or error}")
+            self.missing.append(f"{layer}: {error.strerror or error}")
         else:
-            layers.append(name)
-    return layers, missing
+            self.layers.append(layer)

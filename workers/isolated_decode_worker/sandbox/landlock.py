@@ -1,29 +1,62 @@
-"""A Landlock ruleset that grants nothing. Descriptors that the parent sends still work."""
+"""Landlock takes away the file system and TCP. Descriptors that the parent sends still work."""
 
+import contextlib
 import ctypes
+import glob
 import os
+import stat
+import struct
 
 from . import kernel
 
 # These numbers are the same on every architecture.
-_CREATE_RULESET, _RESTRICT_SELF = 444, 446
-_ASK_VERSION = 1
+_CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
+_ASK_VERSION, _PATH_BENEATH = 1, 1
 # How many kinds of file access each version of Landlock knows.
 _FILE_RIGHTS = {1: 13, 2: 14, 3: 15, 4: 15, 5: 16}
 _TCP_BIND_AND_CONNECT, _TCP_SINCE = 0b11, 4
 _ABSTRACT_SOCKETS_AND_SIGNALS, _SCOPES_SINCE = 0b11, 6
+_WRITE, _READ, _LIST, _TRUNCATE, _IOCTL = 1 << 1, 1 << 2, 1 << 3, 1 << 14, 1 << 15
 
 
-def deny_everything() -> None:
+def restrict(grants: dict[str, int]) -> None:
+    """Leave this thread, and those that it starts, only these rights beneath these paths."""
     version = kernel.syscall(_CREATE_RULESET, 0, 0, _ASK_VERSION)
+    file_rights = (1 << _FILE_RIGHTS[min(version, max(_FILE_RIGHTS))]) - 1
     handled = (ctypes.c_uint64 * 3)(
-        (1 << _FILE_RIGHTS[min(version, max(_FILE_RIGHTS))]) - 1,
+        file_rights,
         _TCP_BIND_AND_CONNECT if version >= _TCP_SINCE else 0,
         _ABSTRACT_SOCKETS_AND_SIGNALS if version >= _SCOPES_SINCE else 0,
     )
     ruleset = kernel.syscall(_CREATE_RULESET, ctypes.addressof(handled), ctypes.sizeof(handled), 0)
     try:
+        for path, rights in grants.items():
+            with contextlib.suppress(FileNotFoundError, PermissionError):
+                _grant(ruleset, path, rights & file_rights)
         kernel.forgo_new_privileges()
         kernel.syscall(_RESTRICT_SELF, ruleset, 0)
     finally:
         os.close(ruleset)
+
+
+def _grant(ruleset: int, path: str, rights: int) -> None:
+    # Left open: /proc makes new inodes for entries that nobody holds, and a rule is tied to an inode.
+    descriptor = os.open(path, os.O_PATH)
+    if not stat.S_ISDIR(os.fstat(descriptor).st_mode):
+        rights &= ~_LIST
+    rule = ctypes.create_string_buffer(struct.pack("=Qi", rights, descriptor))
+    kernel.syscall(_ADD_RULE, ruleset, _PATH_BENEATH, ctypes.addressof(rule), 0)
+
+
+def driver_grants() -> dict[str, int]:
+    """Return what NVIDIA's driver opens, also long after start-up. Its libraries must be loaded."""
+    with open("/proc/self/maps") as maps:
+        libraries = {line.split(maxsplit=5)[-1].strip() for line in maps if "/libcuda.so" in line}
+    folders = {os.path.dirname(library) for library in libraries}
+    siblings = [path for folder in folders for path in glob.glob(f"{glob.escape(folder)}/lib[nc][vu]*.so*")]
+    devices = [*glob.glob("/dev/nvidia*"), "/dev/dxg", "/dev/null"]
+    return {
+        **dict.fromkeys(["/proc", "/sys", "/etc/ld.so.cache", "/dev/urandom", *siblings], _READ | _LIST),
+        **dict.fromkeys(devices, _READ | _LIST | _WRITE | _IOCTL),
+        "/proc/self/task": _WRITE | _TRUNCATE,  # It names its threads.
+    }

@@ -1,98 +1,92 @@
-"""An allow-list of system calls, assembled here because libseccomp's binding needs a system library.
+"""The system calls that a worker may make.
 
-Anything else fails with EPERM. Killing instead would end honest decodes: glibc tries optional calls.
+Any other fails with EPERM. Killing instead would end honest decodes: glibc tries optional calls.
 """
 
-import ctypes
-import errno
 import os
-import struct
+import socket
 
-from . import kernel
+from .bpf import ALLOW, DENY, PRETEND_ABSENT, Code, Numbers, forbid, install, require
 
-# name: (x86-64, aarch64)
-_NUMBERS: dict[str, tuple[int, int | None]] = {
-    "read": (0, 63), "write": (1, 64), "close": (3, 57), "poll": (7, None), "mmap": (9, 222),
-    "mprotect": (10, 226), "munmap": (11, 215), "brk": (12, 214), "rt_sigaction": (13, 134),
-    "rt_sigprocmask": (14, 135), "rt_sigreturn": (15, 139), "pread64": (17, 67), "writev": (20, 66),
-    "sched_yield": (24, 124), "mremap": (25, 216), "madvise": (28, 233), "nanosleep": (35, 101),
-    "getpid": (39, 172), "sendto": (44, 206), "recvfrom": (45, 207), "recvmsg": (47, 212),
-    "clone": (56, 220), "exit": (60, 93), "gettimeofday": (96, 169), "sigaltstack": (131, 132),
-    "prctl": (157, 167), "gettid": (186, 178), "futex": (202, 98), "sched_getaffinity": (204, 123),
-    "restart_syscall": (219, 128), "clock_gettime": (228, 113), "clock_nanosleep": (230, 115),
-    "exit_group": (231, 94), "tgkill": (234, 131), "ppoll": (271, 73), "set_robust_list": (273, 99),
-    "getrandom": (318, 278), "rseq": (334, 293), "clone3": (435, 435),
+_ALWAYS_JUDGED: Numbers = {"close": (3, 57), "clone": (56, 220), "clone3": (435, 435), "tgkill": (234, 131)}
+
+NEEDED_TO_DECODE: Numbers = _ALWAYS_JUDGED | {
+    "read": (0, 63), "write": (1, 64), "poll": (7, None), "mmap": (9, 222), "mprotect": (10, 226),
+    "munmap": (11, 215), "brk": (12, 214), "rt_sigaction": (13, 134), "rt_sigprocmask": (14, 135),
+    "rt_sigreturn": (15, 139), "pread64": (17, 67), "writev": (20, 66), "sched_yield": (24, 124),
+    "mremap": (25, 216), "madvise": (28, 233), "nanosleep": (35, 101), "getpid": (39, 172),
+    "sendto": (44, 206), "recvfrom": (45, 207), "recvmsg": (47, 212), "exit": (60, 93),
+    "gettimeofday": (96, 169), "sigaltstack": (131, 132), "prctl": (157, 167), "gettid": (186, 178),
+    "futex": (202, 98), "sched_getaffinity": (204, 123), "restart_syscall": (219, 128),
+    "clock_gettime": (228, 113), "clock_nanosleep": (230, 115), "exit_group": (231, 94), "ppoll": (271, 73),
+    "set_robust_list": (273, 99), "getrandom": (318, 278), "rseq": (334, 293),
 }  # fmt: skip
-# machine: (its column above, AUDIT_ARCH)
-_MACHINES = {"x86_64": (0, 0xC000003E), "aarch64": (1, 0xC00000B7)}
 
-_PR_SET_NAME, _PR_SET_SECCOMP, _MODE_FILTER = 15, 22, 2
-_LOAD, _AND, _JUMP_IF_EQUAL, _RETURN = 0x20, 0x54, 0x15, 0x06
-_NUMBER_AT, _ARCHITECTURE_AT, _ARGUMENTS_AT = 0, 4, 16
-_ALLOW, _KILL, _FAIL_WITH = 0x7FFF0000, 0x80000000, 0x00050000
-_DENY = _FAIL_WITH | errno.EPERM
+# NVIDIA does not say what its driver calls, so a GPU worker gets a list of what it may not.
+KEPT_FROM_GPU_WORKERS: Numbers = _ALWAYS_JUDGED | {
+    # Other programs and processes
+    "fork": (57, None), "vfork": (58, None), "execve": (59, 221), "execveat": (322, 281), "kill": (62, 129),
+    "tkill": (200, 130), "rt_sigqueueinfo": (129, 138), "rt_tgsigqueueinfo": (297, 240), "ptrace": (101, 117),
+    "process_vm_readv": (310, 270), "process_vm_writev": (311, 271), "pidfd_open": (434, 434),
+    "pidfd_send_signal": (424, 424), "pidfd_getfd": (438, 438), "setpriority": (141, 140),
+    "prlimit64": (302, 261), "setrlimit": (160, 164), "shmget": (29, 194), "shmat": (30, 196),
+    # The network
+    "socket": (41, 198), "connect": (42, 203), "io_uring_setup": (425, 425),
+    # What Landlock leaves open of files
+    "chmod": (90, None), "fchmod": (91, 52), "fchmodat": (268, 53), "fchmodat2": (452, 452),
+    "chown": (92, None), "fchown": (93, 55), "lchown": (94, None), "fchownat": (260, 54),
+    "truncate": (76, 45),
+    "utime": (132, None), "utimes": (235, None), "futimesat": (261, None), "utimensat": (280, 88),
+    "setxattr": (188, 5), "lsetxattr": (189, 6), "fsetxattr": (190, 7), "removexattr": (197, 14),
+    "lremovexattr": (198, 15), "fremovexattr": (199, 16), "open_by_handle_at": (304, 265),
+    # The lifeline
+    "dup2": (33, None), "dup3": (292, 24), "close_range": (436, 436), "fcntl": (72, 25), "ioctl": (16, 29),
+    # The kernel
+    "mount": (165, 40), "umount2": (166, 39), "unshare": (272, 97), "setns": (308, 268), "bpf": (321, 280),
+    "perf_event_open": (298, 241), "userfaultfd": (323, 282), "keyctl": (250, 219), "add_key": (248, 217),
+    "request_key": (249, 218), "init_module": (175, 105), "finit_module": (313, 273), "reboot": (169, 142),
+    "delete_module": (176, 106), "kexec_load": (246, 104), "kexec_file_load": (320, 294),
+}  # fmt: skip
 
-_PROT_EXEC = 0x4
+_PR_SET_NAME, _PROT_EXEC = 15, 0x4
 # Shared, stack-like and huge-page mappings all escape RLIMIT_DATA.
 _MAP_UNCOUNTED = 0x1 | 0x100 | 0x40000
 _CLONE_THREAD, _CLONE_NEW_NAMESPACES = 0x10000, 0x7E020000
 _HARMLESS_ADVICE = (0, 4, 8, 14, 15)  # NORMAL, DONTNEED, FREE, HUGEPAGE, NOHUGEPAGE
-
-_Code = list[tuple[int, int, int, int]]
-
-
-def install(lifeline_fd: int) -> None:
-    kernel.require_linux()
-    machine = os.uname().machine
-    if machine not in _MACHINES or struct.calcsize("P") != 8:
-        raise OSError(f"there is no filter for this {machine} Python")
-    code = _program(machine, lifeline_fd)
-    instructions = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in code))
-    program = ctypes.create_string_buffer(struct.pack("HP", len(code), ctypes.addressof(instructions)))
-    kernel.forgo_new_privileges()
-    kernel.prctl(_PR_SET_SECCOMP, _MODE_FILTER, ctypes.addressof(program))
+# Each of these would let a descriptor signal another process.
+_FCNTL_SET_OWNER, _IOCTL_SET_OWNER = (8, 15), (0x8901, 0x8902)
 
 
-def _program(machine: str, lifeline_fd: int) -> _Code:
-    allow = _verdict(_ALLOW)
-    conditional = {
-        "write": _require(0, 1, 2) + allow,
-        "writev": _require(0, 1, 2) + allow,
-        "close": _forbid(0, lifeline_fd) + allow,
-        "mmap": _require(2, 0, mask=_PROT_EXEC) + _require(3, 0, mask=_MAP_UNCOUNTED) + allow,
-        "mprotect": _require(2, 0, mask=_PROT_EXEC) + allow,
-        "madvise": _require(2, *_HARMLESS_ADVICE) + allow,
-        "clone": _require(0, _CLONE_THREAD, mask=_CLONE_THREAD | _CLONE_NEW_NAMESPACES) + allow,
-        # A filter cannot see clone3's flags. ENOSYS makes glibc fall back to clone.
-        "clone3": _verdict(_FAIL_WITH | errno.ENOSYS),
-        # abort() needs this to end in SIGABRT.
-        "tgkill": _require(0, os.getpid()) + allow,
-        "prctl": _require(0, _PR_SET_NAME) + allow,
+def allow_only_decoding(lifeline_fd: int) -> None:
+    rules = {
+        "write": require(0, 1, 2) + ALLOW,
+        "writev": require(0, 1, 2) + ALLOW,
+        "mmap": require(2, 0, mask=_PROT_EXEC) + require(3, 0, mask=_MAP_UNCOUNTED) + ALLOW,
+        "mprotect": require(2, 0, mask=_PROT_EXEC) + ALLOW,
+        "madvise": require(2, *_HARMLESS_ADVICE) + ALLOW,
+        "prctl": require(0, _PR_SET_NAME) + ALLOW,
     }
-    column, architecture = _MACHINES[machine]
-    code: _Code = [(_LOAD, 0, 0, _ARCHITECTURE_AT), (_JUMP_IF_EQUAL, 1, 0, architecture), *_verdict(_KILL)]
-    code.append((_LOAD, 0, 0, _NUMBER_AT))
-    for name, numbers in _NUMBERS.items():
-        if (number := numbers[column]) is not None:
-            rule = conditional.get(name, allow)
-            code += [(_JUMP_IF_EQUAL, 0, len(rule), number), *rule]
-    return code + _verdict(_DENY)
+    install(NEEDED_TO_DECODE, rules | _common_rules(lifeline_fd), listed=ALLOW, unlisted=DENY)
 
 
-def _verdict(action: int) -> _Code:
-    return [(_RETURN, 0, 0, action)]
+def deny_what_no_driver_needs(lifeline_fd: int) -> None:
+    rules = {
+        "socket": require(0, socket.AF_UNIX)
+        + require(1, socket.SOCK_STREAM, socket.SOCK_SEQPACKET, mask=15)
+        + ALLOW,
+        "fcntl": forbid(0, lifeline_fd) + forbid(1, *_FCNTL_SET_OWNER) + ALLOW,
+        "ioctl": forbid(0, lifeline_fd) + forbid(1, *_IOCTL_SET_OWNER) + ALLOW,
+        "prlimit64": require(0, 0) + require(2, 0) + ALLOW,  # Only to read its own limits.
+    }
+    install(KEPT_FROM_GPU_WORKERS, rules | _common_rules(lifeline_fd), listed=DENY, unlisted=ALLOW)
 
 
-def _require(argument: int, *values: int, mask: int = 0xFFFFFFFF) -> _Code:
-    """Deny the call unless this argument, masked, is one of the values."""
-    jumps = [(_JUMP_IF_EQUAL, len(values) - place, 0, value) for place, value in enumerate(values)]
-    return [*_load(argument), (_AND, 0, 0, mask), *jumps, *_verdict(_DENY)]
-
-
-def _forbid(argument: int, value: int) -> _Code:
-    return [*_load(argument), (_JUMP_IF_EQUAL, 0, 1, value), *_verdict(_DENY)]
-
-
-def _load(argument: int) -> _Code:
-    # The low half is enough: the kernel takes nothing that is checked here from the high half.
-    return [(_LOAD, 0, 0, _ARGUMENTS_AT + 8 * argument)]
+def _common_rules(lifeline_fd: int) -> dict[str, Code]:
+    return {
+        "close": forbid(0, lifeline_fd) + ALLOW,
+        "clone": require(0, _CLONE_THREAD, mask=_CLONE_THREAD | _CLONE_NEW_NAMESPACES) + ALLOW,
+        # A filter cannot see clone3's flags. This makes glibc fall back to clone.
+        "clone3": PRETEND_ABSENT,
+        # abort() needs this to end in SIGABRT.
+        "tgkill": require(0, os.getpid()) + ALLOW,
+    }

@@ -17,8 +17,8 @@ FailureKind = Literal["source", "invalid", "unsupported", "damaged", "limit", "a
 PIXEL_BYTES = {"rgb24": 3, "bgr24": 3, "gray": 1, "rgb48": 6}
 SAMPLE_BYTES = 4
 MAX_SAVED_INDEX_BYTES = 64 << 20
-# An exit code, because sending a message needs memory.
-OUT_OF_MEMORY = 86
+# Exit codes, for states in which the worker is in no shape to send a message.
+OUT_OF_MEMORY, DEVICE_FAILED, DEVICE_FULL = 86, 87, 88
 
 
 # Parts of messages
@@ -133,6 +133,7 @@ class Setup:
     max_pixels: int | None
     max_frames: int | None
     sandbox: bool
+    device: int | None = None  # The CUDA device to decode on.
 
 
 @dataclass(slots=True)
@@ -200,6 +201,7 @@ class Ready:
     missing: list[str]  # "layer: reason"
     av_version: str
     ffmpeg_version: str
+    device_problem: str | None
 
 
 @dataclass(slots=True)
@@ -225,6 +227,7 @@ class FramesRead:
     timestamps: bytes
     damaged: bytes  # Start and stop of each range of the video's frames that is known to be damaged.
     cause: str | None
+    fallback_reason: str | None = None  # Why a worker with a GPU decoded in software.
 
 
 @dataclass(slots=True)

@@ -1,0 +1,98 @@
+/* A stand-in for libcuda.so.1 and libnvcuvid.so.1, enough to drive FFmpeg's real NVDEC path.
+ *
+ * "Device" memory is host memory. It decodes nothing: a picture's luma is 16 + (stamp + x + 2y) % 200, where
+ * the stamp is a hash of the picture's bitstream, and its chroma is neutral. Padding is 255.
+ * The structs are the leading fields of those in NVIDIA's cuda.h and cuviddec.h.
+ */
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { OK = 0, OUT_OF_MEMORY = 2, ILLEGAL_ADDRESS = 700 };
+enum { NO_FAULT, ABORT, FAIL, RUN_OUT_OF_MEMORY };
+enum { HOST_MEMORY = 1, CODEC_AV1 = 11, SMALLEST_SIDE = 100, SURFACES = 64 };
+
+int stand_in_fault, stand_in_contexts, stand_in_pictures;
+static int users;
+static unsigned flags;
+
+int cuDeviceGetCount(int *count) { *count = 1; return OK; }
+int cuDeviceGet(int *device, int ordinal) { *device = ordinal; return OK; }
+int cuDeviceGetAttribute(int *value, int attribute, int device) { *value = 512; return OK; }
+int cuDevicePrimaryCtxGetState(int device, unsigned *out, int *active) { *out = flags; *active = users > 0; return OK; }
+int cuDevicePrimaryCtxSetFlags(int device, unsigned in) { flags = in; return OK; }
+int cuDevicePrimaryCtxRetain(void **context, int device) { stand_in_contexts += !users++; *context = &users; return OK; }
+int cuDevicePrimaryCtxRelease(int device) { users--; return OK; }
+int cuCtxCreate_v2(void **context, unsigned in, int device) { stand_in_contexts++; *context = &users; return OK; }
+int cuMemAlloc_v2(void **memory, size_t size) { return (*memory = malloc(size)) ? OK : OUT_OF_MEMORY; }
+int cuMemFree_v2(void *memory) { free(memory); return OK; }
+
+int cuGetErrorName(int error, const char **name) {
+    *name = error == OUT_OF_MEMORY ? "CUDA_ERROR_OUT_OF_MEMORY" : "CUDA_ERROR_ILLEGAL_ADDRESS";
+    return OK;
+}
+int cuGetErrorString(int error, const char **text) { *text = "from the stand-in"; return OK; }
+
+struct Side { size_t x, y; int type; char *host, *device; void *array; size_t pitch; };
+struct Copy { struct Side from, to; size_t width, height; };
+
+static char *row(const struct Side *side, size_t y) {
+    return (side->type == HOST_MEMORY ? side->host : side->device) + (side->y + y) * side->pitch + side->x;
+}
+
+int cuMemcpy2DAsync_v2(const struct Copy *copy, void *stream) {
+    for (size_t y = 0; y < copy->height; y++) memcpy(row(&copy->to, y), row(&copy->from, y), copy->width);
+    return OK;
+}
+
+struct Capabilities {
+    int codec, chroma;
+    unsigned extra_bits, reserved[3];
+    uint8_t supported, engines;
+    uint16_t formats;
+    unsigned widest, tallest, macroblocks;
+    uint16_t narrowest, shortest;
+};
+
+int cuvidGetDecoderCaps(struct Capabilities *asked) {
+    asked->supported = asked->codec != CODEC_AV1 && !asked->extra_bits;
+    asked->formats = 0xffff;
+    asked->widest = asked->tallest = 4096;
+    asked->macroblocks = 65536;
+    asked->narrowest = asked->shortest = SMALLEST_SIDE;
+    return OK;
+}
+
+struct Decoder { size_t width, height, pitch; unsigned stamps[SURFACES]; uint8_t *surface; };
+struct Picture { int width, height, surface, field, bottom, second; unsigned size; const uint8_t *bitstream; };
+
+int cuvidCreateDecoder(struct Decoder **out, const unsigned long *size) {
+    if (stand_in_fault == RUN_OUT_OF_MEMORY) return OUT_OF_MEMORY;
+    struct Decoder *decoder = *out = calloc(1, sizeof *decoder);
+    *decoder = (struct Decoder){size[0], size[1], size[0] / 256 * 256 + 512};
+    decoder->surface = malloc(decoder->pitch * (2 * decoder->height + 2));
+    return OK;
+}
+
+int cuvidDestroyDecoder(struct Decoder *decoder) { free(decoder->surface); free(decoder); return OK; }
+
+int cuvidDecodePicture(struct Decoder *decoder, const struct Picture *picture) {
+    if (stand_in_fault == ABORT) abort();
+    if (stand_in_fault == FAIL) return ILLEGAL_ADDRESS;
+    unsigned stamp = 0;
+    for (unsigned at = 0; at < picture->size; at++) stamp = stamp * 31 + picture->bitstream[at];
+    decoder->stamps[picture->surface] = stamp % 199;
+    stand_in_pictures++;
+    return OK;
+}
+
+int cuvidMapVideoFrame64(struct Decoder *decoder, int surface, uint8_t **memory, unsigned *pitch, void *options) {
+    memset(decoder->surface, 128, decoder->pitch * (2 * decoder->height + 2));
+    for (size_t y = 0; y < decoder->height; y++)
+        for (size_t x = 0; x < decoder->pitch; x++)
+            decoder->surface[y * decoder->pitch + x] =
+                x < decoder->width ? 16 + (decoder->stamps[surface] + x + 2 * y) % 200 : 255;
+    *memory = decoder->surface;
+    *pitch = decoder->pitch;
+    return OK;
+}
