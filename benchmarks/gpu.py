@@ -59,9 +59,7 @@ def main():
         free = torch.cuda.mem_get_info()[0]
         cold = seconds(candidates["NVDEC"], path, [0])
         used = (free - torch.cuda.mem_get_info()[0]) / 1e6
-        print(
-            f"{torch.cuda.get_device_name()}: a cold first frame takes {cold:.2f} s and {used:.0f} MB of the GPU"
-        )
+        print(f"{torch.cuda.get_device_name()}: cold start {cold:.2f} s, {used:.0f} MB of GPU memory")
         for work, frames in WORK.items():
             times = {name: [] for name in candidates}
             for _ in range(ROUNDS):
