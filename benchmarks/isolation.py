@@ -13,39 +13,12 @@ import numpy as np
 import psutil
 
 import isolated_decode as iso
-from isolated_decode_worker.media import Library
-from isolated_decode_worker.wire import messages
 
 from . import footage
+from .in_process import InProcess
 
 ROUNDS = 41
 FRAMES = np.arange(100, 164, 4)
-
-
-class InProcess:
-    """The worker's own code, called directly and writing straight into the result."""
-
-    def __init__(self):
-        self.library = Library(messages.Setup(1, None, None, None, False), lambda: None)
-        self.readers = itertools.count()
-
-    def read(self, path):
-        with open(path, "rb") as file:
-            source = messages.Source(str(path), 0, os.fstat(file.fileno()).st_size)
-            video = messages.Video(source, None, next(self.readers), False, None)
-            info = self.library.answer(messages.Describe(video, True), file.fileno(), self).info
-            self.result = np.empty((len(FRAMES), info.height, info.width * 3), np.uint8)
-            size = info.width, info.height
-            picture = messages.PictureFormat(*size, 0, 0, *size, "rgb24", "bilinear")
-            request = messages.ReadFrames(video, info.num_frames, FRAMES.tobytes(), picture, False, False)
-            self.library.answer(request, file.fileno(), self)
-        return self.result.reshape(len(FRAMES), info.height, info.width, 3)
-
-    def put(self, item, first, count, row_bytes, data, stride):
-        self.result[item] = np.ndarray((count, row_bytes), np.uint8, data, 0, (stride, 1))
-
-    def flush(self):
-        pass
 
 
 def milliseconds(action, *arguments):
@@ -58,9 +31,9 @@ def overhead(unseen, cpus):
     os.sched_setaffinity(0, cpus)
     path, direct = footage.video(footage.HD), InProcess()
     with iso.Client(1, threads=1) as client:
-        assert np.array_equal(client.read(path, FRAMES).data, direct.read(path))
+        assert np.array_equal(client.read(path, FRAMES).data, direct.read(path, FRAMES))
         pairs = [
-            (milliseconds(client.read, unseen(path), FRAMES), milliseconds(direct.read, unseen(path)))
+            (milliseconds(client.read, unseen(path), FRAMES), milliseconds(direct.read, unseen(path), FRAMES))
             for _ in range(ROUNDS)
         ]
     ratio = statistics.median(isolated / inside for isolated, inside in pairs)

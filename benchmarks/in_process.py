@@ -1,0 +1,33 @@
+import itertools
+import os
+
+import numpy as np
+
+from isolated_decode_worker.media import Library
+from isolated_decode_worker.wire import messages
+
+
+class InProcess:
+    """The worker's own code, called directly and writing straight into the result."""
+
+    def __init__(self):
+        self.library = Library(messages.Setup(1, None, None, None, False), lambda: None)
+        self.readers = itertools.count()
+
+    def read(self, path, frames, size=None):
+        with open(path, "rb") as file:
+            source = messages.Source(str(path), 0, os.fstat(file.fileno()).st_size)
+            video = messages.Video(source, None, next(self.readers), False, None)
+            info = self.library.answer(messages.Describe(video, True), file.fileno(), self).info
+            height, width = size or (info.height, info.width)
+            self.result = np.empty((len(frames), height, width * 3), np.uint8)
+            picture = messages.PictureFormat(width, height, 0, 0, width, height, "rgb24", "bilinear")
+            request = messages.ReadFrames(video, info.num_frames, frames.tobytes(), picture, False, False)
+            self.library.answer(request, file.fileno(), self)
+        return self.result.reshape(len(frames), height, width, 3)
+
+    def put(self, item, first, count, row_bytes, data, stride):
+        self.result[item] = np.ndarray((count, row_bytes), np.uint8, data, 0, (stride, 1))
+
+    def flush(self):
+        pass

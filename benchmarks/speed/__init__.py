@@ -1,0 +1,1 @@
+"""Ours beside the peers. Run with `make bench`."""

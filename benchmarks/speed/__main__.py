@@ -1,0 +1,111 @@
+"""Times every reader on every row, interleaved on one core. Prints a table and draws a chart.
+
+Usage: python -m benchmarks.speed [WORD ...]    Only rows whose names hold one of the words; no chart.
+"""
+
+import contextlib
+import itertools
+import json
+import math
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from . import rows
+from .chart import draw
+from .readers import READERS
+
+ENVIRONMENT = Path(sys.prefix)
+# Rounds go on until each reader has had about this long, within the two bounds.
+SECONDS_PER_ROW, FEWEST_ROUNDS, MOST_ROUNDS = 1.0, 3, 41
+# After its first round, a reader that is this far behind cannot be the best, and is not timed again.
+HOPELESS = 2.0
+
+
+class Reader:
+    def __init__(self, name):
+        environment = dict(os.environ)
+        if name == "decord2":  # It has decord's import name, so it is installed apart.
+            environment["PYTHONPATH"] = f"{ENVIRONMENT / 'decord2'}:{environment.get('PYTHONPATH', '')}"
+        if name.startswith("torchcodec"):
+            environment["LD_LIBRARY_PATH"] = str(ENVIRONMENT / "ffmpeg/lib")
+        command = [sys.executable, "-m", "benchmarks.speed.readers", name]
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+        self.name, self.process = name, subprocess.Popen(command, env=environment, text=True, **pipes)
+
+    def read(self, row, frames, folder, *, checked):
+        """Return the seconds taken on a copy that nobody has opened, or a word for what went wrong."""
+        path = shutil.copy(row.path, Path(folder, f"{next(_names)}{row.path.suffix}"))
+        print(json.dumps([str(path), frames, row.size, checked]), file=self.process.stdin, flush=True)
+        answer = json.loads(self.process.stdout.readline())
+        os.unlink(path)
+        if "error" in answer:
+            return "fails"
+        if checked and not rows.is_right(row, frames, answer["frames"], exactly=self.name == "ours"):
+            return "wrong"
+        return answer["seconds"]
+
+
+_names = itertools.count()
+
+
+def measure(row, readers, folder):
+    """Return each reader's mean seconds per read (the median of the rounds), and the decoder's own."""
+    selections, times, verdicts = row.selections(), {reader.name: [] for reader in readers}, {}
+    floor = []
+    for turn in range(MOST_ROUNDS):
+        for reader in readers:
+            results = [reader.read(row, frames, folder, checked=turn == 0) for frames in selections]
+            if problem := next((result for result in results if isinstance(result, str)), None):
+                verdicts[reader.name] = problem
+            else:
+                times[reader.name].append(statistics.mean(results))
+        floor.append(statistics.mean(rows.seconds_in_decoder(row, frames) for frames in selections))
+        best = min(min(values) for name, values in times.items() if values and name != "ours")
+        readers = [
+            r
+            for r in readers
+            if r.name not in verdicts and ((turn < 2 and best < 0.02) or min(times[r.name]) < HOPELESS * best)
+        ]
+        if turn + 1 >= FEWEST_ROUNDS and (turn + 1) * best * len(selections) > SECONDS_PER_ROW:
+            break
+    medians = {name: statistics.median(values) for name, values in times.items() if values}
+    return medians | verdicts, statistics.median(floor)
+
+
+def main():
+    chosen = [row for row in rows.ROWS if not sys.argv[1:] or any(word in row.name for word in sys.argv[1:])]
+    for row in chosen:
+        row.path  # noqa: B018  It is encoded now, while there are all cores to do it.
+    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})  # Every reader and worker inherits this.
+    ratios = {}
+    with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as processes:
+        readers = [Reader(name) for name in READERS]
+        for reader in readers:
+            processes.enter_context(reader.process)
+            reader.read(rows.ROWS[0], [0], folder, checked=False)
+        print(
+            f"| Work | {' | '.join(READERS)} | Speed-up | In the decoder |\n|---|{'--:|' * (len(READERS) + 2)}"
+        )
+        for row in chosen:
+            times, floor = measure(row, readers, folder)
+            best = min(time for name, time in times.items() if name != "ours" and isinstance(time, float))
+            ratios[row] = best / times["ours"]
+            cells = [
+                t if isinstance(t, str) else f"{1000 * t:.{int(t < 0.1)}f}" for t in map(times.get, READERS)
+            ]
+            print(
+                f"| {row.name} | {' | '.join(cells)} | **{ratios[row]:.2f}** | {floor / times['ours']:.0%} |",
+                flush=True,
+            )
+    h264 = [ratio for row, ratio in ratios.items() if row.codec == "h264"] or [math.nan]
+    print(f"\nH.264 rows: geometric mean {statistics.geometric_mean(h264):.2f}, lowest {min(h264):.2f}")
+    if not sys.argv[1:]:
+        draw({row.name: ratio for row, ratio in ratios.items()}, Path(__file__).parents[2] / "docs/speed.svg")
+
+
+main()
