@@ -3,6 +3,7 @@ import os
 
 import numpy as np
 
+from isolated_decode import recycling
 from isolated_decode_worker.media import Library
 from isolated_decode_worker.wire import messages
 
@@ -17,10 +18,10 @@ class InProcess:
     def read(self, path, frames, size=None):
         with open(path, "rb") as file:
             source = messages.Source(str(path), 0, os.fstat(file.fileno()).st_size)
-            video = messages.Video(source, None, next(self.readers), False, None)
+            video = messages.Video(source, None, next(self.readers), reads_on=bool(frames.any()))
             info = self.library.answer(messages.Describe(video, True), file.fileno(), self).info
             height, width = size or (info.height, info.width)
-            self.result = np.empty((len(frames), height, width * 3), np.uint8)
+            self.result = recycling.empty((len(frames), height, width * 3), np.uint8)
             picture = messages.PictureFormat(width, height, 0, 0, width, height, "rgb24", "bilinear")
             request = messages.ReadFrames(video, info.num_frames, frames.tobytes(), picture, False, False)
             self.library.answer(request, file.fileno(), self)
@@ -28,6 +29,10 @@ class InProcess:
 
     def put(self, item, first, count, row_bytes, data, stride):
         self.result[item] = np.ndarray((count, row_bytes), np.uint8, data, 0, (stride, 1))
+
+    def reserve(self, item, first, count, row_bytes, stride, multiple):
+        assert stride == row_bytes, "only rows without padding can be written in place"
+        return self.result[item, first].ctypes.data, count
 
     def flush(self):
         pass

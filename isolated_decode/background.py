@@ -32,6 +32,10 @@ class Background:
                 self._spare_threads -= 1
         return future
 
+    @property
+    def unfinished(self) -> int:
+        return len(self._unfinished)
+
     def cancel_all(self) -> None:
         with self._lock:
             futures = list(self._unfinished)

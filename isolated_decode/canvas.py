@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from isolated_decode_worker.wire.messages import PIXEL_BYTES, PictureFormat, Rows
 
+from . import recycling
 from .errors import LimitExceededError
 from .geometry import Geometry
 from .limits import check_size
@@ -56,7 +57,7 @@ class Canvas:
         channels = 1 if options.pixel_format == "gray" else 3
         lengths = {"T": count, "H": geometry.height, "W": geometry.width, "C": channels}
         dtype = np.uint16 if options.pixel_format == "rgb48" else np.uint8
-        self.data: NDArray[Any] = np.empty([lengths[axis] for axis in options.layout], dtype)
+        self.data: NDArray[Any] = recycling.empty([lengths[axis] for axis in options.layout], dtype)
         self._frames = self.data.transpose([options.layout.index(axis) for axis in "THWC"])
         self._as_stored = geometry.as_stored(self._frames)
         self._is_drawn = np.zeros(count, bool)

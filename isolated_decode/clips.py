@@ -21,6 +21,8 @@ _OTHER_CHOICES = 'pass on_damage="mask" or "nearest" to read on'
 
 def read_clip(session: Session, frames: Plain, *, more_to_come: bool, reserve: Reserve | None = None) -> Clip:
     on_damage = session.options.on_damage
+    if not more_to_come and isinstance(frames, np.ndarray):
+        session.expect(frames.tolist())
     chosen = resolve(frames, session)
     canvas = Canvas(session.info, session.options, len(chosen), session.runtime, reserve)
     indices = np.array(chosen, np.int64)

@@ -18,6 +18,7 @@ from .supervisor import Pool, lifecycle
 
 # Each holds a CUDA context of about half a gigabyte.
 _DEFAULT_GPU_WORKERS = 2
+_MOST_BORROWED_THREADS = 8
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,8 +36,13 @@ class Runtime:
     def __init__(self, settings: Settings) -> None:
         limits = settings.limits
         workers, threads = machine.workers_and_threads(settings.workers, settings.threads)
+        self._threads = threads
+        # A request may borrow the CPUs of idle workers, unless the caller has set `threads`.
+        self._cpus = (
+            0 if settings.threads else min(workers * threads, machine.workers_and_threads(None, 1)[0])
+        )
         setup = Setup(
-            threads=threads,
+            threads=max(threads, min(self._cpus, _MOST_BORROWED_THREADS)),
             memory=or_none(in_bytes("memory", limits.memory)),
             max_pixels=or_none(limits.max_pixels),
             max_frames=or_none(limits.max_frames),
@@ -50,6 +56,11 @@ class Runtime:
         self._settings = settings
         self.background = Background(workers)
         self.prefetch_budget = Budget(self.max_output)
+
+    def threads_now(self) -> int:
+        """Return how many threads a request that starts now may use."""
+        share = self._cpus // max(self.pool.demand, self.background.unfinished, 1)
+        return min(max(self._threads, share), self.pool.setup.threads)
 
     def pool_for(self, device: str) -> Pool:
         if device not in self._pools:

@@ -21,6 +21,7 @@ from .supervisor.lease import RowsSink
 
 _T = TypeVar("_T")
 _reader_numbers = itertools.count()
+_LONGEST_USUAL_GOP = 300
 
 
 class Video:
@@ -79,6 +80,14 @@ class Session:
         self.runtime = video.service.runtime
         self._descriptor, self._window = opened
         self._lease = lease
+        self._threads = self.runtime.threads_now()
+        self._reads_on = True
+
+    def expect(self, frames: list[int]) -> None:
+        """Say which frames will be read, so that opening the video does no work that they do not need."""
+        self._reads_on = any(0 < frame < _LONGEST_USUAL_GOP for frame in frames)
+        if not any(frames):
+            self._threads = 1
 
     def __len__(self) -> int:
         return self.info.num_frames or 0
@@ -108,9 +117,7 @@ class Session:
 
     def probe(self, *, exact: bool) -> VideoInfo:
         """Like `info`, but the worker keeps no decoder, since no read will follow."""
-        request = messages.Describe(
-            messages.Video(self._window, self.options.stream, None, False, None), exact
-        )
+        request = messages.Describe(messages.Video(self._window, self.options.stream), exact)
         return _public(self._ask(lambda _: request, messages.Described).info)
 
     def read_frames(
@@ -154,7 +161,12 @@ class Session:
     ) -> _T:
         saved = self.video.saved_index
         video = messages.Video(
-            self._window, self.options.stream, self.video.reader_number, saved is not None, None
+            self._window,
+            self.options.stream,
+            self.video.reader_number,
+            self._reads_on,
+            self._threads,
+            has_saved_index=saved is not None,
         )
         reply = self._lease.ask(request_for(video), [self._descriptor], sink)
         if isinstance(reply, messages.NeedsIndex):

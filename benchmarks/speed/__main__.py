@@ -94,12 +94,12 @@ def main():
         for row in chosen:
             times, floor = measure(row, readers, folder)
             best = min(time for name, time in times.items() if name != "ours" and isinstance(time, float))
-            ratios[row] = best / times["ours"]
+            ratios[row], share = best / times["ours"], floor / times["ours"]
             cells = [
                 t if isinstance(t, str) else f"{1000 * t:.{int(t < 0.1)}f}" for t in map(times.get, READERS)
             ]
             print(
-                f"| {row.name} | {' | '.join(cells)} | **{ratios[row]:.2f}** | {floor / times['ours']:.0%} |",
+                f"| {row.name} | {' | '.join(cells)} | **{ratios[row]:.2f}** | {share:.0%} |",
                 flush=True,
             )
     h264 = [ratio for row, ratio in ratios.items() if row.codec == "h264"] or [math.nan]

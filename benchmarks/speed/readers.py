@@ -1,6 +1,6 @@
 """One reader of video, in a process of its own, timing the reads that it is told to do.
 
-Each opens the file and returns RGB frames, in the quickest way that its interface offers, on one thread.
+Each opens the file and returns one array of RGB frames, in the quickest way that it offers, on one thread.
 """
 
 import json
@@ -50,16 +50,18 @@ def opencv():
     cv2.setNumThreads(1)
 
     def read(path, frames, size):
-        capture, at, result = cv2.VideoCapture(path, cv2.CAP_FFMPEG, [cv2.CAP_PROP_N_THREADS, 1]), 0, []
-        for frame in frames:
+        capture, at = cv2.VideoCapture(path, cv2.CAP_FFMPEG, [cv2.CAP_PROP_N_THREADS, 1]), 0
+        shape = size or [
+            int(capture.get(side)) for side in (cv2.CAP_PROP_FRAME_HEIGHT, cv2.CAP_PROP_FRAME_WIDTH)
+        ]
+        result = np.empty((len(frames), *shape, 3), np.uint8)
+        for frame, target in zip(frames, result, strict=True):
             if frame - at > 100:
                 capture.set(cv2.CAP_PROP_POS_FRAMES, at := frame)
             for _ in range(frame - at + 1):
                 capture.grab()
             at, picture = frame + 1, capture.retrieve()[1]
-            result.append(
-                cv2.cvtColor(cv2.resize(picture, size[::-1]) if size else picture, cv2.COLOR_BGR2RGB)
-            )
+            cv2.cvtColor(cv2.resize(picture, size[::-1]) if size else picture, cv2.COLOR_BGR2RGB, target)
         return result
 
     return read
@@ -69,17 +71,18 @@ def pyav():
     import av
 
     def read(path, frames, size):
-        (height, width), result = size or (None, None), []
         with av.open(path) as container:
             stream, reformatter = container.streams.video[0], av.video.reformatter.VideoReformatter()
             stream.thread_count, step = 1, 1 / (stream.average_rate * stream.time_base)
             decoded, at = container.decode(stream), 0
-            for wanted in frames:
+            height, width = size or (stream.height, stream.width)
+            result = np.empty((len(frames), height, width, 3), np.uint8)
+            for place, wanted in enumerate(frames):
                 if wanted - at > 100:
                     container.seek(round(wanted * step), stream=stream)
                     decoded = container.decode(stream)
                 frame, at = next(frame for frame in decoded if round(frame.pts / step) >= wanted), wanted
-                result.append(reformatter.reformat(frame, width, height, "rgb24", threads=1).to_ndarray())
+                result[place] = reformatter.reformat(frame, width, height, "rgb24", threads=1).to_ndarray()
         return result
 
     return read

@@ -98,6 +98,6 @@ def seconds_in_decoder(row, frames):
         codec = container.streams.video[0].codec_context
         codec.thread_count = 1
         started = time.perf_counter()
-        for packet in [*fed[1:], None]:  # The first is only there to learn the picture's size.
+        for packet in [*fed, None]:
             codec.decode(packet)
         return time.perf_counter() - started

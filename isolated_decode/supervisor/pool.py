@@ -104,6 +104,11 @@ class Pool:
                 slot.holder = ticket
             Lease(slot.worker, self.setup, self._stall, self._stall, lambda: None).ask(request)
 
+    @property
+    def demand(self) -> int:
+        """The requests that hold a worker or wait for one."""
+        return len(self._waiting) + sum(slot.holder is not None for slot in self._slots)
+
     def stats(self) -> Stats:
         workers = [slot.worker for slot in self._slots]
         return Stats(

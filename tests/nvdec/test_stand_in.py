@@ -93,7 +93,7 @@ def test_padded_pitch_and_odd_sizes(gpu_client, path):
         (FILES / "hdr_hlg_10bit.mov", "lacking required capabilities"),
         (MORE / "baseline.mp4", "not within range"),
         (MORE / "h264_422_10bit.mp4", "h264"),
-        (MORE / "prores.mov", "does not decode prores"),
+        (MORE / "prores.mov", "prores: no hardware decoder"),
         (FILES / "xvid_packed.avi", "not as expected"),
     ],
     ids=lambda value: getattr(value, "name", ""),

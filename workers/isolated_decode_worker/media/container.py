@@ -42,14 +42,17 @@ def decoder_options(setup: Setup) -> dict[str, str]:
 
 
 def open_container(source: Input, setup: Setup, *, header_only: bool = True) -> InputContainer:
-    options = {"protocol_whitelist": "none", "format_whitelist": _FORMATS, **decoder_options(setup)}
+    options = {"protocol_whitelist": "none", **decoder_options(setup)}
     head = source.read_at(0, 8)
-    if header_only and (head[4:] == b"ftyp" or head[:4] == b"\x1a\x45\xdf\xa3"):
+    known = MP4 if head[4:] == b"ftyp" else MATROSKA if head[:4] == b"\x1a\x45\xdf\xa3" else None
+    if known is None:
+        options["format_whitelist"] = _FORMATS
+    elif header_only:
         options |= _HEADER_ONLY
     log.take_complaints()
     try:
         # Tags are not always UTF-8.
-        return av.open(InputFile(source), "r", options=options, metadata_errors="replace")
+        return av.open(InputFile(source), "r", format=known, options=options, metadata_errors="replace")
     except MemoryError:
         raise
     except av.FFmpegError as error:

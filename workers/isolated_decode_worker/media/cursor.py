@@ -9,9 +9,9 @@ import av
 from . import integrity
 from .bitstream import Syntax
 from .checksum import checksum
-from .damage import CORRUPT, Damage
 from .decoder import Decoder, Output, Trouble
 from .demuxer import Demuxer, Packet
+from .description import HeadStart
 from .index import NO_FRAME, FrameIndex
 from .nvdec import HardwareDecoder
 from .packets import BROKEN, DISPOSABLE, HAS_PARAMETERS, NEW_PARAMETERS
@@ -19,42 +19,44 @@ from .plan import Run
 
 Frames = Iterator[tuple[int, av.VideoFrame]]
 
+# Packets are read and checked many at a time: between two decodes, the code for that finds its caches cold.
+_BATCH_PACKETS, _BATCH_BYTES = 64, 4 << 20
+
 
 class Cursor:
-    """`play` is the fast way through a run, `examine` finds damage, and `salvage` ignores it."""
+    """`play` is the fast way through a run. The module `careful` has the slow ways."""
 
-    def __init__(
-        self,
-        demuxer: Demuxer,
-        decoder: Decoder | None,
-        index: FrameIndex,
-        syntax: Syntax,
-        hardware: Callable[[Demuxer], HardwareDecoder] | None,
-    ) -> None:
-        """A decoder that is passed in has seen the first packet and nothing else."""
-        self.hardware = hardware
+    def __init__(self, demuxer: Demuxer, index: FrameIndex, syntax: Syntax) -> None:
+        self.index = index
+        self.threads = 1  # For the next decoder that it opens.
+        self.hardware: Callable[[Demuxer], HardwareDecoder] | None = None
         self.fallback_reason: str | None = None
         self._demuxer = demuxer
-        self._decoder = decoder
-        self.index = index
         self._syntax = syntax
+        self._decoder: Decoder | None = None
+        self._head_start: HeadStart | None = None
         self._has_new_parameters = False
-        self._entry = 0
-        self._next_packet = 0
+        self._entry = self._first_frame = self._next_packet = 0
         self._last_frame = NO_FRAME
+        self._queued: collections.deque[tuple[int, Packet | None]] = collections.deque()
         self._expected: list[int] = []  # A heap of the frames that the decoder still owes.
         self._ready: collections.deque[tuple[int, av.VideoFrame]] = collections.deque()
         self._resumes_from: int | None = None  # No frame from here on has been dropped or handed out.
 
-    def close(self) -> None:
-        self._ready.clear()
-        self._decoder = None
-        self._demuxer.close()
+    def take_over(self, head_start: HeadStart) -> None:
+        """Go on from where reading the first picture left off, rather than decode it twice."""
+        self._decoder, self._head_start = head_start.decoder, head_start
+        self._has_new_parameters = bool(self.index.packets.flags[0] & NEW_PARAMETERS)
 
     def leave_hardware(self, reason: str) -> None:
         if self.hardware:
             self.hardware, self.fallback_reason = None, reason
             self._decoder = self._resumes_from = None
+
+    def close(self) -> None:
+        self._ready.clear()
+        self._decoder = self._head_start = None
+        self._demuxer.close()
 
     def can_resume(self, run: Run) -> bool:
         """Whether the run lies just ahead, so that playing it needs no seek."""
@@ -66,29 +68,70 @@ class Cursor:
 
         To `stay_ready` for the frames that follow, it feeds a few more packets instead of draining.
         """
-        index = self.index
-        if not self.can_resume(run):
-            self._enter(run.entry, careful=index.is_measured and len(index.entries) == 1)
+        index, wanted, last = self.index, set(run.frames), run.frames[-1]
+        decoder = self._decoder if self.can_resume(run) else self._start(run, stay_ready)
+        assert decoder is not None
         self._resumes_from = None
-        wanted, last = set(run.frames), run.frames[-1]
         # In a measured stream, a frame may need packets after its own.
         stop = len(index.packets) if stay_ready or index.is_measured else run.last_packet + 1
+        has_checksums = index.is_measured and len(index.entries) > 1
         for target in run.frames:
             while (frame := self._take_ready(target)) is None:
-                if self._next_packet < stop:
-                    shows = index.frame_of[self._next_packet]
-                    self._feed(is_needed=shows in wanted or (stay_ready and shows > last))
+                if self._queued:
+                    number, packet = self._queued.popleft()
+                    self._collect(number, None if packet is None else decoder.decode(packet, number))
+                elif self._next_packet < stop:
+                    self._queue(
+                        run.last_packet, lambda shows: shows in wanted or (stay_ready and shows > last)
+                    )
                 elif self._next_packet <= len(index.packets):
-                    self._collect(self._live_decoder.drain())
+                    self._collect(None, decoder.drain())
                     self._next_packet = len(index.packets) + 1
                 else:
                     raise Trouble
-            frame = self._live_decoder.on_host(frame)
-            if index.is_measured and len(index.entries) > 1 and checksum(frame) != index.checksums[target]:
+            frame = decoder.on_host(frame)
+            if has_checksums and checksum(frame) != index.checksums[target]:
                 raise Trouble
             yield target, frame
         if stay_ready:
             self._resumes_from = last + 1
+
+    def _start(self, run: Run, stay_ready: bool) -> Decoder:
+        head = self._head_start
+        if head is None or run.entry or (head.is_drained and (stay_ready or run.last_packet)):
+            return self.enter(run.entry, careful=self.index.is_measured and len(self.index.entries) == 1)
+        self._reset(0)
+        for number, output in enumerate(head.outputs):
+            packet, _ = self.fetch_checked()
+            self._collect(number, None if packet is None else output)
+        return head.decoder
+
+    def _queue(self, last_packet: int, is_needed: Callable[[int], bool]) -> None:
+        """Read at least one packet, and leave out those that nothing wanted depends on."""
+        first, size, frame_of = self._next_packet, 0, self.index.frame_of
+        for number in range(first, min(max(last_packet, first) + 1, first + _BATCH_PACKETS)):
+            packet, flags = (self.fetch(), 0) if self.index.is_measured else self.fetch_checked()
+            if not flags & DISPOSABLE or is_needed(frame_of[number]):
+                self._queued.append((number, packet))
+                size += self.index.packets.size[number]
+                if size > _BATCH_BYTES:
+                    return
+
+    def _collect(self, fed: int | None, output: Output | None) -> None:
+        """Take what feeding a packet, or draining, gave. There is no output for a bad packet."""
+        # A measured stream's damage is known, and checksums guard the rest.
+        is_checked = not self.index.is_measured
+        if is_checked and (fed is None or not self.is_leading(fed)):
+            if output is None or output.complaint:
+                raise Trouble((output and output.complaint) or "")
+            if fed is not None and (shows := self.index.frame_of[fed]) != NO_FRAME:
+                heapq.heappush(self._expected, shows)
+        for number, frame in self.numbered(output) if output and output.frames else ():
+            if is_checked and (
+                frame.is_corrupt or not self._expected or heapq.heappop(self._expected) != number
+            ):
+                raise Trouble
+            self._ready.append((number, frame))
 
     def _take_ready(self, target: int) -> av.VideoFrame | None:
         while self._ready:
@@ -99,154 +142,74 @@ class Cursor:
                 raise Trouble
         return None
 
-    def _feed(self, *, is_needed: bool) -> None:
-        index, number = self.index, self._next_packet
-        if index.is_measured:  # Its damage is known, and checksums guard the rest.
-            if (packet := self._fetch()) is not None:
-                self._collect(self._live_decoder.decode(packet, number))
-            return
-        packet, flags = self._fetch_checked()
-        if (flags & DISPOSABLE and not is_needed) or (packet is None and self._is_leading(number)):
-            return
-        if packet is None:
-            raise Trouble
-        output = self._live_decoder.decode(packet, number)
-        if self._is_leading(number):
-            output = output._replace(complaint=None)
-        elif index.frame_of[number] != NO_FRAME:
-            heapq.heappush(self._expected, index.frame_of[number])
-        self._collect(output)
-
-    def _collect(self, output: Output) -> None:
-        is_checked = not self.index.is_measured
-        if is_checked and output.complaint:
-            raise Trouble(f"{self._live_decoder.codec.name}: {output.complaint}")
-        for number, frame in self._numbered(output):
-            if is_checked and (
-                frame.is_corrupt or not self._expected or heapq.heappop(self._expected) != number
-            ):
-                raise Trouble
-            self._ready.append((number, frame))
-
-    def examine(self, run: Run, damage: Damage) -> Frames:
-        """Play a run on one thread with nothing skipped, recording damage. Stops at a bad reference."""
-        index, wanted = self.index, set(run.frames)
-        self._enter(run.entry, careful=True)
-        owed: dict[int, bool] = {}  # Whether each fed frame that has not come out yet is disposable.
-
-        def judge(output: Output) -> Frames:
-            for number, frame in self._numbered(output):
-                disposable = owed.pop(number, False)
-                if frame.is_corrupt:
-                    damage.add(index.packet_of[number], "the decoder found errors", disposable=disposable)
-                for overtaken in [other for other in owed if other < number]:
-                    damage.add(index.packet_of[overtaken], "a frame is missing", disposable=owed[overtaken])
-                if number in wanted and number not in damage:
-                    yield number, frame
-
-        for number in range(run.entry, run.last_packet + 1):
-            packet, flags = self._fetch_checked()
-            disposable = bool(flags & DISPOSABLE)
-            output = Output([], CORRUPT) if packet is None else self._live_decoder.decode(packet, number)
-            if not self._is_leading(number):
-                if output.complaint:
-                    damage.add(number, output.complaint, disposable=disposable)
-                elif index.frame_of[number] != NO_FRAME:
-                    owed[index.frame_of[number]] = disposable
-            yield from judge(output)
-            if output.complaint and not disposable and not self._is_leading(number):
-                break
-        yield from judge(self._live_decoder.drain())
-        for missing, disposable in owed.items():
-            damage.add(index.packet_of[missing], "a frame is missing", disposable=disposable)
-
-    def inspect(self, damage: Damage) -> None:
-        """Record the damage that can be seen without decoding."""
-        self._next_packet, self._resumes_from = 0, None
-        for number in range(len(self.index.packets)):
-            packet, flags = self._fetch_checked()
-            if packet is None:
-                damage.add(number, CORRUPT, disposable=bool(flags & DISPOSABLE))
-
-    def salvage(self, run: Run) -> Frames:
-        """Yield whatever picture the decoder makes for the run's frames."""
-        wanted = set(run.frames)
-        self._enter(run.entry, careful=True)
-        for number in range(run.entry, run.last_packet + 2):
-            if number > run.last_packet:
-                output = self._live_decoder.drain()
-            elif (packet := self._fetch()) is not None:
-                output = self._live_decoder.decode(packet, number)
-            else:
-                continue
-            for shown, frame in self._numbered(output):
-                if shown in wanted:
-                    wanted.remove(shown)
-                    yield shown, frame
-
-    def _enter(self, entry: int, *, careful: bool) -> None:
+    def enter(self, entry: int, *, careful: bool) -> Decoder:
+        """Stand before an entry point, and return a decoder that holds nothing from elsewhere."""
         packets = self.index.packets
         if careful:
             self.leave_hardware("only the software decoder can vouch for a damaged or irregular stream")
         # A flush does not make a decoder forget parameter sets, nor whatever a damaged packet left behind.
         is_tainted = self._has_new_parameters and not packets.flags[entry] & HAS_PARAMETERS
         if self._decoder is None or careful or self._decoder.careful or is_tainted:
+            self._decoder, self._has_new_parameters = None, False
             if self._demuxer.stream.codec_context.is_open:
-                self._decoder = None
                 self._demuxer.reopen()
-            self._decoder = (
-                self.hardware(self._demuxer) if self.hardware else Decoder(self._demuxer, careful=careful)
-            )
-            self._has_new_parameters = False
+            if self.hardware:
+                self._decoder = self.hardware(self._demuxer)
+            else:
+                self._decoder = Decoder(self._demuxer, threads=self.threads, careful=careful)
             if entry and self._syntax.has_stream_headers and (first := self._demuxer.fetch(packets, 0)):
                 self._decoder.read_headers(first)
         else:
             self._decoder.flush()
+        self._reset(entry)
+        return self._decoder
+
+    def _reset(self, entry: int) -> None:
         self._entry = self._next_packet = entry
-        self._last_frame, self._resumes_from = NO_FRAME, None
+        self._first_frame = self.index.first_frame_from(entry)
+        self._last_frame, self._resumes_from, self._head_start = NO_FRAME, None, None
+        self._queued.clear()
         self._expected.clear()
         self._ready.clear()
 
-    @property
-    def _live_decoder(self) -> Decoder:
-        assert self._decoder is not None
-        return self._decoder
+    def rewind(self) -> None:
+        """Stand before the first packet, to read packets without decoding them."""
+        self._reset(0)
 
-    def _fetch(self) -> "Packet | None":
+    def fetch(self) -> "Packet | None":
         number = self._next_packet
         self._next_packet += 1
-        self._has_new_parameters |= bool(self.index.packets.flags[number] & NEW_PARAMETERS)
+        if self.index.packets.flags[number] & NEW_PARAMETERS:
+            self._has_new_parameters = True
         return self._demuxer.fetch(self.index.packets, number)
 
-    def _fetch_checked(self) -> "tuple[Packet | None, int]":
+    def fetch_checked(self) -> "tuple[Packet | None, int]":
         """Return the next packet, or None if it is bad, and its flags.
 
         An index made from an MP4's tables has not seen most packets, so each is looked at here.
         """
         number, table = self._next_packet, self.index.packets
-        packet = self._fetch()
+        packet = self.fetch()
         if packet is None or table.flags[number] & BROKEN:
             return None, table.flags[number]
-        data = bytes(packet)
-        flags = self._syntax.classify(data, False)
-        self._has_new_parameters |= bool(flags & NEW_PARAMETERS)
-        is_sound = not flags & BROKEN and integrity.is_intact(
-            data, number, table, self._syntax, self._demuxer
-        )
-        return packet if is_sound else None, flags
+        flags = integrity.judge(bytes(packet), number, table, self._syntax, self._demuxer)
+        if flags & NEW_PARAMETERS:
+            self._has_new_parameters = True
+        return None if flags & BROKEN else packet, flags
 
-    def _is_leading(self, number: int) -> bool:
+    def is_leading(self, number: int) -> bool:
         """Whether this packet's frame needs packets from before the entry point, and so is bound to fail."""
-        return NO_FRAME < self.index.frame_of[number] < self.index.first_frame_from(self._entry)
+        return NO_FRAME < self.index.frame_of[number] < self._first_frame
 
-    def _numbered(self, output: Output) -> Frames:
-        index = self.index
+    def numbered(self, output: Output) -> Frames:
+        """Give frames their numbers, leaving out those that are hidden or leading."""
+        packet_of, frame_of = self.index.packet_of, self.index.frame_of
         for packet, frame in output.frames:
-            if not 0 <= packet < len(index.packets):
-                continue
             following = self._last_frame + 1  # One packet may show several frames.
-            is_following = following < len(index) and index.packet_of[following] == packet
-            number = following if is_following else index.frame_of[packet]
-            if number >= index.first_frame_from(self._entry):
+            if following < len(packet_of) and packet_of[following] == packet:
+                number = following
+            else:
+                number = frame_of[packet] if 0 <= packet < len(frame_of) else NO_FRAME
+            if number >= self._first_frame:
                 self._last_frame = number
                 yield number, frame

@@ -22,21 +22,27 @@ class Output(NamedTuple):
 
 
 class Decoder:
-    def __init__(self, demuxer: Demuxer, *, careful: bool, codec: av.VideoCodecContext | None = None) -> None:
+    def __init__(
+        self,
+        demuxer: Demuxer,
+        *,
+        threads: int = 1,
+        careful: bool = False,
+        codec: av.VideoCodecContext | None = None,
+    ) -> None:
         """Open a codec context; by default the demuxer's own, which must be unused.
 
         A careful one runs on one thread, so that a complaint belongs to the packet just fed.
         """
         self.careful = careful
-        # NVDEC gains nothing from threads, and would keep a surface for each.
-        threads = 1 if careful or codec else demuxer.setup.threads
         self.codec = codec = codec or demuxer.stream.codec_context
         self._setup = demuxer.setup
         self._tick = demuxer.source.tick
         self._last_number = 0
+        self._max_pixels = self._setup.max_pixels or 0
         check_pixels(codec.width, codec.height, self._setup)
         codec.options = container.decoder_options(self._setup)
-        codec.thread_count = threads
+        codec.thread_count = 1 if careful else threads
         codec.thread_type = "AUTO"
         if careful and codec.name == "h264":
             # A stream need not state its depth, and FFmpeg drops frames until it has learnt it.
@@ -101,8 +107,9 @@ class Decoder:
             problem = complaints[0].text if complaints else problem
         numbered = []
         for frame in frames:
-            check_pixels(frame.width, frame.height, self._setup)
-            if frame.pts is not None:
-                self._last_number = frame.pts
+            if frame.width * frame.height > self._max_pixels:
+                check_pixels(frame.width, frame.height, self._setup)
+            if (number := frame.pts) is not None:
+                self._last_number = number
             numbered.append((self._last_number, frame))
         return Output(numbered, problem)

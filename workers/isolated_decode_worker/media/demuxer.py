@@ -1,6 +1,8 @@
 """Reads a video stream's packets: in order, or by their number in a packet table."""
 
+import collections
 import functools
+import itertools
 from collections.abc import Callable, Iterator
 from fractions import Fraction
 from typing import TypeAlias
@@ -34,7 +36,7 @@ class Demuxer:
         self.time_base = self.stream.time_base or Fraction(1, av.time_base)
         self.errors = 0
         self._packets = self._demux()
-        self._upcoming: Packet | None = None
+        self._upcoming: collections.deque[Packet] = collections.deque()
         self._next_number: int | None = 0
         self._has_sought = False
 
@@ -50,12 +52,12 @@ class Demuxer:
 
     def close(self) -> None:
         self._packets = iter(())
+        self._upcoming.clear()
         self.container.close()
 
-    def peek(self) -> "Packet | None":
-        if self._upcoming is None:
-            self._upcoming = next(self._packets, None)
-        return self._upcoming
+    def peek(self, ahead: int = 0) -> "Packet | None":
+        self._upcoming.extend(itertools.islice(self._packets, max(ahead + 1 - len(self._upcoming), 0)))
+        return self._upcoming[ahead] if ahead < len(self._upcoming) else None
 
     def __iter__(self) -> Iterator[Packet]:
         """Read on to the end, without a table."""
@@ -96,7 +98,8 @@ class Demuxer:
                 attempt()
             except av.FFmpegError:
                 continue
-            self._packets, self._upcoming = self._demux(), None
+            self._packets = self._demux()
+            self._upcoming.clear()
             while (packet := self.peek()) is not None and (packet.pos or 0) <= table.position[anchor]:
                 if self._is(packet, table, anchor):
                     self._next_number = anchor
@@ -126,8 +129,7 @@ class Demuxer:
         return self.format != container.MP4 or table.pts[number] in (packet.pts, UNKNOWN)
 
     def _take(self) -> "Packet | None":
-        packet, self._upcoming = self.peek(), None
-        return packet
+        return self._upcoming.popleft() if self._upcoming else next(self._packets, None)
 
     def _demux(self) -> Iterator[Packet]:
         errors_in_a_row = 0

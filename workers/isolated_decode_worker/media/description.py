@@ -9,8 +9,8 @@ import av
 
 from ..wire.messages import AudioTrack, Info
 from . import container
-from .decoder import Decoder
-from .demuxer import Demuxer
+from .decoder import Decoder, Output
+from .demuxer import Demuxer, Packet
 from .refusal import Refusal
 
 # The numbers of ITU-T H.273, with FFmpeg's names.
@@ -22,31 +22,64 @@ _TRANSFERS = {1: "bt709", 4: "bt470m", 5: "bt470bg", 6: "smpte170m", 7: "smpte24
               10: "log316", 11: "iec61966-2-4", 12: "bt1361e", 13: "iec61966-2-1", 14: "bt2020-10",
               15: "bt2020-12", 16: "smpte2084", 17: "smpte428", 18: "arib-std-b67"}  # fmt: skip
 _RANGES = {1: "tv", 2: "pc"}
+_LONGEST_HEAD_START = 24
+
+
+@dataclass
+class HeadStart:
+    """A decoder that has been fed the first packets, and what each of them gave."""
+
+    decoder: Decoder
+    outputs: list[Output]
+    is_drained: bool  # Then it has no pictures left to go on from.
 
 
 @dataclass
 class FirstPicture:
     info: Info  # Its frame count and times are only the header's claims.
     pts: int | None  # Of the first packet.
-    is_from_first_packet: bool
     decoder_reorders: bool
+    head_start: HeadStart | None  # None if the first packet gave no picture.
 
 
-def first_picture(demuxer: Demuxer, decoder: Decoder) -> FirstPicture:
-    """Decode one frame from an unused demuxer: size and orientation are certain only on a frame."""
+def first_picture(demuxer: Demuxer, decoder: Decoder, *, reads_on: bool) -> FirstPicture:
+    """Decode one frame from an unused demuxer: size and orientation are certain only on a frame.
+
+    A decoder holds a frame back until it is drained or fed more. If a read goes on from here, it is fed more.
+    """
     packet = demuxer.peek()
     if packet is None:
         raise Refusal("invalid", "its video stream holds no frames")
     container.refuse_if_encrypted(demuxer.stream, packet)
-    # A copy, which an edit list does not hide, and whose timestamps the decoder may overwrite.
+    head = _feed_on(demuxer, decoder) if reads_on else None
+    if head is None:
+        fed, drained = decoder.decode(_copy(packet), 0), decoder.drain()
+        output = Output(fed.frames + drained.frames, fed.complaint or drained.complaint)
+        head = HeadStart(decoder, [output], is_drained=True) if output.frames else None
+    frame = head.outputs[-1].frames[0][1] if head else _search(demuxer, decoder)
+    return FirstPicture(_info(demuxer, frame), packet.pts, decoder.codec.reorder_depth > 0, head)
+
+
+def _feed_on(demuxer: Demuxer, decoder: Decoder) -> HeadStart | None:
+    outputs: list[Output] = []
+    while len(outputs) < _LONGEST_HEAD_START and (packet := demuxer.peek(len(outputs))) is not None:
+        outputs.append(output := decoder.decode(_copy(packet), len(outputs)))
+        if output.frames and output.frames[0][0] == 0 and not output.complaint:
+            return HeadStart(decoder, outputs, is_drained=False)
+        if output.frames or output.complaint:
+            break
+    decoder.flush()
+    return None
+
+
+def _copy(packet: Packet) -> Packet:
+    """An edit list does not hide the copy, and the decoder may overwrite its timestamps."""
     copy: av.Packet[Any] = av.Packet(packet.size)
     copy.update(bytes(packet))
     copy.is_keyframe = packet.is_keyframe
     for side_data in packet.iter_sidedata():
         copy.set_sidedata(side_data)
-    frames = decoder.decode(copy, 0).frames + decoder.drain().frames
-    frame = frames[0][1] if frames else _search(demuxer, decoder)
-    return FirstPicture(_info(demuxer, frame), packet.pts, bool(frames), decoder.codec.reorder_depth > 0)
+    return copy
 
 
 def _search(demuxer: Demuxer, decoder: Decoder) -> av.VideoFrame:

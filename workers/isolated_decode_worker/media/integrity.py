@@ -4,7 +4,7 @@ from .bitstream import Syntax
 from .container import MATROSKA, MP4
 from .demuxer import Demuxer
 from .input import Input
-from .packets import UNKNOWN, PacketTable
+from .packets import BROKEN, UNKNOWN, PacketTable
 
 _ZEROS = bytes(8)
 _NEIGHBOURS = 64
@@ -12,10 +12,15 @@ _NEIGHBOURS = 64
 _BLOCK_HEADER_BYTES = 4
 
 
-def is_intact(data: bytes, number: int, table: PacketTable, syntax: Syntax, demuxer: Demuxer) -> bool:
-    if not syntax.is_intact(data):
-        return False
-    if not syntax.ends_in_data or data[-2:] != b"\0\0" or demuxer.format not in (MP4, MATROSKA):
+def judge(data: bytes, number: int, table: PacketTable, syntax: Syntax, demuxer: Demuxer) -> int:
+    """Return the flags that matter when feeding a packet: BROKEN, DISPOSABLE and NEW_PARAMETERS."""
+    flags = syntax.judge(data)
+    ends_well = data[-1] or not syntax.ends_in_data or _is_padded(data, number, table, demuxer)
+    return flags if ends_well else flags | BROKEN
+
+
+def _is_padded(data: bytes, number: int, table: PacketTable, demuxer: Demuxer) -> bool:
+    if data[-2:] != b"\0\0" or demuxer.format not in (MP4, MATROSKA):
         return True
     # Zeros at the end are either padding or the start of a zeroed block.
     source, header = demuxer.source, _BLOCK_HEADER_BYTES if demuxer.format == MATROSKA else 0

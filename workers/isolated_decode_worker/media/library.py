@@ -14,12 +14,12 @@ from .demuxer import Demuxer
 from .description import first_picture
 from .input import Input
 from .nvdec import Gpu
+from .recent import Recent
 from .refusal import Refusal
 from .scaler import Scaler
 from .streams import list_streams
 from .video import Video
 
-# The most recently used one is kept whatever its size.
 _MAX_VIDEOS, _MAX_INDEXED_PACKETS = 128, 200_000
 _MAX_CURSORS, _MAX_CURSOR_PIXELS = 8, 4 * 1920 * 1080
 
@@ -35,9 +35,8 @@ class Library:
         self._tick = tick
         self._scaler = Scaler()
         self.gpu: Gpu | None = None
-        # Both are in order of last use.
-        self._videos: dict[tuple[str, int | None], Video] = {}
-        self._cursors: dict[int, tuple[Video, Cursor]] = {}
+        self._videos: Recent[tuple[str, int | None], Video] = Recent(_MAX_VIDEOS, _MAX_INDEXED_PACKETS)
+        self._cursors: Recent[int, tuple[Video, Cursor]] = Recent(_MAX_CURSORS, _MAX_CURSOR_PIXELS)
 
     def answer(self, request: Request, descriptor: int, outbox: Outbox) -> Reply:
         try:
@@ -69,9 +68,8 @@ class Library:
     def _describe_header(self, wanted: messages.Video, descriptor: int) -> Reply:
         source = Input(wanted.source, descriptor, self._tick)
         with contextlib.closing(Demuxer(source, wanted.stream, self._setup)) as demuxer:
-            return messages.Described(
-                first_picture(demuxer, Decoder(demuxer, careful=False)).info, False, None
-            )
+            first = first_picture(demuxer, Decoder(demuxer), reads_on=False)
+        return messages.Described(first.info, False, None)
 
     def _describe(self, wanted: messages.Video, descriptor: int) -> Reply:
         video = self._video(wanted, descriptor)
@@ -99,7 +97,7 @@ class Library:
             has_video = (video := container.best_video_stream(opened)) is not None and video.codec_context
         video_start = None
         if has_video:
-            wanted = messages.Video(request.source, None, None, False, None)
+            wanted = messages.Video(request.source)
             video_start = self._video(wanted, descriptor).index.start_time
         return audio.read(source, request, video_start, self._setup, outbox)
 
@@ -111,8 +109,9 @@ class Library:
         assert reader is not None
         if len(video.index) != num_frames:
             raise Refusal("source", "the file has changed since it was opened")
-        _, cursor = self._cursors.pop(reader, (None, None))
+        _, cursor = self._cursors.pop(reader) or (None, None)
         cursor = cursor or video.cursor(Demuxer(video.source, video.stream, self._setup), self.gpu)
+        cursor.threads = wanted.threads
         self._keep_cursor(reader, video, cursor)
         try:
             yield video, cursor
@@ -125,15 +124,12 @@ class Library:
 
     def _video(self, wanted: messages.Video, descriptor: int) -> Video:
         key = wanted.source.key, wanted.stream
-        video = self._videos.pop(key, None)
-        if wanted.reader in self._cursors:
-            video, _ = self._cursors[wanted.reader]
+        video = self._videos.pop(key)
+        if wanted.reader is not None and (kept := self._cursors.get(wanted.reader)):
+            video, _ = kept
         video = video or self._open(wanted, descriptor)
         video.source.descriptor = descriptor
-        self._videos[key] = video
-        packets = sum(len(kept.index.packets.flags) for kept in self._videos.values())
-        while len(self._videos) > 1 and (len(self._videos) > _MAX_VIDEOS or packets > _MAX_INDEXED_PACKETS):
-            packets -= len(self._videos.pop(next(iter(self._videos))).index.packets)
+        self._videos.put(key, video, len(video.index.packets))
         return video
 
     def _open(self, wanted: messages.Video, descriptor: int) -> Video:
@@ -141,11 +137,13 @@ class Library:
             raise _IndexWanted
         demuxer = Demuxer(Input(wanted.source, descriptor, self._tick), wanted.stream, self._setup)
         try:
-            video = Video(demuxer, wanted.saved_index)
+            reads_on = wanted.reads_on and self.gpu is None
+            first = first_picture(demuxer, Decoder(demuxer, threads=wanted.threads), reads_on=reads_on)
+            video = Video(demuxer, first, wanted.saved_index)
         except BaseException:
             demuxer.close()
             raise
-        cursor = video.cursor(demuxer, self.gpu)
+        cursor = video.cursor(demuxer, self.gpu, first.head_start)
         if wanted.reader is None:
             cursor.close()
         else:
@@ -153,14 +151,9 @@ class Library:
         return video
 
     def _keep_cursor(self, reader: int, video: Video, cursor: Cursor) -> None:
-        self._cursors[reader] = video, cursor
-        while len(self._cursors) > 1 and (
-            len(self._cursors) > _MAX_CURSORS
-            or sum(kept.info.width * kept.info.height for kept, _ in self._cursors.values())
-            > _MAX_CURSOR_PIXELS
-        ):
-            self._close_cursor(next(iter(self._cursors)))
+        for _, evicted in self._cursors.put(reader, (video, cursor), video.info.width * video.info.height):
+            evicted.close()
 
     def _close_cursor(self, reader: int) -> None:
-        if reader in self._cursors:
-            self._cursors.pop(reader)[1].close()
+        if kept := self._cursors.pop(reader):
+            kept[1].close()

@@ -40,12 +40,12 @@ class HardwareDecoder(Decoder):
             _leave_on_cuda_error(log.take_complaints())
             codec = None
         if not isinstance(codec, av.VideoCodecContext) or not codec.is_hwaccel:
-            raise Trouble(f"NVDEC does not decode {name}")
+            raise Trouble("no hardware decoder for this codec")
         for parameter in _PARAMETERS:
             setattr(codec, parameter, getattr(software, parameter))
         self._pixel_format = pixel_format
         self._reformatter = VideoReformatter()
-        super().__init__(demuxer, careful=False, codec=codec)
+        super().__init__(demuxer, codec=codec)  # On one thread: more would only hold more surfaces.
 
     def on_host(self, frame: av.VideoFrame) -> av.VideoFrame:
         """Download a frame, in the software decoder's own format so that the same RGB follows from it."""
@@ -63,14 +63,14 @@ class HardwareDecoder(Decoder):
         # `is_hwaccel` stays true after FFmpeg has fallen back. Only the frames tell.
         for _, frame in output.frames:
             if frame.format.name != "cuda":
-                raise Trouble(f"NVDEC does not decode this {self.codec.name} stream ({frame.format.name})")
+                raise Trouble(f"no hardware decoder for this profile ({frame.format.name})")
         return output
 
     def _explain(self, complaints: list[log.Complaint]) -> None:
         _leave_on_cuda_error(complaints)
         super()._explain(complaints)
         if any("hwaccel" in complaint.text or "Hardware" in complaint.text for complaint in complaints):
-            raise Trouble(f"NVDEC does not decode this {self.codec.name} stream ({complaints[0].text})")
+            raise Trouble(complaints[0].text)
 
 
 def _leave_on_cuda_error(complaints: list[log.Complaint]) -> None:

@@ -40,6 +40,8 @@ class PacketTable:
         self.flags.append(flags)
 
     def having(self, flag: int) -> list[int]:
+        if not any(flags & flag for flags in set(self.flags)):
+            return []
         return [number for number, flags in enumerate(self.flags) if flags & flag]
 
     def columns(self) -> "list[array[int]]":

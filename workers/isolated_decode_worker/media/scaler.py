@@ -7,6 +7,7 @@ from av.video.reformatter import ColorRange, Colorspace, Interpolation, VideoRef
 
 from ..wire.messages import PIXEL_BYTES, PictureFormat
 from ..wire.outbox import Outbox
+from .direct import DirectConverter
 from .refusal import Refusal
 
 _FILTERS = {
@@ -23,8 +24,11 @@ _RESERVED_COLOR_SPACE = 3
 class Scaler:
     def __init__(self) -> None:
         self._reformatter = VideoReformatter()  # It keeps its filters while the formats stay the same.
+        self._direct = DirectConverter()
 
     def send(self, frame: av.VideoFrame, item: int, picture: PictureFormat, outbox: Outbox) -> None:
+        if self._direct.send(frame, item, picture, outbox):
+            return
         plane = self._convert(frame, picture).planes[0]
         data, stride = memoryview(plane), abs(plane.line_size)
         if plane.line_size < 0:  # A bottom-up frame that needed no conversion.

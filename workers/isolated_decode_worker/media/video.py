@@ -6,13 +6,13 @@ from array import array
 from collections.abc import Sequence
 
 from ..wire.messages import Info
-from . import indexing
+from . import careful, indexing
 from .bitstream import syntax_for
 from .cursor import Cursor, Frames
 from .damage import Damage
-from .decoder import Decoder, Trouble
+from .decoder import Trouble
 from .demuxer import Demuxer
-from .description import first_picture
+from .description import FirstPicture, HeadStart
 from .index import FrameIndex
 from .nvdec import Gpu, HardwareDecoder
 from .plan import plan
@@ -21,29 +21,25 @@ from .plan import plan
 class Video:
     """What is worth remembering between requests. It holds nothing of FFmpeg's; a `Cursor` does."""
 
-    def __init__(self, demuxer: Demuxer, saved_index: bytes | None) -> None:
+    def __init__(self, demuxer: Demuxer, first: FirstPicture, saved_index: bytes | None) -> None:
         self.source = demuxer.source
         self.stream = demuxer.stream.index
         self._syntax = syntax_for(demuxer.stream.codec_context)
-        self._first_decoder: Decoder | None = Decoder(demuxer, careful=False)
-        first = first_picture(demuxer, self._first_decoder)
         index = indexing.from_header(demuxer, self._syntax, first) if saved_index is None else None
         self.is_worth_saving = index is None
         if saved_index is not None:
             index = FrameIndex.load(saved_index)
         self.index = index or indexing.from_packets(demuxer, self._syntax, first)
-        if not first.is_from_first_packet or self.index.is_measured:
-            self._first_decoder = None
         self.damage = Damage(self.index)
         self.info = _exact(first.info, self.index)
 
-    def cursor(self, demuxer: Demuxer, gpu: Gpu | None) -> Cursor:
-        """The first cursor inherits the decoder that read the first picture."""
-        decoder, self._first_decoder = self._first_decoder, None
-        if gpu is None:
-            return Cursor(demuxer, decoder, self.index, self._syntax, None)
-        hardware = functools.partial(HardwareDecoder, gpu=gpu, pixel_format=self.info.pixel_format)
-        return Cursor(demuxer, None, self.index, self._syntax, hardware)
+    def cursor(self, demuxer: Demuxer, gpu: Gpu | None, head_start: HeadStart | None = None) -> Cursor:
+        cursor = Cursor(demuxer, self.index, self._syntax)
+        if gpu:
+            cursor.hardware = functools.partial(HardwareDecoder, gpu=gpu, pixel_format=self.info.pixel_format)
+        elif head_start and not self.index.is_measured:
+            cursor.take_over(head_start)
+        return cursor
 
     def read(self, cursor: Cursor, frames: Sequence[int], *, salvage: bool, stay_ready: bool) -> Frames:
         """Yield each sound one of the rising `frames`, and with `salvage` what there is of the others.
@@ -59,7 +55,7 @@ class Video:
                         sent.add(number)
                         yield number, frame
                 except Trouble as trouble:
-                    reason = str(trouble) or "NVDEC's frames were not as expected, perhaps because of damage"
+                    reason = f"NVDEC, {self.info.codec}: {str(trouble) or 'frames not as expected'}"
                     break
             else:
                 break
@@ -70,14 +66,14 @@ class Video:
             yield from self._look_again(cursor, unsent, sent)
         if salvage:
             for run in plan(self.index, [frame for frame in frames if frame not in sent]):
-                yield from cursor.salvage(run)
+                yield from careful.salvage(cursor, run)
 
     def check(self, cursor: Cursor, *, decode: bool) -> None:
         """Record all the damage that the packets show, or that decoding them does."""
         if self.index.is_measured:  # Measuring was a full decode.
             return
         if not decode:
-            cursor.inspect(self.damage)
+            careful.inspect(cursor, self.damage)
             return
         for _ in self.read(cursor, range(len(self.index)), salvage=False, stay_ready=False):
             pass
@@ -86,7 +82,8 @@ class Video:
         """After Trouble, deliver at least one of the frames, find one damaged, or change the next plan."""
         index = cursor.index
         if not index.is_measured:
-            for number, frame in cursor.examine(next(plan(index, frames, self.damage.barriers)), self.damage):
+            run = next(plan(index, frames, self.damage.barriers))
+            for number, frame in careful.examine(cursor, run, self.damage):
                 sent.add(number)
                 yield number, frame
         elif len(index.entries) > 1:

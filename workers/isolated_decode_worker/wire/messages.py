@@ -36,10 +36,12 @@ class Source:
 @dataclass(slots=True)
 class Video:
     source: Source
-    stream: int | None
-    reader: int | None  # The worker keeps a decoder's position under this number; None keeps none.
-    has_saved_index: bool  # The worker should ask for it rather than build it again.
-    saved_index: bytes | None
+    stream: int | None = None
+    reader: int | None = None  # The worker keeps a decoder's position under this number.
+    reads_on: bool = False  # A hint: frames after the first are likely to be asked for.
+    threads: int = 1
+    has_saved_index: bool = False  # The worker should ask for it rather than build it again.
+    saved_index: bytes | None = None
 
 
 @dataclass(slots=True)
@@ -128,7 +130,7 @@ class Rows:
 
 @dataclass(slots=True)
 class Setup:
-    threads: int
+    threads: int  # The most that a request may ask for.
     memory: int | None
     max_pixels: int | None
     max_frames: int | None

@@ -1,5 +1,7 @@
 """The worker's way of sending rows: fill a slot, announce it, and go on while the parent copies it out."""
 
+import ctypes
+
 from .arena import HEADER_BYTES, SLOT_BYTES, SLOTS, Arena
 from .channel import Channel
 from .messages import Chunk, Rows
@@ -11,6 +13,7 @@ class Outbox:
     """Carries the rows of one request."""
 
     def __init__(self, arena: Arena, channel: Channel, request_id: int) -> None:
+        self._address = ctypes.addressof(ctypes.c_char.from_buffer(arena.memory))
         self._memory = arena.memory
         self._channel = channel
         self._request_id = request_id
@@ -22,20 +25,26 @@ class Outbox:
     def put(self, item: int, first: int, count: int, row_bytes: int, data: memoryview, stride: int) -> None:
         """Queue `count` rows that lie `stride` apart in `data`, splitting them over slots as needed."""
         while count:
-            fitting = min(count, (SLOT_BYTES - self._used) // stride)
-            if not fitting or len(self._parts) == _MAX_PARTS_PER_CHUNK:
-                assert self._parts, "a row is larger than a slot"
-                self.flush()
-                continue
-            while self._chunks_sent - self._chunks_released == SLOTS:
-                self._channel.receive()
-                self._chunks_released += 1
-            offset = HEADER_BYTES + self._chunks_sent % SLOTS * SLOT_BYTES + self._used
-            length = (fitting - 1) * stride + row_bytes
+            address, fitting = self.reserve(item, first, count, row_bytes, stride)
+            offset, length = address - self._address, (fitting - 1) * stride + row_bytes
             self._memory[offset : offset + length] = data[:length]
-            self._parts.append(Rows(item, first, fitting, row_bytes, offset, stride))
-            self._used += fitting * stride
             first, count, data = first + fitting, count - fitting, data[fitting * stride :]
+
+    def reserve(
+        self, item: int, first: int, count: int, row_bytes: int, stride: int, multiple: int = 1
+    ) -> tuple[int, int]:
+        """Return where to write some of these rows, and how many. Write them before the next call."""
+        if self._used + count * stride > SLOT_BYTES or len(self._parts) == _MAX_PARTS_PER_CHUNK:
+            self.flush()
+        fitting = min(count, SLOT_BYTES // stride // multiple * multiple)
+        assert fitting, "a row is larger than a slot"
+        while self._chunks_sent - self._chunks_released == SLOTS:
+            self._channel.receive()
+            self._chunks_released += 1
+        offset = HEADER_BYTES + self._chunks_sent % SLOTS * SLOT_BYTES + self._used
+        self._parts.append(Rows(item, first, fitting, row_bytes, offset, stride))
+        self._used += fitting * stride
+        return self._address + offset, fitting
 
     def flush(self) -> None:
         if self._parts:

@@ -27,6 +27,13 @@ class H264(NalSyntax):
     def carries_picture(self, header: int) -> bool:
         return header & 31 <= _IDR_SLICE
 
+    def judge(self, data: bytes) -> int:
+        # Nearly every packet is one ordinary slice, which needs no parsing.
+        is_one_unit = self.length_size == 4 and int.from_bytes(data[:4]) == len(data) - 4 > 0
+        if is_one_unit and data[4] & 31 == _SLICE and data.find(b"\0\0\0", 4) < 0:
+            return 0 if data[4] & 0x60 else DISPOSABLE
+        return super().judge(data)
+
     def _classify(self, data: bytes, marked_key: bool) -> int:
         flags, recovers_at_once = 0, False
         for start, end in self.units(data):
@@ -47,7 +54,7 @@ class H264(NalSyntax):
                 return flags | B_FRAME if slice_type == _B_SLICE else flags
             if kind == _SEI:
                 recovers_at_once |= _recovers_at_once(unescape(data[start + 1 : end]))
-            elif kind in (_SPS, _PPS):
+            elif kind in (_SPS, _PPS) and end <= len(data):
                 flags |= self.parameter_flags(data[start:end], is_sequence=kind == _SPS)
                 if kind == _SPS:
                     self._read_sequence(data[start:end])

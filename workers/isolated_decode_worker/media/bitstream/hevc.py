@@ -31,7 +31,7 @@ class Hevc(NalSyntax):
             kind, layer = data[start] >> 1, data[start + 1] & 7
             if start == end or not layer:
                 return BROKEN
-            if _VPS <= kind <= _PPS:
+            if _VPS <= kind <= _PPS and end <= len(data):
                 flags |= self.parameter_flags(data[start:end], is_sequence=kind == _SPS)
                 self._read_parameters(data[start:end])
             elif kind <= _LAST_SLICE:

@@ -38,6 +38,10 @@ class Syntax:
     def _classify(self, data: bytes, marked_key: bool) -> int:
         return IRREGULAR | (ENTRY if marked_key else 0)
 
+    def judge(self, data: bytes) -> int:
+        """Return at least the flags BROKEN, DISPOSABLE and NEW_PARAMETERS of a whole packet."""
+        return self.classify(data, False) | (0 if self.is_intact(data) else BROKEN)
+
     def is_intact(self, data: bytes) -> bool:
         """Return False if the packet holds something no encoder writes, such as a block of zeros."""
         return True

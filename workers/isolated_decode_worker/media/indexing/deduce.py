@@ -20,11 +20,13 @@ _FARTHEST_REORDERING = 64
 def index(listing: Listing, syntax: Syntax, first: FirstPicture) -> FrameIndex | None:
     """Return None unless it is certain which packets show a frame, and in what order."""
     flags, pts = listing.packets.flags, listing.packets.pts
-    shown = array("i", (number for number, flag in enumerate(flags) if not flag & HIDDEN))
     kinds = set(flags)
+    shown = array("i", range(len(flags)))
+    if any(kind & HIDDEN for kind in kinds):
+        shown = array("i", (number for number in shown if not flags[number] & HIDDEN))
     if not shown or any(kind & IRREGULAR for kind in kinds):
         return None
-    starts_cleanly = flags[0] & ENTRY and first.is_from_first_packet
+    starts_cleanly = flags[0] & ENTRY and first.head_start is not None
     starts_damaged = flags[0] & (BROKEN | ABSENT) and listing.format in (MP4, MATROSKA)
     if not starts_cleanly and not starts_damaged:
         return None
@@ -61,18 +63,18 @@ def _display_order(listing: Listing, shown: "array[int]", entries: list[int]) ->
     pts = listing.packets.pts
     if listing.format not in _STORE_DISPLAY_ORDER:
         return None
-    order = array("i", sorted(shown, key=pts.__getitem__))
-    times = array("q", map(pts.__getitem__, order))
-    if times[0] == UNKNOWN or any(map(operator.eq, times, times[1:])):
-        return None
-    ranks = sorted(range(len(order)), key=order.__getitem__)
-    if max(map(abs, map(operator.sub, ranks, itertools.count()))) > _FARTHEST_REORDERING:
-        return None
-    latest_packet = array("i", itertools.accumulate(order, max))
-    for entry in entries:
-        earlier_frames = bisect_left(shown, entry)
-        if earlier_frames and latest_packet[earlier_frames - 1] >= entry:
+    order, latest = array("i"), UNKNOWN
+    starts = sorted({0, *(bisect_left(shown, entry) for entry in entries)} - {len(shown)})
+    # No frame moves past an entry point, so each group is sorted by itself, and must follow the last.
+    for start, stop in itertools.pairwise([*starts, len(shown)]):
+        packets = shown[start:stop]
+        group = sorted(packets, key=pts.__getitem__)
+        if pts[group[0]] <= latest or len(set(map(pts.__getitem__, group))) < len(group):
             return None
+        if max(map(operator.sub, group, packets)) > _FARTHEST_REORDERING:
+            return None
+        order.extend(group)
+        latest = pts[group[-1]]
     return order
 
 

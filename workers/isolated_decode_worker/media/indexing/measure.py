@@ -54,7 +54,7 @@ class _Measurement:
             if packet is None:
                 flags[number] |= BROKEN
                 continue
-            if not integrity.is_intact(bytes(packet), number, packets, syntax, demuxer):
+            if integrity.judge(bytes(packet), number, packets, syntax, demuxer) & BROKEN:
                 flags[number] |= BROKEN
             self._record(decoder.decode(packet, number), number)
             check_frames(len(self.order), demuxer.setup)

@@ -4,9 +4,14 @@ FFmpeg's index has each sample's place and decode time, with the edit list appli
 composition offsets that give the display order, so those are read here.
 """
 
+import itertools
+import operator
 import struct
+import sys
 from array import array
 from collections.abc import Iterator
+
+import av.index
 
 from ..bitstream import Syntax
 from ..container import MP4
@@ -18,7 +23,8 @@ from ..refusal import check_frames
 from .listing import Listing
 
 _Box = tuple[int, int]  # Where its content starts and ends.
-_HEAD_BYTES = 2048
+_HEAD_BYTES = (128, 4096)
+_ENTRIES_AT_A_TIME = 4096
 
 
 class _Unusual(Exception):
@@ -33,25 +39,28 @@ def list_packets(demuxer: Demuxer, syntax: Syntax, first: FirstPicture) -> Listi
     check_frames(count, demuxer.setup)
     try:
         offsets, durations = _timing(source, stream.id, count)
-    except (_Unusual, struct.error):
+    except (_Unusual, struct.error, ValueError):
         return None
 
-    packets, truncated, previous_end = PacketTable(), False, 0
-    shift = first.pts - stream.index_entries[0].timestamp - offsets[0]
-    for entry, offset in zip(stream.index_entries, offsets, strict=True):
-        position, size, dts = entry.pos, entry.size, entry.timestamp
-        pts = dts + offset + shift
-        if position < previous_end or size <= syntax.placeholder_bytes or abs(pts) >> 62:
-            return None
-        flags = 0
-        if position + size > source.size:
-            flags, truncated = ABSENT, True
-        elif entry.is_keyframe or not previous_end:
-            flags = syntax.classify(source.read_at(position, min(size, _HEAD_BYTES)), True)
-            if flags & (BROKEN | IRREGULAR):
-                flags = syntax.classify(source.read_at(position, size), True)
-        packets.append(position, size, pts, dts, flags | HIDDEN if entry.is_discard else flags)
-        previous_end = position + size
+    packets, keyframes = _from_ffmpegs_index(stream.index_entries)
+    position, size, flags = packets.position, packets.size, packets.flags
+    shift = first.pts - packets.dts[0] - offsets[0]
+    # As many as the tables have, and in order: so an edit list has neither dropped nor repeated one.
+    is_in_order = all(map(operator.lt, position, itertools.islice(position, 1, None)))
+    if (
+        not is_in_order
+        or min(size) <= syntax.placeholder_bytes
+        or abs(shift) + max(map(abs, packets.dts)) >> 62
+    ):
+        return None
+    packets.pts.extend(map(shift.__add__, map(operator.add, packets.dts, offsets)))
+    present = count
+    while present and position[present - 1] + size[present - 1] > source.size:
+        present -= 1
+        flags[present] |= ABSENT
+    for number in dict.fromkeys([0, *keyframes]):
+        if number < present:
+            flags[number] |= _classify(source, position[number], size[number], syntax)
     if not syntax.one_frame_per_sample:  # A keyframe brought parameters that say otherwise.
         return None
     return Listing(
@@ -61,9 +70,31 @@ def list_packets(demuxer: Demuxer, syntax: Syntax, first: FirstPicture) -> Listi
         demuxer.time_base,
         stream.average_rate,
         every_packet_seen=False,
-        truncated=truncated,
+        truncated=present < count,
         lost_frames=False,
     )
+
+
+def _from_ffmpegs_index(entries: av.index.IndexEntries) -> tuple[PacketTable, list[int]]:
+    """Return all but the pts, and the keyframes. It goes by columns: a loop would be most of an open."""
+    packets, keyframes = PacketTable(), []
+    for start in range(0, len(entries), _ENTRIES_AT_A_TIME):
+        some = list(map(entries.__getitem__, range(start, min(start + _ENTRIES_AT_A_TIME, len(entries)))))
+        packets.position.extend([entry.pos for entry in some])
+        packets.size.extend([entry.size for entry in some])
+        packets.dts.extend([entry.timestamp for entry in some])
+        packets.flags.extend([HIDDEN if entry.is_discard else 0 for entry in some])
+        keyframes += [number for number, entry in enumerate(some, start) if entry.is_keyframe]
+    return packets, keyframes
+
+
+def _classify(source: Input, position: int, size: int, syntax: Syntax) -> int:
+    """Read no more of a packet than it takes."""
+    for length in (*(length for length in _HEAD_BYTES if length < size), size):
+        flags = syntax.classify(source.read_at(position, length), True)
+        if not flags & (BROKEN | IRREGULAR):
+            break
+    return flags
 
 
 def _timing(source: Input, track_id: int, count: int) -> "tuple[array[int], array[int]]":
@@ -95,14 +126,13 @@ def _sample_table(source: Input, track_id: int) -> _Box:
 
 def _expand(source: Input, box: _Box, count: int) -> "array[int]":
     """Unpack a table of (repeats, value), which must cover just the samples that FFmpeg kept."""
-    values = array("i")
-    for repeats, value in struct.iter_unpack(">Ii", _content(source, box, 8 + 8 * count)[8:]):
-        if len(values) + repeats > count:
-            raise _Unusual
-        values.extend([value] * repeats)
-    if len(values) != count or box[1] - box[0] > 8 + 8 * count:
+    table = array("i", _content(source, box, 8 + 8 * count)[8:])
+    if sys.byteorder == "little":
+        table.byteswap()
+    repeats, values = table[::2], table[1::2]
+    if box[1] - box[0] > 8 + 8 * count or sum(repeats) != count or min(repeats) < 0:
         raise _Unusual
-    return values
+    return array("i", itertools.chain.from_iterable(map(itertools.repeat, values, repeats)))
 
 
 def _content(source: Input, box: _Box, at_most: int) -> bytes:

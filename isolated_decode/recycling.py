@@ -1,0 +1,57 @@
+"""Memory for results, used again once a result and all its views are gone.
+
+The kernel clears fresh pages and faults them in, which costs several times more than the copy into them.
+"""
+
+import collections
+import contextlib
+import math
+import mmap
+import weakref
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+_SMALLEST_BYTES, _MOST_BYTES_KEPT = 1 << 20, 256 << 20
+_HUGE_PAGE = 2 << 20
+# No lock: a finaliser may run at any point, and each operation on a deque is atomic.
+_spare: collections.deque[mmap.mmap] = collections.deque(maxlen=4)
+
+
+def empty(shape: Sequence[int], dtype: DTypeLike) -> NDArray[Any]:
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    if not _SMALLEST_BYTES <= size <= _MOST_BYTES_KEPT:
+        return np.empty(shape, dtype)
+    memory = _take_spare(size) or _fresh(size)
+    base = np.frombuffer(memory, dtype, math.prod(shape))  # Every view and tensor keeps this alive.
+    weakref.finalize(base, _keep_spare, memory).atexit = False
+    return base.reshape(shape)
+
+
+def _take_spare(size: int) -> mmap.mmap | None:
+    with contextlib.suppress(IndexError):
+        for _ in range(len(_spare)):
+            memory = _spare.pop()
+            if size <= len(memory) <= size + max(size // 4, _HUGE_PAGE):
+                return memory
+            _spare.appendleft(memory)
+    return None
+
+
+def _keep_spare(memory: mmap.mmap) -> None:
+    _spare.append(memory)
+    with contextlib.suppress(IndexError):
+        while sum(map(len, _spare.copy())) > _MOST_BYTES_KEPT:
+            _spare.popleft()
+
+
+def _fresh(size: int) -> mmap.mmap:
+    try:
+        memory = mmap.mmap(-1, math.ceil(size / _HUGE_PAGE) * _HUGE_PAGE, flags=mmap.MAP_PRIVATE)
+    except OSError as error:
+        raise MemoryError(f"no memory for a result of {size} bytes") from error
+    with contextlib.suppress(AttributeError, OSError):
+        memory.madvise(mmap.MADV_HUGEPAGE)
+    return memory

@@ -1,0 +1,68 @@
+"""The slow ways through a video, for when there may be damage."""
+
+from .cursor import Cursor, Frames
+from .damage import CORRUPT, Damage
+from .decoder import Output
+from .index import NO_FRAME
+from .packets import DISPOSABLE
+from .plan import Run
+
+_MISSING = "a frame is missing"
+
+
+def examine(cursor: Cursor, run: Run, damage: Damage) -> Frames:
+    """Play a run on one thread with nothing skipped, recording damage. Stops at a bad reference."""
+    index, wanted = cursor.index, set(run.frames)
+    decoder = cursor.enter(run.entry, careful=True)
+    owed: dict[int, bool] = {}  # Whether each fed frame that has not come out yet is disposable.
+
+    def judge(output: Output) -> Frames:
+        for number, frame in cursor.numbered(output):
+            disposable = owed.pop(number, False)
+            if frame.is_corrupt:
+                damage.add(index.packet_of[number], "the decoder found errors", disposable=disposable)
+            for overtaken in [other for other in owed if other < number]:
+                damage.add(index.packet_of[overtaken], _MISSING, disposable=owed.pop(overtaken))
+            if number in wanted and number not in damage:
+                yield number, frame
+
+    for number in range(run.entry, run.last_packet + 1):
+        packet, flags = cursor.fetch_checked()
+        disposable = bool(flags & DISPOSABLE)
+        output = Output([], CORRUPT) if packet is None else decoder.decode(packet, number)
+        complaint = None if cursor.is_leading(number) else output.complaint
+        if complaint:
+            damage.add(number, complaint, disposable=disposable)
+        elif index.frame_of[number] != NO_FRAME and not cursor.is_leading(number):
+            owed[index.frame_of[number]] = disposable
+        yield from judge(output)
+        if complaint and not disposable:
+            break
+    yield from judge(decoder.drain())
+    for missing, disposable in owed.items():
+        damage.add(index.packet_of[missing], _MISSING, disposable=disposable)
+
+
+def inspect(cursor: Cursor, damage: Damage) -> None:
+    """Record the damage that can be seen without decoding."""
+    cursor.rewind()
+    for number in range(len(cursor.index.packets)):
+        packet, flags = cursor.fetch_checked()
+        if packet is None:
+            damage.add(number, CORRUPT, disposable=bool(flags & DISPOSABLE))
+
+
+def salvage(cursor: Cursor, run: Run) -> Frames:
+    """Yield whatever picture the decoder makes for the run's frames."""
+    decoder, wanted = cursor.enter(run.entry, careful=True), set(run.frames)
+
+    def keep(output: Output) -> Frames:
+        for number, frame in cursor.numbered(output):
+            if number in wanted:
+                wanted.remove(number)
+                yield number, frame
+
+    for number in range(run.entry, run.last_packet + 1):
+        if (packet := cursor.fetch()) is not None:
+            yield from keep(decoder.decode(packet, number))
+    yield from keep(decoder.drain())
