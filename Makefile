@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 # The tests need only the CPU build. Pinned so that pip can take one that is at hand instead of CUDA's.
 TORCH ?= torch==2.13.0
 
-.PHONY: demo test lint format test-gpu gpu-wheels bench-isolation
+.PHONY: demo test lint format test-gpu gpu-wheels bench bench-isolation
 
 # Read from the environment, and not expanded by make, so that any file name stays one word.
 unexport VIDEO
@@ -37,6 +37,22 @@ gpu-wheels:
 	$(PYTHON) -m pip download --quiet --dest .wheels --only-binary :all: --python-version $(GPU_PYTHON) \
 		--platform manylinux_2_28_x86_64 --platform manylinux2014_x86_64 \
 		'av>=18.1,<19' msgpack psutil pytest pytest-timeout
+
+# The peers want a CUDA build of torch, and torchcodec wants FFmpeg from conda-forge: about 7 GB in all.
+BENCH_VENV ?= .venv-bench
+BENCH = PYTHONPATH=$(CURDIR):$(CURDIR)/workers $(BENCH_VENV)/bin/python -m
+
+bench: $(BENCH_VENV)/.ready
+	$(BENCH) benchmarks.speed $(ARGS)
+	$(BENCH) benchmarks.scaling
+
+$(BENCH_VENV)/.ready:
+	test -x $(BENCH_VENV)/bin/pip || $(PYTHON) -m venv $(BENCH_VENV)
+	$(BENCH_VENV)/bin/pip install --quiet 'av>=18.1,<19' msgpack psutil matplotlib opencv-python-headless \
+		torch==2.14.1 torchvision==0.29.1 torchcodec==1.0.0 decord==0.6.0
+	$(BENCH_VENV)/bin/pip install --quiet --no-deps --upgrade --target $(BENCH_VENV)/decord2 decord2
+	test -d $(BENCH_VENV)/ffmpeg/lib || micromamba create -y -q -p $(abspath $(BENCH_VENV))/ffmpeg -c conda-forge ffmpeg=8
+	touch $@
 
 bench-isolation: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.isolation

@@ -34,7 +34,7 @@ def video(size, seconds=10, codec="h264"):
         CACHE.mkdir(exist_ok=True)
         unfinished = path.with_stem("unfinished")
         if seconds > 10:
-            _repeat(video(size, 10, codec), seconds // 10, unfinished)
+            repeat(video(size, 10, codec), seconds // 10, unfinished)
         else:
             _encode(_original(_ORIGINALS[size]), size, seconds * RATE, encoder, options, unfinished)
         unfinished.rename(path)
@@ -62,7 +62,8 @@ def _encode(original, size, count, encoder, options, path):
         output.mux(stream.encode())
 
 
-def _repeat(part, times, path):
+def repeat(part, times, path):
+    """Write a 10-second video so many times over."""
     with av.open(path, "w") as output:
         stream = None
         for turn in range(times):
@@ -74,3 +75,4 @@ def _repeat(part, times, path):
                     if packet.size:
                         packet.pts, packet.dts, packet.stream = packet.pts + shift, packet.dts + shift, stream
                         output.mux(packet)
+    return path

@@ -31,7 +31,9 @@ def read_clip(session: Session, frames: Plain, *, more_to_come: bool, reserve: R
 
     def fill(places: Indices) -> None:
         nonlocal fallback_reason
-        wanted, items = np.unique(indices[places], return_inverse=True)
+        wanted, items = indices[places], np.arange(len(places))
+        if (wanted[1:] <= wanted[:-1]).any():
+            wanted, items = np.unique(wanted, return_inverse=True)
         sink = canvas.sink(places, items)
         reply = session.read_frames(wanted, canvas.picture, sink, more_to_come=more_to_come)
         fallback_reason = fallback_reason or reply.fallback_reason

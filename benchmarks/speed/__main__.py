@@ -22,7 +22,7 @@ from .readers import READERS
 ENVIRONMENT = Path(sys.prefix)
 # Rounds go on until each reader has had about this long, within the two bounds.
 SECONDS_PER_ROW, FEWEST_ROUNDS, MOST_ROUNDS = 1.0, 3, 41
-# After its first round, a reader that is this far behind cannot be the best, and is not timed again.
+# After two rounds, a reader that is this far behind cannot be the best, and is not timed again.
 HOPELESS = 2.0
 
 
@@ -66,11 +66,9 @@ def measure(row, readers, folder):
                 times[reader.name].append(statistics.mean(results))
         floor.append(statistics.mean(rows.seconds_in_decoder(row, frames) for frames in selections))
         best = min(min(values) for name, values in times.items() if values and name != "ours")
-        readers = [
-            r
-            for r in readers
-            if r.name not in verdicts and ((turn < 2 and best < 0.02) or min(times[r.name]) < HOPELESS * best)
-        ]
+        if turn:
+            readers = [r for r in readers if r.name == "ours" or min(times[r.name] or [0]) < HOPELESS * best]
+        readers = [reader for reader in readers if reader.name not in verdicts]
         if turn + 1 >= FEWEST_ROUNDS and (turn + 1) * best * len(selections) > SECONDS_PER_ROW:
             break
     medians = {name: statistics.median(values) for name, values in times.items() if values}
@@ -82,18 +80,22 @@ def main():
     for row in chosen:
         row.path  # noqa: B018  It is encoded now, while there are all cores to do it.
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})  # Every reader and worker inherits this.
-    ratios = {}
+    ratios, notes = {}, []
     with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as processes:
-        readers = [Reader(name) for name in READERS]
-        for reader in readers:
+        *readers, snap = map(Reader, [*READERS, "snap"])
+        for reader in [*readers, snap]:
             processes.enter_context(reader.process)
             reader.read(rows.ROWS[0], [0], folder, checked=False)
-        print(
-            f"| Work | {' | '.join(READERS)} | Speed-up | In the decoder |\n|---|{'--:|' * (len(READERS) + 2)}"
-        )
+        columns = [*READERS, "Speed-up", "In the decoder"]
+        print(f"| Work | {' | '.join(columns)} |\n|---|{'--:|' * len(columns)}")
         for row in chosen:
             times, floor = measure(row, readers, folder)
             best = min(time for name, time in times.items() if name != "ours" and isinstance(time, float))
+            if row.seconds > 10:
+                runs = [snap.read(row, row.selections()[0], folder, checked=False) for _ in range(6)]
+                notes.append(
+                    f"{row.name}, with snap=True: {best / statistics.median(runs):.1f} times the best peer"
+                )
             ratios[row], share = best / times["ours"], floor / times["ours"]
             cells = [
                 t if isinstance(t, str) else f"{1000 * t:.{int(t < 0.1)}f}" for t in map(times.get, READERS)
@@ -103,7 +105,11 @@ def main():
                 flush=True,
             )
     h264 = [ratio for row, ratio in ratios.items() if row.codec == "h264"] or [math.nan]
-    print(f"\nH.264 rows: geometric mean {statistics.geometric_mean(h264):.2f}, lowest {min(h264):.2f}")
+    print(
+        f"\nH.264 rows: geometric mean {statistics.geometric_mean(h264):.2f}, lowest {min(h264):.2f}",
+        *notes,
+        sep="\n",
+    )
     if not sys.argv[1:]:
         draw({row.name: ratio for row, ratio in ratios.items()}, Path(__file__).parents[2] / "docs/speed.svg")
 

@@ -18,6 +18,13 @@ def ours():
     return lambda path, frames, size: client.read(path, frames, size=size).data
 
 
+def ours_snapped():
+    import isolated_decode as iso
+
+    client = iso.Client(1, threads=1)
+    return lambda path, frames, size: client.read(path, iso.Uniform(len(frames), snap=True), size=size).data
+
+
 def torchcodec(seek_mode):
     import torch
     from torchcodec.decoders import VideoDecoder
@@ -108,7 +115,7 @@ def fingerprint(frame):
 
 
 def serve(name):
-    read = READERS[name]()
+    read = ours_snapped() if name == "snap" else READERS[name]()
     for line in sys.stdin:
         path, frames, size, is_checked = json.loads(line)
         try:

@@ -1,6 +1,7 @@
 """The one place where a worker's word is checked. Nothing it says is used before it has passed here."""
 
 import math
+from bisect import bisect_right
 from collections.abc import Iterable
 
 import numpy as np
@@ -104,12 +105,12 @@ class ReplyChecker:
         self._rows_received[rows.item] = rows.first + rows.count
 
     def _check_complete(self, reply: messages.FramesRead, request: messages.ReadFrames) -> None:
-        frames = np.frombuffer(request.frames, np.int64)
+        frames = memoryview(request.frames).cast("q")
         _check_timestamps(reply.timestamps, len(frames))
         _check_ranges(reply.damaged, request.num_frames)
-        is_damaged = np.searchsorted(np.frombuffer(reply.damaged, np.int64), frames, "right") % 2
-        for item, may_be_missing in enumerate(is_damaged.tolist()):
-            received = self._rows_received.get(item, 0)
+        bounds = memoryview(reply.damaged).cast("q")
+        for item, frame in enumerate(frames):
+            received, may_be_missing = self._rows_received.get(item, 0), bisect_right(bounds, frame) % 2
             _require(received == request.picture.height or (may_be_missing and not received), "too few rows")
 
     def _check_samples(self, rows: messages.Rows) -> None:
