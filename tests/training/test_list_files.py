@@ -1,0 +1,120 @@
+import io
+import os
+import tracemalloc
+
+import pytest
+
+from isolated_decode.list_files import read_paths, read_rows
+
+ROWS = [("a/one.mp4", "0"), ("b/two words, é.MOV", "12")]
+SAME = {
+    "spaces": "a/one.mp4 0\nb/two words, é.MOV 12\n",
+    "spaces and a header": "path label\na/one.mp4 0\nb/two words, é.MOV 12",
+    "quoted": '"a/one.mp4" "0"\n"b/two words, é.MOV"   12\n',
+    "tabs and spaces": "a/one.mp4\t0\n  b/two words, é.MOV 12  \n",
+    "tabs": "a/one.mp4\t0\nb/two words, é.MOV\t12\n",
+    "commas": 'a/one.mp4, 0\n"b/two words, é.MOV", 12\n',
+    "semicolons": "sep=;\nFile Name;Class\na/one.mp4;0\n;\nb/two words, é.MOV;12;\n",
+    "bars and unknown names": "where|what\na/one.mp4|0\nb/two words, é.MOV|12\n",
+    "label first": "0;a/one.mp4\n12;b/two words, é.MOV\n",
+    "pandas": ',split,label,video_path\n0,train,0,a/one.mp4\n1,train,12,"b/two words, é.MOV"\n',
+    "titles and comments": "My videos\n\npath\tlabel\n# old.mp4\t3\na/one.mp4\t0\nb/two words, é.MOV\t12\n",
+    "joined files": "path;label\na/one.mp4;0\n\ufeffpath;label\nb/two words, é.MOV;12\n",
+    "json": '{"video": "a/one.mp4", "label": 0}\n\n{"label": 12, "video": "b/two words, é.MOV"}\n',
+}
+
+
+def rows(content, **options):
+    stream = io.BytesIO(content.encode() if isinstance(content, str) else content)
+    return [row[:2] for row in read_rows(stream, **options)]
+
+
+@pytest.mark.parametrize("layout", SAME)
+def test_every_layout_encoding_and_line_ending_gives_the_same_rows(layout):
+    for encoding in ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"):
+        for ending in ("\n", "\r\n", "\r", "\r\r\n"):
+            assert rows(SAME[layout].replace("\n", ending).encode(encoding)) == ROWS
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ("", []),
+        ("path,label\n", []),
+        (
+            "take 1.mp4\n#shorts.mp4\nREADME\n",
+            [("take 1.mp4", None), ("#shorts.mp4", None), ("README", None)],
+        ),
+        ("video path\na, b.mp4\n", [("a, b.mp4", None)]),
+        ("/x/a,b/1.mp4\n/x/a,b/2.mp4\n", [("/x/a,b/1.mp4", None), ("/x/a,b/2.mp4", None)]),
+        ("[live] a.mp4 1\n", [("[live] a.mp4", "1")]),
+        ('"Hi" he said.mp4 1\n', [('"Hi" he said.mp4', "1")]),
+        ("a.mp4 playing guitar\nb.mp4\n", [("a.mp4", "playing guitar"), ("b.mp4", None)]),
+        ("a.mp4\nb.mp4 1\n", [("a.mp4", None), ("b.mp4", "1")]),
+        ("a.mp4,\nb.mp4,1\n", [("a.mp4", None), ("b.mp4", "1")]),
+        ("clip one 3\n12345 4\n", [("clip one", "3"), ("12345", "4")]),
+        ("video 3\nb.mp4 4\n", [("video", "3"), ("b.mp4", "4")]),
+        ("one,3\ntwo,4\n", [("one", "3"), ("two", "4")]),
+        ("s3://b/a.mp4?v=1 2\n", [("s3://b/a.mp4?v=1", "2")]),
+        ('path,label,note\na.mp4,1,"two\nlines"\nb.mp4,2\n', [("a.mp4", "1"), ("b.mp4", "2")]),
+    ],
+)
+def test_awkward_names_and_rows(content, expected):
+    assert rows(content) == expected
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"run,a.mp4\njump,b.mp4\n", "line 1: ',' could separate columns or be part of the name"),
+        (b"a.mp4,1\n\nb, c.mp4,2\n", "line 3: it has 3 columns, not 2"),
+        (b"b, c.mp4,2\na.mp4,1\n", "line 1: it is unclear which of .* is the label"),
+        (b"path,label\na.mp4,1\n2,b.mp4\n", "line 3: '2' stands where line 2 has its path"),
+        (b"path,label\n,1\n", "line 2: it has no path"),
+        (b'a.mp4,1\n"b.mp4,2\nc.mp4,3\n', "line 2: its quotes do not pair up"),
+        (b"label,youtube_id,time_start\nrun,x1,0\n", "line 2: it is unclear which of .* is the path"),
+        (b'{"path": "a.mp4"}\n{"path": "b', "line 2: it is not one whole JSON object"),
+        (b'["a.mp4"]', "line 1: it is JSON, but not an object"),
+        (b"PK\x03\x04\x14\0\0\0", "line 1: this is not lines of text"),
+        (b"\xff\xfea\0\0\xd8a\0", "line 1: it starts as utf-16"),
+    ],
+)
+def test_what_is_unclear_is_an_error_that_names_file_line_and_cause(tmp_path, content, message):
+    (file := tmp_path / "list\x1b.csv").write_bytes(content)
+    with pytest.raises(ValueError, match=rf"list\\x1b.csv, {message}"):
+        list(read_rows(file))
+
+
+def test_columns_can_be_named_and_paths_need_no_label_column():
+    assert rows("a.mp4,300,7\n", label_column=2) == [("a.mp4", "7")]
+    assert rows("id,frames,y\nx1,300,7\n", path_column="id", label_column="Y") == [("x1", "7")]
+    assert list(read_paths(io.BytesIO(b"a.mp4,300,7\n"))) == ["a.mp4"]
+    with pytest.raises(ValueError, match="there is no column 'kind'"):
+        rows("path,label\na.mp4,1\n", label_column="kind")
+
+
+def test_the_disk_decides_what_backslashes_and_other_encodings_mean(tmp_path):
+    names = ["run/a.mp4", "odd\\name.mp4", "café.mp4", os.fsdecode(b"raw\xe9.mp4")]
+    (tmp_path / "run").mkdir()
+    for name in names:
+        (tmp_path / name).touch()
+    content = b"run\\a.mp4 x\nodd\\name.mp4 x\ncaf\xe9.mp4 x\nraw\xe9.mp4 th\xe9\n"
+    paths, labels = zip(*rows(content, root=str(tmp_path)), strict=True)
+    assert (list(paths), labels[-1]) == ([str(tmp_path / name) for name in names], "thé")
+
+
+def test_a_pipe_is_read_and_left_open():
+    reading, writing = os.pipe()
+    os.write(writing, "a.mp4\r\nb.mp4".encode("utf-16"))
+    os.close(writing)
+    with open(reading, "rb") as pipe:
+        assert (list(read_paths(pipe)), pipe.closed) == (["a.mp4", "b.mp4"], False)
+
+
+def test_a_long_list_is_streamed():
+    stream = io.BytesIO(b"".join(b"folder/%d.mp4,1\n" % number for number in range(10_000)))
+    tracemalloc.start()
+    count = sum(1 for _ in read_paths(stream))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert (count, peak < 150_000) == (10_000, True)
