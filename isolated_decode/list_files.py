@@ -13,6 +13,7 @@ import itertools
 import json
 import os
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator
 from typing import IO, Any, Literal, NamedTuple, TypeAlias
 
@@ -48,7 +49,9 @@ _QUOTED_THEN_LABEL = re.compile(r"([\"'])(.+?)\1(?:\s+(.*))?")
 _VIDEO_THEN_LABEL = re.compile(rf"(.*{_EXTENSION})(?:\s+(.*))?")
 _NUMBER = re.compile(r"[-+]?\d+(\.\d*)?")
 _NOT_UTF8 = re.compile("[\udc80-\udcff]")
-_NO_CONTENT = re.compile(rf"[\s\"{_SEPARATORS}]*|#(\s.*|[#!a-zA-Z][^.]*)?|sep=.")  # Not "#shorts.mp4".
+# Blank rows, comments (but not "#shorts.mp4"), Excel's hint at the separator, and Markdown's fences.
+_NO_CONTENT = re.compile(rf"[\s\"{_SEPARATORS}]*|(#|//)(\s.*)?|#[#!a-zA-Z][^.]*|sep=.|```\w*")
+_TOTAL = re.compile(r"(grand )?totals?:?|sum", re.IGNORECASE)
 
 
 class Row(NamedTuple):
@@ -88,7 +91,7 @@ def read_rows(
         stream = stack.enter_context(open(file, "rb")) if isinstance(file, str | os.PathLike) else file
         try:
             for path, label, line in _rows(_lines(stream), path_column, label_column):
-                yield Row(_as_on_disk(root, path), label and _as_windows_text(label), line)
+                yield Row(_as_on_disk(root, path), label and _as_usually_spelled(label), line)
         except _Unclear as unclear:
             raise error_at(file, *unclear.args) from None
 
@@ -123,7 +126,7 @@ def _encoding(head: bytes) -> str:
     if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return "utf-16"
     zeros = tuple(place for place, byte in enumerate(head) if not byte)
-    return {(1, 3): "utf-16-le", (0, 2): "utf-16-be"}.get(zeros, "utf-8")
+    return "utf-16-le" if zeros == (1, 3) else "utf-16-be" if zeros == (0, 2) else "utf-8"
 
 
 def _lines(stream: IO[bytes]) -> Iterator[_Line]:
@@ -300,6 +303,10 @@ def _rows(
         cells += [""] * (width - len(cells))
         if not (path := cells[path_at]):
             raise _Unclear(line, "it has no path")
+        if "\0" in path:
+            raise _Unclear(line, "its path holds a null character")
+        if _TOTAL.fullmatch(path) and _ENDS_AS_VIDEO.search(first.cells[path_at]):
+            continue  # A spreadsheet's sum.
         if path_column is None and not _ENDS_AS_VIDEO.search(path) and any(map(_ENDS_AS_VIDEO.search, cells)):
             raise _Unclear(line, f"{path!r} stands where line {first.line} has its path")
         yield Row(path, None if label_at is None else cells[label_at] or None, line)
@@ -328,6 +335,7 @@ def _path_position(header: list[str], first: _Record) -> int:
 
 
 def _label_position(header: list[str], first: _Record, path_at: int) -> int | None:
+    # A nameless column before the path is the index that pandas adds.
     others = [place for place, cell in enumerate(header or first.cells) if place != path_at and cell]
     if named := [place for place in _named(header, _LABEL_NAMES) if place != path_at]:
         return named[0]
@@ -337,8 +345,8 @@ def _label_position(header: list[str], first: _Record, path_at: int) -> int | No
             f"it is unclear which of {header or first.cells} is the label; "
             "pass label_column= with its name or position, or False for none",
         )
-    if not others and not header and len(first.cells) == 2:  # The first row's label is missing.
-        return 1 - path_at
+    if not others and len(header or first.cells) == 2 and (path_at == 0 or not header):
+        return 1 - path_at  # It has no name, or no value in the first row.
     return others[0] if others else None
 
 
@@ -352,17 +360,20 @@ def _plain(name: str) -> str:
 
 
 def _as_on_disk(root: str, path: str) -> str:
-    """Windows writes backslashes and its own code page. Both are legal in a name, so the disk decides."""
+    """Editors and other systems respell names. Each spelling is also a legal name, so the disk decides."""
     if "://" in path:
         return path
     written = os.path.join(root, path) if root else path
-    if "\\" not in path and (path.isascii() or not _NOT_UTF8.search(path)):
+    if (usual := _as_usually_spelled(path).replace("\\", "/")) == path:
         return written
-    meant = os.path.join(root, _as_windows_text(path).replace("\\", "/"))
+    meant = os.path.join(root, usual)
     return meant if not os.path.lexists(written) and os.path.lexists(meant) else written
 
 
-def _as_windows_text(text: str) -> str:
-    if text.isascii() or not _NOT_UTF8.search(text):
+def _as_usually_spelled(text: str) -> str:
+    """Undo Windows' code page, macOS's separate accents and a word processor's no-break spaces."""
+    if text.isascii():
         return text
-    return text.encode(errors="surrogateescape").decode("cp1252", "surrogateescape")
+    if _NOT_UTF8.search(text):
+        text = text.encode(errors="surrogateescape").decode("cp1252", "surrogateescape")
+    return unicodedata.normalize("NFC", text).replace("\xa0", " ")

@@ -19,6 +19,8 @@ SAME = {
     "label first": "0;a/one.mp4\n12;b/two words, é.MOV\n",
     "pandas": ',split,label,video_path\n0,train,0,a/one.mp4\n1,train,12,"b/two words, é.MOV"\n',
     "titles and comments": "My videos\n\npath\tlabel\n# old.mp4\t3\na/one.mp4\t0\nb/two words, é.MOV\t12\n",
+    "a title and a total": "My videos;\na/one.mp4;0\nb/two words, é.MOV;12\nTotal;12\n",
+    "fenced": "```text\n// videos\na/one.mp4 0\nb/two words, é.MOV 12\n```\n",
     "joined files": "path;label\na/one.mp4;0\n\ufeffpath;label\nb/two words, é.MOV;12\n",
     "json": '{"video": "a/one.mp4", "label": 0}\n\n{"label": 12, "video": "b/two words, é.MOV"}\n',
 }
@@ -74,6 +76,7 @@ def test_awkward_names_and_rows(content, expected):
         (b'a.mp4,1\n"b.mp4,2\nc.mp4,3\n', "line 2: its quotes do not pair up"),
         (b"label,youtube_id,time_start\nrun,x1,0\n", "line 2: it is unclear which of .* is the path"),
         (b'{"path": "a.mp4"}\n{"path": "b', "line 2: it is not one whole JSON object"),
+        (b'{"path": "a\\u0000.mp4"}', "line 1: its path holds a null character"),
         (b'["a.mp4"]', "line 1: it is JSON, but not an object"),
         (b"PK\x03\x04\x14\0\0\0", "line 1: this is not lines of text"),
         (b"\xff\xfea\0\0\xd8a\0", "line 1: it starts as utf-16"),
@@ -94,11 +97,11 @@ def test_columns_can_be_named_and_paths_need_no_label_column():
 
 
 def test_the_disk_decides_what_backslashes_and_other_encodings_mean(tmp_path):
-    names = ["run/a.mp4", "odd\\name.mp4", "café.mp4", os.fsdecode(b"raw\xe9.mp4")]
+    names = ["run/a.mp4", "odd\\name.mp4", "café.mp4", "é t.mp4", os.fsdecode(b"raw\xe9.mp4")]
     (tmp_path / "run").mkdir()
     for name in names:
         (tmp_path / name).touch()
-    content = b"run\\a.mp4 x\nodd\\name.mp4 x\ncaf\xe9.mp4 x\nraw\xe9.mp4 th\xe9\n"
+    content = b"run\\a.mp4 x\nodd\\name.mp4 x\ncaf\xe9.mp4 x\ne\xcc\x81\xc2\xa0t.mp4 x\nraw\xe9.mp4 th\xe9\n"
     paths, labels = zip(*rows(content, root=str(tmp_path)), strict=True)
     assert (list(paths), labels[-1]) == ([str(tmp_path / name) for name in names], "thé")
 
