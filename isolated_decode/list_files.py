@@ -45,8 +45,8 @@ _LONGEST_LINE = 1 << 24
 _EXTENSION = rf"(?i:{'|'.join(map(re.escape, VIDEO_EXTENSIONS))})(?:\?[^\s,;|\"]*)?"  # A URL has its query.
 _ENDS_AS_VIDEO = re.compile(rf"{_EXTENSION}$")
 _VIDEO_THEN_SEPARATOR = re.compile(rf"{_EXTENSION}[\"']?(?: *([{_SEPARATORS}])|\s|$)")
-_QUOTED_THEN_LABEL = re.compile(r"([\"'])(.+?)\1(?:\s+(.*))?")
-_VIDEO_THEN_LABEL = re.compile(rf"(.*{_EXTENSION})(?:\s+(.*))?")
+_QUOTED_THEN_LABEL = re.compile(r"([\"'])(?P<path>.+?)\1(?:\s+(?P<rest>.*))?")
+_VIDEO_THEN_LABEL = re.compile(rf"(?P<path>.*{_EXTENSION})(?:\s+(?P<rest>.*))?")
 _NUMBER = re.compile(r"[-+]?\d+(\.\d*)?")
 _NOT_UTF8 = re.compile("[\udc80-\udcff]")
 # Blank rows, comments (but not "#shorts.mp4"), Excel's hint at the separator, and Markdown's fences.
@@ -162,36 +162,41 @@ def _table(lines: Iterator[_Line], path_column: Column | None) -> tuple[list[str
     if re.match(r'\s*(\{\s*("|$)|\[\s*([{"]|$))', sample[0].text):
         keys = list(_json_object(sample[0]))
         return keys, (_json_record(line, keys) for line in itertools.chain(sample, lines))
-    header, separator, start = _header(sample, path_column) or ([], _separator(sample, path_column), 0)
+    header, separator, start = _layout(sample, path_column)
     rest = itertools.chain(sample[start:], lines)
     if separator != _SPACES:
         return header, _delimited(rest, separator)
-    first = next((line for line in sample if _VIDEO_THEN_SEPARATOR.search(line.text)), None)
-    if header or first:
-        has_labels = len(header or _spaced(first.text if first else "", has_label=False)) > 1
+    if _named(header[:1], _LABEL_NAMES):
+        return header, (_Record(line.number, line.text.strip().split(maxsplit=1)) for line in rest)
+    videos = [line for line in sample if _VIDEO_THEN_SEPARATOR.search(line.text)]
+    if header or videos:
+        has_labels = len(header or _spaced(videos[0].text, has_label=False)) > 1
     else:
         has_labels = all(re.search(r"\S\s+-?\d+\s*$", line.text) for line in sample)
     return header, (_Record(line.number, _spaced(line.text, has_label=has_labels)) for line in rest)
 
 
-def _header(sample: list[_Line], path_column: Column | None) -> tuple[list[str], str, int] | None:
-    """Return the header's names, its separator, and where the records start. Titles may stand above it."""
+def _layout(sample: list[_Line], path_column: Column | None) -> tuple[list[str], str, int]:
+    """Return the header's names, the separator, and where the records start: titles may stand above them."""
     known = {*_PATH_NAMES, *_LABEL_NAMES, *([_plain(path_column)] if isinstance(path_column, str) else [])}
     above = list(itertools.takewhile(lambda line: not _VIDEO_THEN_SEPARATOR.search(line.text), sample))
     has_videos = len(above) < len(sample)
     # Without extensions nothing tells a title from a record, so only the first line can be the header.
     for place, line in reversed(list(enumerate(above if has_videos else above[:1]))):
-        for separator in (*(mark for mark in _SEPARATORS if mark in line.text), _SPACES):
+        for separator in _SEPARATORS:
             names = _split(line, separator)
-            if separator == _SPACES and _plain(line.text) in known:
-                names = [line.text.strip()]
-            if known & set(map(_plain, names)) and _could_be_names(names):
+            if len(names) > 1 and known & set(map(_plain, names)) and _could_be_names(names):
                 return names, separator, place + 1
-    if above and has_videos and (separator := _separator(sample[len(above) :], path_column)) != _SPACES:
-        names = _split(above[-1], separator)
-        if len(names) == len(_split(sample[len(above)], separator)) and _could_be_names(names):
+        for names in ([line.text.strip()], _split(line, _SPACES)):
+            if known >= set(map(_plain, names)) and _could_be_names(names):
+                return names, _SPACES, place + 1
+    separator = _separator(sample[len(above) :] or sample, path_column)
+    if above and has_videos and _could_be_names(names := _split(above[-1], separator)):
+        if separator != _SPACES and len(names) == len(_split(sample[len(above)], separator)):
             return names, separator, len(above)
-    return None
+        if separator != _SPACES or known & set(map(_plain, names)):
+            return [], separator, len(above)
+    return [], separator, 0
 
 
 def _could_be_names(cells: list[str]) -> bool:
@@ -234,11 +239,12 @@ def _split(line: _Line, separator: str) -> list[str]:
 def _spaced(text: str, *, has_label: bool) -> list[str]:
     text = text.strip()
     match = _QUOTED_THEN_LABEL.fullmatch(text)
-    if match and not _VIDEO_THEN_SEPARATOR.search(match[3] or ""):  # Else the quotes are part of a name.
-        return [match[2], match[3].strip('"')] if match[3] else [match[2]]
-    if match := _VIDEO_THEN_LABEL.fullmatch(text):
-        return [match[1], match[2].strip('"')] if match[2] else [match[1]]
-    return text.rsplit(maxsplit=1) if has_label else [text]
+    if not match or _VIDEO_THEN_SEPARATOR.search(match["rest"] or ""):  # The quotes are part of a name.
+        match = _VIDEO_THEN_LABEL.fullmatch(text)
+    if not match:
+        return text.rsplit(maxsplit=1) if has_label else [text]
+    words = (rest := (match["rest"] or "").strip('"')).split()
+    return [match["path"], *(words if all(map(_NUMBER.fullmatch, words)) else [rest])]
 
 
 def _delimited(lines: Iterable[_Line], separator: str) -> Iterator[_Record]:
@@ -296,7 +302,7 @@ def _rows(
         if width == 1 and len(cells) == 2 and not header:  # A label, though the first row had none.
             yield Row(cells[0], None if label_column is False else cells[1] or None, line)
             continue
-        if any(cells[width:]):
+        if any(cells[width:]) and not (label_column is False and _ENDS_AS_VIDEO.search(cells[path_at])):
             raise _Unclear(
                 line, f"it has {len(cells)} columns, not {width}; put quotes around a name with a separator"
             )

@@ -20,6 +20,8 @@ SAME = {
     "pandas": ',split,label,video_path\n0,train,0,a/one.mp4\n1,train,12,"b/two words, é.MOV"\n',
     "titles and comments": "My videos\n\npath\tlabel\n# old.mp4\t3\na/one.mp4\t0\nb/two words, é.MOV\t12\n",
     "a title and a total": "My videos;\na/one.mp4;0\nb/two words, é.MOV;12\nTotal;12\n",
+    "a title over spaces": "List of videos\na/one.mp4 0\nb/two words, é.MOV 12\n",
+    "label first, by the header": "label path\n0 a/one.mp4\n12 b/two words, é.MOV\n",
     "fenced": "```text\n// videos\na/one.mp4 0\nb/two words, é.MOV 12\n```\n",
     "joined files": "path;label\na/one.mp4;0\n\ufeffpath;label\nb/two words, é.MOV;12\n",
     "json": '{"video": "a/one.mp4", "label": 0}\n\n{"label": 12, "video": "b/two words, é.MOV"}\n',
@@ -91,7 +93,8 @@ def test_what_is_unclear_is_an_error_that_names_file_line_and_cause(tmp_path, co
 def test_columns_can_be_named_and_paths_need_no_label_column():
     assert rows("a.mp4,300,7\n", label_column=2) == [("a.mp4", "7")]
     assert rows("id,frames,y\nx1,300,7\n", path_column="id", label_column="Y") == [("x1", "7")]
-    assert list(read_paths(io.BytesIO(b"a.mp4,300,7\n"))) == ["a.mp4"]
+    assert rows("a b.mp4 300 7\n", label_column=2) == [("a b.mp4", "7")]
+    assert list(read_paths(io.BytesIO(b"a.mp4 3 7\nb.mp4 1 2 5\n"))) == ["a.mp4", "b.mp4"]
     with pytest.raises(ValueError, match="there is no column 'kind'"):
         rows("path,label\na.mp4,1\n", label_column="kind")
 
