@@ -5,6 +5,7 @@ worker can change a result, and that a result holds no descriptor.
 """
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,9 @@ from .runtime import Runtime
 from .selections import Indices
 from .supervisor.lease import RowsSink
 
+# Like np.empty: from a shape and a dtype to a contiguous array. It is called again for each retry.
+Allocate = Callable[[tuple[int, ...], Any], NDArray[Any]]
+
 _ADVICE = "ask for fewer frames or a smaller size, go through it with iso.open(source).chunks(n)"
 _WIDEST_FRAME = 1 << 18  # A row must fit in a slot of the arena.
 
@@ -34,7 +38,13 @@ def frame_bytes(info: VideoInfo, options: Options) -> int:
 
 class Canvas:
     def __init__(
-        self, info: VideoInfo, options: Options, count: int, runtime: Runtime, reserve: Reserve | None
+        self,
+        info: VideoInfo,
+        options: Options,
+        count: int,
+        runtime: Runtime,
+        reserve: Reserve | None,
+        allocate: Allocate = recycling.empty,
     ) -> None:
         geometry = Geometry(info, options.size, options.crop)
         rows, columns = geometry.stored_rows, geometry.stored_columns
@@ -57,7 +67,7 @@ class Canvas:
         channels = 1 if options.pixel_format == "gray" else 3
         lengths = {"T": count, "H": geometry.height, "W": geometry.width, "C": channels}
         dtype = np.uint16 if options.pixel_format == "rgb48" else np.uint8
-        self.data: NDArray[Any] = recycling.empty([lengths[axis] for axis in options.layout], dtype)
+        self.data: NDArray[Any] = allocate(tuple(lengths[axis] for axis in options.layout), dtype)
         self._frames = self.data.transpose([options.layout.index(axis) for axis in "THWC"])
         self._as_stored = geometry.as_stored(self._frames)
         self._is_drawn = np.zeros(count, bool)

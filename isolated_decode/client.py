@@ -1,14 +1,16 @@
 """The public door. A request goes from here through `video`, `clips` and `supervisor` to a worker."""
 
 import functools
-from collections.abc import Coroutine, Iterable, Iterator
+from collections.abc import Callable, Coroutine, Iterable, Iterator
 from concurrent.futures import Future
+from contextvars import ContextVar
 from typing import Any, Literal, Self, Unpack, get_args
 
-from . import arguments, prefetch
+from . import arguments, prefetch, recycling
 from . import frames as frames_argument
 from .audio import AudioRequest
 from .background import IsCancelled
+from .canvas import Allocate
 from .clips import read_clip
 from .errors import VideoError
 from .frames import Frames
@@ -23,6 +25,9 @@ from .video import Video
 Sandbox = Literal["auto", "required", "off"]
 _MOST_THREADS = 1024
 _MAP_ITEMS_PER_WORKER = 2
+
+# See `internal.screening`.
+source_screen: ContextVar[Callable[[SourceLike, str], None] | None] = ContextVar("screen", default=None)
 
 
 class Client:
@@ -134,13 +139,18 @@ class Client:
 
     def _video(self, source: SourceLike, options: Options) -> Video:
         self._service.check_open()
-        return Video(self._service, to_source(source, self._service.runtime.max_input), options)
+        taken = to_source(source, self._service.runtime.max_input)
+        if screen := source_screen.get():
+            screen(source, taken.label)
+        return Video(self._service, taken, options)
 
-    def _job(self, source: SourceLike, frames: Frames, options: Options) -> prefetch.Job:
+    def _job(
+        self, source: SourceLike, frames: Frames, options: Options, allocate: Allocate = recycling.empty
+    ) -> prefetch.Job:
         """Do now what belongs on the calling thread, and return the rest of a read."""
         wanted = frames_argument.with_draw_made(frames_argument.checked(frames))
         try:
-            return _Read(self._video(source, options), wanted)
+            return _Read(self._video(source, options), wanted, allocate)
         except VideoError as error:
             return functools.partial(_fail, error)
 
@@ -158,9 +168,10 @@ class Client:
 class _Read:
     """A read of a video that nobody keeps open."""
 
-    def __init__(self, video: Video, frames: frames_argument.Checked) -> None:
+    def __init__(self, video: Video, frames: frames_argument.Checked, allocate: Allocate) -> None:
         self._video = video
         self._frames = frames
+        self._allocate = allocate
 
     def __call__(self, is_cancelled: IsCancelled, reserve: prefetch.Reserve) -> Clip:
         video = self._video
@@ -169,7 +180,11 @@ class _Read:
             # The user's code runs once, and while no worker is held: it may well read frames itself.
             reader = VideoReader(video) if frames_argument.is_users_selection(self._frames) else None
             self._frames = plain = frames_argument.made_plain(self._frames, reader, video.source.label)
-            return video.run(lambda session: read_clip(session, plain, more_to_come=False, reserve=reserve))
+            return video.run(
+                lambda session: read_clip(
+                    session, plain, more_to_come=False, reserve=reserve, allocate=self._allocate
+                )
+            )
         except Exception:
             video.release_decoder()
             raise

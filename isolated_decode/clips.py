@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .canvas import Canvas
+from . import recycling
+from .canvas import Allocate, Canvas
 from .devices import as_tensor
 from .errors import DamagedVideoError
 from .frames import Plain, resolve
@@ -19,12 +20,19 @@ from .video import Session, Video
 _OTHER_CHOICES = 'pass on_damage="mask" or "nearest" to read on'
 
 
-def read_clip(session: Session, frames: Plain, *, more_to_come: bool, reserve: Reserve | None = None) -> Clip:
+def read_clip(
+    session: Session,
+    frames: Plain,
+    *,
+    more_to_come: bool,
+    reserve: Reserve | None = None,
+    allocate: Allocate = recycling.empty,
+) -> Clip:
     on_damage = session.options.on_damage
     if not more_to_come and isinstance(frames, np.ndarray):
         session.expect(frames.tolist())
     chosen = resolve(frames, session)
-    canvas = Canvas(session.info, session.options, len(chosen), session.runtime, reserve)
+    canvas = Canvas(session.info, session.options, len(chosen), session.runtime, reserve, allocate)
     indices = np.array(chosen, np.int64)
     timestamps = np.zeros(len(indices))
     known_damage, fallback_reason = _KnownDamage(), None

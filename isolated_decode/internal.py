@@ -1,6 +1,7 @@
 """The one private door into the core, for the tools that are built on it."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -8,12 +9,18 @@ import numpy as np
 
 from isolated_decode_worker.wire.messages import Ready, StreamHeader, StreamsListed
 
-from . import devices
+from . import arguments, devices, prefetch
+from . import frames as frames_argument
 from .background import IsCancelled
-from .client import Client
+from .canvas import Allocate
+from .client import Client, source_screen
 from .default_client import default_client
-from .options import Options
-from .results import VideoInfo
+from .errors import VideoError
+from .extras import import_extra
+from .frames import Frames
+from .options import OptionKeywords, Options
+from .prefetch import Job
+from .results import Clip, VideoInfo
 from .runtime import Settings
 from .sources import SourceLike
 from .supervisor import Affinity
@@ -21,8 +28,9 @@ from .text import printable
 from .video import Session
 
 __all__ = [
-    "Depth", "Findings", "StreamHeader", "StreamsListed", "check", "default_client", "list_streams",
-    "settings_of", "worker_count", "worker_report",
+    "Allocate", "Depth", "Findings", "Frames", "Job", "OptionKeywords", "SourceLike", "StreamHeader",
+    "StreamsListed", "arguments", "check", "check_request", "default_client", "import_extra", "list_streams",
+    "prepare_read", "printable", "read_ahead", "screening", "settings_of", "worker_count", "worker_report",
 ]  # fmt: skip
 
 Depth = Literal["header", "packets", "decode"]
@@ -65,6 +73,35 @@ def check(
 
 def list_streams(client: Client, source: SourceLike) -> StreamsListed:
     return client._video(source, Options()).run(Session.list_streams)
+
+
+def check_request(frames: Frames, options: OptionKeywords) -> Frames:
+    """Raise now for what a read would refuse, and return a copy of `frames` that can be used many times."""
+    Options.checked(options)
+    return frames_argument.checked(frames)
+
+
+def prepare_read(
+    client: Client, source: SourceLike, frames: Frames, options: OptionKeywords, allocate: Allocate
+) -> Job:
+    """Return a read for `read_ahead`, whose frames are drawn straight into the array from `allocate`."""
+    return client._job(source, frames, Options.checked(options), allocate)
+
+
+def read_ahead(client: Client, jobs: Iterator[Job], ahead: int) -> Iterator[Clip | VideoError]:
+    """Like `Client.map`, with up to `ahead` reads under way or done."""
+    runtime = client._service.runtime
+    return prefetch.in_order(jobs, runtime.background, runtime.prefetch_budget, ahead)
+
+
+@contextlib.contextmanager
+def screening(screen: Callable[[SourceLike, str], None]) -> Iterator[None]:
+    """Show `screen` each source that this thread gives any client, and its label. It refuses by raising."""
+    token = source_screen.set(screen)
+    try:
+        yield
+    finally:
+        source_screen.reset(token)
 
 
 def settings_of(client: Client) -> Settings:
