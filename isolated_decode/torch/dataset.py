@@ -1,0 +1,95 @@
+import os
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Literal, Self, Unpack
+
+import torch
+from torch.utils.data import Dataset
+
+from .. import Client
+from ..internal import Frames, OptionKeywords, SourceLike
+from ..list_files import Column, ListFile
+from . import listings
+from .packing import packed, position
+from .reading import Reading
+
+
+class ClipDataset(Dataset[dict[str, Any]]):
+    """Samples are `{"video": tensor, "index": int}`, with `"label"` where there are labels.
+
+    `frames` and the options are those of `read`; `size` with `crop` gives every video the same shape.
+    `transform` maps the video tensor. A bad video raises its `VideoError`: see `SkipErrors`.
+    """
+
+    sources: Sequence[SourceLike]
+    labels: Sequence[Any] | None
+    classes: list[str] | None = None
+    """The name of each label, where `from_folder` or `from_list` knows them."""
+
+    def __init__(
+        self,
+        sources: Iterable[SourceLike],
+        frames: Frames,
+        *,
+        labels: Iterable[Any] | None = None,
+        transform: Callable[[torch.Tensor], Any] | None = None,
+        client: Client | None = None,
+        **options: Unpack[OptionKeywords],
+    ) -> None:
+        if transform is not None and not callable(transform):
+            raise TypeError(f"transform must be callable, not {type(transform).__name__}")
+        self._reading = Reading(frames, client, options)
+        self.transform = transform
+        self.sources = packed("sources", sources)
+        self.labels = None if labels is None else packed("labels", labels)
+        if self.labels is not None and len(self.labels) != len(self.sources):
+            raise ValueError(f"there are {len(self.sources)} sources, but {len(self.labels)} labels")
+
+    @classmethod
+    def from_folder(
+        cls,
+        root: str | os.PathLike[str],
+        frames: Frames,
+        *,
+        classes: Sequence[str] | None = None,
+        **arguments: Any,
+    ) -> Self:
+        """Take each sub-folder as a class, numbered in sorted order or as in `classes`."""
+        return cls._of(listings.of_folder(os.fspath(root), classes), frames, arguments)
+
+    @classmethod
+    def from_list(
+        cls,
+        file: ListFile,
+        frames: Frames,
+        *,
+        root: str | os.PathLike[str] | None = None,
+        classes: Sequence[str] | None = None,
+        path_column: Column | None = None,
+        label_column: Column | Literal[False] | None = None,
+        **arguments: Any,
+    ) -> Self:
+        """Read a "path label" list, a CSV file or JSON lines.
+
+        Relative paths start at `root`: by default the list's folder, or the working directory if the files
+        are there. Labels that are names are numbered in sorted order, or as in `classes`. A column is a name
+        or a position, needed only where the list is unclear; `label_column=False` reads no labels.
+        """
+        folder = None if root is None else os.fspath(root)
+        return cls._of(listings.of_list(file, folder, classes, path_column, label_column), frames, arguments)
+
+    @classmethod
+    def _of(cls, listing: listings.Listing, frames: Frames, arguments: dict[str, Any]) -> Self:
+        dataset = cls(listing.paths, frames, labels=listing.labels, **arguments)
+        dataset.classes = listing.classes
+        return dataset
+
+    def __len__(self) -> int:
+        return len(self.sources)
+
+    def __getitem__(self, index: int) -> dict[str, Any]:
+        index = position(index, len(self))
+        return self._sample(index, self._reading.video_of(self.sources[index]))
+
+    def _sample(self, index: int, video: torch.Tensor) -> dict[str, Any]:
+        sample = {"video": video if self.transform is None else self.transform(video), "index": index}
+        return sample if self.labels is None else {**sample, "label": self.labels[index]}

@@ -1,0 +1,131 @@
+"""Paths and labels, from class folders or from a list file."""
+
+import itertools
+import logging
+import os
+import re
+from collections.abc import Iterator, Sequence
+from typing import Literal, NamedTuple
+
+from ..list_files import VIDEO_EXTENSIONS, Column, ListFile, error_at, read_rows
+
+_log = logging.getLogger(__package__)
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+_SEVERAL_NUMBERS = re.compile(r"\[.*\]|[-+]?[\d.]+([\s,;]+[-+]?[\d.]+)+")
+_PATHS_TRIED = 100
+
+
+class Listing(NamedTuple):
+    paths: list[str]
+    labels: Sequence[float] | None
+    classes: list[str] | None
+
+
+def of_folder(root: str, classes: Sequence[str] | None) -> Listing:
+    entries = _visible(root)
+    folders = [entry.name for entry in entries if entry.is_dir()]
+    numbers = _numbered(folders if classes is None else classes)
+    paths: list[str] = []
+    labels: list[int] = []
+    for name in folders:
+        found = list(_videos_under(os.path.join(root, name), {os.path.realpath(root)}))
+        if found and name not in numbers:
+            raise ValueError(f"the folder {name!r} in {root!r} is not one of the classes given")
+        paths += found
+        labels += [numbers[name] for _ in found]
+    if not paths:
+        raise ValueError(f"there are no videos in the sub-folders of {root!r}; each class needs a sub-folder")
+    if loose := [entry.name for entry in entries if entry.is_file() and _is_video(entry.name)]:
+        _log.warning(
+            "left out %d videos of %r that are in no class's folder: %r", len(loose), root, loose[:3]
+        )
+    return Listing(paths, labels, list(numbers))
+
+
+def _visible(folder: str) -> list[os.DirEntry[str]]:
+    """Hidden names are no data: macOS leaves "._clip.mp4", and Jupyter ".ipynb_checkpoints"."""
+    with os.scandir(folder) as entries:
+        kept = (entry for entry in entries if not entry.name.startswith(".") and entry.name != "__MACOSX")
+        return sorted(kept, key=lambda entry: entry.name)
+
+
+def _videos_under(folder: str, above: set[str]) -> Iterator[str]:
+    if (real := os.path.realpath(folder)) in above:  # A link leads back up.
+        return
+    for entry in _visible(folder):
+        if entry.is_dir():
+            yield from _videos_under(entry.path, above | {real})
+        elif _is_video(entry.name):
+            yield entry.path
+
+
+def _is_video(name: str) -> bool:
+    return name.lower().endswith(VIDEO_EXTENSIONS)
+
+
+def of_list(
+    file: ListFile,
+    root: str | None,
+    classes: Sequence[str] | None,
+    path_column: Column | None,
+    label_column: Column | Literal[False] | None,
+) -> Listing:
+    root = _likely_root(file, path_column) if root is None else root
+    paths: list[str] = []
+    labels: list[str | None] = []
+    first_lines: dict[str | None, int] = {}
+    for row in read_rows(file, root=root, path_column=path_column, label_column=label_column):
+        paths.append(row.path)
+        labels.append(row.label)
+        first_lines.setdefault(row.label, row.line)
+    if not paths:
+        raise error_at(file, 1, "it lists no videos")
+    if list(first_lines) == [None]:
+        return Listing(paths, None, None)
+    if None in first_lines:
+        raise error_at(file, first_lines[None], "it has no label, though other lines do")
+    meanings, classes = _meanings(file, {str(text): line for text, line in first_lines.items()}, classes)
+    return Listing(paths, [meanings[str(label)] for label in labels], classes)
+
+
+def _likely_root(file: ListFile, path_column: Column | None) -> str:
+    """Lists are written for their own folder or for the working directory. The files there tell which."""
+    if not isinstance(file, str | os.PathLike) or not os.path.isfile(file):  # A pipe can be read only once.
+        return ""
+
+    def found_in(root: str) -> int:
+        rows = read_rows(file, root=root, path_column=path_column, label_column=False)
+        return sum(os.path.exists(row.path) for row in itertools.islice(rows, _PATHS_TRIED))
+
+    return max(os.path.dirname(file), "", key=found_in)
+
+
+def _meanings(
+    file: ListFile, lines: dict[str, int], classes: Sequence[str] | None
+) -> tuple[dict[str, float], list[str] | None]:
+    """Return the value of each label as it is written, and the classes' names if there are any."""
+    numbers = {text: float(text) for text in lines if _NUMBER.fullmatch(text)}
+    if classes is not None:
+        known = _numbered(classes)
+        if not lines.keys() <= known.keys() and len(numbers) == len(lines):  # The list has their numbers.
+            known = {text: int(value) for text, value in numbers.items() if value in range(len(known))}
+        if unknown := [text for text in lines if text not in known]:
+            raise error_at(file, lines[unknown[0]], f"{unknown[0]!r} is not one of the classes given")
+        return dict(known), list(classes)
+    if len(numbers) == len(lines):
+        are_whole = all(value.is_integer() for value in numbers.values())
+        return {text: int(value) if are_whole else value for text, value in numbers.items()}, None
+    for text, line in lines.items():
+        if _SEVERAL_NUMBERS.fullmatch(text):
+            raise error_at(file, line, f"{text!r} is not one label; give ClipDataset such labels as labels=")
+        if numbers and text not in numbers:
+            cause = f"{text!r} is not a number, though other labels are; if all are names, pass classes="
+            raise error_at(file, line, cause)
+    return dict(_numbered(sorted(lines))), sorted(lines)
+
+
+def _numbered(classes: Sequence[str]) -> dict[str, int]:
+    numbers = {name: number for number, name in enumerate(classes)}
+    if isinstance(classes, str) or len(numbers) < len(classes):
+        raise ValueError("classes must be a list of distinct names")
+    return numbers

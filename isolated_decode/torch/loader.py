@@ -1,0 +1,169 @@
+"""Batches straight from a client's workers."""
+
+import collections
+import contextlib
+import dataclasses
+import functools
+import math
+import random
+import warnings
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+import torch.distributed
+from torch.utils.data import BatchSampler, DistributedSampler
+
+from .. import Client, Clip, RandomClip, VideoError, internal
+from ..internal import Frames, arguments
+from .batch import Batch
+from .dataset import ClipDataset
+from .quarantine import Identities
+from .skipping import SkipErrors
+
+_FEWEST_BATCHES_AHEAD = 2
+_CLIPS_AHEAD_PER_WORKER = 2
+
+
+class _Request(NamedTuple):
+    sample: int
+    frames: Frames
+    batch: Batch
+    place: int
+    is_last: bool
+    identities: Identities
+
+
+class ClipLoader:
+    """Stands in for a DataLoader over a `ClipDataset`, or over `SkipErrors` of one.
+
+    The dataset's client decodes straight into each batch's tensor, so there are no DataLoader processes and
+    nothing passes through /dev/shm. The dataset's `transform` runs on the thread that iterates.
+
+    Samples are shuffled by `seed` and the epoch, and shared out as `DistributedSampler` does it, so that all
+    ranks have the same number of batches. `rank` and `world_size` default to torch.distributed's. Up to
+    `prefetch` batches are read ahead: by default two, or as many as keep every worker busy.
+    """
+
+    def __init__(
+        self,
+        dataset: ClipDataset | SkipErrors[dict[str, Any]],
+        batch_size: int = 1,
+        *,
+        shuffle: bool = False,
+        seed: int = 0,
+        drop_last: bool = False,
+        rank: int | None = None,
+        world_size: int | None = None,
+        prefetch: int | None = None,
+        pin_memory: bool = False,
+    ) -> None:
+        clips = dataset.dataset if isinstance(dataset, SkipErrors) else dataset
+        if not isinstance(clips, ClipDataset) or type(clips).__getitem__ is not ClipDataset.__getitem__:
+            raise TypeError(
+                f"ClipLoader does a ClipDataset's reads itself, and cannot call the __getitem__ of "
+                f"{type(clips).__name__}; use a DataLoader"
+            )
+        if (rank is None) != (world_size is None):
+            raise ValueError("pass both rank and world_size, or neither")
+        if pin_memory and not torch.cuda.is_available():
+            warnings.warn("pin_memory=True has no effect, since CUDA is not available", stacklevel=2)
+        self.dataset = dataset
+        self.batch_size = arguments.count("batch_size", batch_size)
+        self._clips = clips
+        self._skipping = dataset if isinstance(dataset, SkipErrors) else None
+        self._shuffle, self._drop_last, self._pin_memory = bool(shuffle), bool(drop_last), bool(pin_memory)
+        self._seed = arguments.integer("seed", seed)
+        self._prefetch = None if prefetch is None else arguments.count("prefetch", prefetch)
+        self._epoch = 0
+        self._shard: tuple[int, int] | None = None
+        if world_size is not None:
+            ranks = arguments.count("world_size", world_size)
+            self._shard = ranks, arguments.count("rank", rank, least=0, most=ranks - 1)
+
+    def set_epoch(self, epoch: int) -> None:
+        """Set the epoch of the next pass. Without this, passes count up from 0."""
+        self._epoch = arguments.count("epoch", epoch, least=0)
+
+    def __len__(self) -> int:
+        return len(BatchSampler(self._sampler(), self.batch_size, self._drop_last))
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        sampler = self._sampler()
+        self._epoch += 1
+        # One draw from torch for each pass, as in a DataLoader: the clips then do not depend on prefetching.
+        drawn = int(torch.randint(1 << 62, (), device="cpu"))
+        seeds = random.Random(f"{drawn} {sampler.rank} {sampler.epoch}")
+        return self._batches(self._requests(BatchSampler(sampler, self.batch_size, self._drop_last), seeds))
+
+    def _sampler(self) -> DistributedSampler[int]:
+        """Made late, because the process group may be."""
+        shard = self._shard
+        if shard is None and torch.distributed.is_available() and torch.distributed.is_initialized():
+            shard = torch.distributed.get_world_size(), torch.distributed.get_rank()
+        ranks, rank = shard or (1, 0)
+        sampler: DistributedSampler[int] = DistributedSampler(
+            self._clips, ranks, rank, shuffle=self._shuffle, seed=self._seed, drop_last=self._drop_last
+        )
+        sampler.set_epoch(self._epoch)
+        return sampler
+
+    def _requests(self, batches: BatchSampler, seeds: random.Random) -> Iterator[_Request]:
+        pinned_for = torch.cuda.current_device() if self._pin_memory and torch.cuda.is_available() else None
+        for indices in batches:
+            batch = Batch(len(indices), pinned_for)
+            for place, index in enumerate(indices):
+                frames = self._clips._reading.frames
+                if type(frames) is RandomClip and frames.seed is None:
+                    frames = dataclasses.replace(frames, seed=seeds.getrandbits(62))
+                yield _Request(index, frames, batch, place, place == len(indices) - 1, {})
+
+    def _batches(self, requests: Iterator[_Request]) -> Iterator[dict[str, Any]]:
+        client = self._clips._reading.client
+        busy = math.ceil(_CLIPS_AHEAD_PER_WORKER * internal.worker_count(client) / self.batch_size)
+        ahead = (self._prefetch or max(busy, _FEWEST_BATCHES_AHEAD)) * self.batch_size
+        waiting: collections.deque[_Request] = collections.deque()
+
+        def jobs() -> Iterator[internal.Job]:
+            for request in requests:
+                waiting.append(request)
+                yield self._job(client, request)
+
+        samples = []
+        for result in internal.read_ahead(client, jobs(), ahead):
+            request = waiting.popleft()
+            samples.append(self._sample(client, request, result))
+            if request.is_last:
+                yield request.batch.collate(samples)
+                samples = []
+
+    def _job(self, client: Client, request: _Request) -> internal.Job:
+        options = self._clips._reading.options
+        # A transform's result, like a clip on a GPU, can only be copied into its batch.
+        is_in_place = self._clips.transform is None and str(dict(options).get("device", "cpu")) == "cpu"
+        allocate = functools.partial(request.batch.allocate, request.place) if is_in_place else np.empty
+        source, skipping = self._clips.sources[request.sample], self._skipping
+        with contextlib.nullcontext() if skipping is None else skipping._screening(request.identities):
+            return internal.prepare_read(client, source, request.frames, options, allocate)
+
+    def _sample(self, client: Client, request: _Request, result: Clip | VideoError) -> dict[str, Any]:
+        def read(index: int, using: Client) -> dict[str, Any]:
+            clip = using.read(self._clips.sources[index], request.frames, **self._clips._reading.options)
+            return self._clips._sample(index, clip.data)
+
+        def fetch(index: int) -> dict[str, Any]:
+            if index != request.sample:
+                return read(index, client)
+            if isinstance(result, VideoError):
+                raise result
+            return self._clips._sample(index, result.data)
+
+        def fetch_again(index: int) -> dict[str, Any]:
+            # The client's own new worker has gone on to other files, so its crash would prove nothing.
+            with Client(**vars(internal.settings_of(client))) as fresh:
+                return read(index, fresh)
+
+        if self._skipping is None:
+            return fetch(request.sample)
+        return self._skipping._sample(request.sample, fetch, fetch_again, request.identities)

@@ -1,0 +1,165 @@
+"""The file that remembers bad videos: JSON lines, only ever appended to, by any number of processes."""
+
+import contextlib
+import fcntl
+import io
+import json
+import logging
+import os
+import signal
+from typing import NamedTuple
+
+from .. import (
+    ByteRange,
+    InvalidVideoError,
+    UnsupportedVideoError,
+    VideoError,
+    WorkerCrashedError,
+    WorkerTimeoutError,
+    internal,
+)
+from ..internal import SourceLike, printable
+from .sharing import thread_lock
+
+_log = logging.getLogger(__package__)
+_FORMAT = 1
+_LINE_START = b'{"format": '
+_REASONS: dict[str, type[VideoError]] = {
+    "invalid": InvalidVideoError,
+    "unsupported": UnsupportedVideoError,
+    "crashed": WorkerCrashedError,
+    "timeout": WorkerTimeoutError,
+}
+
+
+class Identity(NamedTuple):
+    """A file as it was at one time, so that one that is repaired or fetched again gets a new chance."""
+
+    source: str
+    byte_range: tuple[int, ...] | None
+    size: int
+    mtime_ns: int
+
+
+# By label. Taken before the read, so that a download that ends just after it is not blamed.
+Identities = dict[str, Identity | None]
+
+
+class Quarantine:
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self._path = os.path.join(os.getcwd(), path)
+        self._entries: dict[Identity, tuple[str, str]] = {}
+        self._inode = self._bytes_read = 0
+        if not os.path.exists(self._path):  # So that a path that cannot be written fails now.
+            os.makedirs(os.path.dirname(self._path), exist_ok=True)
+            open(self._path, "ab").close()
+        self._catch_up()
+
+    def screening(self, identities: Identities) -> contextlib.AbstractContextManager[None]:
+        """Inside this, a read of a quarantined file fails at once, and other files' identities are noted."""
+
+        def screen(source: SourceLike, label: str) -> None:
+            identity = identities[label] = _identity(source)
+            if identity and (entry := self._entry(identity)):
+                reason, message = entry
+                message = printable(f"{label}: {message} (quarantined in {self._path})")
+                raise _REASONS[reason](message, source=label)
+
+        return internal.screening(screen)
+
+    def consider(self, errors: list[VideoError], identities: Identities) -> None:
+        """Take the file if these errors, from the tries of one sample, prove it bad."""
+        label, reason = errors[-1].source, _lasting_reason(errors)
+        if label is None or reason is None:
+            return
+        identity = identities[label] if label in identities else _identity(label)
+        if identity is None or self._entry(identity):
+            return
+        message = str(errors[-1]).removeprefix(f"{printable(label)}: ")
+        try:
+            self._append(identity, reason, message)
+        except OSError as error:  # A full disk is no reason to stop the run.
+            _log.warning("%s could not be quarantined in %r: %s", printable(label), self._path, error)
+        self._entries[identity] = reason, message
+
+    def _entry(self, identity: Identity) -> tuple[str, str] | None:
+        with contextlib.suppress(OSError):
+            self._catch_up()
+        return self._entries.get(identity)
+
+    def _append(self, identity: Identity, reason: str, message: str) -> None:
+        line = json.dumps({"format": _FORMAT, **identity._asdict(), "reason": reason, "message": message})
+        with thread_lock(), open(self._path, "a+b") as file:
+            # Appending is not atomic on NFS. Some cluster file systems have no locks, but there it is.
+            with contextlib.suppress(OSError):
+                fcntl.lockf(file, fcntl.LOCK_EX)
+            self._read_new_lines(file)
+            if identity not in self._entries:
+                is_torn = file.tell() > self._bytes_read
+                file.write(b"\n" * is_torn + line.encode() + b"\n")
+
+    def _catch_up(self) -> None:
+        status = os.stat(self._path)
+        if (status.st_ino, status.st_size) != (self._inode, self._bytes_read):
+            with thread_lock(), open(self._path, "rb") as file:
+                self._read_new_lines(file)
+
+    def _read_new_lines(self, file: io.BufferedReader | io.BufferedRandom) -> None:
+        status = os.fstat(file.fileno())
+        file.seek(max(self._bytes_read - 1, 0))
+        if status.st_ino != self._inode or (self._bytes_read and file.read(1) != b"\n"):  # It was edited.
+            self._entries, self._inode, self._bytes_read = {}, status.st_ino, file.seek(0)
+        for line in file:
+            self._take(line.removeprefix(b"\xef\xbb\xbf").strip(b"\0 \r\n"))
+            if not line.endswith(b"\n"):  # Someone may still be writing it.
+                break
+            self._bytes_read += len(line)
+
+    def _take(self, line: bytes) -> None:
+        try:
+            record = json.loads(line)
+            if (version := record["format"]) <= _FORMAT:
+                span = record["byte_range"] and tuple(record["byte_range"])
+                identity = Identity(record["source"], span, record["size"], record["mtime_ns"])
+                if record["reason"] in _REASONS:
+                    self._entries[identity] = record["reason"], record["message"]
+                return
+        except (KeyError, TypeError, ValueError) as error:
+            is_torn = isinstance(error, ValueError) and _LINE_START.startswith(line[: len(_LINE_START)])
+            if is_torn:  # Or blank.
+                return
+            raise ValueError(
+                f"{self._path!r} is not a quarantine file: it has the line {line[:60]!r}"
+            ) from None
+        raise ValueError(f"{self._path!r} has format {version}, which needs a newer isolated_decode")
+
+
+def _lasting_reason(errors: list[VideoError]) -> str | None:
+    reason = _reason(errors[-1])
+    if reason in ("crashed", "timeout"):  # An earlier file may have corrupted the first worker.
+        is_repeated = len(errors) > 1 and errors[0].source == errors[-1].source and _reason(errors[0])
+        return reason if is_repeated else None
+    return reason
+
+
+def _reason(error: VideoError) -> str | None:
+    if getattr(error, "signal", None) == signal.SIGKILL:  # It comes from outside, as a rule the OOM killer.
+        return None
+    return next((reason for reason, kind in _REASONS.items() if isinstance(error, kind)), None)
+
+
+def _identity(source: SourceLike) -> Identity | None:
+    """Only a local file has one."""
+    span = None
+    if isinstance(source, ByteRange):
+        span, source = (source.offset, source.size), source.path
+    elif isinstance(raw := getattr(source, "raw", source), io.FileIO):
+        source = raw.name
+    if not isinstance(source, str | os.PathLike):
+        return None
+    try:
+        path = os.fsdecode(source).removeprefix("file://")
+        status = os.stat(path)
+    except (OSError, ValueError):
+        return None
+    return Identity(os.path.abspath(path), span, status.st_size, status.st_mtime_ns)

@@ -1,0 +1,88 @@
+"""State that a dataset shares with its copies in DataLoader workers, however those are started."""
+
+import contextlib
+import fcntl
+import hashlib
+import multiprocessing.context
+import multiprocessing.reduction
+import os
+import tempfile
+import threading
+import weakref
+from collections.abc import Iterator
+from typing import Any
+
+_CHUNK_BYTES = 8 << 20
+_DIGEST_BYTES = 16
+_thread_locks: dict[int, threading.Lock] = {}
+
+
+class SharedFile:
+    """A nameless file. A child process gets this very file, and any other pickle gets a copy."""
+
+    def __init__(self, content: bytes | bytearray = b"", descriptor: int | None = None) -> None:
+        self._descriptor = _nameless_file() if descriptor is None else descriptor
+        os.set_inheritable(self._descriptor, False)
+        weakref.finalize(self, os.close, self._descriptor).atexit = False
+        self.append(content)
+
+    def __len__(self) -> int:
+        return os.fstat(self._descriptor).st_size
+
+    def __getitem__(self, span: slice) -> bytes:
+        starts = range(span.start, span.stop, _CHUNK_BYTES)
+        return b"".join(os.pread(self._descriptor, min(_CHUNK_BYTES, span.stop - at), at) for at in starts)
+
+    def append(self, content: bytes | bytearray) -> None:
+        rest = memoryview(content)
+        while rest:
+            rest = rest[os.pwrite(self._descriptor, rest, len(self)) :]
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        # Not flock, whose lock belongs to the open file, which all these processes share.
+        with thread_lock():
+            fcntl.lockf(self._descriptor, fcntl.LOCK_EX)
+            try:
+                yield
+            finally:
+                fcntl.lockf(self._descriptor, fcntl.LOCK_UN)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if multiprocessing.context.get_spawning_popen() is None:
+            return SharedFile, (self[0 : len(self)],)
+        return _inherit, (multiprocessing.reduction.DupFd(self._descriptor),)
+
+
+class SharedSet:
+    """Which strings have been seen, by any of the processes."""
+
+    def __init__(self) -> None:
+        self._file = SharedFile()
+        self._digests: set[bytes] = set()
+
+    def add_if_new(self, text: str) -> bool:
+        digest = hashlib.blake2b(ascii(text).encode(), digest_size=_DIGEST_BYTES).digest()
+        with self._file.locked():
+            added = self._file[len(self._digests) * _DIGEST_BYTES : len(self._file)]
+            self._digests.update(added[at : at + _DIGEST_BYTES] for at in range(0, len(added), _DIGEST_BYTES))
+            if is_new := digest not in self._digests:
+                self._file.append(digest)
+        return is_new
+
+
+def thread_lock() -> threading.Lock:
+    """Return this process's own lock: one that was held during a fork would stay held in the child."""
+    return _thread_locks.setdefault(os.getpid(), threading.Lock())
+
+
+def _inherit(handle: Any) -> SharedFile:
+    return SharedFile(descriptor=handle.detach())
+
+
+def _nameless_file() -> int:
+    if hasattr(os, "memfd_create"):  # It counts against neither /tmp nor /dev/shm.
+        with contextlib.suppress(OSError):
+            return os.memfd_create("isolated-decode-dataset")
+    with tempfile.TemporaryFile() as file:
+        return os.dup(file.fileno())

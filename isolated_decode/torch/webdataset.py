@@ -1,0 +1,42 @@
+"""Decoding the video members of WebDataset samples. It needs nothing from the webdataset package."""
+
+import logging
+from typing import Unpack
+
+import torch
+
+from .. import Client, VideoError
+from ..internal import Frames, OptionKeywords, printable
+from ..list_files import VIDEO_EXTENSIONS
+from .reading import Reading
+
+_log = logging.getLogger(__package__)
+
+
+class WebDatasetDecoder:
+    """A decoder for `WebDataset.decode`: members with a video's extension become tensors.
+
+    `frames` and the options are those of `read`. Other members are left to the other decoders.
+    """
+
+    def __init__(
+        self, frames: Frames, *, client: Client | None = None, **options: Unpack[OptionKeywords]
+    ) -> None:
+        self._reading = Reading(frames, client, options)
+
+    def __call__(self, key: str, data: bytes) -> torch.Tensor | None:
+        return self._reading.video_of(data) if f".{key.lower()}".endswith(VIDEO_EXTENSIONS) else None
+
+
+def skip_bad_videos(error: Exception) -> bool:
+    """A WebDataset error handler that logs and skips a sample whose video is bad, and raises all else.
+
+    `warn_and_continue` would also skip every sample of a machine on which no worker can start.
+    """
+    is_wrapped = type(error).__name__ == "DecodingError" and error.__cause__ is not None
+    cause = error.__cause__ if is_wrapped else error
+    if not isinstance(cause, VideoError):
+        raise cause or error
+    member = "{key}.{k} in {url}".format_map(vars(error)) if is_wrapped else "a sample"
+    _log.warning("skipped %s: %s: %s", printable(member), type(cause).__name__, printable(str(cause)))
+    return True

@@ -1,0 +1,31 @@
+"""Programs are written against these names and signatures. Only add to `public_api.txt`."""
+
+from pathlib import Path
+
+import isolated_decode.torch
+from isolated_decode.torch import ClipDataset
+
+from ..core.test_public_api import describe, signature
+from ..support.processes import run_python
+
+
+def public_api():
+    makers = (ClipDataset.from_folder, ClipDataset.from_list)
+    return [*describe(isolated_decode.torch), *(maker.__qualname__ + signature(maker) for maker in makers)]
+
+
+def test_public_names_and_signatures_are_pinned():
+    assert public_api() == Path(__file__).with_name("public_api.txt").read_text().splitlines()
+
+
+def test_without_torch_lists_are_read_and_the_package_says_what_to_install():
+    program = """
+        import sys
+        sys.modules["torch"] = None
+        import isolated_decode.list_files
+        try:
+            import isolated_decode.torch
+        except ImportError as error:
+            print(error)
+    """
+    assert "pip install torch" in run_python(program)

@@ -1,0 +1,162 @@
+import json
+import multiprocessing
+import os
+import signal
+
+import pytest
+
+import isolated_decode as iso
+from isolated_decode.torch import ClipDataset, ClipLoader, SkipErrors
+
+from ..corpus import FILES, PLAIN
+from ..support.faults import with_fault
+
+
+class OwnDataset:
+    def __init__(self, sources, read):
+        self.sources, self.read = sources, read
+
+    def __len__(self):
+        return len(self.sources)
+
+    def __getitem__(self, index):
+        self.read(self.sources[index])
+        return index
+
+
+@pytest.fixture
+def file(tmp_path):
+    return tmp_path / "run" / "quarantine.jsonl"
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(name, content=b"<html>Not found</html>"):
+        (tmp_path / name).write_bytes(content)
+        return tmp_path / name
+
+    return save
+
+
+def records(file):
+    return [json.loads(line) for line in file.read_text().splitlines()]
+
+
+def requests_made(client, sources, file):
+    """Return the first sample of a new run, and how many reads reached a worker for it."""
+    before = client.stats().requests
+    sample = SkipErrors(OwnDataset(sources, client.open), quarantine=file)[0]
+    return sample, client.stats().requests - before
+
+
+def test_the_next_run_leaves_a_file_alone_until_it_changes(client, file, saved):
+    bad = saved(os.fsdecode(b"bad \xe9\n.mp4"))
+    assert [requests_made(client, [bad, PLAIN], file) for _ in range(2)] == [(1, 2), (1, 1)]
+    (record,) = records(file)
+    assert "HTML" in record.pop("message")
+    identity = {"source": str(bad), "byte_range": None, "size": 22, "mtime_ns": bad.stat().st_mtime_ns}
+    assert record == {"format": 1, **identity, "reason": "invalid"}
+    os.utime(bad, ns=(1, 1))
+    assert requests_made(client, [bad, PLAIN], file) == (1, 2)
+    bad.write_bytes(PLAIN.read_bytes())
+    assert requests_made(client, [bad, PLAIN], file) == (0, 1)
+
+
+def test_one_member_of_a_tar_does_not_condemn_the_others(client, file, saved):
+    tar = saved("shard.tar", bytes(512) + PLAIN.read_bytes())
+    sources = [iso.ByteRange(tar, 0, 512), iso.ByteRange(tar, 512, PLAIN.stat().st_size)]
+    assert [requests_made(client, sources, file) for _ in range(2)] == [(1, 2), (1, 1)]
+
+
+def test_a_download_that_ends_just_after_the_read_is_not_blamed(client, file, saved):
+    def read_then_finish(source):
+        try:
+            client.probe(source)
+        except iso.InvalidVideoError:
+            source.write_bytes(PLAIN.read_bytes())
+            raise
+
+    sources = [saved("part.mp4"), PLAIN]
+    assert SkipErrors(OwnDataset(sources, read_then_finish), quarantine=file)[0] == 1
+    assert requests_made(client, sources, file) == (0, 1)
+
+
+def test_only_what_is_bad_for_good_is_taken(faulty, file, saved, tmp_path):
+    client = faulty(stall=0.4, memory="200MiB", max_pixels=100_000)
+    client.probe(PLAIN)
+    sources = [
+        saved("crashes once.mp4", with_fault("segfault_in_worker", client.stats().worker_pids[0])),
+        saved("crashed.mp4", with_fault("segfault")),
+        saved("timeout.mp4", with_fault("hang")),
+        saved("unsupported.mp4", with_fault("environment")),
+        saved("killed.mp4", with_fault("raise_signal", signal.SIGKILL)),
+        saved("memory.mp4", with_fault("allocate_for_ever")),
+        FILES.parent / "flat_4k_60s.mp4",
+        FILES / "zeroed_middle.mp4",
+        tmp_path / "absent.mp4",
+        tmp_path,
+        b"unnamed",
+    ]
+    dataset = SkipErrors(ClipDataset(sources + [PLAIN] * 200, None, size=8, client=client), quarantine=file)
+    assert [dataset[index]["index"] == index for index in range(len(sources))] == [True] + [False] * 10
+    taken = {record["source"]: record["reason"] for record in records(file)}
+    assert taken == {f"{tmp_path}/{reason}.mp4": reason for reason in ("crashed", "timeout", "unsupported")}
+    restarts = client.stats().restarts
+    assert (dataset[1]["index"] > 10, client.stats().restarts) == (True, restarts)
+
+
+def test_the_loader_confirms_a_crash_on_a_worker_that_has_read_nothing(faulty, file, saved):
+    client = faulty(workers=1)
+    sources = [saved("crashed.mp4", with_fault("segfault")), PLAIN, PLAIN, PLAIN]
+    for _ in range(2):
+        loader = ClipLoader(SkipErrors(ClipDataset(sources, 0, client=client), quarantine=file), 4)
+        assert [batch["index"].tolist() for batch in loader] == [[3, 1, 2, 3]]
+        assert ([record["reason"] for record in records(file)], client.stats().crashes) == (["crashed"], 1)
+
+
+def test_processes_that_write_at_once_record_each_file_once(file, saved):
+    def refuse(source):
+        if source:
+            raise iso.InvalidVideoError("x" * 10_000, source=str(source))
+
+    bad = [saved(f"{number}.mp4") for number in range(60)]
+
+    def run():
+        list(SkipErrors(OwnDataset(bad + [None] * 600, refuse), max_failure_rate=1, quarantine=file))
+
+    processes = [multiprocessing.get_context("fork").Process(target=run) for _ in range(4)]
+    for process in processes:
+        process.start()
+    for process in processes:
+        process.join()
+    assert [process.exitcode for process in processes] == [0] * 4
+    assert sorted(record["source"] for record in records(file)) == sorted(map(str, bad))
+
+
+def test_a_torn_line_costs_nothing_else(client, file, saved):
+    first, second = saved("1.mp4"), saved("2.mp4")
+    requests_made(client, [first, PLAIN], file)
+    file.write_bytes(file.read_bytes() + file.read_bytes()[:30])
+    requests_made(client, [second, PLAIN], file)
+    assert [requests_made(client, [bad, PLAIN], file) for bad in (first, second)] == [(1, 1), (1, 1)]
+
+
+def test_a_quarantine_that_can_no_longer_be_written_is_only_a_warning(client, file, saved, caplog):
+    dataset = SkipErrors(OwnDataset([saved("bad.mp4"), PLAIN], client.probe), quarantine=file)
+    file.unlink()
+    file.parent.rmdir()
+    assert (dataset[0], dataset[0], caplog.text.count("could not be quarantined")) == (1, 1, 1)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"a.mp4 3", "not a quarantine file"),
+        (b'{"format": 1, "source": "a.mp4", "status": "ok"}\n', "not a quarantine file"),
+        (b'{"format": 2}\n', "needs a newer isolated_decode"),
+    ],
+)
+def test_another_kind_of_file_is_refused_and_left_alone(saved, content, message):
+    with pytest.raises(ValueError, match=message):
+        SkipErrors([1], quarantine=(other := saved("other", content)))
+    assert other.read_bytes() == content
