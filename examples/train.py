@@ -17,7 +17,7 @@ from isolated_decode.torch import ClipDataset, ClipLoader, SkipErrors
 
 DIRECTIONS = {"down": (2, 0), "left": (0, -2), "right": (0, 2), "up": (-2, 0)}
 CLIPS_PER_CLASS = 16
-EPOCHS = 6
+EPOCHS = 4
 
 
 def main() -> None:

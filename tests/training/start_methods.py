@@ -6,6 +6,7 @@ It is a program of its own because spawn and forkserver leave helper processes b
 import json
 import multiprocessing
 import sys
+import traceback
 
 import psutil
 import torch
@@ -66,6 +67,8 @@ def observe(dataset, method, persistent):
             next(samples)
         except iso.VideoError as error:
             failure = [type(error).__name__, str(error)]
+            # Else the iterator ends up in a cycle, and torch then waits 5 s for each of its workers.
+            traceback.clear_frames(error.__traceback__)
         assert next(samples, None) is None
     return {"epochs": epochs, "growth": growth, "private": private, "error": failure}
 

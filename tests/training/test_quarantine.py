@@ -97,7 +97,9 @@ def test_only_what_is_bad_for_good_is_taken(faulty, file, saved, tmp_path):
         tmp_path,
         b"unnamed",
     ]
-    dataset = SkipErrors(ClipDataset(sources + [PLAIN] * 200, None, size=8, client=client), quarantine=file)
+    dataset = SkipErrors(
+        ClipDataset(sources + [PLAIN] * 200, slice(0, 60, 10), size=8, client=client), quarantine=file
+    )
     assert [dataset[index]["index"] == index for index in range(len(sources))] == [True] + [False] * 10
     taken = {record["source"]: record["reason"] for record in records(file)}
     assert taken == {f"{tmp_path}/{reason}.mp4": reason for reason in ("crashed", "timeout", "unsupported")}

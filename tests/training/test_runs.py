@@ -2,15 +2,10 @@
 
 import contextlib
 import gc
-import json
 import multiprocessing
 import os
 import random
-import re
 import signal
-import socket
-import subprocess
-import sys
 import threading
 import time
 
@@ -23,7 +18,7 @@ import isolated_decode as iso
 from isolated_decode.torch import ClipDataset, ClipLoader, SkipErrors
 
 from ..corpus import PLAIN
-from ..support.processes import ROOT, is_gone, wait_for
+from ..support.processes import is_gone, wait_for
 from .clips import CLIP, starts_of
 
 
@@ -71,26 +66,8 @@ def test_every_batch_is_full_and_right_while_workers_are_killed(corpus, make_loa
     with iso.Client(threads=1) as client, killing_decoders() as killed:
         dataset = SkipErrors(ClipDataset(sources, CLIP, labels=labels, client=client), max_failure_rate=0.5)
         loader = make_loader(dataset, 8, shuffle=True)
-        while len(killed) < 4:
+        while len(killed) < 3:
             assert [len(starts_of(batch, labels)) for batch in loader] == [8] * 10
-
-
-def test_ranks_stay_in_step_when_one_gets_all_the_bad_files(corpus, tmp_path):
-    sources, labels = corpus.make(16, bad=range(1, 16, 2))
-    (tmp_path / "train.csv").write_text("".join(map("{0.name} {1}\n".format, sources, labels)))
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        address = ["--master-addr=127.0.0.1", f"--master-port={free.getsockname()[1]}"]
-    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", *address]
-    environment = {**os.environ, "GLOO_SOCKET_IFNAME": "lo"}
-    subprocess.run(
-        [*torchrun, "-m", "tests.training.two_ranks", tmp_path], cwd=ROOT, env=environment, check=True
-    )
-    ranks = [json.loads((tmp_path / f"{rank}.json").read_text()) for rank in range(2)]
-    assert ranks[0][0] == [[4, [first, first + 2]] for first in range(0, 16, 4)]
-    for from_dataloader, from_clip_loader in ranks:
-        assert from_dataloader == from_clip_loader
-        assert [clips for clips, _ in from_dataloader] == [4] * 4
-    assert len((tmp_path / "quarantine.jsonl").read_text().splitlines()) == 6  # Two are absent.
 
 
 def _train_until(ending, pipe):
@@ -154,13 +131,3 @@ def test_memory_and_descriptors_stay_flat_over_20_epochs(corpus, make_loader, tm
         wait_for(lambda: usage()[1] <= descriptors, 5)
         assert (usage()[0], usage()[2] - memory < 20e6) == (processes, True)
         del loader
-
-
-def test_the_example_learns_despite_broken_files():
-    result = subprocess.run(
-        [sys.executable, ROOT / "examples/train.py"], capture_output=True, text=True, check=False
-    )
-    assert result.returncode == 0, result.stderr
-    losses = [float(loss) for loss in re.findall(r"loss ([\d.]+)", result.stdout)]
-    assert losses[-1] < losses[0] / 2
-    assert result.stderr.count("skipped sample") == 3

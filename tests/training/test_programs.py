@@ -1,0 +1,113 @@
+"""Whole programs: a user's own Dataset under each start method, two ranks, and the example."""
+
+import json
+import os
+import re
+import socket
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from ..support.processes import ROOT
+from .clips import Corpus
+
+METHODS = ("fork", "spawn", "forkserver")
+WITH_WORKERS = [f"{method} {persistent}" for method in METHODS for persistent in (False, True)]
+CASES = ["None False", *WITH_WORKERS]
+
+pytestmark = pytest.mark.timeout(300)  # The first test waits for all the programs.
+
+
+@pytest.fixture(scope="module")
+def ranks_folder(videos, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("ranks")
+    sources, labels = Corpus(videos, folder).make(16, bad=range(1, 16, 2))
+    (folder / "train.csv").write_text("".join(map("{0.name} {1}\n".format, sources, labels)))
+    return folder
+
+
+@pytest.fixture(scope="module")
+def finished(ranks_folder):
+    """Run the programs side by side, since each spends seconds importing torch."""
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        address = ["--master-addr=127.0.0.1", f"--master-port={free.getsockname()[1]}"]
+    torchrun = ["-m", "torch.distributed.run", "--nproc-per-node=2", *address]
+    programs = {
+        "start methods": ["-c", "from tests.training.start_methods import main; main()", *METHODS],
+        "two ranks": [*torchrun, "-m", "tests.training.two_ranks", ranks_folder],
+        "example": ["examples/train.py"],
+    }
+    options = {
+        "cwd": ROOT,
+        "env": {**os.environ, "GLOO_SOCKET_IFNAME": "lo"},
+        "capture_output": True,
+        "text": True,
+    }
+    with ThreadPoolExecutor() as pool:
+        runs = {
+            name: pool.submit(subprocess.run, [sys.executable, *words], timeout=250, **options)
+            for name, words in programs.items()
+        }
+
+    def result_of(name):
+        result = runs[name].result()
+        assert result.returncode == 0, result.stderr
+        return result
+
+    return result_of
+
+
+@pytest.fixture(scope="module")
+def observed(finished):
+    return json.loads(finished("start methods").stdout)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_a_client_and_a_reader_made_before_the_workers_give_the_right_frames(observed, case):
+    for epoch in observed[case]["epochs"]:
+        assert [sample["shown"] for sample in epoch] == [[index, index] for index in range(4)]
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_an_error_keeps_its_type_and_the_files_name(observed, case):
+    kind, message = observed[case]["error"]
+    assert (kind, "absent.mp4: no such file" in message) == ("SourceNotFoundError", True)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_random_clips_differ_between_workers_and_epochs(observed, case):
+    draws = [tuple(sample["drawn"]) for epoch in observed[case]["epochs"] for sample in epoch]
+    assert len(set(draws)) == len(draws) >= 4
+
+
+@pytest.mark.parametrize("persistent", [False, True])
+def test_random_clips_follow_torchs_seed(observed, persistent):
+    forked, spawned, served = (observed[f"{method} {persistent}"]["epochs"] for method in METHODS)
+    assert (served, spawned) == (forked, forked[: len(spawned)])
+
+
+@pytest.mark.parametrize("case", WITH_WORKERS)
+def test_a_worker_does_not_copy_a_million_sources(observed, case):
+    """As a list they take over 100 MB. A forked worker would copy it bit by bit, and the others at once."""
+    assert observed[case]["growth"] < 5e6
+    if not case.startswith("spawn"):  # There, torch's own memory hides it.
+        assert observed[case]["private"] < 80e6
+
+
+def test_ranks_stay_in_step_when_one_gets_all_the_bad_files(finished, ranks_folder):
+    finished("two ranks")
+    ranks = [json.loads((ranks_folder / f"{rank}.json").read_text()) for rank in range(2)]
+    assert ranks[0][0] == [[4, [first, first + 2]] for first in range(0, 16, 4)]
+    for from_dataloader, from_clip_loader in ranks:
+        assert from_dataloader == from_clip_loader
+        assert [clips for clips, _ in from_dataloader] == [4] * 4
+    assert len((ranks_folder / "quarantine.jsonl").read_text().splitlines()) == 6  # Two are absent.
+
+
+def test_the_example_learns_despite_broken_files(finished):
+    result = finished("example")
+    losses = [float(loss) for loss in re.findall(r"loss ([\d.]+)", result.stdout)]
+    assert losses[-1] < losses[0] / 2
+    assert result.stderr.count("skipped sample") == 3
