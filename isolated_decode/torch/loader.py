@@ -141,7 +141,7 @@ class ClipLoader:
     def _job(self, client: Client, request: _Request) -> internal.Job:
         options = self._clips._reading.options
         # A transform's result, like a clip on a GPU, can only be copied into its batch.
-        is_in_place = self._clips.transform is None and str(dict(options).get("device", "cpu")) == "cpu"
+        is_in_place = self._clips.transform is None and str(options.get("device", "cpu")) == "cpu"
         allocate = functools.partial(request.batch.allocate, request.place) if is_in_place else np.empty
         source, skipping = self._clips.sources[request.sample], self._skipping
         with contextlib.nullcontext() if skipping is None else skipping._screening(request.identities):
