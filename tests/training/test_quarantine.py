@@ -82,12 +82,11 @@ def test_a_download_that_ends_just_after_the_read_is_not_blamed(client, file, sa
 
 
 def test_only_what_is_bad_for_good_is_taken(faulty, file, saved, tmp_path):
-    client = faulty(stall=0.4, memory="200MiB", max_pixels=100_000)
+    client = faulty(memory="200MiB", max_pixels=100_000)
     client.probe(PLAIN)
     sources = [
         saved("crashes once.mp4", with_fault("segfault_in_worker", client.stats().worker_pids[0])),
         saved("crashed.mp4", with_fault("segfault")),
-        saved("timeout.mp4", with_fault("hang")),
         saved("unsupported.mp4", with_fault("environment")),
         saved("killed.mp4", with_fault("raise_signal", signal.SIGKILL)),
         saved("memory.mp4", with_fault("allocate_for_ever")),
@@ -100,11 +99,18 @@ def test_only_what_is_bad_for_good_is_taken(faulty, file, saved, tmp_path):
     dataset = SkipErrors(
         ClipDataset(sources + [PLAIN] * 200, slice(0, 60, 10), size=8, client=client), quarantine=file
     )
-    assert [dataset[index]["index"] == index for index in range(len(sources))] == [True] + [False] * 10
+    assert [dataset[index]["index"] == index for index in range(len(sources))] == [True] + [False] * 9
     taken = {record["source"]: record["reason"] for record in records(file)}
-    assert taken == {f"{tmp_path}/{reason}.mp4": reason for reason in ("crashed", "timeout", "unsupported")}
+    assert taken == {f"{tmp_path}/{reason}.mp4": reason for reason in ("crashed", "unsupported")}
     restarts = client.stats().restarts
-    assert (dataset[1]["index"] > 10, client.stats().restarts) == (True, restarts)
+    assert (dataset[1]["index"] > 9, client.stats().restarts) == (True, restarts)
+
+
+def test_a_hang_that_repeats_is_taken(faulty, file, saved):
+    client, hanging = faulty(stall=0.3), saved("hangs.mp4", with_fault("hang"))
+    dataset = OwnDataset([hanging, None], lambda source: source and client.read(source, 0))
+    assert SkipErrors(dataset, quarantine=file)[0] == 1
+    assert ([record["reason"] for record in records(file)], client.stats().timeouts) == (["timeout"], 2)
 
 
 def test_the_loader_confirms_a_crash_on_a_worker_that_has_read_nothing(faulty, file, saved):
