@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 # The tests need only the CPU build. Pinned so that pip can take one that is at hand instead of CUDA's.
 TORCH ?= torch==2.13.0
 
-.PHONY: demo test lint format test-gpu gpu-wheels bench bench-isolation
+.PHONY: demo test lint format test-gpu gpu-wheels bench bench-dataloader bench-isolation
 
 # Read from the environment, and not expanded by make, so that any file name stays one word.
 unexport VIDEO
@@ -45,6 +45,9 @@ BENCH = PYTHONPATH=$(CURDIR):$(CURDIR)/workers $(BENCH_VENV)/bin/python -m
 bench: $(BENCH_VENV)/.ready
 	$(BENCH) benchmarks.speed $(ARGS)
 	$(BENCH) benchmarks.scaling
+
+bench-dataloader: $(BENCH_VENV)/.ready
+	LD_LIBRARY_PATH=$(abspath $(BENCH_VENV))/ffmpeg/lib $(BENCH) benchmarks.dataloader $(ARGS)
 
 $(BENCH_VENV)/.ready:
 	test -x $(BENCH_VENV)/bin/pip || $(PYTHON) -m venv $(BENCH_VENV)
