@@ -28,14 +28,14 @@ def ours_snapped():
 def torchcodec(seek_mode):
     import torch
     from torchcodec.decoders import VideoDecoder
-    from torchcodec.transforms import Resize
 
     torch.set_num_threads(1)
 
     def read(path, frames, size):
-        transforms = size and [Resize(size)]
-        decoder = VideoDecoder(path, seek_mode=seek_mode, dimension_order="NHWC", transforms=transforms)
-        return decoder.get_frames_at(frames).data.numpy()
+        data = VideoDecoder(path, seek_mode=seek_mode).get_frames_at(frames).data
+        if size:  # On one core this is far quicker than torchcodec's own Resize transform.
+            data = torch.nn.functional.interpolate(data, size, mode="bilinear", antialias=True)
+        return data.permute(0, 2, 3, 1).numpy()
 
     return read
 
