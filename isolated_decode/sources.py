@@ -23,9 +23,10 @@ from .extras import import_extra
 from .limits import check_size
 from .text import printable
 
-_URL = re.compile(r"([a-z][a-z0-9+.-]*::)*[a-z][a-z0-9+.-]+://", re.IGNORECASE)
+URL = re.compile(r"([a-z][a-z0-9+.-]*::)*[a-z][a-z0-9+.-]+://", re.IGNORECASE)
 _PASSWORD = re.compile(r"(?<=://)([^/@:]*):[^/]*@")
 _READ_BYTES = 8 << 20
+_SILENT_SECONDS = 60
 _MACHINE_IS_SHORT = (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.ENOSPC)
 
 
@@ -58,7 +59,7 @@ def to_source(source: SourceLike, max_input: float) -> Source:
     """Take what must be taken before the call returns: a buffer's content, a path's folder."""
     if isinstance(source, ByteRange):
         return FileSource(os.fsdecode(source.path), (source.offset, source.size))
-    if isinstance(source, str) and _URL.match(source):
+    if isinstance(source, str) and URL.match(source):
         if source.startswith("file://"):
             return FileSource(source.removeprefix("file://"))
         return UrlSource(source, max_input)
@@ -90,7 +91,7 @@ class FileSource:
 
     @contextlib.contextmanager
     def open(self) -> Iterator[Opened]:
-        with _as_source_errors():
+        with as_source_errors():
             # O_NONBLOCK, because opening a named pipe would otherwise wait for a writer.
             descriptor = os.open(self._path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
         try:
@@ -107,7 +108,7 @@ class FileSource:
             os.close(descriptor)
 
     def _unchanged_status(self, descriptor: int) -> os.stat_result:
-        with _as_source_errors():
+        with as_source_errors():
             status = os.fstat(descriptor)
         if stat.S_ISDIR(status.st_mode):
             raise SourceError("it is a folder, not a file")
@@ -141,7 +142,7 @@ class MemorySource:
         yield content
 
     def _share(self, content: bytes) -> Opened:
-        with _as_source_errors():
+        with as_source_errors():
             descriptor = memory_file.create("isolated-decode-input")
             weakref.finalize(self, os.close, descriptor).atexit = False
             with open(descriptor, "wb", closefd=False) as file:
@@ -162,25 +163,40 @@ class UrlSource(MemorySource):
     """Downloaded whole at first use, in this process: workers have no network."""
 
     def __init__(self, url: str, max_input: float) -> None:
-        self._fsspec = import_extra("fsspec", "remote", "reading a URL")
-        super().__init__(b"", _without_password(url))
+        import_extra("fsspec", "remote", "reading a URL")
+        super().__init__(b"", without_password(url))
         self._url = url
         self._max_input = max_input
 
     def _fetch(self) -> bytes | Opened:
         if not isinstance(self._content, bytes):
             return self._content
-        try:
-            filesystem, path = self._fsspec.core.url_to_fs(self._url)
-        except ImportError as error:
-            raise SetupError(f"fsspec needs another package to read {self.label}: {error}") from error
-        except ValueError as error:
-            raise SourceError(str(error)) from error
+        filesystem, path = filesystem_of(self._url)
         # One plain request: many web servers cannot send ranges.
         streaming = {"block_size": 0} if self._url.lower().startswith(("http:", "https:")) else {}
-        with _as_source_errors(Exception), filesystem.open(path, "rb", **streaming) as file:
+        with as_source_errors(Exception), filesystem.open(path, "rb", **streaming) as file:
             _check_input(getattr(file, "size", None) or 0, self._max_input)
             return _read_to_end(file, self._max_input)
+
+
+def filesystem_of(url: str) -> tuple[Any, str]:
+    """Return fsspec's file system for a URL, and its own name for the file."""
+    fsspec = import_extra("fsspec", "remote", "reading a URL")
+    # A remembered listing holds sizes, and a file that has grown since would be read cut off.
+    options: dict[str, Any] = {"use_listings_cache": False}
+    try:
+        if url.lower().startswith(("http:", "https:")):
+            import aiohttp
+
+            # By default it gives up on any download after five minutes, however well that is going.
+            patience = aiohttp.ClientTimeout(sock_connect=_SILENT_SECONDS, sock_read=_SILENT_SECONDS)
+            options["client_kwargs"] = {"timeout": patience}
+        filesystem, path = fsspec.core.url_to_fs(url, **options)
+    except ImportError as error:
+        raise SetupError(f"fsspec needs another package to read {without_password(url)}: {error}") from error
+    except (ValueError, OSError) as error:  # Some file systems connect at once.
+        raise SourceError(printable(without_password(str(error)))) from error
+    return filesystem, path
 
 
 def _view_of_buffer(source: Any) -> memoryview:
@@ -205,7 +221,7 @@ def _view_of_buffer(source: Any) -> memoryview:
 def _content_of_file(file: Any, max_input: float) -> bytes:
     if hasattr(file, "readable") and not file.readable():
         raise ValueError("the file object is not open for reading")
-    with _as_source_errors():
+    with as_source_errors():
         if not isinstance(file.read(0), bytes | bytearray | None):
             raise TypeError('a file object must be opened in binary mode ("rb")')
         can_seek = (
@@ -239,7 +255,7 @@ def _check_input(size: int, max_input: float) -> None:
 
 
 @contextlib.contextmanager
-def _as_source_errors(caught: type[Exception] = OSError) -> Iterator[None]:
+def as_source_errors(caught: type[Exception] = OSError) -> Iterator[None]:
     try:
         yield
     except DecodeError:
@@ -247,7 +263,7 @@ def _as_source_errors(caught: type[Exception] = OSError) -> Iterator[None]:
     except caught as raised:
         error = _true_cause(raised)
         number = getattr(error, "errno", None)
-        reason = _without_password(getattr(error, "strerror", None) or f"{type(error).__name__}: {error}")
+        reason = without_password(getattr(error, "strerror", None) or f"{type(error).__name__}: {error}")
         if number in _MACHINE_IS_SHORT:
             raise SetupError(f"a source could not be opened: {reason}") from raised
         is_absent = isinstance(error, FileNotFoundError | NotADirectoryError)
@@ -265,5 +281,5 @@ def _true_cause(error: BaseException) -> BaseException:
     return error
 
 
-def _without_password(text: str) -> str:
+def without_password(text: str) -> str:
     return _PASSWORD.sub(r"\1:***@", text)
