@@ -3,6 +3,8 @@
 The names in `__all__` are public. The modules that define them are not.
 """
 
+from typing import TYPE_CHECKING
+
 from .client import Client
 from .default_client import open, probe, read, read_audio, set_default_client
 from .errors import (
@@ -37,8 +39,24 @@ __version__ = "0.1.0"
 __all__ = [
     "AtRate", "AtTimes", "Audio", "AudioInfo", "Between", "ByteRange", "Client", "Clip", "DamagedVideoError",
     "DecodeError", "DeviceUnavailableError", "Fit", "FrameOutOfRangeError", "InvalidVideoError", "Keyframes",
-    "LimitExceededError", "Limits", "RandomClip", "SandboxUnavailableError", "SetupError", "SourceError",
-    "SourceNotFoundError", "Stats", "TooManyFailuresError", "Uniform", "UnsupportedVideoError", "VideoError",
-    "VideoInfo", "VideoReader", "WorkerCrashedError", "WorkerError", "WorkerMemoryError", "WorkerStartError",
-    "WorkerTimeoutError", "open", "probe", "read", "read_audio", "set_default_client",
+    "LimitExceededError", "Limits", "RandomClip", "SandboxUnavailableError", "ScanRecord", "SetupError",
+    "SourceError", "SourceNotFoundError", "Stats", "TooManyFailuresError", "Uniform", "UnsupportedVideoError",
+    "VideoError", "VideoInfo", "VideoReader", "WorkerCrashedError", "WorkerError", "WorkerMemoryError",
+    "WorkerStartError", "WorkerTimeoutError", "load_scan", "open", "probe", "read", "read_audio", "scan",
+    "set_default_client",
 ]  # fmt: skip
+
+if TYPE_CHECKING:
+    from .scanning import ScanRecord, load_scan, scan
+else:
+
+    def __getattr__(name):
+        """Scanning is imported when it is first used: every DataLoader worker would pay for it."""
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from . import scanning
+
+        return getattr(scanning, name)
+
+    def __dir__():
+        return sorted({*globals(), *__all__})

@@ -6,7 +6,7 @@ import typer
 
 from ..errors import DecodeError, WorkerError
 from ..text import printable
-from . import doctor, frames, info
+from . import doctor, frames, info, report, scan
 
 app = typer.Typer(
     help="Decode video in sandboxed worker processes.",
@@ -16,6 +16,8 @@ app = typer.Typer(
 )
 app.command()(info.info)
 app.command()(frames.frames)
+app.command()(scan.scan)
+app.command()(report.report)
 app.command()(doctor.doctor)
 
 

@@ -1,0 +1,90 @@
+"""Runs jobs as Ray tasks. Ray runs again those of a node that is lost; only the driver writes records."""
+
+import functools
+import logging
+import time
+from typing import Any
+
+from ..client import Client
+from ..errors import DecodeError, SetupError
+from ..extras import import_extra
+from ..internal import Depth
+from ..runtime import Settings
+from .records import ScanRecord
+from .threads import Outcome
+from .verdicts import Job, judge
+
+_JOBS_PER_TASK: dict[Depth, int] = {"header": 16, "packets": 4, "decode": 1}  # A task costs about 1 ms.
+_TASKS_PER_CPU = 2  # Tasks that wait are also what makes a cluster grow.
+_LOST_NODES_PER_TASK = 20
+_SECONDS_BETWEEN_COUNTS = 5
+
+
+class Cluster:
+    def __init__(self, address: str, settings: Settings, depth: Depth) -> None:
+        self._ray = ray = import_extra("ray", "ray", "scanning on Ray")
+        self._owns_connection = not ray.is_initialized()
+        if self._owns_connection:
+            try:
+                ray.init(address=address, logging_level=logging.ERROR)
+            except (OSError, ValueError) as error:
+                raise SetupError(f"the Ray cluster at {address} cannot be reached: {error}") from error
+        self._settings = settings
+        self._depth = depth
+        self._task = ray.remote(num_cpus=settings.threads or 1, max_retries=_LOST_NODES_PER_TASK)(_judge_all)
+        self._unsent: list[Job] = []
+        self._running: dict[Any, list[Job]] = {}
+        self._cpus, self._next_count = 1.0, 0.0
+
+    @property
+    def is_full(self) -> bool:
+        if time.monotonic() >= self._next_count:
+            self._cpus = max(self._ray.cluster_resources().get("CPU", 0), 1)
+            self._next_count = time.monotonic() + _SECONDS_BETWEEN_COUNTS
+        return len(self._running) >= _TASKS_PER_CPU * self._cpus
+
+    def submit(self, job: Job) -> None:
+        self._unsent.append(job)
+        if len(self._unsent) == _JOBS_PER_TASK[self._depth]:
+            self._send()
+
+    def finished(self, *, wait: bool) -> list[Outcome]:
+        if not wait:  # Asking costs time for every task in flight.
+            return []
+        self._send()
+        if not self._running:
+            return []
+        tasks = list(self._running)
+        self._ray.wait(tasks)
+        done, _ = self._ray.wait(tasks, num_returns=len(tasks), timeout=0)
+        return [pair for task in done for pair in zip(self._running.pop(task), self._get(task), strict=True)]
+
+    def close(self) -> None:
+        if self._owns_connection:
+            self._ray.shutdown()
+        else:
+            for task in self._running:
+                self._ray.cancel(task)
+
+    def _send(self) -> None:
+        if jobs := self._unsent:
+            self._unsent = []
+            self._running[self._task.remote(self._settings, self._depth, jobs)] = jobs
+
+    def _get(self, task: Any) -> list[ScanRecord | None]:
+        try:
+            records: list[ScanRecord | None] = self._ray.get(task)
+        except self._ray.exceptions.RayError as error:
+            if isinstance(cause := getattr(error, "cause", None), DecodeError):
+                raise cause from None
+            raise SetupError(f"a Ray task failed; does every node have isolated_decode? {error}") from error
+        return records
+
+
+def _judge_all(settings: Settings, depth: Depth, jobs: list[Job]) -> list[ScanRecord | None]:
+    return [judge(_client_of_this_process(settings), job, depth, lambda: False) for job in jobs]
+
+
+@functools.lru_cache(maxsize=1)
+def _client_of_this_process(settings: Settings) -> Client:
+    return Client(**{**vars(settings), "workers": 1, "threads": settings.threads or 1})

@@ -1,0 +1,108 @@
+"""Walks folders and expands globs, in sorted order and without going round a symbolic link."""
+
+import glob
+import os
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ..errors import SourceError
+from ..sources import as_source_errors
+from . import remote
+
+
+class Folder(NamedTuple):
+    path: str
+    names: list[str]  # Of all in it that is not a folder.
+    failure: SourceError | None = None
+
+
+def absolute(path: str) -> str:
+    """`abspath` alone would resolve ".." without regard to symbolic links."""
+    folder, name = os.path.split(path)
+    if name == "..":
+        return os.path.realpath(path)
+    return os.path.abspath(os.path.join(os.path.realpath(folder), name) if "../" in path else path)
+
+
+def walk(root: str) -> Iterator[Folder]:
+    is_remote = remote.is_url(root)
+    trees = set() if is_remote else {os.path.realpath(root)}
+    pending = [root]
+    while pending:
+        path = pending.pop()
+        try:
+            names, folders = _remote_listing(path) if is_remote else _listing(path, trees)
+        except SourceError as error:
+            yield Folder(path, [], error)
+        else:
+            yield Folder(path, names)
+            pending += reversed(folders)
+
+
+def matches(pattern: str) -> Iterator[str]:
+    """Like `glob`, whose own `**` follows a loop of links until the path is too long."""
+    if remote.is_url(pattern):
+        yield from remote.matches(pattern)
+        return
+    parts = pattern.split("/")
+    if "**" not in parts:
+        yield from sorted(glob.iglob(pattern))
+        return
+    place = parts.index("**")
+    above, below = "/".join([*parts[:place], ""]), "/".join(parts[place + 1 :])
+    for root in matches(above or "./"):
+        if not below:
+            yield root
+            continue
+        for folder in walk(root):
+            if folder.failure:
+                yield folder.path  # To be walked as an input, and recorded as unreadable.
+            else:
+                yield from matches(os.path.join(glob.escape(folder.path), below))
+
+
+def _listing(path: str, trees: set[str]) -> tuple[list[str], list[str]]:
+    """`trees` holds the real roots of this walk. Each of them is entered by one way only."""
+    names, folders = [], []
+    with as_source_errors(), os.scandir(path) as children:
+        for child in children:
+            if _is_folder(child):
+                folders.append(child.path)
+            else:
+                names.append(child.name)
+    names.sort()
+    return names, [folder for folder in sorted(folders) if _is_new(folder, trees)]
+
+
+def _is_folder(child: os.DirEntry[str]) -> bool:
+    try:
+        return child.is_dir()
+    except OSError:  # A link to itself, or to somewhere forbidden.
+        return False
+
+
+def _is_new(folder: str, trees: set[str]) -> bool:
+    is_link = os.path.islink(folder)
+    if not is_link and len(trees) == 1:
+        return True
+    target = os.path.realpath(folder)
+    if not is_link:
+        return target not in trees
+    leads_back = os.path.realpath(os.path.dirname(folder)).startswith(os.path.join(target, ""))
+    if leads_back or not trees.isdisjoint(_with_ancestors(target)):
+        return False
+    trees.add(target)
+    return True
+
+
+def _with_ancestors(path: str) -> Iterator[str]:
+    yield path
+    while path != (path := os.path.dirname(path)):
+        yield path
+
+
+def _remote_listing(url: str) -> tuple[list[str], list[str]]:
+    children = remote.children(url)
+    start = len(url.rstrip("/")) + 1
+    names = [child[start:] for child, is_folder in children if not is_folder]
+    return names, [child for child, is_folder in children if is_folder]

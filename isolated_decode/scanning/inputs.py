@@ -1,0 +1,214 @@
+"""Turns what the user names into entries: files, folders, globs, lists, tars, Parquet files and URLs."""
+
+import codecs
+import collections
+import glob
+import io
+import itertools
+import os
+import pathlib
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from typing import IO, TypeAlias
+
+from .. import list_files
+from ..errors import SourceError, SourceNotFoundError, naming
+from . import folders, parquet, remote, tars
+from .entries import Entry, stamp_of
+
+Input: TypeAlias = str | os.PathLike[str]
+
+_VIDEOS = frozenset(list_files.VIDEO_EXTENSIONS)
+_LISTS = (".txt", ".csv", ".tsv", ".jsonl", ".ndjson", ".list", ".lst")
+_TAR, _PARQUET = ".tar", ".parquet"
+_HEAD_BYTES = 4096
+_PATHS_TO_TRY = 100
+_MOST_EXTENSIONS = 1000
+
+
+class Lister:
+    """`on_listed` hears of each folder and archive whose content is known to its end."""
+
+    def __init__(
+        self, *, column: str | None, root: str | None, output: str | None, on_listed: Callable[[str], None]
+    ) -> None:
+        self.passed_over: collections.Counter[str] = collections.Counter()  # Files, by extension.
+        self._column = column
+        self._root = root
+        self._output = output
+        self._on_listed = on_listed
+
+    def entries(self, inputs: Iterable[Input]) -> Iterator[Entry]:
+        for given in inputs:
+            if not isinstance(given, str | os.PathLike):
+                raise TypeError(f"an input must be a path or a URL, not {type(given).__name__}")
+            if given == "-":
+                yield from self._piped(sys.stdin.buffer)
+                continue
+            name = os.fsdecode(given).removeprefix("file://")
+            with naming(remote.public(name)):
+                if not name:
+                    raise ValueError("an input is an empty string")
+                sources = _matches(name) if _is_pattern(name) else [name]
+                for source in map(_settled, sources):
+                    yield from self._named(source)
+
+    def _named(self, source: str) -> Iterator[Entry]:
+        """A name that looks like a video's gets a record whatever happens. Any other may be a typing slip."""
+        extension, is_remote = _extension(source), remote.is_url(source)
+        if is_remote and (extension in _VIDEOS or extension == _TAR):
+            yield from self._file(source)
+        elif remote.is_folder(source) if is_remote else os.path.isdir(source):
+            yield from self._folder(source)
+        elif extension in _VIDEOS or extension == _TAR or (remote.is_web(source) and extension not in _LISTS):
+            yield from self._file(source)
+        elif not is_remote and pathlib.Path(source).is_fifo():
+            with remote.opened(source) as pipe:
+                yield from self._piped(pipe)
+        elif extension not in _LISTS or not _is_text(_head(source)):
+            stamp_of(source)
+            yield from self._file(source)
+        elif is_remote or os.path.realpath(source) != self._output:
+            yield from self._list(source)
+
+    def _folder(self, root: str) -> Iterator[Entry]:
+        # A Parquet file that lies among videos is usually about them.
+        wanted = _VIDEOS | ({_TAR, _PARQUET} if self._column else {_TAR})
+        for path, names, failure in folders.walk(root):
+            if failure:
+                yield Entry(path, failure=failure)
+                continue
+            for name in names:
+                if self._is_among(name, wanted):
+                    yield from self._file(os.path.join(path, name))
+            self._on_listed(remote.public(path))
+
+    def _file(self, source: str) -> Iterator[Entry]:
+        """An archive's name proves nothing: an error page or a video can have it too."""
+        extension = _extension(source)
+        if extension not in (_TAR, _PARQUET):
+            yield Entry(source)
+            return
+        try:
+            stamp, head = stamp_of(source), _head(source)
+            if extension == _TAR and head[257:262] == b"ustar":
+                for entry in tars.members(source, stamp):
+                    if entry.member is None or self._is_among(entry.member, _VIDEOS):
+                        yield entry
+            elif extension == _PARQUET and head.startswith(b"PAR1"):
+                column = parquet.Column(source, self._column)
+                if column.holds_paths:
+                    yield from self._listed(column.paths(self._root_for(source, column.paths)))
+                else:
+                    yield from column.rows(stamp)
+            else:
+                yield Entry(source)
+        except SourceError as error:
+            yield Entry(source, failure=error)
+        else:
+            self._on_listed(remote.public(source))
+
+    def _list(self, source: str) -> Iterator[Entry]:
+        content = remote.read_whole(source) if remote.is_url(source) else None
+
+        def paths(root: str) -> Iterator[str]:
+            return self._paths_in(source if content is None else io.BytesIO(content), root)
+
+        return self._listed(paths(self._root_for(source, paths)))
+
+    def _piped(self, pipe: IO[bytes]) -> Iterator[Entry]:
+        buffered = pipe if isinstance(pipe, io.BufferedReader) else None
+        root = self._root or ""
+        if buffered and _is_null_separated(buffered.peek()):
+            names = map(os.fsdecode, _null_separated(buffered))
+            return self._listed(name if remote.is_url(name) else os.path.join(root, name) for name in names)
+        return self._listed(self._paths_in(pipe, root))
+
+    def _paths_in(self, file: list_files.ListFile, root: str) -> Iterator[str]:
+        rows = list_files.read_rows(file, root=root, path_column=self._column, label_column=False)
+        return (row.path for row in rows)
+
+    def _listed(self, paths: Iterable[str]) -> Iterator[Entry]:
+        """Lists do not nest, so none can lead back to itself."""
+        for source in map(_settled, paths):
+            extension = _extension(source)
+            if extension == _TAR:
+                yield from self._file(source)
+            elif extension not in _VIDEOS and os.path.isdir(source):
+                yield from self._folder(source)
+            else:
+                yield Entry(source)
+
+    def _root_for(self, source: str, paths: Callable[[str], Iterator[str]]) -> str:
+        """Relative paths start at the list's folder, unless more of them exist from the working one."""
+        if self._root is not None:
+            return self._root
+        if remote.is_url(source):
+            return os.path.dirname(source.partition("?")[0])
+
+        def found(root: str) -> int:
+            return sum(map(os.path.lexists, itertools.islice(paths(root), _PATHS_TO_TRY)))
+
+        return max(os.path.dirname(source), os.getcwd(), key=found)
+
+    def _is_among(self, name: str, extensions: frozenset[str]) -> bool:
+        if (extension := _extension(name)) in extensions:
+            return True
+        is_counted = extension in self.passed_over or len(self.passed_over) < _MOST_EXTENSIONS
+        self.passed_over[extension if is_counted else "other"] += 1
+        return False
+
+
+def _settled(name: str) -> str:
+    if "\0" in name:
+        raise ValueError(f"a path cannot contain a null character, as {name!r} does")
+    name = name.removeprefix("file://")
+    return name if remote.is_url(name) else folders.absolute(name)
+
+
+def _extension(source: str) -> str:
+    return os.path.splitext(source.partition("?")[0] if remote.is_web(source) else source)[1].lower()
+
+
+def _is_pattern(name: str) -> bool:
+    """Brackets are common in the names of downloads, so in a video's name they are not enough."""
+    if remote.is_web(name) or not glob.has_magic(name) or os.path.lexists(name):
+        return False
+    if "*" in name or _extension(name) not in _VIDEOS:
+        return True
+    return not remote.is_url(name) and bool(glob.glob(name))
+
+
+def _matches(pattern: str) -> Iterator[str]:
+    found = folders.matches(pattern)
+    if (first := next(found, None)) is None:
+        raise SourceNotFoundError("nothing matches this pattern")
+    return itertools.chain([first], found)
+
+
+def _head(source: str) -> bytes:
+    if not remote.is_url(source) and os.path.exists(source) and not os.path.isfile(source):
+        raise SourceError("it is not a regular file")
+    with remote.opened(source) as file:
+        return file.read(_HEAD_BYTES)
+
+
+def _is_text(head: bytes) -> bool:
+    return b"\0" not in head or _is_wide_text(head)
+
+
+def _is_wide_text(head: bytes) -> bool:
+    has_mark = head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE))
+    return has_mark or [byte == 0 for byte in head[:6]] in ([False, True] * 3, [True, False] * 3)
+
+
+def _is_null_separated(head: bytes) -> bool:
+    return not _is_text(head) and not head.startswith(b"\0")
+
+
+def _null_separated(pipe: io.BufferedReader) -> Iterator[bytes]:
+    rest = b""
+    while data := pipe.read1():
+        *names, rest = (rest + data).split(b"\0")
+        yield from filter(None, names)
+    yield from filter(None, [rest])

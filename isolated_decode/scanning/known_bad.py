@@ -1,0 +1,77 @@
+"""Answers from a scan file whether a source is known to be bad, so that training can leave it out."""
+
+import contextlib
+import os
+from collections.abc import Callable
+from typing import TypeAlias
+
+from ..errors import SourceError
+from ..sources import ByteRange, SourceLike
+from . import remote
+from .entries import Stamp, key_of, stamp_of
+from .records import ScanRecord, from_fields
+from .scan_file import checked_lines
+
+# A file's device and inode, however its path is spelled, and a member's offset and size.
+_Identity: TypeAlias = tuple[int, int, tuple[int, int] | None]
+
+
+def known_bad(scan_file: str | os.PathLike[str]) -> Callable[[SourceLike], bool]:
+    """Return a test for paths, URLs and ByteRanges. Records that are stale or `unreadable` do not count.
+
+    Only bad records are kept, and only a source with a bad file's name costs a call to the system.
+    """
+    return _KnownBad(scan_file)
+
+
+class _KnownBad:
+    def __init__(self, scan_file: str | os.PathLike[str]) -> None:
+        self._names: set[tuple[str, tuple[int, int] | None]] = set()
+        self._files: set[_Identity] = set()
+        self._urls: dict[str, ScanRecord] = {}
+        for record in _bad_records(scan_file):
+            window = None if record.offset is None else (record.offset, record.size or 0)
+            if not remote.is_url(record.source):
+                self._add_file(record, window)
+            elif window is None:
+                self._urls[record.source] = record
+
+    def __call__(self, source: SourceLike) -> bool:
+        window = None
+        if isinstance(source, ByteRange):
+            window, source = (source.offset, source.size), source.path
+        if not isinstance(source, str | os.PathLike):
+            return False
+        path = os.fsdecode(source).removeprefix("file://")
+        if "://" in path and remote.is_url(path):
+            return self._is_bad_url(path)
+        if (path.rpartition("/")[2], window) in self._names:
+            with contextlib.suppress(OSError):
+                status = os.stat(path)
+                return (status.st_dev, status.st_ino, window) in self._files
+        return False
+
+    def _add_file(self, record: ScanRecord, window: tuple[int, int] | None) -> None:
+        with contextlib.suppress(OSError):
+            status = os.stat(record.source)
+            if Stamp(status.st_size, status.st_mtime_ns).vouches_for(record):
+                self._names.add((os.path.basename(record.source), window))
+                self._files.add((status.st_dev, status.st_ino, window))
+
+    def _is_bad_url(self, url: str) -> bool:
+        record = self._urls.get(remote.public(url))
+        try:
+            return record is not None and stamp_of(url).vouches_for(record)
+        except SourceError:
+            return False
+
+
+def _bad_records(scan_file: str | os.PathLike[str]) -> list[ScanRecord]:
+    bad: dict[bytes, ScanRecord] = {}
+    with open(scan_file, "rb") as file:
+        for _, fields in checked_lines(file, scan_file):
+            if fields["status"] in ("ok", "unreadable"):
+                bad.pop(key_of(fields), None)
+            elif fields.get("row") is None:  # No source can name a Parquet row.
+                bad[key_of(fields)] = from_fields({**fields, "info": None})
+    return list(bad.values())

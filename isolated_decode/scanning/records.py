@@ -1,0 +1,107 @@
+"""One video's record, and its line in a scan file. Every later release has to read these lines."""
+
+import json
+from dataclasses import dataclass
+from typing import Any, Literal, TypeVar, get_args
+
+from ..internal import Depth
+from ..results import AudioInfo, VideoInfo
+
+Status = Literal[
+    "ok", "damaged", "invalid", "unsupported", "limit_exceeded", "crashed", "timeout", "out_of_memory",
+    "unreadable",
+]  # fmt: skip
+STATUSES: tuple[Status, ...] = get_args(Status)
+DEPTHS: tuple[Depth, ...] = get_args(Depth)  # Each finds all that the one before it does.
+FORMAT = 1
+
+_T = TypeVar("_T")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScanRecord:
+    """What a scan found out about one video."""
+
+    source: str
+    """An absolute path, or a URL without its password."""
+    member: str | None = None
+    """The video's name, if `source` is a tar."""
+    offset: int | None = None
+    """Where the member starts: it is `ByteRange(source, offset, size)`."""
+    column: str | None = None
+    row: int | None = None
+    """Counted from 0, if `source` is a Parquet file."""
+    status: Status
+    error: str | None = None
+    error_type: str | None = None
+    """The name of the error that reading the video raises."""
+    depth: Depth
+    size: int | None = None
+    """The video's own bytes."""
+    archive_size: int | None = None
+    """The bytes of the tar or Parquet file that holds it."""
+    mtime_ns: int | None = None
+    """When `source` was last modified, in nanoseconds since 1970."""
+    info: VideoInfo | None = None
+    damaged: tuple[tuple[int, int], ...] = ()
+    """Ranges of frames, each [start, stop)."""
+    seconds: float = 0.0
+
+
+_ONLY_IN_ARCHIVES = ("member", "offset", "column", "row", "archive_size")
+_REQUIRED = ("source", "status", "depth")
+_KINDS: dict[str, type | tuple[type, ...]] = {
+    **dict.fromkeys((*_REQUIRED, "member", "column", "error", "error_type"), str),
+    **dict.fromkeys(("offset", "row", "size", "archive_size", "mtime_ns"), int),
+    "info": dict,
+    "damaged": list,
+    "seconds": (int, float),
+}
+
+
+def label_of(record: ScanRecord) -> str:
+    """A video inside an archive gets a name that no file has, so that `xargs rm` spares the archive."""
+    if record.row is not None:
+        return f"{record.source}::{record.column}[{record.row}]"
+    return record.source if record.member is None else f"{record.source}::{record.member}"
+
+
+def to_line(record: ScanRecord) -> bytes:
+    """The line is ASCII: a byte of a name that is not UTF-8 is written as its surrogate's escape."""
+    fields = {"format": FORMAT, **vars(record)}
+    for name in _ONLY_IN_ARCHIVES:
+        if fields[name] is None:
+            del fields[name]
+    return json.dumps(fields, default=vars, separators=(",", ":")).encode() + b"\n"
+
+
+def check_fields(fields: Any) -> None:
+    """Raise a ValueError that says why this JSON value is no record."""
+    if not isinstance(fields, dict):
+        raise ValueError("it is not a JSON object")
+    for name in ("format", *_REQUIRED):
+        if fields.get(name) is None:
+            raise ValueError(f'it has no "{name}"')
+    if fields["format"] != FORMAT:
+        raise ValueError(f"it has format {fields['format']!r}, and this release reads format {FORMAT}")
+    for name, kind in _KINDS.items():
+        if (value := fields.get(name)) is not None and not isinstance(value, kind):
+            raise ValueError(f'its "{name}" is {value!r}')
+    for span in fields.get("damaged") or ():
+        if not isinstance(span, list) or list(map(type, span)) != [int, int]:
+            raise ValueError(f'its "damaged" holds {span!r}')
+
+
+def from_fields(fields: dict[str, Any]) -> ScanRecord:
+    """Keys from a later release are ignored, and those that an earlier one lacked are None."""
+    known = {name: fields[name] for name in _KINDS if fields.get(name) is not None}
+    if (info := known.get("info")) is not None:
+        audio = info.get("audio")
+        audio = _built(AudioInfo, audio) if isinstance(audio, dict) else None
+        known["info"] = _built(VideoInfo, {**info, "audio": audio})
+    known["damaged"] = tuple(map(tuple, known.get("damaged", ())))
+    return ScanRecord(**known)
+
+
+def _built(kind: type[_T], fields: dict[str, Any]) -> _T:
+    return kind(**{name: fields.get(name) for name in kind.__annotations__})

@@ -1,0 +1,103 @@
+"""Listing and reading through fsspec. Whatever goes wrong on the way is a SourceError."""
+
+import contextlib
+import datetime
+from collections.abc import Iterator
+from typing import IO, Any
+
+from ..errors import SourceError
+from ..sources import URL, as_source_errors, filesystem_of, without_password
+
+# Each file system has its own word for it.
+_MTIME_KEYS = ("mtime", "LastModified", "last_modified", "Last-Modified", "updated", "created")
+_BLOCK_BYTES = 1 << 16  # Small, because listing a tar reads 512 bytes here and there.
+
+
+def is_url(source: str) -> bool:
+    return URL.match(source) is not None
+
+
+def is_web(source: str) -> bool:
+    return source.lower().startswith(("http:", "https:"))
+
+
+def public(source: str) -> str:
+    return without_password(source) if is_url(source) else source
+
+
+def size_and_mtime(url: str) -> tuple[int | None, int | None]:
+    with _reaching(url) as (filesystem, path):
+        details = filesystem.info(path)
+    return details.get("size"), _nanoseconds(next(filter(None, map(details.get, _MTIME_KEYS)), None))
+
+
+def is_folder(url: str) -> bool:
+    if is_web(url):  # To a web server everything is a file.
+        return url.endswith("/")
+    with _reaching(url) as (filesystem, path):
+        return bool(filesystem.info(path)["type"] == "directory")
+
+
+def children(url: str) -> list[tuple[str, bool]]:
+    """Return each URL in a folder, and whether it is a folder too."""
+    with _reaching(url) as (filesystem, path):
+        listed = filesystem.ls(path, detail=True)
+    inside = path.rstrip("/") + "/"
+    return sorted(
+        (f"{url.rstrip('/')}/{name}", child["type"] == "directory")
+        for child in listed
+        # This leaves out a folder's marker object, and an index page's links to itself.
+        if child["name"].startswith(inside) and (name := child["name"][len(inside) :])[:1] not in ("", "?")
+    )
+
+
+def matches(pattern: str) -> list[str]:
+    with _reaching(pattern) as (filesystem, path):
+        found = filesystem.glob(path)
+    # What stands before the path, such as a host, is not part of a file system's own names.
+    start = pattern.rstrip("/").removesuffix(path.strip("/"))
+    return [start + name.lstrip("/") for name in sorted(found)]
+
+
+@contextlib.contextmanager
+def opened(source: str) -> Iterator[IO[bytes]]:
+    """Open a URL or a path. An error of the network inside the block is a SourceError too."""
+    if not is_url(source):
+        with as_source_errors(), open(source, "rb") as file:
+            yield file
+        return
+    with _reaching(source) as (filesystem, path), filesystem.open(path, block_size=_BLOCK_BYTES) as file:
+        yield file
+
+
+def read_whole(url: str) -> bytes:
+    with _reaching(url) as (filesystem, path):
+        return bytes(filesystem.cat_file(path))
+
+
+def read_range(url: str, offset: int, size: int) -> bytes:
+    with _reaching(url) as (filesystem, path):
+        content: bytes = filesystem.cat_file(path, offset, offset + size) if size else b""
+    if len(content) != size:
+        raise SourceError(f"the server sent {len(content)} bytes for a range of {size}")
+    return content
+
+
+@contextlib.contextmanager
+def _reaching(url: str) -> Iterator[tuple[Any, str]]:
+    found = filesystem_of(url)
+    with as_source_errors(Exception):
+        yield found
+
+
+def _nanoseconds(time: object) -> int | None:
+    if isinstance(time, str):
+        import email.utils  # Slow to import.
+
+        text = time
+        for parse in (datetime.datetime.fromisoformat, email.utils.parsedate_to_datetime):
+            with contextlib.suppress(ValueError):
+                time = parse(text)
+    if isinstance(time, datetime.datetime):
+        time = time.replace(tzinfo=time.tzinfo or datetime.UTC).timestamp()
+    return round(time * 1e6) * 1000 if isinstance(time, int | float) else None

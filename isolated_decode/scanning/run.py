@@ -1,0 +1,184 @@
+"""One scan: lists the inputs, reuses what it can, has the rest checked, and writes it down."""
+
+import contextlib
+import hashlib
+import os
+from collections.abc import Collection, Generator, Iterable, Iterator
+from typing import Self
+
+from .. import arguments, internal
+from ..client import Client
+from ..errors import SourceError, SourceNotFoundError
+from ..internal import Depth
+from .cluster import Cluster
+from .entries import Entry, source_in, stamp_of
+from .inputs import Input, Lister
+from .journal import Journal
+from .key_table import KeyTable
+from .parquet import RowLoader
+from .records import DEPTHS, STATUSES, ScanRecord, Status
+from .threads import Outcome, Runner, Threads
+from .verdicts import Job, can_stand
+
+
+def scan(
+    inputs: Input | Iterable[Input],
+    *,
+    client: Client | None = None,
+    depth: Depth = "decode",
+    output: str | os.PathLike[str] | None = None,
+    retry: Collection[Status] = (),
+    column: str | None = None,
+    root: str | os.PathLike[str] | None = None,
+    shard: tuple[int, int] | None = None,
+    ray: str | None = None,
+) -> Generator[ScanRecord, None, None]:
+    """Yield a record for each video in files, folders, globs, lists, tars, Parquet files and URLs.
+
+    Records come lazily, in the order they finish. With `output` they are appended to that scan file, whose
+    records are reused unless their status is in `retry`. `column` is the one that holds the videos in a
+    Parquet file or a list, and `root` is where their relative paths start. `shard=(i, n)` takes the i-th of
+    n parts, counted from 0. `ray` is a cluster's address; `client` then only lends its settings.
+    """
+    run = Scan(client, depth, output=output, retry=retry, column=column, root=root, shard=shard, ray=ray)
+    given = iter([inputs] if isinstance(inputs, str | bytes | os.PathLike) else inputs)
+
+    def records() -> Generator[ScanRecord, None, None]:
+        with run:
+            yield from run.records(run.entries(given))
+
+    return records()
+
+
+class Scan:
+    """Listing and checking are apart, so that the command can count the videos first."""
+
+    def __init__(
+        self,
+        client: Client | None,
+        depth: Depth,
+        *,
+        output: str | os.PathLike[str] | None,
+        retry: Collection[Status],
+        column: str | None,
+        root: str | os.PathLike[str] | None,
+        shard: tuple[int, int] | None,
+        ray: str | None,
+    ) -> None:
+        if not isinstance(client, Client | None):
+            raise TypeError(f"client must be a Client, not {type(client).__name__}")
+        arguments.choice("depth", depth, DEPTHS)
+        self._retry = [retry] if isinstance(retry, str) else list(retry)
+        for status in self._retry:
+            arguments.choice("retry", status, STATUSES)
+        self._client = client or internal.default_client()
+        self._depth = depth
+        self._output = None if output is None else os.path.realpath(output)
+        self._shard = _checked_shard((0, 1) if shard is None else shard)
+        self._ray = ray
+        self.reused = 0
+        self.lister = Lister(
+            column=column,
+            root=None if root is None else os.fspath(root),
+            output=self._output,
+            on_listed=self._note_listed,
+        )
+
+    def __enter__(self) -> Self:
+        with contextlib.ExitStack() as stack:
+            self._journal = None
+            if self._output:
+                self._journal = stack.enter_context(contextlib.closing(Journal(self._output)))
+            self._seen = stack.enter_context(contextlib.closing(KeyTable()))
+            self._listed = stack.enter_context(contextlib.closing(KeyTable()))
+            self._resources = stack.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._resources.close()
+
+    def entries(self, inputs: Iterable[Input]) -> Iterator[Entry]:
+        """Yield each video of this shard once."""
+        for entry in self.lister.entries(inputs):
+            if self._is_in_shard(entry) and self._seen.add(entry.key):
+                yield entry
+
+    def records(self, entries: Iterable[Entry]) -> Iterator[ScanRecord]:
+        with contextlib.closing(self._runner()) as runner, contextlib.closing(RowLoader()) as loader:
+            failure = None
+            pending = iter(entries)
+            while True:
+                try:
+                    entry = next(pending)
+                except StopIteration:
+                    break
+                except Exception as error:  # noqa: BLE001  It is raised after the videos before it.
+                    failure = error
+                    break
+                earlier = self._earlier(entry)
+                if earlier and entry.archive and entry.archive.vouches_for(earlier):
+                    yield self._settled((Job(entry, earlier), None))
+                    continue
+                runner.submit(Job(loader.loaded(entry), earlier))
+                while outcomes := runner.finished(wait=runner.is_full):
+                    yield from list(map(self._settled, outcomes))
+            while outcomes := runner.finished(wait=True):
+                yield from list(map(self._settled, outcomes))
+        if failure:
+            raise failure
+        if self._journal:
+            self._journal.compact(lambda key: key in self._seen or not self._is_gone(key))
+
+    def _runner(self) -> Runner:
+        if self._ray is None:
+            return Threads(self._client, self._depth)
+        return Cluster(self._ray, internal.settings_of(self._client), self._depth)
+
+    def _is_in_shard(self, entry: Entry) -> bool:
+        """A tar or a row group goes whole to one shard, so that it is read once."""
+        index, count = self._shard
+        if count == 1:
+            return True
+        name = f"{entry.public_source}\0{entry.row_group or 0}".encode(errors="surrogatepass")
+        return int.from_bytes(hashlib.sha256(name).digest()[:8]) % count == index
+
+    def _earlier(self, entry: Entry) -> ScanRecord | None:
+        record = self._journal.latest(entry.key) if self._journal else None
+        return (
+            record if record and can_stand(record, self._depth) and record.status not in self._retry else None
+        )
+
+    def _settled(self, outcome: Outcome) -> ScanRecord:
+        (entry, earlier), record = outcome
+        if record is None:
+            assert earlier is not None
+            self.reused += 1
+            return earlier
+        # An outage says nothing about a video, so it must not wipe out what is known.
+        is_outage = record.error_type == SourceError.__name__ and record.size is None
+        if self._journal and not (earlier and is_outage):
+            self._journal.append(entry.key, record)
+        return record
+
+    def _note_listed(self, source: str) -> None:
+        self._listed.add(Entry(source.rstrip("/")).key)
+
+    def _is_gone(self, key: bytes) -> bool:
+        """Say whether this scan has proof that a video which it did not meet is no more."""
+        assert self._journal is not None
+        source = source_in(key)
+        places = (source.rstrip("/"), os.path.dirname(source))
+        is_listed, is_folder_listed = (Entry(place).key in self._listed for place in places)
+        if not (is_listed or is_folder_listed) or not (record := self._journal.latest(key)):
+            return False
+        try:
+            return not stamp_of(source).vouches_for(record) and is_listed
+        except SourceError as error:
+            return isinstance(error, SourceNotFoundError)
+
+
+def _checked_shard(shard: tuple[int, int]) -> tuple[int, int]:
+    if not isinstance(shard, tuple | list) or len(shard) != 2:
+        raise TypeError(f"shard must be (index, count), not {shard!r}")
+    count = arguments.count("the number of shards", shard[1])
+    return arguments.count("a shard's index, counted from 0,", shard[0], least=0, most=count - 1), count

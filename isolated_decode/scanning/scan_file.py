@@ -1,0 +1,82 @@
+"""Reads scan files, finished or not."""
+
+import codecs
+import contextlib
+import json
+import os
+import tempfile
+from collections.abc import Iterable, Iterator
+from typing import IO, Any
+
+from ..text import printable
+from .entries import key_of
+from .key_table import KeyTable
+from .records import ScanRecord, check_fields, from_fields
+
+_START = b'{"format":1,"source":"'
+_LONGEST_LINE = 1 << 28
+
+
+def load_scan(path: str | os.PathLike[str]) -> list[ScanRecord]:
+    """Return the last record of each video in a scan file, sorted by source."""
+    return list(latest_records([path]))
+
+
+def latest_records(paths: Iterable[str | os.PathLike[str]]) -> Iterator[ScanRecord]:
+    """Like `load_scan`, one record at a time, for several files as if they were joined."""
+    paths = list(paths)
+    with contextlib.closing(KeyTable()) as places, _joined(paths) as file:
+        for offset, fields in checked_lines(file, paths[0]):
+            places[key_of(fields)] = offset
+        for _, offset in places.items():
+            file.seek(offset)
+            yield from_fields(parsed(file.readline()))
+
+
+def checked_lines(file: IO[bytes], name: str | os.PathLike[str]) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Yield each record's offset and fields. A torn line is skipped, and any other stranger is an error."""
+    offset, has_records = 0, False
+    for number, line in enumerate(iter(lambda: file.readline(_LONGEST_LINE), b""), 1):
+        try:
+            if (fields := _fields_or_none(line, has_records)) is not None:
+                check_fields(fields)
+                has_records = True
+                yield offset, fields
+        except ValueError as error:
+            raise ValueError(printable(f"{name} is not a scan file: line {number}: {error}")) from None
+        offset += len(line)
+
+
+def parsed(line: bytes) -> Any:
+    return json.loads(line.removeprefix(codecs.BOM_UTF8).decode(errors="surrogateescape"))
+
+
+def _fields_or_none(line: bytes, follows_records: bool) -> Any:
+    try:
+        return parsed(line) or False
+    except (ValueError, RecursionError):
+        # After a power cut, the end of a file can read as zeros.
+        start = (
+            (line.lstrip(b"\0") if follows_records else line).strip()[: 2 * len(_START)].replace(b" ", b"")
+        )
+        is_torn = _START.startswith(start[: len(_START)]) or (follows_records and start.startswith(b"{"))
+        # A lone brace on a whole line opens a JSON document.
+        if is_torn and (follows_records or start != b"{" or not line.endswith(b"\n")):
+            return None
+        raise ValueError("it is not JSON") from None
+
+
+@contextlib.contextmanager
+def _joined(paths: list[str | os.PathLike[str]]) -> Iterator[IO[bytes]]:
+    """Yield one file that can seek. There may be more shards than a process can have files open."""
+    if len(paths) == 1 and os.path.isfile(paths[0]):
+        with open(paths[0], "rb") as file:
+            yield file
+        return
+    with tempfile.TemporaryFile() as joined:
+        for path in paths:
+            with open(path, "rb") as file:
+                for _, fields in checked_lines(file, path):
+                    joined.write(json.dumps(fields).encode() + b"\n")
+        joined.seek(0)
+        yield joined

@@ -1,0 +1,71 @@
+"""Counts records by status and cause."""
+
+import collections
+import re
+from typing import NamedTuple
+
+from .records import STATUSES, ScanRecord
+
+_NUMBER = re.compile(r"\b\d+(\.\d+)?\b")
+_PLACE = re.compile(r",? url=.*|\S+://\S+")
+_MOST_CAUSES_COUNTED = 1000
+_MOST_CAUSES_SHOWN = 5
+_OTHER = "other causes"
+
+
+class Group(NamedTuple):
+    status: str
+    videos: int
+    causes: list[tuple[str, int]]
+
+
+class Summary:
+    def __init__(self) -> None:
+        self.videos = self.bytes = 0
+        self.seconds = 0.0  # Of the videos' own length.
+        self.statuses: collections.Counter[str] = collections.Counter()
+        self.depths: set[str] = set()
+        self._causes: dict[str, collections.Counter[str]] = collections.defaultdict(collections.Counter)
+        self._wordings: dict[str, str] = {}
+
+    @property
+    def bad(self) -> int:
+        return self.videos - self.statuses["ok"]
+
+    def add(self, record: ScanRecord) -> None:
+        self.videos += 1
+        self.bytes += record.size or 0
+        self.seconds += (record.info and record.info.duration) or 0
+        self.statuses[record.status] += 1
+        self.depths.add(record.depth)
+        if record.error:
+            self._causes[record.status][self._cause(record.error, record.status)] += 1
+
+    def groups(self) -> list[Group]:
+        known: list[str] = [status for status in STATUSES if self.statuses[status]]
+        statuses = known + sorted(set(+self.statuses) - set(known))  # A later release may have more.
+        return [Group(status, self.statuses[status], self._main_causes(status)) for status in statuses]
+
+    def _cause(self, error: str, status: str) -> str:
+        """Messages that differ only in numbers are one cause, unless the number is a server's answer."""
+        wording = _PLACE.sub("", error)
+        cause = wording if status == "unreadable" else _NUMBER.sub("N", wording)
+        if cause not in self._wordings and len(self._wordings) >= _MOST_CAUSES_COUNTED:
+            return _OTHER
+        if self._wordings.setdefault(cause, wording) != wording:
+            self._wordings[cause] = cause
+        return cause
+
+    def _main_causes(self, status: str) -> list[tuple[str, int]]:
+        counts = self._causes[status]
+        ranked = sorted(counts.keys() - {_OTHER}, key=lambda cause: (-counts[cause], cause))
+        main = [(self._wordings[cause], counts[cause]) for cause in ranked[:_MOST_CAUSES_SHOWN]]
+        rest = counts.total() - sum(count for _, count in main)
+        return [*main, (_OTHER, rest)] if rest else main
+
+
+def length_of_time(seconds: float) -> str:
+    for unit, size in (("h", 3600), ("min", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds / size:,.1f} {unit}"
+    return f"{seconds:.0f} s"

@@ -1,0 +1,118 @@
+"""Checks one video, and says what is wrong with it in a record."""
+
+import time
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from .. import errors, internal, machine
+from ..client import Client
+from ..internal import Depth, Findings
+from ..limits import check_size, settled_bytes
+from ..results import VideoInfo
+from ..sources import ByteRange, SourceLike
+from ..text import printable
+from . import remote
+from .entries import Entry, Stamp, stamp_of
+from .records import DEPTHS, ScanRecord, Status
+
+_STATUSES: dict[type[errors.VideoError], Status] = {
+    errors.SourceError: "unreadable",
+    errors.DamagedVideoError: "damaged",
+    errors.UnsupportedVideoError: "unsupported",
+    errors.LimitExceededError: "limit_exceeded",
+    errors.WorkerTimeoutError: "timeout",
+    errors.WorkerMemoryError: "out_of_memory",
+    errors.WorkerError: "crashed",
+    errors.VideoError: "invalid",
+}
+_LOW_BYTES_PER_SECOND = 12_500  # For guessing the length of a video whose header does not tell.
+_LONGEST_CREDIBLE_SECONDS = 24 * 3600  # A header's word must not switch the deadline off.
+
+
+class Job(NamedTuple):
+    entry: Entry
+    earlier: ScanRecord | None  # It stands, if the file proves unchanged.
+
+
+def can_stand(record: ScanRecord, depth: Depth) -> bool:
+    return record.status != "unreadable" and record.depth in DEPTHS[DEPTHS.index(depth) :]
+
+
+def judge(client: Client, job: Job, depth: Depth, is_cancelled: Callable[[], bool]) -> ScanRecord | None:
+    """Return None if the earlier record stands."""
+    entry, started = job.entry, time.perf_counter()
+    stamp = entry.archive
+    found: dict[str, Any] = {"status": "ok"}
+    try:
+        if entry.failure:
+            raise entry.failure
+        if entry.content is None:
+            stamp = stamp_of(entry.source)
+        if entry.archive not in (None, stamp):
+            raise errors.SourceError("the tar has changed since it was listed")
+        if stamp and job.earlier and stamp.vouches_for(job.earlier):
+            return None
+        size = entry.size or (stamp and stamp.size) or 0
+        findings = _confirmed(client, source_of(entry, client), size, depth, is_cancelled)
+        found.update(info=findings.info, damaged=tuple(findings.damaged))
+        if findings.cause or findings.damaged:
+            raise errors.DamagedVideoError(findings.cause or "frames are damaged")
+    except errors.VideoError as error:
+        found.update(_described(error))
+    return _record(entry, stamp, depth=depth, seconds=round(time.perf_counter() - started, 4), **found)
+
+
+def source_of(entry: Entry, client: Client) -> SourceLike:
+    if entry.content is not None:
+        return entry.content
+    if entry.offset is None or entry.size is None:
+        return entry.source
+    if not remote.is_url(entry.source):
+        return ByteRange(entry.source, entry.offset, entry.size)
+    limit = settled_bytes("max_input", internal.settings_of(client).limits.max_input)
+    check_size("copying it into memory takes", entry.size, "max_input", limit, "download the tar")
+    return remote.read_range(entry.source, entry.offset, entry.size)
+
+
+def _confirmed(
+    client: Client, source: SourceLike, size: int, depth: Depth, is_cancelled: Callable[[], bool]
+) -> Findings:
+    """A worker may die of what an earlier file did to it, so only a fresh one's death counts."""
+    settings = internal.settings_of(client)
+
+    def deadline(header: VideoInfo) -> float:
+        seconds = max(header.duration or size / _LOW_BYTES_PER_SECOND, 0)
+        return settings.limits.timeout * (1 + min(seconds, _LONGEST_CREDIBLE_SECONDS) / 60)
+
+    try:
+        return internal.check(client, source, depth, timeout_for=deadline, is_cancelled=is_cancelled)
+    except errors.WorkerError:
+        if settings.retries:  # The client's own further tries were on fresh workers.
+            raise
+    _, threads = machine.workers_and_threads(settings.workers, settings.threads)
+    with Client(**{**vars(settings), "workers": 1, "threads": threads}) as fresh:
+        return internal.check(fresh, source, depth, timeout_for=deadline, is_cancelled=is_cancelled)
+
+
+def _described(error: errors.VideoError) -> dict[str, str]:
+    return {
+        "status": next(status for kind, status in _STATUSES.items() if isinstance(error, kind)),
+        "error": str(error).removeprefix(f"{printable(error.source or '')}: "),
+        "error_type": type(error).__name__,
+    }
+
+
+def _record(entry: Entry, stamp: Stamp | None, **found: Any) -> ScanRecord:
+    size, mtime_ns = stamp or (None, None)
+    is_inside = entry.member is not None or entry.row is not None
+    return ScanRecord(
+        source=entry.public_source,
+        member=entry.member,
+        offset=entry.offset,
+        column=entry.column,
+        row=entry.row,
+        size=entry.size if is_inside else size,
+        archive_size=size if is_inside else None,
+        mtime_ns=mtime_ns,
+        **found,
+    )
