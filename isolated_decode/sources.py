@@ -172,11 +172,20 @@ class UrlSource(MemorySource):
         if not isinstance(self._content, bytes):
             return self._content
         filesystem, path = filesystem_of(self._url)
-        # One plain request: many web servers cannot send ranges.
-        streaming = {"block_size": 0} if self._url.lower().startswith(("http:", "https:")) else {}
-        with as_source_errors(Exception), filesystem.open(path, "rb", **streaming) as file:
-            _check_input(getattr(file, "size", None) or 0, self._max_input)
-            return _read_to_end(file, self._max_input)
+        with as_source_errors(Exception):
+            size = filesystem.info(path).get("size") or 0
+            _check_input(size, self._max_input)
+            # One plain request: many web servers cannot send ranges.
+            streaming = {"block_size": 0, "size": size} if is_web(self._url) else {}
+            with filesystem.open(path, "rb", **streaming) as file:
+                content = _read_to_end(file, self._max_input)
+        if len(content) < size:  # An answer that has no length of its own just ends when the connection does.
+            raise SourceError(f"the download ended after {len(content)} of {size} bytes")
+        return content
+
+
+def is_web(url: str) -> bool:
+    return url.lower().startswith(("http:", "https:"))
 
 
 def filesystem_of(url: str) -> tuple[Any, str]:
@@ -185,7 +194,7 @@ def filesystem_of(url: str) -> tuple[Any, str]:
     # A remembered listing holds sizes, and a file that has grown since would be read cut off.
     options: dict[str, Any] = {"use_listings_cache": False}
     try:
-        if url.lower().startswith(("http:", "https:")):
+        if is_web(url):
             import aiohttp
 
             # By default it gives up on any download after five minutes, however well that is going.

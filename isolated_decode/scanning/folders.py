@@ -103,6 +103,5 @@ def _with_ancestors(path: str) -> Iterator[str]:
 
 def _remote_listing(url: str) -> tuple[list[str], list[str]]:
     children = remote.children(url)
-    start = len(url.rstrip("/")) + 1
-    names = [child[start:] for child, is_folder in children if not is_folder]
-    return names, [child for child, is_folder in children if is_folder]
+    names = [name for name, is_folder in children if not is_folder]
+    return names, [f"{url.rstrip('/')}/{name}" for name, is_folder in children if is_folder]

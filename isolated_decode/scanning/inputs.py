@@ -13,6 +13,7 @@ from typing import IO, TypeAlias
 
 from .. import list_files
 from ..errors import SourceError, SourceNotFoundError, naming
+from ..sources import is_web
 from . import folders, parquet, remote, tars
 from .entries import Entry, stamp_of
 
@@ -60,7 +61,7 @@ class Lister:
             yield from self._file(source)
         elif remote.is_folder(source) if is_remote else os.path.isdir(source):
             yield from self._folder(source)
-        elif extension in _VIDEOS or extension == _TAR or (remote.is_web(source) and extension not in _LISTS):
+        elif extension in _VIDEOS or extension == _TAR or (is_web(source) and extension not in _LISTS):
             yield from self._file(source)
         elif not is_remote and pathlib.Path(source).is_fifo():
             with remote.opened(source) as pipe:
@@ -167,12 +168,12 @@ def _settled(name: str) -> str:
 
 
 def _extension(source: str) -> str:
-    return os.path.splitext(source.partition("?")[0] if remote.is_web(source) else source)[1].lower()
+    return os.path.splitext(source.partition("?")[0] if is_web(source) else source)[1].lower()
 
 
 def _is_pattern(name: str) -> bool:
     """Brackets are common in the names of downloads, so in a video's name they are not enough."""
-    if remote.is_web(name) or not glob.has_magic(name) or os.path.lexists(name):
+    if is_web(name) or not glob.has_magic(name) or os.path.lexists(name):
         return False
     if "*" in name or _extension(name) not in _VIDEOS:
         return True

@@ -97,11 +97,12 @@ class RowLoader:
 @contextlib.contextmanager
 def _opened(source: str) -> Iterator[Any]:
     """Arrow's errors are SourceErrors too: it reports a corrupt page as it does a failed read."""
+    arrow = import_extra("pyarrow", "parquet", "reading Parquet")
     parquet = import_extra("pyarrow.parquet", "parquet", "reading Parquet")
     with remote.opened(source) as file:
         try:
             yield parquet.ParquetFile(file, buffer_size=_BUFFER_BYTES, pre_buffer=False)
-        except parquet.lib.ArrowException as error:
+        except arrow.ArrowException as error:
             raise SourceError(f"the Parquet file cannot be read ({error})") from error
 
 

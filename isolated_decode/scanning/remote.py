@@ -2,23 +2,23 @@
 
 import contextlib
 import datetime
+import email.utils
+import re
 from collections.abc import Iterator
 from typing import IO, Any
 
 from ..errors import SourceError
-from ..sources import URL, as_source_errors, filesystem_of, without_password
+from ..sources import URL, as_source_errors, filesystem_of, is_web, without_password
 
 # Each file system has its own word for it.
 _MTIME_KEYS = ("mtime", "LastModified", "last_modified", "Last-Modified", "updated", "created")
+# A folder's marker object, and an index page's links to itself or upwards.
+_ALIAS = re.compile(r"^(\?|$)|(^|/)\.\.?(/|$)")
 _BLOCK_BYTES = 1 << 16  # Small, because listing a tar reads 512 bytes here and there.
 
 
 def is_url(source: str) -> bool:
     return URL.match(source) is not None
-
-
-def is_web(source: str) -> bool:
-    return source.lower().startswith(("http:", "https:"))
 
 
 def public(source: str) -> str:
@@ -39,16 +39,14 @@ def is_folder(url: str) -> bool:
 
 
 def children(url: str) -> list[tuple[str, bool]]:
-    """Return each URL in a folder, and whether it is a folder too."""
+    """Return each name in a folder, and whether it is a folder too."""
     with _reaching(url) as (filesystem, path):
         listed = filesystem.ls(path, detail=True)
     inside = path.rstrip("/") + "/"
-    return sorted(
-        (f"{url.rstrip('/')}/{name}", child["type"] == "directory")
-        for child in listed
-        # This leaves out a folder's marker object, and an index page's links to itself.
-        if child["name"].startswith(inside) and (name := child["name"][len(inside) :])[:1] not in ("", "?")
-    )
+    names = {
+        child["name"][len(inside) :]: child["type"] for child in listed if child["name"].startswith(inside)
+    }
+    return sorted((name, kind == "directory") for name, kind in names.items() if not _ALIAS.search(name))
 
 
 def matches(pattern: str) -> list[str]:
@@ -92,8 +90,6 @@ def _reaching(url: str) -> Iterator[tuple[Any, str]]:
 
 def _nanoseconds(time: object) -> int | None:
     if isinstance(time, str):
-        import email.utils  # Slow to import.
-
         text = time
         for parse in (datetime.datetime.fromisoformat, email.utils.parsedate_to_datetime):
             with contextlib.suppress(ValueError):

@@ -4,7 +4,7 @@ import tarfile
 from collections.abc import Iterator
 from typing import IO
 
-from ..errors import DamagedVideoError, UnsupportedVideoError, VideoError
+from ..errors import DamagedVideoError, SourceError, UnsupportedVideoError, VideoError
 from . import remote
 from .entries import Entry, Stamp
 
@@ -28,7 +28,7 @@ def members(source: str, stamp: Stamp) -> Iterator[Entry]:
             pass  # More often it stops without a word, so what is left over is the judge.
         if fault := _fault_after(file, end, size):
             failure = DamagedVideoError(f"the tar {fault}, so members may be missing")
-            yield Entry(source, size=size, archive=stamp, failure=failure)
+            yield Entry(source, archive=stamp, failure=failure)
 
 
 def _obstacle(member: tarfile.TarInfo, tar_size: int) -> VideoError | None:
@@ -43,6 +43,7 @@ def _fault_after(file: IO[bytes], end: int, size: int) -> str | None:
     if size < end + tarfile.BLOCKSIZE:
         return "is cut off"
     file.seek(end)
-    if size > end + _MOST_PADDING or file.read(size - end).strip(b"\0"):
-        return f"has no readable header at byte {end}"
-    return None
+    rest = file.read(count := min(size - end, _MOST_PADDING))
+    if len(rest) < count:
+        raise SourceError(f"it ended before its size of {size} bytes")
+    return f"has no readable header at byte {end}" if count == _MOST_PADDING or rest.strip(b"\0") else None

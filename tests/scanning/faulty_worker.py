@@ -1,0 +1,20 @@
+"""The faulty worker, with its faults moved to where a scan meets them: a scan reads no frames."""
+
+import os
+
+from isolated_decode_worker import server
+
+from ..support.faulty_worker import FaultyServer
+
+
+class FaultyScanServer(FaultyServer):
+    def describe_by(self, fault, *arguments):
+        return getattr(self, fault)(*arguments)
+
+    def segfault_in_any_of(self, pids):
+        if os.getpid() in pids:
+            self.segfault()
+
+
+def main():
+    server.main(FaultyScanServer)

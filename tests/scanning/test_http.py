@@ -1,0 +1,84 @@
+import pytest
+
+import isolated_decode as iso
+from isolated_decode.scanning import known_bad
+
+from .servers import web_server
+from .support import MIXED, MIXED_STATUSES, SOUND, statuses, tar_of
+
+
+@pytest.fixture
+def web():
+    with web_server(MIXED) as server:
+        yield server
+
+
+@pytest.fixture
+def scan(client, web, output):
+    def run(*names):
+        web.downloads.clear()
+        return statuses(
+            iso.scan([f"{web.url}/{name}" for name in names or MIXED], client=client, output=output)
+        )
+
+    return run
+
+
+@pytest.mark.parametrize("fault", [503, 429, 403, 404, "hang up", "cut", "cut, with no length", "stall"])
+def test_a_network_error_is_unreadable_and_is_tried_again(scan, web, output, monkeypatch, fault):
+    if fault == "stall":
+        monkeypatch.setattr("isolated_decode.sources._SILENT_SECONDS", 1)
+    web.faults["a.mp4"] = fault
+    assert scan() == statuses(iso.load_scan(output)) == MIXED_STATUSES | {"a.mp4": "unreadable"}
+    web.faults.clear()
+    assert scan() == statuses(iso.load_scan(output)) == MIXED_STATUSES
+    assert web.downloads == ["a.mp4"]
+
+
+def test_an_outage_does_not_wipe_out_what_is_known(scan, web, output):
+    scan()
+    web.faults.update(dict.fromkeys(MIXED, 503))
+    assert set(scan().values()) == {"unreadable"}
+    assert statuses(iso.load_scan(output)) == MIXED_STATUSES
+
+
+def test_a_changed_or_undated_file_is_fetched_again(scan, web):
+    scan()
+    for web.modified in (1_800_000_000, None, None):
+        scan()
+        assert sorted(web.downloads) == list(MIXED)
+
+
+def test_a_password_stays_out_of_the_scan_file(client, web, output):
+    web.faults["a.mp4"] = 503
+    urls = [f"{web.url.replace('//', '//me:hunter2@')}/{name}?v=1" for name in MIXED]
+    list(iso.scan(urls, client=client, output=output))
+    assert b"hunter2" not in output.read_bytes()
+    is_bad = known_bad(output)
+    assert list(map(is_bad, urls)) == [False, True, True]
+    web.files["b.mp4"] = SOUND
+    assert not is_bad(urls[1])
+
+
+def test_a_list_and_a_tar_on_a_server(scan, web):
+    web.files["0.tar"] = tar_of(*((f"in/{name}", content) for name, content in MIXED.items()))
+    web.files["list.txt"] = b"a.mp4\n0.tar\n"
+    assert scan("list.txt") == {"a.mp4": "ok", "in/a.mp4": "ok", "in/b.mp4": "damaged", "in/c.mp4": "invalid"}
+
+
+def test_a_folder_by_its_index_page(client, web):
+    web.files = {
+        "v/": b'<a href="?C=N">Name</a> <a href="../">Up</a> <a href="a.mp4">a</a> <a href="sub/">sub</a>',
+        "v/sub/": b'<a href="../">Up</a> <a href="./">Here</a> <a href="b.mp4">b</a>',
+        "v/a.mp4": SOUND,
+        "v/sub/b.mp4": SOUND,
+    }
+    assert statuses(iso.scan(f"{web.url}/v/", client=client)) == {"a.mp4": "ok", "b.mp4": "ok"}
+
+
+@pytest.mark.parametrize("fault", [503, "cut", "cut, with no length", "no ranges"])
+def test_a_tar_that_cannot_be_fetched_is_not_blamed(scan, web, output, fault):
+    web.files["0.tar"], web.faults["0.tar"] = tar_of(*MIXED.items()), fault
+    assert set(scan("0.tar").values()) == {"unreadable"}
+    web.faults.clear()
+    assert scan("0.tar") == statuses(iso.load_scan(output)) == MIXED_STATUSES
