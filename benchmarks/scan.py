@@ -25,6 +25,13 @@ ROUNDS = 3
 LINKS_PER_FILE = 50_000  # ext4 allows 65,000.
 FFPROBE = "ffprobe -v error -show_format -show_streams -of json {}"
 FFMPEG = "ffmpeg -nostdin -v error -threads {threads} -i {} -f null -"
+# Not wait4's peak, which starts at the size of the parent.
+MEASURED = """
+import atexit, pathlib
+from isolated_decode.cli import main
+atexit.register(lambda: print(pathlib.Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]))
+main()
+"""
 
 
 def corpus(folder, video, count, *, links_per_file=1):
@@ -41,13 +48,8 @@ def corpus(folder, video, count, *, links_per_file=1):
 
 def scan(folder, depth):
     """Return the seconds that the command takes, and its peak memory in bytes."""
-    # Not wait4's figure, which starts at the size of this process.
-    program = (
-        "import atexit, sys; from isolated_decode.cli import main;"
-        "atexit.register(lambda: print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])); main()"
-    )
     output = folder.with_suffix(".jsonl")
-    command = [sys.executable, "-c", program, "scan", folder, "-o", output, "--depth", depth, "--strict"]
+    command = [sys.executable, "-c", MEASURED, "scan", folder, "-o", output, "--depth", depth, "--strict"]
     started = time.perf_counter()
     result = subprocess.run(command, check=True, capture_output=True)
     return time.perf_counter() - started, 1024 * int(result.stdout.split()[-1])

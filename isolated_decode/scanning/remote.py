@@ -75,7 +75,7 @@ def read_whole(url: str) -> bytes:
 
 def read_range(url: str, offset: int, size: int) -> bytes:
     with _reaching(url) as (filesystem, path):
-        content: bytes = filesystem.cat_file(path, offset, offset + size) if size else b""
+        content: bytes = filesystem.cat_file(path, start=offset, end=offset + size) if size else b""
     if len(content) != size:
         raise SourceError(f"the server sent {len(content)} bytes for a range of {size}")
     return content

@@ -55,7 +55,8 @@ def test_a_workers_end_is_a_status_and_the_scan_goes_on(faulty, tmp_path, fault,
 def test_a_crash_counts_only_if_a_fresh_worker_has_it_too(faulty, tmp_path):
     client = faulty(2)
     list(client.map([PLAIN] * 4, 0))
-    assert len(worn := client.stats().worker_pids) == 2
+    worn = client.stats().worker_pids
+    assert len(worn) == 2
     write_files(tmp_path, {"a.mp4": with_fault("describe_by", "segfault_in_any_of", worn)})
     assert statuses(iso.scan(tmp_path, client=client)) == {"a.mp4": "ok"}
     assert client.stats().crashes == 1
