@@ -104,17 +104,9 @@ class Scan:
                 yield entry
 
     def records(self, entries: Iterable[Entry]) -> Iterator[ScanRecord]:
+        failures: list[Exception] = []
         with contextlib.closing(self._runner()) as runner, contextlib.closing(RowLoader()) as loader:
-            failure = None
-            pending = iter(entries)
-            while True:
-                try:
-                    entry = next(pending)
-                except StopIteration:
-                    break
-                except Exception as error:  # noqa: BLE001  It is raised after the videos before it.
-                    failure = error
-                    break
+            for entry in _until_failure(entries, failures):
                 earlier = self._earlier(entry)
                 if earlier and entry.archive and entry.archive.vouches_for(earlier):
                     yield self._settled((Job(entry, earlier), None))
@@ -124,8 +116,8 @@ class Scan:
                     yield from list(map(self._settled, outcomes))
             while outcomes := runner.finished(wait=True):
                 yield from list(map(self._settled, outcomes))
-        if failure:
-            raise failure
+        if failures:
+            raise failures[0]
         if self._journal:
             self._journal.compact(lambda key: key in self._seen or not self._is_gone(key))
 
@@ -144,9 +136,8 @@ class Scan:
 
     def _earlier(self, entry: Entry) -> ScanRecord | None:
         record = self._journal.latest(entry.key) if self._journal else None
-        return (
-            record if record and can_stand(record, self._depth) and record.status not in self._retry else None
-        )
+        is_usable = record and can_stand(record, self._depth) and record.status not in self._retry
+        return record if is_usable else None
 
     def _settled(self, outcome: Outcome) -> ScanRecord:
         (entry, earlier), record = outcome
@@ -172,9 +163,17 @@ class Scan:
         if not (is_listed or is_folder_listed) or not (record := self._journal.latest(key)):
             return False
         try:
-            return not stamp_of(source).vouches_for(record) and is_listed
+            stamp = stamp_of(source)
         except SourceError as error:
             return isinstance(error, SourceNotFoundError)
+        return is_listed and not stamp.vouches_for(record)  # Else it is another shard's, or another column's.
+
+
+def _until_failure(entries: Iterable[Entry], failures: list[Exception]) -> Iterator[Entry]:
+    try:
+        yield from entries
+    except Exception as error:  # noqa: BLE001  It is raised in its turn, after the videos before it.
+        failures.append(error)
 
 
 def _checked_shard(shard: tuple[int, int]) -> tuple[int, int]:

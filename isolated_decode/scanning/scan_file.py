@@ -55,15 +55,16 @@ def _fields_or_none(line: bytes, follows_records: bool) -> Any:
     try:
         return parsed(line) or False
     except (ValueError, RecursionError):
-        # After a power cut, the end of a file can read as zeros.
-        start = (
-            (line.lstrip(b"\0") if follows_records else line).strip()[: 2 * len(_START)].replace(b" ", b"")
-        )
-        is_torn = _START.startswith(start[: len(_START)]) or (follows_records and start.startswith(b"{"))
-        # A lone brace on a whole line opens a JSON document.
-        if is_torn and (follows_records or start != b"{" or not line.endswith(b"\n")):
+        if _is_torn(line, follows_records):
             return None
         raise ValueError("it is not JSON") from None
+
+
+def _is_torn(line: bytes, follows_records: bool) -> bool:
+    if follows_records:  # After a power cut, the end of a file can read as zeros.
+        return line.lstrip(b"\0").strip()[:1] in (b"", b"{")
+    opens_a_document = line.strip() == b"{" and line.endswith(b"\n")
+    return _START.startswith(line.strip().replace(b" ", b"")[: len(_START)]) and not opens_a_document
 
 
 @contextlib.contextmanager

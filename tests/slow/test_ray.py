@@ -25,6 +25,7 @@ def cluster(tmp_path_factory):
             "HOME": str(home),
             "RAY_TMPDIR": scratch,
             "RAY_USAGE_STATS_ENABLED": "0",
+            "RAY_USAGE_STATS_REPORT_URL": "",  # Or it would report that they are off.
             "AWS_EC2_METADATA_DISABLED": "true",
             # On Linux too, this binds to loopback and skips the look for a route to the outside.
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
