@@ -13,9 +13,6 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import av
-import numpy as np
-
 import isolated_decode as iso
 
 from . import footage
@@ -101,11 +98,8 @@ def decode(scratch):
 
 
 def growth(scratch):
-    tiny = scratch / "tiny.mp4"
-    with av.open(tiny, "w") as container:
-        stream = container.add_stream("libx264", 25, width=16, height=16)
-        container.mux(stream.encode(av.VideoFrame.from_ndarray(np.zeros((16, 16, 3), np.uint8))))
-        container.mux(stream.encode())
+    tiny = scratch / "tiny.y4m"  # One raw frame, so that the scan's own costs show.
+    tiny.write_bytes(b"YUV4MPEG2 W16 H16 F25:1 C420jpeg\nFRAME\n" + b"\x80" * 384)
     few, many = 10_000, 100_000
     for count in (few, many):
         corpus(scratch / str(count), tiny, count, links_per_file=LINKS_PER_FILE)

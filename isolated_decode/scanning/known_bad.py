@@ -9,8 +9,8 @@ from ..errors import SourceError
 from ..sources import ByteRange, SourceLike
 from . import remote
 from .entries import Stamp, key_of, stamp_of
-from .records import ScanRecord, from_fields
-from .scan_file import checked_lines
+from .records import ScanRecord, from_fields, to_line
+from .scan_file import checked_lines, raw_source
 
 # A file's device and inode, however its path is spelled, and a member's offset and size.
 _Identity: TypeAlias = tuple[int, int, tuple[int, int] | None]
@@ -68,10 +68,17 @@ class _KnownBad:
 
 def _bad_records(scan_file: str | os.PathLike[str]) -> list[ScanRecord]:
     bad: dict[bytes, ScanRecord] = {}
+    suspects: set[bytes | None] = {None}
+
+    def is_needless(line: bytes) -> bool:
+        """Most lines are sound and overrule nothing, and parsing them would take most of the time."""
+        return b',"status":"ok",' in line and raw_source(line) not in suspects
+
     with open(scan_file, "rb") as file:
-        for _, fields in checked_lines(file, scan_file):
+        for _, fields in checked_lines(file, scan_file, is_needless):
             if fields["status"] in ("ok", "unreadable"):
                 bad.pop(key_of(fields), None)
             elif fields.get("row") is None:  # No source can name a Parquet row.
-                bad[key_of(fields)] = from_fields({**fields, "info": None})
+                bad[key_of(fields)] = record = from_fields({**fields, "info": None})
+                suspects.add(raw_source(to_line(record)))
     return list(bad.values())

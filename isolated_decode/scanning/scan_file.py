@@ -5,7 +5,7 @@ import contextlib
 import json
 import os
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import IO, Any
 
 from ..text import printable
@@ -33,18 +33,28 @@ def latest_records(paths: Iterable[str | os.PathLike[str]]) -> Iterator[ScanReco
             yield from_fields(parsed(file.readline()))
 
 
-def checked_lines(file: IO[bytes], name: str | os.PathLike[str]) -> Iterator[tuple[int, dict[str, Any]]]:
+def checked_lines(
+    file: IO[bytes], name: str | os.PathLike[str], is_needless: Callable[[bytes], bool] = lambda line: False
+) -> Iterator[tuple[int, dict[str, Any]]]:
     """Yield each record's offset and fields. A torn line is skipped, and any other stranger is an error."""
     offset, has_records = 0, False
     for number, line in enumerate(iter(lambda: file.readline(_LONGEST_LINE), b""), 1):
         try:
-            if (fields := _fields_or_none(line, has_records)) is not None:
+            if has_records and is_needless(line):
+                pass
+            elif (fields := _fields_or_none(line, has_records)) is not None:
                 check_fields(fields)
                 has_records = True
                 yield offset, fields
         except ValueError as error:
             raise ValueError(printable(f"{name} is not a scan file: line {number}: {error}")) from None
         offset += len(line)
+
+
+def raw_source(line: bytes) -> bytes | None:
+    """Return what tells sources apart without parsing the line, if it is spelled as `to_line` spells it."""
+    is_ours = line.startswith(_START) and line.isascii() and b"\\/" not in line
+    return line[len(_START) : line.find(b'","', len(_START))] if is_ours else None
 
 
 def parsed(line: bytes) -> Any:

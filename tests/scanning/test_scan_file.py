@@ -172,9 +172,10 @@ def test_known_bad_sources_however_they_are_spelled(checked, mixed, output, monk
     assert [is_bad(iso.ByteRange("0.tar", member.offset, member.size)) for member in members] == [0, 1, 1]
 
 
-def test_a_stale_or_superseded_record_is_not_known_bad(checked, mixed, output):
+@pytest.mark.parametrize("separators", [(",", ":"), (", ", ": ")])
+def test_a_stale_or_superseded_record_is_not_known_bad(checked, mixed, output, separators):
     checked(mixed)
     write_files(mixed, {"b.mp4": SOUND})
     with output.open("a") as file:
-        print(json.dumps(lines_of(output)[2] | {"status": "ok"}), file=file)
+        print(json.dumps(lines_of(output)[2] | {"status": "ok"}, separators=separators), file=file)
     assert not any(map(known_bad(output), mixed.iterdir()))
