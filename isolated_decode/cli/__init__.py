@@ -6,7 +6,7 @@ import typer
 
 from ..errors import DecodeError, WorkerError
 from ..text import printable
-from . import doctor, frames, info, report, scan
+from . import doctor, frames, info, report, run, scan
 
 app = typer.Typer(
     help="Decode video in sandboxed worker processes.",
@@ -19,6 +19,7 @@ app.command()(frames.frames)
 app.command()(scan.scan)
 app.command()(report.report)
 app.command()(doctor.doctor)
+app.command(context_settings={"allow_interspersed_args": False, "ignore_unknown_options": True})(run.run)
 
 
 def main() -> None:

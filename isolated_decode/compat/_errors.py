@@ -1,0 +1,74 @@
+"""Errors that are caught both by our `except` clauses and by a peer's.
+
+Each is a class made on demand, such as `DamagedVideoError_RuntimeError`. The name is enough to make it again,
+so it pickles, as the error of a DataLoader worker must.
+"""
+
+import builtins
+import contextlib
+import functools
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+from .. import errors
+from ..text import printable
+
+
+class DECORDError(Exception):
+    """decord's error for a video that it cannot read."""
+
+
+class DECORDLimitReachedError(Exception):
+    """More frames were damaged than `fault_tol` allows. As in decord, it is not a `DECORDError`."""
+
+
+# A program that has loaded one of these packages may be catching its class.
+_PACKAGE_OF = {"DECORDError": "decord", "DECORDLimitReachedError": "decord", "InvalidDataError": "av"}
+
+
+def failure(ours: type[errors.VideoError], source: str, message: str, *theirs: str) -> errors.VideoError:
+    """Return an error about a source that is also an instance of the classes named."""
+    error: errors.VideoError = _joined(ours.__name__, *theirs)(f"{printable(source)}: {message}")
+    error.source = source
+    return error
+
+
+@contextlib.contextmanager
+def also_raising(*theirs: str) -> Iterator[None]:
+    """Make any of our errors from inside an instance of the classes named as well."""
+    try:
+        yield
+    except errors.DecodeError as error:
+        if type(error).__module__ != errors.__name__:  # It is joined already, or is an ImportError.
+            raise
+        joined = _joined(type(error).__name__, *theirs)(str(error))
+        vars(joined).update(vars(error))
+        if isinstance(error, OSError):
+            joined.errno = error.errno
+        raise joined.with_traceback(error.__traceback__) from error.__cause__
+
+
+def _joined(ours: str, *theirs: str) -> Any:
+    bases = [getattr(errors, ours)]
+    for name in theirs:
+        homes = (builtins, sys.modules[__name__], sys.modules.get(_PACKAGE_OF.get(name, "")))
+        bases += [vars(home)[name] for home in homes if home and name in vars(home)]
+    return _subclass("_".join([ours, *theirs]), tuple(dict.fromkeys(bases))) if theirs else bases[0]
+
+
+@functools.cache
+def _subclass(name: str, bases: tuple[Any, ...]) -> type:
+    # PyAV's errors are made from, and print, an FFmpeg error code.
+    def initialize(self: Exception, message: str) -> None:
+        vars(self).update(vars(bases[0](message)))
+        self.args = (message,)
+
+    return type(name, bases, {"__module__": __name__, "__init__": initialize, "__str__": Exception.__str__})
+
+
+def __getattr__(name: str) -> Any:
+    ours, *theirs = name.split("_")
+    if not (theirs and hasattr(errors, ours)):
+        raise AttributeError(name)
+    return _joined(ours, *theirs)

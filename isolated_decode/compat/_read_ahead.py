@@ -1,0 +1,47 @@
+"""Serves a frame-by-frame loop from a few larger reads, since each read is a round trip to a worker."""
+
+from collections.abc import Callable
+from typing import Any
+
+from numpy.typing import NDArray
+
+from ..errors import VideoError
+
+_MOST_FRAMES, _MOST_BYTES = 32, 16 << 20
+
+Read = Callable[[range], NDArray[Any]]
+
+
+class ReadAhead:
+    """Reads further ahead the longer the indices rise by one stride. Random access reads nothing extra."""
+
+    def __init__(self, num_frames: int, frame_bytes: int, max_output: float) -> None:
+        self._num_frames = num_frames
+        self._longest = min(max(int(min(_MOST_BYTES, max_output) // frame_bytes), 1), _MOST_FRAMES)
+        self._ready: dict[int, NDArray[Any]] = {}
+        self._previous = self._stride = self._streak = 0
+        self._failed = range(0)
+
+    def frame(self, index: int, read: Read) -> NDArray[Any]:
+        stride, self._previous = index - self._previous, index
+        self._streak = self._streak + 1 if 0 < stride == self._stride else 0
+        self._stride = stride
+        if (frame := self._ready.pop(index, None)) is None:
+            self._ready = {}
+            wanted = range(index, self._num_frames, max(stride, 1))[: min(self._streak, self._longest)]
+            if len(wanted) < 2 or index in self._failed:
+                return self._alone(index, read)
+            try:
+                frame, *later = read(wanted)
+            except VideoError:  # The fault may lie in a frame that nobody will ask for.
+                self._failed = range(index, wanted[-1] + 1)
+                return self._alone(index, read)
+            self._ready = dict(zip(wanted[1:], later, strict=True))
+        return frame.copy()  # A view would keep its neighbours in memory.
+
+    def _alone(self, index: int, read: Read) -> NDArray[Any]:
+        frame: NDArray[Any] = read(range(index, index + 1))[0]
+        return frame
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_ready": {}}

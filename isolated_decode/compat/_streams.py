@@ -1,0 +1,79 @@
+"""A video stream and an audio stream, on the container's own clock as the peers have them."""
+
+import functools
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..internal import StreamHeader, default_client
+from ..internal_streams import Container
+from ..reader import VideoReader
+from ..sources import SourceLike
+
+
+def container_of(source: SourceLike) -> Container:
+    return Container(default_client(), source)
+
+
+def streams_of(container: Container, kind: str) -> list[StreamHeader]:
+    return [stream for stream in container.header.streams if stream.kind == kind and not stream.is_cover]
+
+
+def time_base(stream: StreamHeader) -> Fraction:
+    return Fraction(stream.time_base_numerator, stream.time_base_denominator)
+
+
+def open_video(container: Container, device: str = "cpu", **options: Any) -> VideoReader:
+    """The one place where a peer's device reaches the core. Frames arrive in host memory either way."""
+    return container.open(**options) if device == "cpu" else container.open(device=device, **options)
+
+
+class FrameTimes:
+    """Times are rebuilt from whole ticks, so that they equal a peer's to the last bit."""
+
+    def __init__(self, reader: VideoReader, stream: StreamHeader) -> None:
+        numerator, denominator = stream.time_base_numerator, stream.time_base_denominator
+        seconds = np.append(reader.timestamps, reader.info.duration or 0) + (reader.info.start_time or 0)
+        bounds = np.rint(seconds * denominator / numerator)
+        self.ticks: NDArray[np.int64] = bounds[:-1].astype(np.int64)
+        self.starts: NDArray[np.float64] = bounds[:-1] * numerator / denominator
+        self.ends: NDArray[np.float64] = bounds[1:] * numerator / denominator
+        self.durations: NDArray[np.float64] = np.diff(bounds) * numerator / denominator
+
+
+class Sound:
+    """An audio stream whose samples are asked for by number."""
+
+    def __init__(
+        self, container: Container, stream: StreamHeader, rate: int | None = None, channels: int | None = None
+    ) -> None:
+        self._container, self._stream = container, stream
+        self._format = rate, channels
+        # No samples, only their format and the time of the first.
+        opening = container.read_audio(stream.index, None, -np.inf, rate, channels)
+        self.rate = opening.sample_rate
+        self.start_after_video = opening.start
+
+    @functools.cached_property
+    def start(self) -> float:
+        """The container's time for the first sample."""
+        header = self._container.header
+        if header.best_video is None or header.streams[header.best_video].codec is None:
+            return self._stream.start_time or 0.0
+        with self._container.open() as video:
+            seconds = self.start_after_video + (video.info.start_time or 0)
+        return float(round(seconds / time_base(self._stream)) * time_base(self._stream))
+
+    def number_at(self, seconds: float) -> float:
+        """Return the number of the nearest sample, which is infinite for an infinite time."""
+        return max(float(np.floor((seconds - self.start) * self.rate + 0.5)), 0)
+
+    def samples(self, first: float = 0, stop: float = np.inf) -> NDArray[np.float32]:
+        """Return [first, stop) as (channels, samples)."""
+        # Between two samples, where no rounding can move the cut.
+        start, end = (self.start_after_video + (number - 0.5) / self.rate for number in (first, stop))
+        audio = self._container.read_audio(self._stream.index, start, end, *self._format)
+        samples: NDArray[np.float32] = audio.data
+        return samples

@@ -1,0 +1,3 @@
+from ..base import DECORDError, DECORDLimitReachedError
+
+__all__ = ["DECORDError", "DECORDLimitReachedError"]

@@ -1,0 +1,3 @@
+from .._errors import DECORDError, DECORDLimitReachedError
+
+__all__ = ["DECORDError", "DECORDLimitReachedError"]

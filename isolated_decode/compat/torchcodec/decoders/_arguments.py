@@ -1,0 +1,67 @@
+"""torchcodec's checks of what a decoder is made from. Programs match on the start of these messages."""
+
+import io
+import json
+import os
+from typing import Any
+
+import torch
+
+from ....errors import InvalidVideoError
+from ....internal import StreamHeader
+from ....internal_streams import Container
+from ..._errors import failure
+from ..._streams import container_of
+
+
+def check_choice(what: str, value: Any, choices: tuple[Any, ...]) -> None:
+    if value not in choices:
+        raise ValueError(f"Invalid {what} ({value}); it must be one of {', '.join(map(repr, choices))}")
+
+
+def check_order(start_seconds: float, stop_seconds: float) -> None:
+    if not start_seconds <= stop_seconds:
+        raise ValueError(f"Invalid start seconds: {start_seconds} is after stop seconds ({stop_seconds})")
+
+
+def checked_container(source: Any) -> Container:
+    if isinstance(source, io.TextIOBase):
+        raise TypeError("source is open as text; open it with 'rb', for binary reading")
+    if hasattr(source, "read") and hasattr(source, "seek"):
+        if not hasattr(source, "tell"):  # The core would take it for a pipe, and read on from where it is.
+            source.seek(0, os.SEEK_SET)
+    elif not isinstance(source, str | os.PathLike | bytes | torch.Tensor):
+        kinds = "a path, bytes, a Tensor, or an object with read and seek"
+        raise TypeError(f"Unknown source type: {type(source)}; a source is {kinds}")
+    return container_of(source)
+
+
+def chosen_stream(container: Container, kind: str, index: int | None) -> StreamHeader:
+    header = container.header
+    if index is None:
+        index = header.best_video if kind == "video" else header.best_audio
+    if index is None:
+        problem = f"The best {kind} stream is unknown, because it has none"
+    elif not 0 <= index < len(header.streams):
+        problem = f"index {index} is not a valid stream: it has {len(header.streams)}"
+    elif header.streams[index].kind != kind:
+        problem = f"The stream at index {index} is not {'a' if kind == 'video' else 'an'} {kind} stream"
+    else:
+        return header.streams[index]
+    raise failure(InvalidVideoError, container.label, problem, "ValueError")
+
+
+def mapped_frame_count(mappings: Any) -> int:
+    """Check `custom_frame_mappings`, which is ffprobe's JSON, and return how many frames it lists."""
+    try:
+        parsed = json.loads(mappings.read() if hasattr(mappings, "read") else mappings)
+    except json.JSONDecodeError as error:
+        raise ValueError(f"Invalid custom frame mappings: they are not JSON ({error})") from error
+    frames = parsed.get("frames") if isinstance(parsed, dict) else None
+    if not frames:
+        problem = "The input is empty or missing the required 'frames' key."
+    elif not {"pts", "duration", "key_frame"} <= {key.removeprefix("pkt_") for key in frames[0]}:
+        problem = "The 'pts', 'duration' and 'key_frame' keys are required in the frame metadata."
+    else:
+        return len(frames)
+    raise ValueError(f"Invalid custom frame mappings. {problem}")

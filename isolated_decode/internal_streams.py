@@ -1,0 +1,52 @@
+"""The private door for tools that read several streams of one source."""
+
+import functools
+from typing import Any
+
+from .audio import AudioRequest
+from .client import Client
+from .errors import naming
+from .internal import StreamsListed
+from .limits import check_size
+from .options import Options
+from .reader import VideoReader
+from .results import Audio
+from .sources import SourceLike
+from .video import Session, Video
+
+
+class Container:
+    """A source that is taken once, so that a pipe can serve twice and a buffer is not sent again."""
+
+    def __init__(self, client: Client, source: SourceLike) -> None:
+        self._video = client._video(source, Options())
+        self.label = self._video.source.label
+
+    @functools.cached_property
+    def header(self) -> StreamsListed:
+        return self._video.run(Session.list_streams)
+
+    @property
+    def max_output(self) -> float:
+        return self._video.service.runtime.max_output
+
+    def check_output(self, what: str, size: int) -> None:
+        """Hold a result that a tool puts together to the client's limit."""
+        with naming(self.label):
+            check_size(f"{what} would take", size, "max_output", self.max_output, "ask for less")
+
+    def open(self, **options: Any) -> VideoReader:
+        return VideoReader(self._with(options))
+
+    def read_audio(
+        self, stream: int, start: float | None, end: float | None, rate: int | None, channels: int | None
+    ) -> Audio:
+        return self._with({"stream": stream}).run(AudioRequest.checked(start, end, rate, channels).read)
+
+    def _with(self, options: Any) -> Video:
+        return Video(self._video.service, self._video.source, Options.checked(options))
+
+
+def check_whole(reader: VideoReader) -> None:
+    """Raise as a read of every frame does if the file is cut off or has lost frames."""
+    reader._check_whole()

@@ -1,0 +1,28 @@
+import pickle
+import sys
+import types
+
+import pytest
+
+import isolated_decode as iso
+from isolated_decode.compat import decord, torchcodec, torchvision
+
+from .videos import raises_all
+
+
+@pytest.mark.parametrize("reader", [decord.VideoReader, torchcodec.VideoDecoder, torchvision.VideoReader])
+def test_an_error_and_its_class_pickle_and_it_can_be_made_from_a_message(reader):
+    with raises_all(iso.SourceNotFoundError, RuntimeError) as caught:
+        reader("absent.mp4")
+    kind, copy = pickle.loads(pickle.dumps((caught.type, caught.value)))
+    assert type(copy) is kind is caught.type
+    assert (str(copy), copy.source, copy.errno) == ("absent.mp4: no such file", "absent.mp4", 2)
+    assert (str(kind("again")), kind("again").source) == ("again", None)
+
+
+def test_a_program_that_has_loaded_another_decord_can_catch_that_ones_error(monkeypatch):
+    other = types.ModuleType("decord")
+    other.DECORDError = type("DECORDError", (Exception,), {})
+    monkeypatch.setitem(sys.modules, "decord", other)
+    with raises_all(other.DECORDError, decord.DECORDError, iso.InvalidVideoError):
+        decord.VideoReader(b"not a video")

@@ -1,0 +1,96 @@
+"""`install` and `run` change an interpreter for good, so each test has its own."""
+
+import os
+import textwrap
+
+import pytest
+
+from ..corpus import PLAIN
+from ..support.command import command
+from ..support.processes import run_python
+
+
+def write(folder, files):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_text(textwrap.dedent(text))
+
+
+def test_all_three_import_by_their_own_names_in_a_spawned_dataloader_worker(tmp_path):
+    script = """
+        import importlib.util, sys
+        import torch
+        from isolated_decode import compat
+
+        class Lengths(torch.utils.data.Dataset):
+            def __getitem__(self, path):
+                import decord, torchcodec.samplers
+                from torchcodec.decoders import VideoDecoder
+                from torchvision.io import read_video
+                assert torchcodec.ffmpeg_major_version >= 7
+                return len(decord.VideoReader(path)), len(VideoDecoder(path)), len(read_video(path)[0])
+
+        if __name__ == "__main__":
+            had_torchvision = bool(importlib.util.find_spec("torchvision"))
+            compat.install()
+            assert importlib.util.find_spec("decord") and importlib.util.find_spec("torchcodec")
+            assert bool(importlib.util.find_spec("torchvision")) == had_torchvision
+            options = {"sampler": sys.argv[1:], "num_workers": 1, "multiprocessing_context": "spawn"}
+            print(*torch.utils.data.DataLoader(Lengths(), None, **options))
+    """
+    write(tmp_path, {"train.py": script})
+    program = "import os, sys; os.execv(sys.executable, [sys.executable, *sys.argv[1:]])"
+    assert run_python(program, tmp_path / "train.py", PLAIN) == "[100, 100, 100]"
+
+
+def test_installed_packages_keep_all_but_their_decoders_and_a_broken_one_is_replaced(tmp_path):
+    packages = {
+        "decord/__init__.py": "VideoReader = None",
+        "torchvision/__init__.py": "from . import io",
+        "torchvision/io/__init__.py": "def decode_image(): ...",
+        "torchvision/io/video.py": "import absent",
+        "torchcodec/__init__.py": "from . import decoders; raise OSError('no FFmpeg')",
+        "torchcodec/decoders.py": "VideoDecoder = None",
+    }
+    write(tmp_path, packages)
+    program = """
+        import sys
+        sys.path.insert(0, sys.argv[1])
+        import decord as imported_before
+        from isolated_decode import compat
+        compat.install()
+        compat.install()
+        from decord.video_reader import VideoReader
+        from torchcodec.decoders import VideoDecoder
+        from torchvision.io.video import read_video
+        import torchvision
+        assert imported_before.VideoReader is VideoReader and torchvision.io.read_video is read_video
+        for value in (VideoReader, VideoDecoder, read_video, torchvision.io.decode_image):
+            print(value.__module__.partition(".")[0])
+    """
+    assert run_python(program, tmp_path).split() == ["isolated_decode"] * 3 + ["torchvision"]
+
+
+@pytest.mark.parametrize("target", [["train.py"], ["-m", "train"]])
+def test_run_is_python_with_the_drop_ins_and_decord_needs_no_torch(tmp_path, target):
+    script = """
+        import sys
+        assert "numpy" not in sys.modules and sys.the_sites_own_setting
+        sys.modules["torch"] = None
+        import importlib.util
+        from decord import VideoReader, cpu
+        from decord._ffi.base import DECORDError
+        assert importlib.util.find_spec("torchcodec") is None and "av" not in sys.modules
+        print(__name__, VideoReader(sys.argv[1], ctx=cpu(0))[3].asnumpy().shape, *sys.argv[2:])
+        sys.exit(7)
+    """
+    write(
+        tmp_path, {"train.py": script, "site/sitecustomize.py": "import sys; sys.the_sites_own_setting = 1"}
+    )
+    environment = {**os.environ, "PYTHONPATH": str(tmp_path / "site")}
+    result = command("run", *target, PLAIN, "--help", "--", "-x", exit_code=7, cwd=tmp_path, env=environment)
+    assert result.stdout == "__main__ (128, 192, 3) --help -- -x\n"
+
+
+def test_run_refuses_an_option_that_would_turn_it_off():
+    assert "expected a script" in command("run", "-I", "train.py", exit_code=2).stderr

@@ -1,0 +1,71 @@
+"""Reading ahead saves round trips, and must change nothing else."""
+
+import numpy as np
+import pytest
+
+import isolated_decode as iso
+from isolated_decode.compat import decord, torchcodec, torchvision
+from isolated_decode.compat._read_ahead import ReadAhead
+
+from ..corpus import PLAIN
+from ..support.faults import with_fault
+from .videos import raises_all
+
+LOOPS = {
+    "decord": lambda source: iter(decord.VideoReader(source)),
+    "torchcodec": lambda source: iter(torchcodec.VideoDecoder(source)),
+    "torchvision": torchvision.VideoReader,
+}
+
+
+def reads_for(indices):
+    reads, ahead = [], ReadAhead(1000, 1, 1000)
+
+    def read(wanted):
+        reads.append(wanted)
+        return np.array(wanted).reshape(-1, 1)
+
+    frames = [ahead.frame(index, read) for index in indices]
+    assert [frame[0] for frame in frames] == list(indices)
+    return reads
+
+
+@pytest.mark.parametrize("name", LOOPS)
+def test_a_loop_makes_few_requests(client, name):
+    before = client.stats().requests
+    assert len(list(LOOPS[name](PLAIN))) == 100
+    assert client.stats().requests - before < 16
+
+
+@pytest.mark.parametrize("stride", [1, 7])
+def test_only_the_frames_of_a_steady_stride_are_read(stride):
+    reads = reads_for(range(3, 1000, stride))
+    assert [index for read in reads for index in read] == list(range(3, 1000, stride))
+    assert max(map(len, reads)) == 32
+
+
+def test_other_access_reads_nothing_extra():
+    indices = [500, 3, 3, 3, 4, 90, 80, 70, 60]
+    assert [list(read) for read in reads_for(indices)] == [[index] for index in indices]
+
+
+def test_a_frame_shares_memory_with_no_other(plain_frames):
+    decoder = torchcodec.VideoDecoder(PLAIN, dimension_order="NHWC")
+    for index in range(20):
+        decoder[index].zero_()
+    assert np.array_equal(decoder[19], plain_frames[19])
+    reader = decord.VideoReader(PLAIN)
+    last = np.asarray([reader.next() for _ in range(20)][-1])
+    assert last.base is None
+
+
+@pytest.mark.parametrize(
+    ("name", "theirs"),
+    [("decord", decord.DECORDError), ("torchcodec", RuntimeError), ("torchvision", RuntimeError)],
+)
+def test_a_crash_is_the_peers_error_too_and_the_next_video_is_read(faulty, name, theirs):
+    iso.set_default_client(faulty())
+    with raises_all(iso.WorkerCrashedError, theirs) as caught:
+        next(LOOPS[name](with_fault("segfault")))
+    assert (caught.value.signal, "about to fail" in caught.value.stderr) == (11, True)
+    assert len(list(LOOPS[name](PLAIN))) == 100
