@@ -34,6 +34,12 @@ def failure(ours: type[errors.VideoError], source: str, message: str, *theirs: s
     return error
 
 
+def bad_argument(message: str, *theirs: str) -> ValueError:
+    """Return a ValueError that is also an instance of the classes named."""
+    error: ValueError = _joined("ValueError", *theirs)(message)
+    return error
+
+
 @contextlib.contextmanager
 def also_raising(*theirs: str) -> Iterator[None]:
     """Make any of our errors from inside an instance of the classes named as well."""
@@ -50,9 +56,9 @@ def also_raising(*theirs: str) -> Iterator[None]:
 
 
 def _joined(ours: str, *theirs: str) -> Any:
-    bases = [getattr(errors, ours)]
-    for name in theirs:
-        homes = (builtins, sys.modules[__name__], sys.modules.get(_PACKAGE_OF.get(name, "")))
+    bases: list[type] = []
+    for name in (ours, *theirs):
+        homes = (errors, builtins, sys.modules[__name__], sys.modules.get(_PACKAGE_OF.get(name, "")))
         bases += [vars(home)[name] for home in homes if home and name in vars(home)]
     return _subclass("_".join([ours, *theirs]), tuple(dict.fromkeys(bases))) if theirs else bases[0]
 
@@ -69,6 +75,6 @@ def _subclass(name: str, bases: tuple[Any, ...]) -> type:
 
 def __getattr__(name: str) -> Any:
     ours, *theirs = name.split("_")
-    if not (theirs and hasattr(errors, ours)):
+    if not (theirs and ours.endswith("Error")):
         raise AttributeError(name)
     return _joined(ours, *theirs)

@@ -47,8 +47,9 @@ def _copy(ours: ModuleType, real: ModuleType, names: Iterable[str]) -> None:
 def _make_subclasses(ours: ModuleType, real: ModuleType, names: Iterable[str]) -> None:
     """The rest of the real package goes on making its own results, and `isinstance` must accept both."""
     for name in names:
-        if hasattr(real, name):
-            getattr(ours, name).__bases__ += (getattr(real, name),)
+        mine, theirs = getattr(ours, name), getattr(real, name, object)
+        if theirs not in mine.__mro__:
+            mine.__bases__ += (theirs,)
 
 
 PATCHES = {

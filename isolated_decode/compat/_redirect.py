@@ -50,8 +50,8 @@ class _Finder:
         return None if name == "torchvision" and is_only_asking else alias
 
     def _find_real(self, name: str, path: Sequence[str] | None) -> ModuleSpec | None:
-        others = (finder for finder in sys.meta_path if finder is not self and hasattr(finder, "find_spec"))
-        specs = (finder.find_spec(name, path) for finder in others)
+        later = sys.meta_path[sys.meta_path.index(self) + 1 :]
+        specs = (finder.find_spec(name, path) for finder in later if hasattr(finder, "find_spec"))
         # A mere folder of that name has no loader.
         return next((spec for spec in specs if spec and spec.loader), None)
 

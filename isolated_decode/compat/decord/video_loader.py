@@ -2,7 +2,7 @@ import random
 from collections.abc import Sequence
 from typing import Any, Self
 
-from .._errors import DECORDError
+from .._errors import bad_argument
 from ._arguments import require
 from .bridge import bridge_out
 from .ndarray import DECORDContext, array
@@ -36,7 +36,7 @@ class VideoLoader:
             f"shape must be (count, height, width, 3), not {shape!r}",
         )
         if shuffle not in (_IN_ORDER, _FILES_INTERLEAVED, _SHUFFLED):
-            raise DECORDError(f"Invalid shuffle mode: {shuffle}; the modes are 0, 1 and 2")
+            raise bad_argument(f"Invalid shuffle mode: {shuffle}; the modes are 0, 1 and 2", "DECORDError")
         count, height, width, _ = shape
         device = ctx[0] if isinstance(ctx, Sequence) else ctx
         names = (uri.strip() if isinstance(uri, str) else uri for uri in uris)

@@ -44,9 +44,7 @@ class VideoReader:
                     height = height if height > 0 else whole.info.height
             size = (int(height), int(width)) if width > 0 else None
             on_damage = "raise" if tolerance < 0 else "nearest"
-            self._reader = open_video(
-                self._container, self._ctx._device, size=size, interpolation="bicubic", on_damage=on_damage
-            )
+            self._reader = open_video(self._container, self._ctx._device, size=size, on_damage=on_damage)
         info = self._reader.info
         self._length = len(self._reader)
         self._position = 0

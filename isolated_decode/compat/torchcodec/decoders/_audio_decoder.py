@@ -4,7 +4,7 @@ from typing import Any
 import torch
 
 from ....errors import FrameOutOfRangeError
-from ..._errors import also_raising, failure
+from ..._errors import also_raising, bad_argument, failure
 from ..._streams import Sound
 from .._frames import AudioSamples
 from . import _arguments
@@ -24,14 +24,14 @@ class AudioDecoder:
     ) -> None:
         for name, value in (("sample_rate", sample_rate), ("num_channels", num_channels)):
             if value is not None and value <= 0:
-                raise RuntimeError(f"{name} must be > 0, not {value}")
+                raise bad_argument(f"{name} must be > 0, not {value}", "RuntimeError")
         with also_raising("RuntimeError"):
             container = _arguments.checked_container(source)
             stream = _arguments.chosen_stream(container, "audio", stream_index)
             try:
                 self._sound = Sound(container, stream, sample_rate, num_channels)
             except ValueError as error:
-                raise RuntimeError(f"Couldn't initialize SwrContext: {error}") from error
+                raise bad_argument(f"Couldn't initialize SwrContext: {error}", "RuntimeError") from error
         self._label = container.label
         self.stream_index = stream.index
         self.metadata = audio_metadata(stream, container.header.duration)

@@ -22,6 +22,13 @@ class StreamMetadata(Record):
     stream_index: int = 0
     media_type: str = ""
 
+    def __post_init__(self) -> None:
+        # torchcodec's come through JSON, so a whole number is an int and prints as one.
+        whole = {
+            name: value for name, value in vars(self).items() if isinstance(value, float) and not value % 1
+        }
+        vars(self).update({name: int(value) for name, value in whole.items()})
+
 
 @dataclass(repr=False)
 class VideoStreamMetadata(StreamMetadata):
@@ -58,14 +65,13 @@ class AudioStreamMetadata(StreamMetadata):
 def video_metadata(stream: StreamHeader, info: VideoInfo, times: FrameTimes) -> VideoStreamMetadata:
     begin, end, count = float(times.starts[0]), float(times.ends[-1]), len(times.starts)
     aspect = Fraction(info.sample_aspect_ratio).limit_denominator(_LARGEST_ASPECT_TERM)
-    return VideoStreamMetadata(
+    metadata = VideoStreamMetadata(
         **_shared_fields(stream),
         width=info.width,
         height=info.height,
         num_frames_from_header=stream.frames,
         average_fps_from_header=stream.average_rate,
         pixel_aspect_ratio=1 / aspect if aspect and info.rotation % 180 else aspect,
-        rotation={90: -90.0, 180: -180.0, 270: 90.0}.get(info.rotation),
         color_primaries=info.color_primaries,
         color_space=info.color_space,
         color_transfer_characteristic=info.color_transfer,
@@ -79,6 +85,8 @@ def video_metadata(stream: StreamHeader, info: VideoInfo, times: FrameTimes) -> 
         num_frames=count,
         average_fps=count / (end - begin) if end > begin else info.fps,
     )
+    metadata.rotation = {90: -90.0, 180: -180.0, 270: 90.0}.get(info.rotation)
+    return metadata
 
 
 def audio_metadata(stream: StreamHeader, container_duration: float | None) -> AudioStreamMetadata:
@@ -96,7 +104,7 @@ def _shared_fields(stream: StreamHeader) -> dict[str, Any]:
     return {
         "duration_seconds_from_header": stream.duration,
         "begin_stream_seconds_from_header": stream.start_time,
-        "bit_rate": float(stream.bit_rate or 0),
+        "bit_rate": stream.bit_rate or 0,
         "codec": stream.codec,
         "time_base": time_base(stream),
         "stream_index": stream.index,

@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from ..._errors import bad_argument
 from .. import transforms as ours
 
 Size = tuple[int, int]
@@ -85,14 +86,13 @@ def _as_ours(transform: Any) -> ours.DecoderTransform:
 def _step(transform: ours.DecoderTransform, before: Size) -> _Step:
     height, width = size = int(transform.size[0]), int(transform.size[1])
     if min(size) <= 0:
-        raise RuntimeError(f"each side of {transform} must be a positive integer")
+        raise bad_argument(f"each side of {transform} must be a positive integer", "RuntimeError")
     if isinstance(transform, ours.Resize):
         return functools.partial(_resize, size)
     spare = before[0] - height, before[1] - width
     is_random = isinstance(transform, ours.RandomCrop)
     if min(spare) < 0:
-        kind = ValueError if is_random else RuntimeError
-        raise kind(f"Input dimensions {before} are smaller than the crop size {size}")
+        raise bad_argument(f"Input dimensions {before} are smaller than the crop size {size}", "RuntimeError")
     top, left = (int(torch.randint(room + 1, ())) if is_random else round(room / 2) for room in spare)
     return functools.partial(_crop, slice(top, top + height), slice(left, left + width))
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from ....errors import FrameOutOfRangeError
 from ....internal_streams import check_whole
-from ..._errors import also_raising, failure
+from ..._errors import also_raising, bad_argument, failure
 from ..._read_ahead import ReadAhead
 from ..._streams import FrameTimes, open_video
 from .._frames import Frame, FrameBatch
@@ -118,14 +118,16 @@ class VideoDecoder:
         )
         if chosen.size and chosen.dtype.kind not in "iu":
             found = "Float" if chosen.dtype.kind == "f" else chosen.dtype
-            raise RuntimeError(f"frame indices must be ints: expected scalar type Long but found {found}")
+            raise bad_argument(
+                f"frame indices must be ints: expected scalar type Long but found {found}", "RuntimeError"
+            )
         return self._batch(np.array([self._checked_index(index) for index in chosen.tolist()], np.int64))
 
     def get_frames_in_range(self, start: int, stop: int, step: int = 1) -> FrameBatch:
         """Return the frames of a slice."""
         start, stop, step = slice(start, stop, step).indices(self._num_frames)
         if step < 0:
-            raise RuntimeError(f"Step must be greater than 0; is {step}")
+            raise bad_argument(f"Step must be greater than 0; is {step}", "RuntimeError")
         return self._batch(np.arange(start, stop, step))
 
     def get_frame_played_at(self, seconds: float) -> Frame:
@@ -156,7 +158,7 @@ class VideoDecoder:
             after = np.searchsorted(self._times.starts, stop) if start < stop else 0
             return self._batch(np.arange(self._on_screen(start), after))
         if not 0 < fps < math.inf:
-            raise RuntimeError(f"fps must be positive, got {fps}")
+            raise bad_argument(f"fps must be positive, got {fps}", "RuntimeError")
         count = math.floor((stop - start) * fps + 0.5)
         self._check_output(count)
         times = start + np.arange(count) * (1 / fps)

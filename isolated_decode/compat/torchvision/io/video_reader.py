@@ -61,9 +61,9 @@ class VideoReader:
             if stream.is_cover:
                 continue
             listed = metadata.setdefault("subtitles" if stream.kind == "subtitle" else stream.kind, {})
-            listed.setdefault("duration", []).append(stream.duration or header.duration or 0.0)
             rate = float(stream.average_rate or stream.sample_rate or 0)
             listed.setdefault("fps" if stream.kind == "video" else "framerate", []).append(rate)
+            listed.setdefault("duration", []).append(stream.duration or header.duration or 0.0)
         return metadata
 
     def set_current_stream(self, stream: str) -> bool:

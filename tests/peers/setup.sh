@@ -1,0 +1,27 @@
+#!/bin/sh
+# Builds .venv-peers, with the real peers and their clients: about 7 GB. Needs micromamba, for FFmpeg.
+set -eu
+cd "$(dirname "$0")/../.."
+VENV=${VENV:-.venv-peers}
+
+test -x "$VENV/bin/pip" || "${PYTHON:-python3}" -m venv "$VENV"
+pip() { "$VENV/bin/pip" install --quiet --no-compile "$@"; }
+
+pip --editable . pytest pytest-timeout psutil \
+    torch==2.14.1 torchvision==0.29.1 torchcodec==1.0.0 decord==0.6.0 \
+    qwen-vl-utils==0.0.14 transformers==5.27.1 datasets==5.2.0 iopath
+pip --no-deps pytorchvideo==0.1.5
+
+# The last torchvision that read video. That part is pure Python; the rest needs an older torch.
+pip --no-deps --upgrade --target "$VENV/old" torchvision==0.25.0
+rm -f "$VENV"/old/torchvision/*.so
+
+# torchcodec brings no FFmpeg. It gets the major version that the av wheel has.
+test -d "$VENV/ffmpeg/lib" || micromamba create --yes --quiet --prefix "$PWD/$VENV/ffmpeg" -c conda-forge ffmpeg=8
+
+cat > "$VENV/bin/python-with-ffmpeg" <<'SCRIPT'
+#!/bin/sh
+bin=$(cd "$(dirname "$0")" && pwd)
+LD_LIBRARY_PATH="$bin/../ffmpeg/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}" exec "$bin/python" "$@"
+SCRIPT
+chmod +x "$VENV/bin/python-with-ffmpeg"
