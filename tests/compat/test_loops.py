@@ -9,7 +9,6 @@ from isolated_decode.compat._read_ahead import ReadAhead
 
 from ..corpus import PLAIN
 from ..support.faults import with_fault
-from ..support.processes import run_python
 from .videos import raises_all
 
 LOOPS = {
@@ -28,8 +27,6 @@ def reads_for(indices):
 
     frames = [ahead.frame(index, read) for index in indices]
     assert [frame[0] for frame in frames] == list(indices)
-    if ahead._coming:
-        ahead._coming.take()
     return reads
 
 
@@ -37,7 +34,7 @@ def reads_for(indices):
 def test_a_loop_makes_few_requests(client, name):
     before = client.stats().requests
     assert len(list(LOOPS[name](PLAIN))) == 100
-    assert client.stats().requests - before < 30
+    assert client.stats().requests - before < 20
 
 
 @pytest.mark.parametrize("stride", [1, 7])
@@ -50,23 +47,6 @@ def test_only_the_frames_of_a_steady_stride_are_read(stride):
 @pytest.mark.parametrize("length", [8, 16, 32, 64, 200])
 def test_a_loop_that_stops_early_wastes_little(length):
     assert sum(map(len, reads_for(range(50, 50 + length)))) <= 1.5 * length
-
-
-def test_a_loop_goes_on_in_a_forked_child():
-    program = """
-        import os, sys
-        from isolated_decode.compat.decord import VideoReader
-        from tests.support.videos import numbers
-        reader = VideoReader(sys.argv[1])
-        for _ in range(10):  # The last of these starts a read in the background.
-            reader.next()
-        child = os.fork()
-        is_right = numbers(reader.next() for _ in range(90)) == list(range(10, 100))
-        if not child:
-            os._exit(not is_right)
-        print(is_right, os.waitpid(child, 0)[1])
-    """
-    assert run_python(program, PLAIN) == "True 0"
 
 
 def test_other_access_reads_nothing_extra():

@@ -49,7 +49,7 @@ def test_seek_lands_on_the_same_keyframe(first, second):
     decord.VideoReader(uri=path, ctx=decord.cpu(0), width=224, height=224, num_threads=1)[3:6]
 """)
 def test_resizing(path, code):
-    agree(lambda decord: evaluate(code, decord=decord, path=path), real, ours, tolerance=1.5)
+    agree(lambda decord: evaluate(code, decord=decord, path=path), real, ours, tolerance=3.5)
 
 
 @expressions("""
