@@ -25,7 +25,7 @@ def test_frames_are_channels_first_views(plain_frames):
     expected = torch.from_numpy(plain_frames).permute(0, 3, 1, 2)
     assert torch.equal(decoder[np.uint64(7)], expected[7])
     assert torch.equal(decoder[-30:1000:7], expected[-30::7])
-    assert torch.equal(torch.stack(list(decoder)), expected)
+    assert np.array_equal(np.stack(list(decoder)), expected)
     assert decoder[:2].is_contiguous(memory_format=torch.channels_last)
     assert decoder[5:5].shape == (0, 3, 128, 192)
     assert not decoder.cpu_fallback
