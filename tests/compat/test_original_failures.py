@@ -66,5 +66,7 @@ def test_get_batch_of_the_last_frames_in_a_dataloader(name):
 
 
 def test_an_error_in_a_dataloader_keeps_both_its_types():
+    batches = iter(loader(FILES / "truncated_faststart.mp4", 1))
     with raises_all(iso.DamagedVideoError, decord.DECORDError):
-        list(loader(FILES / "truncated_faststart.mp4", 1))
+        next(batches)
+    assert list(batches) == []  # This ends its workers. Left to the garbage collector, that takes 5 s.
