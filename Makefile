@@ -4,7 +4,8 @@ BIN := $(VENV)/bin
 # The tests need only the CPU build. Pinned so that pip can take one that is at hand instead of CUDA's.
 TORCH ?= torch==2.13.0
 
-.PHONY: demo test lint format test-gpu gpu-wheels bench bench-dataloader bench-isolation
+.PHONY: demo test test-slow test-peers test-gpu gpu-wheels soak fuzz lint format
+.PHONY: bench bench-dataloader bench-frame-loops bench-scan bench-isolation
 
 # Read from the environment, and not expanded by make, so that any file name stays one word.
 unexport VIDEO
@@ -14,6 +15,18 @@ demo: $(VENV)/.core
 
 test: lint
 	$(BIN)/pytest $(ARGS)
+
+# Also needs Chromium and its driver (Debian's chromium and chromium-driver).
+test-slow: $(VENV)/.dev
+	$(BIN)/pip install --quiet --editable '.[ray]' selenium ipykernel jupyter-client
+	$(BIN)/pytest tests/slow $(ARGS)
+
+test-peers: .venv-peers/.ready
+	.venv-peers/bin/python-with-ffmpeg -m pytest tests/peers $(ARGS)
+
+.venv-peers/.ready: tests/peers/setup.sh pyproject.toml
+	VENV=.venv-peers tests/peers/setup.sh
+	touch $@
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -57,6 +70,13 @@ $(BENCH_VENV)/.ready:
 	test -d $(BENCH_VENV)/ffmpeg/lib || micromamba create -y -q -p $(abspath $(BENCH_VENV))/ffmpeg -c conda-forge ffmpeg=8
 	touch $@
 
+bench-frame-loops: .venv-peers/.ready
+	.venv-peers/bin/python-with-ffmpeg -m benchmarks.frame_loops
+
+# Also needs the ffmpeg and ffprobe commands.
+bench-scan: $(VENV)/.dev
+	$(BIN)/python -m benchmarks.scan $(ARGS)
+
 bench-isolation: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.isolation
 
@@ -66,5 +86,5 @@ $(VENV)/.core: pyproject.toml
 	touch $@
 
 $(VENV)/.dev: $(VENV)/.core
-	$(BIN)/pip install --quiet --editable '.[dev,remote]' '$(TORCH)'
+	$(BIN)/pip install --quiet --editable '.[dev,remote,parquet,report]' '$(TORCH)'
 	touch $@

@@ -41,6 +41,7 @@ class Findings:
     info: VideoInfo
     damaged: list[tuple[int, int]]  # Ranges of frames, each [start, stop).
     cause: str | None  # None if nothing is wrong. A cut file may have a cause and no damaged frame.
+    decoder: str = "software"
 
 
 def check(
@@ -68,7 +69,7 @@ def check(
     assert video.info is not None
     ranges = [(start, stop) for start, stop in np.frombuffer(reply.damaged, np.int64).reshape(-1, 2).tolist()]
     cause = printable(reply.cause or "")[:200] if ranges else None
-    return Findings(video.info, ranges, cause or video.loss)
+    return Findings(video.info, ranges, cause or video.loss, "nvdec" if reply.is_by_gpu else "software")
 
 
 def list_streams(client: Client, source: SourceLike) -> StreamsListed:

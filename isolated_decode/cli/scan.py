@@ -37,6 +37,7 @@ def scan(
         Path, typer.Option("--output", "-o", help="The scan file. One that exists is carried on.")
     ] = Path("scan.jsonl"),
     depth: Annotated[Depth, typer.Option(help="How much of each video to check.")] = "decode",
+    device: Annotated[str, typer.Option(help="Where to decode: cpu, cuda or cuda:N.")] = "cpu",
     strict: Annotated[bool, typer.Option("--strict", help="Exit with 1 if any video is not ok.")] = False,
     retry: Annotated[
         list[str] | None, typer.Option(metavar="STATUS", help="Check again the videos with this status.")
@@ -61,7 +62,9 @@ def scan(
         )
         client = stack.enter_context(Client(workers, threads=1, limits=limits))
         again, part = statuses_in(retry), _shard(shard)
-        run = Scan(client, depth, output=output, retry=again, column=column, root=root, shard=part, ray=ray)
+        run = Scan(
+            client, depth, device, output=output, retry=again, column=column, root=root, shard=part, ray=ray
+        )
         stack.enter_context(_explaining_interruption(output))
         stack.enter_context(run)
         summary = _follow(run, inputs, may_be_empty=shard is not None)

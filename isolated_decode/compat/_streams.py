@@ -27,7 +27,7 @@ def time_base(stream: StreamHeader) -> Fraction:
 
 def open_video(container: Container, device: str = "cpu", **options: Any) -> VideoReader:
     """The one place where a peer's device reaches the core. Frames arrive in host memory either way."""
-    return container.open(**options) if device == "cpu" else container.open(device=device, **options)
+    return container.open(device=device, **options)
 
 
 class FrameTimes:

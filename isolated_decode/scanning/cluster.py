@@ -12,16 +12,17 @@ from ..internal import Depth
 from ..runtime import Settings
 from .records import ScanRecord
 from .threads import Outcome
-from .verdicts import Job, judge
+from .verdicts import Job, Method, judge
 
 _JOBS_PER_TASK: dict[Depth, int] = {"header": 16, "packets": 4, "decode": 1}  # A task costs about 1 ms.
 _TASKS_PER_CPU = 2  # Tasks that wait are also what makes a cluster grow.
+_GPU_SHARE = 0.5  # Ray hides the GPUs from a task that asks for none.
 _LOST_NODES_PER_TASK = 20
 _SECONDS_BETWEEN_COUNTS = 5
 
 
 class Cluster:
-    def __init__(self, address: str, settings: Settings, depth: Depth) -> None:
+    def __init__(self, address: str, settings: Settings, method: Method) -> None:
         self._ray = ray = import_extra("ray", "ray", "scanning on Ray")
         self._owns_connection = not ray.is_initialized()
         if self._owns_connection:
@@ -30,8 +31,9 @@ class Cluster:
             except (OSError, ValueError) as error:
                 raise SetupError(f"the Ray cluster at {address} cannot be reached: {error}") from error
         self._settings = settings
-        self._depth = depth
-        self._task = ray.remote(num_cpus=settings.threads or 1, max_retries=_LOST_NODES_PER_TASK)(_judge_all)
+        self._method = method
+        needs = {"num_cpus": settings.threads or 1, "num_gpus": 0 if method.device == "cpu" else _GPU_SHARE}
+        self._task = ray.remote(**needs, max_retries=_LOST_NODES_PER_TASK)(_judge_all)
         self._unsent: list[Job] = []
         self._running: dict[Any, list[Job]] = {}
         self._cpus, self._next_count = 1.0, 0.0
@@ -45,7 +47,7 @@ class Cluster:
 
     def submit(self, job: Job) -> None:
         self._unsent.append(job)
-        if len(self._unsent) == _JOBS_PER_TASK[self._depth]:
+        if len(self._unsent) == _JOBS_PER_TASK[self._method.depth]:
             self._send()
 
     def finished(self, *, wait: bool) -> list[Outcome]:
@@ -69,7 +71,7 @@ class Cluster:
     def _send(self) -> None:
         if jobs := self._unsent:
             self._unsent = []
-            self._running[self._task.remote(self._settings, self._depth, jobs)] = jobs
+            self._running[self._task.remote(self._settings, self._method, jobs)] = jobs
 
     def _get(self, task: Any) -> list[ScanRecord | None]:
         try:
@@ -81,8 +83,8 @@ class Cluster:
         return records
 
 
-def _judge_all(settings: Settings, depth: Depth, jobs: list[Job]) -> list[ScanRecord | None]:
-    return [judge(_client_of_this_process(settings), job, depth, lambda: False) for job in jobs]
+def _judge_all(settings: Settings, method: Method, jobs: list[Job]) -> list[ScanRecord | None]:
+    return [judge(_client_of_this_process(settings), job, method, lambda: False) for job in jobs]
 
 
 @functools.lru_cache(maxsize=1)

@@ -36,6 +36,8 @@ class ScanRecord:
     error_type: str | None = None
     """The name of the error that reading the video raises."""
     depth: Depth
+    decoder: str = "software"
+    """Or "nvdec", which reports no errors in the bitstream and so can miss more."""
     size: int | None = None
     """The video's own bytes."""
     archive_size: int | None = None
@@ -51,7 +53,7 @@ class ScanRecord:
 _ONLY_IN_ARCHIVES = ("member", "offset", "column", "row", "archive_size")
 _REQUIRED = ("source", "status", "depth")
 _KINDS: dict[str, type | tuple[type, ...]] = {
-    **dict.fromkeys((*_REQUIRED, "member", "column", "error", "error_type"), str),
+    **dict.fromkeys((*_REQUIRED, "member", "column", "error", "error_type", "decoder"), str),
     **dict.fromkeys(("offset", "row", "size", "archive_size", "mtime_ns"), int),
     "info": dict,
     "damaged": list,

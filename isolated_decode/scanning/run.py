@@ -6,7 +6,7 @@ import os
 from collections.abc import Collection, Generator, Iterable, Iterator
 from typing import Self
 
-from .. import arguments, internal
+from .. import arguments, devices, internal
 from ..client import Client
 from ..errors import SourceError, SourceNotFoundError
 from ..internal import Depth
@@ -18,7 +18,7 @@ from .key_table import KeyTable
 from .parquet import RowLoader
 from .records import DEPTHS, STATUSES, ScanRecord, Status
 from .threads import Outcome, Runner, Threads
-from .verdicts import Job, can_stand
+from .verdicts import Job, Method, can_stand
 
 
 def scan(
@@ -26,6 +26,7 @@ def scan(
     *,
     client: Client | None = None,
     depth: Depth = "decode",
+    device: str = "cpu",
     output: str | os.PathLike[str] | None = None,
     retry: Collection[Status] = (),
     column: str | None = None,
@@ -40,7 +41,9 @@ def scan(
     Parquet file or a list, and `root` is where their relative paths start. `shard=(i, n)` takes the i-th of
     n parts, counted from 0. `ray` is a cluster's address; `client` then only lends its settings.
     """
-    run = Scan(client, depth, output=output, retry=retry, column=column, root=root, shard=shard, ray=ray)
+    run = Scan(
+        client, depth, device, output=output, retry=retry, column=column, root=root, shard=shard, ray=ray
+    )
     given = iter([inputs] if isinstance(inputs, str | bytes | os.PathLike) else inputs)
 
     def records() -> Generator[ScanRecord, None, None]:
@@ -57,6 +60,7 @@ class Scan:
         self,
         client: Client | None,
         depth: Depth,
+        device: str,
         *,
         output: str | os.PathLike[str] | None,
         retry: Collection[Status],
@@ -72,7 +76,7 @@ class Scan:
         for status in self._retry:
             arguments.choice("retry", status, STATUSES)
         self._client = client or internal.default_client()
-        self._depth = depth
+        self._method = Method(depth, devices.checked(device))
         self._output = None if output is None else os.path.realpath(output)
         self._shard = _checked_shard((0, 1) if shard is None else shard)
         self._ray = ray
@@ -123,8 +127,8 @@ class Scan:
 
     def _runner(self) -> Runner:
         if self._ray is None:
-            return Threads(self._client, self._depth)
-        return Cluster(self._ray, internal.settings_of(self._client), self._depth)
+            return Threads(self._client, self._method)
+        return Cluster(self._ray, internal.settings_of(self._client), self._method)
 
     def _is_in_shard(self, entry: Entry) -> bool:
         """A tar or a row group goes whole to one shard, so that it is read once."""
@@ -136,7 +140,7 @@ class Scan:
 
     def _earlier(self, entry: Entry) -> ScanRecord | None:
         record = self._journal.latest(entry.key) if self._journal else None
-        is_usable = record and can_stand(record, self._depth) and record.status not in self._retry
+        is_usable = record and can_stand(record, self._method) and record.status not in self._retry
         return record if is_usable else None
 
     def _settled(self, outcome: Outcome) -> ScanRecord:

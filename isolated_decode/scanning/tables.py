@@ -12,7 +12,7 @@ from .records import ScanRecord
 _RECORD_COLUMNS = {
     "source": "string", "member": "string", "offset": "int64", "column": "string", "row": "int64",
     "status": "string", "error": "string", "error_type": "string", "depth": "string", "size": "int64",
-    "archive_size": "int64", "mtime_ns": "int64", "seconds": "float64",
+    "archive_size": "int64", "mtime_ns": "int64", "seconds": "float64", "decoder": "string",
 }  # fmt: skip
 _VIDEO_COLUMNS = {
     "num_frames": "int64", "fps": "float64", "duration": "float64", "start_time": "float64", "width": "int64",

@@ -6,9 +6,8 @@ from typing import Protocol, TypeAlias
 
 from .. import internal
 from ..client import Client
-from ..internal import Depth
 from .records import ScanRecord
-from .verdicts import Job, judge
+from .verdicts import Job, Method, judge
 
 Outcome: TypeAlias = tuple[Job, ScanRecord | None]
 
@@ -27,9 +26,9 @@ class Runner(Protocol):
 class Threads:
     """They are daemons, unlike ThreadPoolExecutor's, so a stuck download cannot hold up Ctrl-C."""
 
-    def __init__(self, client: Client, depth: Depth) -> None:
+    def __init__(self, client: Client, method: Method) -> None:
         self._client = client
-        self._depth = depth
+        self._method = method
         self._most_threads = _THREADS_PER_WORKER * internal.worker_count(client)
         self._threads = self._unfinished = 0
         self._jobs: queue.SimpleQueue[Job | None] = queue.SimpleQueue()
@@ -64,6 +63,6 @@ class Threads:
     def _work(self) -> None:
         while job := self._jobs.get():
             try:
-                self._outcomes.put((job, judge(self._client, job, self._depth, self._closed.is_set)))
+                self._outcomes.put((job, judge(self._client, job, self._method, self._closed.is_set)))
             except BaseException as error:  # noqa: BLE001  It is raised in the scan's own thread.
                 self._outcomes.put(error)

@@ -34,11 +34,18 @@ class Job(NamedTuple):
     earlier: ScanRecord | None  # It stands, if the file proves unchanged.
 
 
-def can_stand(record: ScanRecord, depth: Depth) -> bool:
-    return record.status != "unreadable" and record.depth in DEPTHS[DEPTHS.index(depth) :]
+class Method(NamedTuple):
+    depth: Depth
+    device: str
 
 
-def judge(client: Client, job: Job, depth: Depth, is_cancelled: Callable[[], bool]) -> ScanRecord | None:
+def can_stand(record: ScanRecord, method: Method) -> bool:
+    is_deep_enough = record.depth in DEPTHS[DEPTHS.index(method.depth) :]
+    wants_software = method == Method("decode", "cpu") and record.decoder != "software"
+    return record.status != "unreadable" and is_deep_enough and not wants_software
+
+
+def judge(client: Client, job: Job, method: Method, is_cancelled: Callable[[], bool]) -> ScanRecord | None:
     """Return None if the earlier record stands."""
     entry, started = job.entry, time.perf_counter()
     stamp = entry.archive
@@ -53,13 +60,13 @@ def judge(client: Client, job: Job, depth: Depth, is_cancelled: Callable[[], boo
         if stamp and job.earlier and stamp.vouches_for(job.earlier):
             return None
         size = entry.size or (stamp and stamp.size) or 0
-        findings = _confirmed(client, source_of(entry, client), size, depth, is_cancelled)
-        found.update(info=findings.info, damaged=tuple(findings.damaged))
+        findings = _confirmed(client, source_of(entry, client), size, method, is_cancelled)
+        found.update(info=findings.info, damaged=tuple(findings.damaged), decoder=findings.decoder)
         if findings.cause or findings.damaged:
             raise errors.DamagedVideoError(findings.cause or "frames are damaged")
     except errors.VideoError as error:
         found.update(_described(error))
-    return _record(entry, stamp, depth=depth, seconds=round(time.perf_counter() - started, 4), **found)
+    return _record(entry, stamp, depth=method.depth, seconds=round(time.perf_counter() - started, 4), **found)
 
 
 def source_of(entry: Entry, client: Client) -> SourceLike:
@@ -75,7 +82,7 @@ def source_of(entry: Entry, client: Client) -> SourceLike:
 
 
 def _confirmed(
-    client: Client, source: SourceLike, size: int, depth: Depth, is_cancelled: Callable[[], bool]
+    client: Client, source: SourceLike, size: int, method: Method, is_cancelled: Callable[[], bool]
 ) -> Findings:
     """A worker may die of what an earlier file did to it, so only a fresh one's death counts."""
     settings = internal.settings_of(client)
@@ -84,14 +91,20 @@ def _confirmed(
         seconds = max(header.duration or size / _LOW_BYTES_PER_SECOND, 0)
         return settings.limits.timeout * (1 + min(seconds, _LONGEST_CREDIBLE_SECONDS) / 60)
 
+    def check(on: Client) -> Findings:
+        depth, device = method
+        return internal.check(
+            on, source, depth, device=device, timeout_for=deadline, is_cancelled=is_cancelled
+        )
+
     try:
-        return internal.check(client, source, depth, timeout_for=deadline, is_cancelled=is_cancelled)
+        return check(client)
     except errors.WorkerError:
         if settings.retries:  # The client's own further tries were on fresh workers.
             raise
     _, threads = machine.workers_and_threads(settings.workers, settings.threads)
     with Client(**{**vars(settings), "workers": 1, "threads": threads}) as fresh:
-        return internal.check(fresh, source, depth, timeout_for=deadline, is_cancelled=is_cancelled)
+        return check(fresh)
 
 
 def _described(error: errors.VideoError) -> dict[str, str]:

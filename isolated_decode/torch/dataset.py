@@ -1,4 +1,5 @@
 import os
+from array import array
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Literal, Self, Unpack
 
@@ -18,6 +19,7 @@ class ClipDataset(Dataset[dict[str, Any]]):
 
     `frames` and the options are those of `read`; `size` with `crop` gives every video the same shape.
     `transform` maps the video tensor. A bad video raises its `VideoError`: see `SkipErrors`.
+    The videos that a `scan` file knows to be bad are left out, and the rest are numbered afresh.
     """
 
     sources: Sequence[SourceLike]
@@ -33,6 +35,7 @@ class ClipDataset(Dataset[dict[str, Any]]):
         labels: Iterable[Any] | None = None,
         transform: Callable[[torch.Tensor], Any] | None = None,
         client: Client | None = None,
+        scan: str | os.PathLike[str] | None = None,
         **options: Unpack[OptionKeywords],
     ) -> None:
         if transform is not None and not callable(transform):
@@ -43,6 +46,17 @@ class ClipDataset(Dataset[dict[str, Any]]):
         self.labels = None if labels is None else packed("labels", labels)
         if self.labels is not None and len(self.labels) != len(self.sources):
             raise ValueError(f"there are {len(self.sources)} sources, but {len(self.labels)} labels")
+        if scan is not None:
+            kept = self._not_known_bad(scan)
+            self.sources = packed("sources", (self.sources[index] for index in kept))
+            if (every_label := self.labels) is not None:
+                self.labels = packed("labels", [every_label[index] for index in kept])
+
+    def _not_known_bad(self, scan: str | os.PathLike[str]) -> Sequence[int]:
+        from ..scanning import known_bad  # DataLoader workers import this module, and need none of that.
+
+        is_bad = known_bad(scan)
+        return array("q", (index for index in range(len(self)) if not is_bad(self.sources[index])))
 
     @classmethod
     def from_folder(

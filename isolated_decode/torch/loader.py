@@ -5,10 +5,11 @@ import contextlib
 import dataclasses
 import functools
 import math
+import os
 import random
 import warnings
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import torch
@@ -43,7 +44,8 @@ class ClipLoader:
 
     Samples are shuffled by `seed` and the epoch, and shared out as `DistributedSampler` does it, so that all
     ranks have the same number of batches. `rank` and `world_size` default to torch.distributed's. Up to
-    `prefetch` batches are read ahead: by default two, or as many as keep every worker busy.
+    `prefetch` batches are read ahead: by default two, or as many as keep every worker busy. The videos
+    that a `scan` file knows to be bad are not drawn.
     """
 
     def __init__(
@@ -58,6 +60,7 @@ class ClipLoader:
         world_size: int | None = None,
         prefetch: int | None = None,
         pin_memory: bool = False,
+        scan: str | os.PathLike[str] | None = None,
     ) -> None:
         clips = dataset.dataset if isinstance(dataset, SkipErrors) else dataset
         if not isinstance(clips, ClipDataset) or type(clips).__getitem__ is not ClipDataset.__getitem__:
@@ -72,6 +75,7 @@ class ClipLoader:
         self.dataset = dataset
         self.batch_size = arguments.count("batch_size", batch_size)
         self._clips = clips
+        self._samples = range(len(clips)) if scan is None else clips._not_known_bad(scan)
         self._skipping = dataset if isinstance(dataset, SkipErrors) else None
         self._shuffle, self._drop_last, self._pin_memory = bool(shuffle), bool(drop_last), bool(pin_memory)
         self._seed = arguments.integer("seed", seed)
@@ -95,7 +99,8 @@ class ClipLoader:
         # One draw from torch for each pass, as in a DataLoader: the clips then do not depend on prefetching.
         drawn = int(torch.randint(1 << 62, (), device="cpu"))
         seeds = random.Random(f"{drawn} {sampler.rank} {sampler.epoch}")
-        return self._batches(self._requests(BatchSampler(sampler, self.batch_size, self._drop_last), seeds))
+        batches = BatchSampler(map(self._samples.__getitem__, sampler), self.batch_size, self._drop_last)
+        return self._batches(self._requests(batches, seeds))
 
     def _sampler(self) -> DistributedSampler[int]:
         """Made late, because the process group may be."""
@@ -104,7 +109,12 @@ class ClipLoader:
             shard = torch.distributed.get_world_size(), torch.distributed.get_rank()
         ranks, rank = shard or (1, 0)
         sampler: DistributedSampler[int] = DistributedSampler(
-            self._clips, ranks, rank, shuffle=self._shuffle, seed=self._seed, drop_last=self._drop_last
+            cast(Any, self._samples),
+            ranks,
+            rank,
+            shuffle=self._shuffle,
+            seed=self._seed,
+            drop_last=self._drop_last,
         )
         sampler.set_epoch(self._epoch)
         return sampler

@@ -14,6 +14,9 @@ from torch.utils.data import DataLoader
 
 import isolated_decode as iso
 from isolated_decode import internal
+from isolated_decode.compat import decord
+from isolated_decode.compat.torchcodec.decoders import VideoDecoder
+from isolated_decode.torch import ClipDataset, ClipLoader
 
 from ..corpus import FILES, HUGE, MORE, barcode
 from ..support.faults import report
@@ -122,3 +125,15 @@ def test_a_stream_is_right_whichever_decoder_takes_it(client, path):
     clip = client.read(path, device="cuda")
     assert (clip.decoder == "software") == bool(clip.fallback_reason)
     assert np.array_equal(clip.data, full_decode(path))
+
+
+def test_the_tools_reach_the_gpu(client, videos):
+    path = videos["h264.mp4"]
+    (batch,) = ClipLoader(ClipDataset([path] * 2, [4], client=client, device="cuda"), 2)
+    assert (batch["video"].is_cuda, numbers(batch["video"][:, 0].cpu())) == (True, [4, 4])
+    (batch,) = ClipLoader(ClipDataset([path], [4], client=client), pin_memory=True)
+    assert batch["video"].is_pinned()
+    frame = VideoDecoder(path, device="cuda", dimension_order="NHWC")[5]
+    assert (frame.is_cuda, numbers([frame.cpu()])) == (True, [5])
+    assert numbers(decord.VideoReader(str(path), ctx=decord.gpu(0)).get_batch([6]).asnumpy()) == [6]
+    assert [(r.status, r.decoder) for r in iso.scan(path, client=client, device="cuda")] == [("ok", "nvdec")]

@@ -54,7 +54,8 @@ class Library:
                 case messages.CheckFrames():
                     with self._cursor(request.video, request.num_frames, descriptor) as (video, cursor):
                         video.check(cursor, decode=request.decode)
-                    return messages.FramesChecked(video.damage.ranges(), video.damage.cause)
+                    is_by_gpu = request.decode and bool(cursor.hardware) and not video.index.is_measured
+                    return messages.FramesChecked(video.damage.ranges(), video.damage.cause, is_by_gpu)
                 case messages.ListStreams():
                     return list_streams(Input(request.source, descriptor, self._tick), self._setup)
                 case messages.ReadAudio():

@@ -236,6 +236,7 @@ class FramesRead:
 class FramesChecked:
     damaged: bytes
     cause: str | None
+    is_by_gpu: bool = False
 
 
 @dataclass(slots=True)

@@ -1,0 +1,23 @@
+import shutil
+
+import isolated_decode as iso
+from isolated_decode.torch import ClipDataset, ClipLoader
+
+from ..corpus import FILES, PLAIN
+
+
+def test_a_scans_bad_videos_are_left_out_until_they_change(client, tmp_path):
+    originals = [FILES / "html_error.mp4", PLAIN, FILES / "zeroed_middle.mp4", FILES / "vfr.mp4"]
+    paths = [shutil.copy(original, tmp_path / f"{n}.mp4") for n, original in enumerate(originals)]
+    scan = tmp_path / "scan.jsonl"
+    assert len(list(iso.scan(paths, client=client, output=scan))) == 4
+
+    def dataset(**arguments):
+        return ClipDataset(paths, [0], labels=[10, 11, 12, 13], client=client, **arguments)
+
+    assert [(sample["index"], sample["label"]) for sample in dataset(scan=scan)] == [(0, 11), (1, 13)]
+    loader = ClipLoader(dataset(), 2, scan=scan)
+    assert len(loader) == 1
+    assert [(batch["index"].tolist(), batch["label"].tolist()) for batch in loader] == [([1, 3], [11, 13])]
+    shutil.copy(PLAIN, paths[0])
+    assert list(dataset(scan=scan).labels) == [10, 11, 13]
