@@ -14,7 +14,7 @@ demo: $(VENV)/.core
 	@$(BIN)/python examples/demo.py $${DEMO_VIDEO:+"$$DEMO_VIDEO"}
 
 test: lint
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 # Also needs Chromium and its driver (Debian's chromium and chromium-driver).
 test-slow: $(VENV)/.dev
@@ -32,7 +32,7 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/lint-imports --no-cache
+	$(BIN)/lint-imports --no-cache --no-logo
 
 format: $(VENV)/.dev
 	$(BIN)/ruff check --fix .

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from isolated_decode_worker.wire.messages import Rows
+from isolated_decode_worker.wire.messages import SAMPLE_BYTES, Rows
 
 from . import arguments
 from .clips import as_output
@@ -24,6 +24,7 @@ class AudioRequest:
     end: float | None
     sample_rate: int | None
     channels: int | None
+    keep_level: bool = True
 
     @classmethod
     def checked(
@@ -40,17 +41,19 @@ class AudioRequest:
         # The length is known only at the end, so the samples are gathered first.
         parts: list[tuple[int, NDArray[np.float32]]] = []
 
-        def gather(rows: Rows, data: NDArray[np.uint8]) -> None:
-            size = (rows.first + rows.count) * rows.row_bytes
+        def check(size: int) -> None:
             advice = "ask for a shorter range, a lower sample_rate or fewer channels"
             check_size(
                 "the audio would take at least", size, "max_output", session.runtime.max_output, advice
             )
+
+        def gather(rows: Rows, data: NDArray[np.uint8]) -> None:
+            check((rows.first + rows.count) * rows.row_bytes)
             parts.append((rows.first, data.copy().view(np.float32)))
 
-        reply = session.read_audio(self.start, self.end, self.sample_rate, self.channels, gather)
-        length = parts[-1][0] + len(parts[-1][1]) if parts else 0
-        samples = np.zeros((reply.channels, length), np.float32)
+        reply = session.read_audio(gather, **vars(self))
+        check(reply.length * reply.channels * SAMPLE_BYTES)
+        samples = np.zeros((reply.channels, reply.length), np.float32)
         while parts:
             first, part = parts.pop()
             samples[:, first : first + len(part)] = part.T

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
+from .errors import VideoError, bare
+
 _T = TypeVar("_T")
 IsCancelled = Callable[[], bool]
 
@@ -52,10 +54,13 @@ class Background:
                 self._spare_threads += 1
                 return False
             future, job = self._queue.popleft()
-        result = failure = None
+        result = None
+        failure: BaseException | None = None
         try:
             if not future.cancelled():
                 result = job(future.cancelled)
+        except VideoError as error:
+            failure = bare(error)
         except BaseException as error:  # noqa: BLE001  It goes to whoever waits for the future.
             failure = error
         with self._lock:

@@ -12,7 +12,7 @@ from .audio import AudioRequest
 from .background import IsCancelled
 from .canvas import Allocate
 from .clips import read_clip
-from .errors import VideoError
+from .errors import VideoError, bare
 from .frames import Frames
 from .limits import Limits
 from .options import OptionKeywords, Options, Output
@@ -62,7 +62,10 @@ class Client:
 
     def read(self, source: SourceLike, frames: Frames = None, **options: Unpack[OptionKeywords]) -> Clip:
         """Return these frames of a video, or all of them."""
-        return self._job(source, frames, Options.checked(options))(lambda: False, lambda size: None)
+        try:
+            return self._job(source, frames, Options.checked(options))(lambda: False, lambda size: None)
+        except VideoError as error:
+            raise bare(error) from error.__cause__
 
     def submit(
         self, source: SourceLike, frames: Frames = None, **options: Unpack[OptionKeywords]

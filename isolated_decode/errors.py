@@ -121,3 +121,10 @@ def naming(source: str) -> Iterator[None]:
             error.source = source
             error.args = (f"{printable(source)}: {error}",)
         raise
+
+
+def bare(error: VideoError) -> VideoError:
+    """Cut an error loose from our frames. They would keep a descriptor and a half-filled array alive."""
+    if error.__cause__ is None:
+        error.__context__ = None
+    return error.with_traceback(None)

@@ -1,5 +1,6 @@
 """The private door for tools that read several streams of one source."""
 
+import dataclasses
 import functools
 from typing import Any
 
@@ -41,7 +42,9 @@ class Container:
     def read_audio(
         self, stream: int, start: float | None, end: float | None, rate: int | None, channels: int | None
     ) -> Audio:
-        return self._with({"stream": stream}).run(AudioRequest.checked(start, end, rate, channels).read)
+        # The peers mix channels as swresample does by default, which can leave [-1, 1].
+        request = dataclasses.replace(AudioRequest.checked(start, end, rate, channels), keep_level=False)
+        return self._with({"stream": stream}).run(request.read)
 
     def _with(self, options: Any) -> Video:
         return Video(self._video.service, self._video.source, Options.checked(options))

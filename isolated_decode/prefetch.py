@@ -1,12 +1,13 @@
 """`Client.map`: results in order, a few decoded ahead, within a budget of bytes."""
 
 import collections
+import os
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, Future
 
 from .background import Background, IsCancelled
-from .errors import VideoError
+from .errors import VideoError, bare
 from .results import Clip
 
 Reserve = Callable[[int], None]
@@ -42,6 +43,7 @@ class _Item:
     def __init__(self, job: Job, background: Background, budget: Budget) -> None:
         self._job, self._background, self._budget = job, background, budget
         self._key = object()
+        self._pid = os.getpid()
         self._is_dropped = False
         self._is_awaited = False
         self._future = background.submit(self._run)
@@ -57,11 +59,13 @@ class _Item:
             raise _Postponed
 
     def result(self) -> Clip | VideoError:
+        if self._pid != os.getpid():
+            raise ValueError("this iterator was started before a fork, and its reads belong to the parent")
         self._is_awaited = True
         try:
             return self._future.result() or self._job(lambda: False, lambda size: None)
         except VideoError as error:
-            return error
+            return bare(error)
         except CancelledError:
             raise ValueError("the client is closed") from None
         finally:
@@ -75,7 +79,8 @@ class _Item:
         def release(_: Future[Clip | None]) -> None:
             budget.release(key)
 
-        self._future.add_done_callback(release)
+        if self._pid == os.getpid():  # In a forked child the future's lock may be held for good.
+            self._future.add_done_callback(release)
 
 
 def in_order(

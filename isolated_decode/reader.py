@@ -8,7 +8,7 @@ from . import arguments
 from . import frames as frames_argument
 from .canvas import frame_bytes
 from .clips import check_whole, read_clip
-from .errors import DamagedVideoError, naming
+from .errors import DamagedVideoError, VideoError, bare, naming
 from .frames import Frames
 from .results import Clip, VideoInfo
 from .video import Session, Video
@@ -33,8 +33,7 @@ class VideoReader:
 
     @property
     def info(self) -> VideoInfo:
-        assert self._video
-        return self._info
+        return self._video.info or self._info
 
     @property
     def timestamps(self) -> NDArray[np.float64]:
@@ -52,7 +51,10 @@ class VideoReader:
     def read(self, frames: Frames = None) -> Clip:
         """Return these frames, or all of them."""
         plain = frames_argument.made_plain(frames_argument.checked(frames), self, self._label)
-        return self._video.run(lambda session: read_clip(session, plain, more_to_come=True))
+        try:
+            return self._video.run(lambda session: read_clip(session, plain, more_to_come=True))
+        except VideoError as error:
+            raise bare(error) from error.__cause__
 
     def __getitem__(self, frames: Frames) -> Any:
         """Return one frame for an int, and an array of frames for a slice or a list."""

@@ -91,6 +91,10 @@ class AtRate:
         count = math.ceil(min(max(end - start - _TOLERANCE_SECONDS, 0) * self.fps, sys.maxsize))
         bounded = min(max(count, self.min_frames or 0), self.max_frames or count + (self.min_frames or 0))
         if bounded != count:
+            if count and not _frames_between(video, self.start, self.end):  # One frame stays on screen.
+                return np.repeat(
+                    AtRate(self.fps, start=start, end=end, snap=self.snap)(video)[:1], _affordable(bounded)
+                )
             return Uniform(bounded, start=self.start, end=self.end, snap=self.snap)(video)
         chosen = _on_screen(video, start + np.arange(_affordable(count)) / float(self.fps))
         return nearest(video.keyframes, chosen) if self.snap else chosen

@@ -233,6 +233,7 @@ def _content_of_file(file: Any, max_input: float) -> bytes:
     with as_source_errors():
         if not isinstance(file.read(0), bytes | bytearray | None):
             raise TypeError('a file object must be opened in binary mode ("rb")')
+    with as_source_errors(Exception):  # Archives and decompressors have errors of their own.
         can_seek = (
             file.seekable() if hasattr(file, "seekable") else hasattr(file, "seek") and hasattr(file, "tell")
         )
@@ -255,7 +256,7 @@ def _read_to_end(file: Any, max_input: float) -> bytes:
         size += len(part)
         _check_input(size, max_input)
     if part is None:
-        raise ValueError("the file object is non-blocking, and has no data ready")
+        raise SourceError("the file object is non-blocking, and has no data ready")
     return b"".join(parts)
 
 

@@ -142,15 +142,8 @@ class Session:
     def list_streams(self) -> messages.StreamsListed:
         return self._ask(lambda _: messages.ListStreams(self._window), messages.StreamsListed)
 
-    def read_audio(
-        self,
-        start: float | None,
-        end: float | None,
-        sample_rate: int | None,
-        channels: int | None,
-        sink: RowsSink,
-    ) -> messages.AudioRead:
-        request = messages.ReadAudio(self._window, self.options.stream, start, end, sample_rate, channels)
+    def read_audio(self, sink: RowsSink, **wanted: Any) -> messages.AudioRead:
+        request = messages.ReadAudio(self._window, self.options.stream, **wanted)
         return self._ask(lambda _: request, messages.AudioRead, sink)
 
     def _ask(

@@ -70,6 +70,7 @@ class ReplyChecker:
             case messages.ReadAudio() as request, messages.AudioRead(sample_rate=rate, channels=channels):
                 as_asked = request.sample_rate in (None, rate) and request.channels in (None, channels)
                 as_sent = self._sample_bytes in (None, channels * SAMPLE_BYTES)
+                _require(reply.length >= self._rows_received.get(0, 0), "too short a length")
                 _require(
                     as_asked and as_sent and rate > 0 and 0 < channels <= _MOST_CHANNELS,
                     "a wrong audio format",

@@ -65,6 +65,8 @@ def test_frames_are_the_ones_asked_for(client, frames, expected):
 
 def test_times_follow_a_variable_frame_rate(client):
     assert client.read(FILES / "vfr.mp4", iso.AtRate(1)).indices.tolist() == [0, 34, 44, 54, 59, 72]
+    during_stall = iso.AtRate(2, start=3.7, end=4.5, min_frames=3)
+    assert client.read(FILES / "vfr.mp4", during_stall).indices.tolist() == [59] * 3
 
 
 @pytest.mark.parametrize("frames", [100, -101, [0, 100], 10**30, iso.AtTimes([4.01]), iso.AtTimes(-1)])

@@ -1,4 +1,5 @@
 import functools
+import gzip
 import http.server
 import io
 import os
@@ -148,3 +149,8 @@ def test_http_failures_are_source_errors_without_the_password(client):
             server.shutdown()
     assert not isinstance(caught.value, FileNotFoundError)
     assert "hunter2" not in str(caught.value)
+
+
+def test_a_file_objects_own_failure_is_a_source_error(client):
+    with pytest.raises(iso.SourceError, match="EOFError"):
+        client.probe(gzip.GzipFile(fileobj=io.BytesIO(gzip.compress(DATA)[:-100])))

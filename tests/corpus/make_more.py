@@ -15,6 +15,7 @@ from .make_corpus import (
     X265,
     drop_leading_ts_packets,
     edit,
+    edit_list,
     encode,
     ffmpeg,
     join,
@@ -87,6 +88,10 @@ KINDS = {
     "hevc_cut.mkv": remux(clip(HEVC), ".mp4", before="-ss 1.2"),
     "open_gop_trim.mp4": remux(clip(OPEN_GOP), ".mp4", before="-ss 0.7"),
     "two_encodes.mp4": concatenate(*halves(X264, f"{X264} -profile:v main -coder 0 -crf 33 -refs 1")),
+    "untagged_then_bt709.mp4": concatenate(*halves(X264, f"-vf scale=out_color_matrix=bt709 {X264} -colorspace bt709")),
+    "hevc_gains_b_frames.ts": join(*halves(f"{X265}:bframes=0 -pix_fmt yuv420p", f"{HEVC} -output_ts_offset 1")),
+    "adjoining_edits.mp4": edit(clip(f"{X264} -bf 0"), edit_list(range(30), range(30, 50))),
+    "adjoining_edits_open_gop.mp4": edit(clip(OPEN_GOP), edit_list(range(25), range(25, 50))),
     "h264_without_display_order.mp4": remux(clip(X264), ".h264", after="-use_editlist 0"),
     "hevc_without_display_order.mp4": remux(clip(HEVC), ".hevc", after="-use_editlist 0"),
     "xvid_packed.mkv": remux(clip("-c:v libxvid -q:v 16 -g 12 -bf 1", range(56)), ".avi", before="-fflags +genpts", after="-frames:v 49"),
@@ -107,6 +112,7 @@ OTHERS = {
     "click_aac.mp4": clip(f"{CLICK} {X264} -c:a aac"),
     "click_opus.webm": clip(f"{CLICK} {VP9} -c:a libopus"),
     "click_aac.ts": clip(f"{CLICK} {X264} -c:a aac"),
+    "slide_show.flv": encode("-c:v flv", values=range(3), size=(96, 64), rate="1/4"),
     "encrypted.mp4": clip(f"{X264} {ENCRYPTION}", FRAMES[:3]),
 }
 

@@ -95,7 +95,8 @@ def test_channels_are_mixed_and_gaps_are_silence(client, tmp_path):
     assert stereo.tolist() == [[0.25] * 800 + [0] * 3200 + [0.25] * 800, [0] * 4800]
     mono = client.read_audio(path, channels=1).data
     assert mono.shape == (1, 4800)
-    assert 0.1 < mono[0, 0] < 0.2
+    assert mono[0, 0] == pytest.approx(0.125)
+    assert client.read_audio(path, start=0.2, end=0.3).data.tolist() == [[0] * 800] * 2
     left, right = client.read_audio(TONE, channels=2).data
     assert left.any()
     assert np.array_equal(left, right)

@@ -179,3 +179,7 @@ def test_an_encrypted_stream_and_an_unknown_codec_are_unsupported(client):
         client.probe(MORE / "encrypted.mp4")
     with pytest.raises(iso.UnsupportedVideoError, match="no decoder"):
         client.probe((MORE / "divx3.avi").read_bytes().replace(b"MP43", b"ZZZZ"))
+
+
+def test_a_last_frame_that_lasts_long_is_no_cut(client):
+    assert numbers(client.read(MORE / "slide_show.flv").data) == [0, 1, 2]

@@ -218,3 +218,34 @@ def test_a_long_lived_worker_leaks_nothing():
         (descriptors, memory), (later_descriptors, later_memory) = run(100), run(250)
         assert later_descriptors == descriptors
         assert later_memory - memory < 8 << 20
+
+
+def test_errors_that_are_kept_hold_no_descriptor():
+    with iso.Client(1) as client:
+        client.probe(PLAIN)
+        before, sources = psutil.Process().num_fds(), [b"junk"] * 20
+        errors = [*client.map(sources), *(client.submit(source).exception() for source in sources)]
+        for source in sources:
+            with pytest.raises(iso.InvalidVideoError) as caught:
+                client.read(source)
+            errors.append(caught.value)
+        wait_for(lambda: psutil.Process().num_fds() <= before)
+    assert len(errors) == 60
+
+
+def test_a_map_carried_over_a_fork_refuses_rather_than_hangs():
+    program = """
+        import os, sys
+        import isolated_decode as iso
+        results = iso.Client(1).map([sys.argv[1]] * 9)
+        next(results)
+        if os.fork():
+            os.wait()
+        else:
+            try:
+                list(results)
+            except ValueError as error:
+                print(error, flush=True)
+            os._exit(0)
+    """
+    assert "before a fork" in run_python(program, PLAIN)

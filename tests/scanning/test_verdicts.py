@@ -43,7 +43,7 @@ def test_a_record_says_what_a_read_would_find(client):
         ("segfault", {}, "crashed"),
         ("hang", {"stall": 0.3}, "timeout"),
         ("allocate_for_ever", {"memory": "256MiB"}, "out_of_memory"),
-        ("take_counts", {}, "unsupported"),
+        ("environment", {}, "unsupported"),
     ],
 )
 def test_a_workers_end_is_a_status_and_the_scan_goes_on(faulty, tmp_path, fault, limits, status):

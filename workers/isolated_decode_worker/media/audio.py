@@ -42,8 +42,9 @@ def read(
             return max(math.ceil((time - offset) * rate - 1e-6), 0)
 
         start = 0 if request.start is None else position(request.start)
+        end = math.inf if request.end is None else position(request.end)
         track = _Track(
-            layout, rate, start, math.inf if request.end is None else position(request.end), outbox
+            layout, rate, start, end, outbox, {"rematrix_maxval": "1"} if request.keep_level else {}
         )
         frames = itertools.chain([first], frames)
         if start / rate > _SEEK_BEYOND_SECONDS and _seek(opened, stream, first_time + start / rate):
@@ -53,7 +54,7 @@ def read(
             if track.is_complete:
                 break
         track.flush()
-    return AudioRead(rate, layout.nb_channels, offset + start / rate)
+    return AudioRead(rate, layout.nb_channels, offset + start / rate, track.length)
 
 
 def _is_shifted_by_codec_delay(
@@ -112,15 +113,27 @@ def _frames(
 class _Track:
     """Lays frames out by their times, counted from the stream's first sample, and sends [start, end)."""
 
-    def __init__(self, layout: av.AudioLayout, rate: int, start: int, end: float, outbox: Outbox) -> None:
+    def __init__(
+        self,
+        layout: av.AudioLayout,
+        rate: int,
+        start: int,
+        end: float,
+        outbox: Outbox,
+        mixing: dict[str, str],
+    ) -> None:
         self._layout, self._rate = layout, rate
         self._start, self._end = start, end
-        self._outbox = outbox
+        self._outbox, self._mixing = outbox, mixing
         self._resampler: av.AudioResampler | None = None
         self._input_format: tuple[str, str, int] | None = None
         self._next_time = 0.0
         self._shift = 0.0
         self._position = 0
+
+    @property
+    def length(self) -> int:
+        return int(max(min(self._position, self._end) - self._start, 0))
 
     @property
     def is_complete(self) -> bool:
@@ -137,7 +150,7 @@ class _Track:
             self.flush()
             self._next_time += gap if has_gap else 0
             self._position = max(self._position, round(self._next_time * self._rate))
-            self._resampler = av.AudioResampler("flt", self._layout, self._rate)
+            self._resampler = av.AudioResampler("flt", self._layout, self._rate, options=self._mixing)
             self._input_format = input_format
         self._next_time += duration
         frame.pts = None

@@ -2,6 +2,7 @@
 
 import collections
 import heapq
+from bisect import bisect_right
 from collections.abc import Callable, Iterator
 
 import av
@@ -14,7 +15,7 @@ from .demuxer import Demuxer, Packet
 from .description import HeadStart
 from .index import NO_FRAME, FrameIndex
 from .nvdec import HardwareDecoder
-from .packets import BROKEN, DISPOSABLE, HAS_PARAMETERS, NEW_PARAMETERS
+from .packets import BROKEN, DISPOSABLE, NEW_PARAMETERS, OPEN
 from .plan import Run
 
 Frames = Iterator[tuple[int, av.VideoFrame]]
@@ -147,9 +148,8 @@ class Cursor:
         packets = self.index.packets
         if careful:
             self.leave_hardware("only the software decoder can vouch for a damaged or irregular stream")
-        # A flush does not make a decoder forget parameter sets, nor whatever a damaged packet left behind.
-        is_tainted = self._has_new_parameters and not packets.flags[entry] & HAS_PARAMETERS
-        if self._decoder is None or careful or self._decoder.careful or is_tainted:
+        # A flush leaves a decoder its parameter sets and colour tags, and whatever a damaged packet did.
+        if self._decoder is None or careful or self._decoder.careful or self._has_new_parameters:
             self._decoder, self._has_new_parameters = None, False
             if self._demuxer.stream.codec_context.is_open:
                 self._demuxer.reopen()
@@ -199,7 +199,14 @@ class Cursor:
 
     def is_leading(self, number: int) -> bool:
         """Whether this packet's frame needs packets from before the entry point, and so is bound to fail."""
-        return NO_FRAME < self.index.frame_of[number] < self._first_frame
+        index = self.index
+        if index.frame_of[number] != NO_FRAME:
+            return index.frame_of[number] < self._first_frame
+        # An edit list may jump to an open GOP, whose leading frames it then hides.
+        entry = index.entries[bisect_right(index.entries, number) - 1]
+        return (
+            bool(index.packets.flags[entry] & OPEN) and index.packets.pts[number] < index.packets.pts[entry]
+        )
 
     def numbered(self, output: Output) -> Frames:
         """Give frames their numbers, leaving out those that are hidden or leading."""

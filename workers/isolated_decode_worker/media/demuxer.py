@@ -12,7 +12,7 @@ import av
 from ..wire.messages import Setup
 from . import container, log
 from .input import Input
-from .packets import ABSENT, ENTRY, UNKNOWN, PacketTable
+from .packets import ABSENT, ENTRY, REPEATED, UNKNOWN, PacketTable
 
 Packet: TypeAlias = "av.Packet[av.VideoStream]"
 
@@ -109,7 +109,7 @@ class Demuxer:
         self.reopen()
 
     def _ways_to_seek(self, table: PacketTable, number: int) -> Iterator[Callable[[], None]]:
-        if table.position[number] == UNKNOWN:
+        if table.position[number] == UNKNOWN or table.flags[number] & REPEATED:
             return
         earlier = next((n for n in range(number - 1, 0, -1) if table.flags[n] & ENTRY), 0)
         for target in dict.fromkeys((number, _last_placed(table, earlier))):
@@ -125,7 +125,7 @@ class Demuxer:
         position = UNKNOWN if packet.pos is None else packet.pos
         if packet.size != table.size[number] or position != table.position[number]:
             return False
-        # An edit list can play the same bytes twice. Other formats' timestamps may be guesses.
+        # This checks the times taken from an MP4's tables. Other formats' may be guesses.
         return self.format != container.MP4 or table.pts[number] in (packet.pts, UNKNOWN)
 
     def _take(self) -> "Packet | None":
@@ -150,7 +150,7 @@ class Demuxer:
 
 
 def _last_placed(table: PacketTable, number: int) -> int:
-    """In a program stream, only some packets have a position to recognise them by."""
-    while number and table.position[number] == UNKNOWN:
+    """Return a packet that can be recognised after a seek. Some have no position, and some share one."""
+    while number and (table.position[number] == UNKNOWN or table.flags[number] & REPEATED):
         number -= 1
     return number

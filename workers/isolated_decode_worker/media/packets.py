@@ -17,6 +17,7 @@ BROKEN = 1 << 8
 ABSENT = 1 << 9  # The container lists it, but the file does not hold it.
 AFTER_LOSS = 1 << 10  # Packets just before it are lost.
 MISNUMBERED = 1 << 11  # It is sound, but frames shown just before it are lost.
+REPEATED = 1 << 12  # An edit list plays its bytes more than once.
 
 
 class PacketTable:

@@ -57,7 +57,7 @@ class Scaler:
         except MemoryError:
             raise
         except av.FFmpegError as error:
-            what = f"{frame.format.name} to {size[0]}x{size[1]} {picture.pixel_format}"
+            what = f"{frame.format.name} (colour matrix {frame.colorspace}) to {picture.pixel_format}"
             raise Refusal(
                 "unsupported", f"FFmpeg cannot convert its frames from {what}: {error.strerror}"
             ) from None

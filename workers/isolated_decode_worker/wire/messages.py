@@ -182,6 +182,7 @@ class ReadAudio:
     end: float | None
     sample_rate: int | None
     channels: int | None
+    keep_level: bool = True  # Scale a mix of channels so that it cannot leave [-1, 1].
 
 
 @dataclass(slots=True)
@@ -253,6 +254,7 @@ class AudioRead:
     sample_rate: int
     channels: int
     start: float
+    length: int  # In samples. It may end in silence that was not sent.
 
 
 @dataclass(slots=True)

@@ -10,6 +10,7 @@ _SLICE, _IDR_SLICE, _SEI, _SPS, _PPS = 1, 5, 6, 7, 8
 _B_SLICE, _I_SLICE = 1, 2
 _RECOVERY_POINT = 6
 _BASELINE = 66
+_UNSPECIFIED_MATRIX = 2
 _PROFILES_WITH_CHROMA_FORMAT = {44, 83, 86, 100, 110, 118, 122, 128, 134, 135, 138, 139, 244}
 _OUTPUT_IN_DECODE_ORDER = 2
 
@@ -19,6 +20,7 @@ class H264(NalSyntax):
         super().__init__(extradata, length_size_at=4)
         # Where sequences allow field pictures: the bits of a slice's header before field_pic_flag.
         self._bits_before_field_flag: set[int] = set()
+        self._colour_tags: set[tuple[int, int] | None] = set()
         sequences = self._header_sequences()
         self.can_reorder = not sequences
         for sequence in sequences:
@@ -58,6 +60,8 @@ class H264(NalSyntax):
                 flags |= self.parameter_flags(data[start:end], is_sequence=kind == _SPS)
                 if kind == _SPS:
                     self._read_sequence(data[start:end])
+                    # Where the tags change, those that FFmpeg gives a frame depend on what it was fed.
+                    flags |= IRREGULAR if len(self._colour_tags) > 1 else 0
             elif start == end:
                 return BROKEN
         return flags | IRREGULAR | HIDDEN
@@ -75,7 +79,9 @@ class H264(NalSyntax):
 
     def _read_sequence(self, unit: bytes) -> None:
         try:
-            reorders, bits_before_field_flag = _parse_sequence(bits_of(unit[1:1024]))
+            bits = bits_of(unit[1:1024])
+            reorders, bits_before_field_flag = _parse_sequence(bits)
+            self._colour_tags.add(_parse_colour_tags(bits, has_fields=bits_before_field_flag is not None))
         except IndexError:
             reorders, bits_before_field_flag = True, 0
         self.can_reorder |= reorders
@@ -113,6 +119,21 @@ def _parse_sequence(bits: Bits) -> tuple[bool, int | None]:
     bits.unsigned(), bits.take(1), bits.unsigned(), bits.unsigned()  # References, gaps, width and height.
     reorders = order_type != _OUTPUT_IN_DECODE_ORDER and profile != _BASELINE
     return reorders, None if bits.take(1) else plane_bits + frame_number_bits
+
+
+def _parse_colour_tags(bits: Bits, *, has_fields: bool) -> tuple[int, int] | None:
+    """Go on from `_parse_sequence`, and return the range and the matrix."""
+    bits.take(has_fields + 1)  # mb_adaptive_frame_field_flag and direct_8x8_inference_flag
+    for _ in range(4 * bits.take(1)):  # Cropping.
+        bits.unsigned()
+    if not bits.take(1):  # vui_parameters_present_flag
+        return None
+    if bits.take(1) and bits.take(8) == 255:  # The aspect ratio.
+        bits.take(32)
+    bits.take(bits.take(1))  # Overscan.
+    if not bits.take(1):
+        return None
+    return bits.take(4) & 1, bits.take(24) & 255 if bits.take(1) else _UNSPECIFIED_MATRIX
 
 
 def _skip_scaling_list(bits: Bits, size: int) -> None:

@@ -9,7 +9,18 @@ from ..bitstream import Syntax
 from ..container import MATROSKA, MP4, TRANSPORT_STREAM
 from ..description import FirstPicture
 from ..index import FrameIndex
-from ..packets import ABSENT, B_FRAME, BROKEN, ENTRY, HIDDEN, IRREGULAR, MISNUMBERED, OPEN, UNKNOWN
+from ..packets import (
+    ABSENT,
+    B_FRAME,
+    BROKEN,
+    ENTRY,
+    HIDDEN,
+    IRREGULAR,
+    MISNUMBERED,
+    NEW_PARAMETERS,
+    OPEN,
+    UNKNOWN,
+)
 from .listing import Listing
 from .timeline import frame_duration
 
@@ -34,7 +45,9 @@ def index(listing: Listing, syntax: Syntax, first: FirstPicture) -> FrameIndex |
     entries = listing.entry_points()
     order = _display_order(listing, shown, entries)
     may_have_b_frames = any(kind & B_FRAME for kind in kinds) or not listing.every_packet_seen
-    b_frames_reorder = syntax.can_reorder and (syntax.b_frames_always_reorder or first.decoder_reorders)
+    # The decoder can speak only for the parameters that it has seen.
+    may_reorder = first.decoder_reorders or any(kind & NEW_PARAMETERS for kind in kinds)
+    b_frames_reorder = syntax.can_reorder and (syntax.b_frames_always_reorder or may_reorder)
     if order is None or order == shown:
         if may_have_b_frames and b_frames_reorder:  # Then the timestamps are not the display order.
             return None

@@ -1,6 +1,7 @@
 """Lists a stream's packets in one pass, and notes where the container has lost some."""
 
 import collections
+import operator
 from array import array
 
 from .. import log
@@ -16,6 +17,7 @@ from ..packets import (
     HIDDEN,
     IRREGULAR,
     OPEN,
+    REPEATED,
     UNKNOWN,
     PacketTable,
 )
@@ -61,6 +63,8 @@ class _Scan:
             check_frames(len(flags), demuxer.setup)
         ends_badly = self._demuxer_skipped_data() or len(flags) - 1 in self._corrupt[-1:]
         self._judge_corrupt_flags()
+        if demuxer.format == MP4:
+            self._mark_repeats()
         if flags and truncation.ends_within_packet(demuxer, self._packets):
             flags[-1] |= BROKEN
             ends_badly = True
@@ -128,6 +132,13 @@ class _Scan:
     def _add_absent(self, pts: int | None, duration: int = 0) -> None:
         self._packets.append(None, 0, pts, None, ABSENT)
         self._durations.append(duration)
+
+    def _mark_repeats(self) -> None:
+        positions = self._packets.position
+        if not all(map(operator.lt, positions, positions[1:])):
+            plays = collections.Counter(positions)
+            for number, position in enumerate(positions):
+                self._packets.flags[number] |= REPEATED if plays[position] > 1 else 0
 
     def _judge_corrupt_flags(self) -> None:
         flags = self._packets.flags

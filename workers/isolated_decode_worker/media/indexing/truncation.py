@@ -1,6 +1,7 @@
 """Tells a file that is cut off, which most demuxers take for one that ends there."""
 
 import contextlib
+import itertools
 
 import av
 
@@ -30,8 +31,11 @@ def is_shorter_than_stated(demuxer: Demuxer, packets: PacketTable) -> bool:
         return source.size < stated_size
     if demuxer.format not in _STATE_A_DURATION or not demuxer.container.duration or not packets:
         return False
-    expected_end = demuxer.container.duration / av.time_base - _DURATION_SLACK_SECONDS
-    video_end = max(*packets.pts[-64:], *packets.dts[-64:]) * demuxer.time_base
+    times = sorted(set(map(max, packets.pts[-64:], packets.dts[-64:])) - {UNKNOWN}) or [0]
+    # The last frame may last as long as any other.
+    longest_step = max((b - a for a, b in itertools.pairwise(times)), default=0) * demuxer.time_base
+    expected_end = demuxer.container.duration / av.time_base - _DURATION_SLACK_SECONDS - longest_step
+    video_end = times[-1] * demuxer.time_base
     return video_end < expected_end and _end_of_all_streams(demuxer) < expected_end
 
 
