@@ -58,6 +58,7 @@ BENCH = PYTHONPATH=$(CURDIR):$(CURDIR)/workers $(BENCH_VENV)/bin/python -m
 bench: $(BENCH_VENV)/.ready
 	$(BENCH) benchmarks.speed $(ARGS)
 	$(BENCH) benchmarks.scaling
+	$(BENCH) benchmarks.exactness
 
 bench-dataloader: $(BENCH_VENV)/.ready
 	LD_LIBRARY_PATH=$(abspath $(BENCH_VENV))/ffmpeg/lib $(BENCH) benchmarks.dataloader $(ARGS)

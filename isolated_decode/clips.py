@@ -14,7 +14,7 @@ from .options import Options
 from .prefetch import Reserve
 from .results import Clip
 from .selections import Indices, nearest
-from .text import frame_ranges, printable
+from .text import frame_ranges
 from .video import Session, Video
 
 _OTHER_CHOICES = 'pass on_damage="mask" or "nearest" to read on'
@@ -71,7 +71,7 @@ def read_clip(
         damaged=damaged,
         info=session.info,
         decoder="software" if session.options.device == "cpu" or fallback_reason else "nvdec",
-        fallback_reason=fallback_reason and printable(fallback_reason)[:200],
+        fallback_reason=fallback_reason,
     )
 
 
@@ -92,7 +92,7 @@ class _KnownDamage:
     def add(self, bounds: Indices, cause: str | None, num_frames: int) -> None:
         for start, stop in bounds.reshape(-1, 2).tolist():
             if self._is_damaged is None:
-                self._is_damaged, self._cause = np.zeros(num_frames, bool), printable(cause or "")[:200]
+                self._is_damaged, self._cause = np.zeros(num_frames, bool), cause or ""
             self._is_damaged[start:stop] = True
 
     def covers(self, frames: Indices) -> NDArray[np.bool_]:

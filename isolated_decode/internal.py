@@ -15,13 +15,15 @@ from .background import IsCancelled
 from .canvas import Allocate
 from .client import Client, source_screen
 from .default_client import default_client
-from .errors import VideoError
+from .errors import VideoError, naming
 from .extras import import_extra
 from .frames import Frames
 from .options import OptionKeywords, Options
 from .prefetch import Job
+from .reader import VideoReader
 from .results import Clip, VideoInfo
 from .runtime import Settings
+from .selections import Indices
 from .sources import SourceLike
 from .supervisor import Affinity
 from .text import printable
@@ -68,8 +70,15 @@ def check(
     reply = video.run(lambda session: session.check_frames(decode=depth == "decode"), timeout)
     assert video.info is not None
     ranges = [(start, stop) for start, stop in np.frombuffer(reply.damaged, np.int64).reshape(-1, 2).tolist()]
-    cause = printable(reply.cause or "")[:200] if ranges else None
+    cause = reply.cause if ranges else None
     return Findings(video.info, ranges, cause or video.loss, "nvdec" if reply.is_by_gpu else "software")
+
+
+def indices_of(reader: VideoReader, frames: Frames) -> Indices:
+    """Return the frames that `reader.read(frames)` would, without decoding them."""
+    with naming(reader._label):
+        plain = frames_argument.made_plain(frames_argument.checked(frames), reader, reader._label)
+        return np.array(frames_argument.resolve(plain, reader), np.int64)
 
 
 def list_streams(client: Client, source: SourceLike) -> StreamsListed:

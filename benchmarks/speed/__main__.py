@@ -17,25 +17,22 @@ from pathlib import Path
 
 from . import rows
 from .chart import draw
-from .readers import READERS
+from .readers import READERS, environment_for
 
-ENVIRONMENT = Path(sys.prefix)
 # Rounds go on until each reader has had about this long, within the two bounds.
 SECONDS_PER_ROW, FEWEST_ROUNDS, MOST_ROUNDS = 1.0, 3, 41
-# After two rounds, a reader that is this far behind cannot be the best, and is not timed again.
-HOPELESS = 2.0
+# Once a row has had that long, a peer that is this far behind the best is not timed again.
+HOPELESS = 1.2
 
 
 class Reader:
     def __init__(self, name):
-        environment = dict(os.environ)
-        if name == "decord2":  # It has decord's import name, so it is installed apart.
-            environment["PYTHONPATH"] = f"{ENVIRONMENT / 'decord2'}:{environment.get('PYTHONPATH', '')}"
-        if name.startswith("torchcodec"):
-            environment["LD_LIBRARY_PATH"] = str(ENVIRONMENT / "ffmpeg/lib")
         command = [sys.executable, "-m", "benchmarks.speed.readers", name]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-        self.name, self.process = name, subprocess.Popen(command, env=environment, text=True, **pipes)
+        self.name, self.process = (
+            name,
+            subprocess.Popen(command, env=environment_for(name), text=True, **pipes),
+        )
 
     def read(self, row, frames, folder, *, checked):
         """Return the seconds taken on a copy that nobody has opened, or a word for what went wrong."""
@@ -64,12 +61,14 @@ def measure(row, readers, folder):
                 verdicts[reader.name] = problem
             else:
                 times[reader.name].append(statistics.mean(results))
-        floor.append(statistics.mean(rows.seconds_in_decoder(row, frames) for frames in selections))
+        if turn < FEWEST_ROUNDS:
+            floor.append(statistics.mean(rows.seconds_in_decoder(row, frames) for frames in selections))
         best = min(min(values) for name, values in times.items() if values and name != "ours")
-        if turn:
+        has_had_its_time = (turn + 1) * best * len(selections) > SECONDS_PER_ROW
+        if has_had_its_time:
             readers = [r for r in readers if r.name == "ours" or min(times[r.name] or [0]) < HOPELESS * best]
         readers = [reader for reader in readers if reader.name not in verdicts]
-        if turn + 1 >= FEWEST_ROUNDS and (turn + 1) * best * len(selections) > SECONDS_PER_ROW:
+        if turn + 1 >= FEWEST_ROUNDS and has_had_its_time:
             break
     medians = {name: statistics.median(values) for name, values in times.items() if values}
     return medians | verdicts, statistics.median(floor)

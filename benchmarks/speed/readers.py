@@ -4,9 +4,11 @@ Each opens the file and returns one array of RGB frames, in the quickest way tha
 """
 
 import json
+import os
 import sys
 import time
 import zlib
+from pathlib import Path
 
 import numpy as np
 
@@ -104,6 +106,15 @@ READERS = {
     "OpenCV": opencv,
     "PyAV": pyav,
 }
+
+
+def environment_for(name):
+    environment, here = dict(os.environ), Path(sys.prefix)
+    if name == "decord2":  # It has decord's import name, so it is installed apart.
+        environment["PYTHONPATH"] = f"{here / 'decord2'}:{environment.get('PYTHONPATH', '')}"
+    if name.startswith("torchcodec"):
+        environment["LD_LIBRARY_PATH"] = str(here / "ffmpeg/lib")
+    return environment
 
 
 def fingerprint(frame):

@@ -45,7 +45,7 @@ class Row:
         """Return the lists of frames that the rounds take in turn."""
         count = self.seconds * footage.RATE
         if "stride" in self.work:  # Evenly over where a random clip may start.
-            return [list(range(start, start + 64, 4)) for start in (23, 70, 117, 164, 211)]
+            return [list(range(start, start + 64, 4)) for start in (39, 118, 197)]
         if "uniform" in self.work:
             return [np.linspace(0, count - 1, int(self.work.split()[0])).round().astype(int).tolist()]
         return [[0] if self.work == "first frame" else list(range(count))]

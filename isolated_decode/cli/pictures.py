@@ -7,8 +7,8 @@ import numpy as np
 import typer
 from PIL import Image, ImageDraw
 
-from ..errors import naming
-from ..frames import Frames, checked, made_plain, resolve
+from .. import internal
+from ..frames import Frames
 from ..reader import VideoReader
 from ..results import Clip
 
@@ -26,8 +26,7 @@ def save_array(clip: Clip, path: Path, force: bool) -> int:
 
 def save_pictures(reader: VideoReader, selection: Frames, folder: Path, force: bool) -> int:
     """Save a PNG for each distinct frame, named by its number, a few at a time so that any count fits."""
-    with naming(reader._label):
-        indices = np.unique(np.array(resolve(made_plain(checked(selection), reader, ""), reader), np.int64))
+    indices = np.unique(internal.indices_of(reader, selection))
     paths = [folder / f"frame_{index:06d}.png" for index in indices]
     _make_room(paths, force)
     for start in range(0, len(paths), _FRAMES_AT_A_TIME):

@@ -12,7 +12,7 @@ from isolated_decode_worker.wire.encoding import ProtocolError
 from isolated_decode_worker.wire.messages import Message, Request, Rows, Setup
 
 from .. import errors
-from ..text import byte_count, printable
+from ..text import byte_count
 from .deadline import Deadline, Expired
 from .replies import ReplyChecker
 from .worker import SETUP_ID, Gone, Worker
@@ -21,7 +21,6 @@ from .worker import SETUP_ID, Gone, Worker
 RowsSink = Callable[[Rows, NDArray[np.uint8]], None]
 
 _SECONDS_TO_START = 60
-_LONGEST_MESSAGE = 1000
 _REFUSALS: dict[str, Callable[[str], Exception]] = {
     "source": errors.SourceError,
     "invalid": errors.InvalidVideoError,
@@ -84,10 +83,9 @@ class Lease:
         worker.is_busy = False
         if not isinstance(reply, messages.Failure):
             return reply
-        message = printable(reply.message[:_LONGEST_MESSAGE])
         if reply.kind == "limit":
-            raise errors.LimitExceededError(message, limit=reply.limit)
-        raise _REFUSALS[reply.kind](message)
+            raise errors.LimitExceededError(reply.message, limit=reply.limit)
+        raise _REFUSALS[reply.kind](reply.message)
 
     def _exchange(self, request: Request, descriptors: Sequence[int], sink: RowsSink | None) -> Message:
         worker = self._worker

@@ -11,9 +11,12 @@ from isolated_decode_worker.wire.arena import ARENA_BYTES, HEADER_BYTES
 from isolated_decode_worker.wire.encoding import ProtocolError, decode
 from isolated_decode_worker.wire.messages import PIXEL_BYTES, SAMPLE_BYTES, Message, Request, Setup
 
+from ..text import printable
+
 _SMALL_MESSAGE_BYTES = 1 << 18
 _MOST_FRAMES = 1 << 31
 _MOST_CHANNELS = 64
+_SENTENCES, _LONGEST_SENTENCE = ("message", "cause", "fallback_reason"), 500
 
 
 class ReplyChecker:
@@ -77,6 +80,9 @@ class ReplyChecker:
                 )
             case _:
                 raise ProtocolError(f"an unexpected {type(reply).__name__}")
+        for name in _SENTENCES:
+            if sentence := getattr(reply, name, None):
+                setattr(reply, name, printable(sentence[:_LONGEST_SENTENCE]))
         return reply
 
     def _check_info(self, info: messages.Info, exact: bool) -> None:

@@ -88,7 +88,6 @@ KINDS = {
     "hevc_cut.mkv": remux(clip(HEVC), ".mp4", before="-ss 1.2"),
     "open_gop_trim.mp4": remux(clip(OPEN_GOP), ".mp4", before="-ss 0.7"),
     "two_encodes.mp4": concatenate(*halves(X264, f"{X264} -profile:v main -coder 0 -crf 33 -refs 1")),
-    "untagged_then_bt709.mp4": concatenate(*halves(X264, f"-vf scale=out_color_matrix=bt709 {X264} -colorspace bt709")),
     "hevc_gains_b_frames.ts": join(*halves(f"{X265}:bframes=0 -pix_fmt yuv420p", f"{HEVC} -output_ts_offset 1")),
     "adjoining_edits.mp4": edit(clip(f"{X264} -bf 0"), edit_list(range(30), range(30, 50))),
     "adjoining_edits_open_gop.mp4": edit(clip(OPEN_GOP), edit_list(range(25), range(25, 50))),
@@ -113,6 +112,9 @@ OTHERS = {
     "click_opus.webm": clip(f"{CLICK} {VP9} -c:a libopus"),
     "click_aac.ts": clip(f"{CLICK} {X264} -c:a aac"),
     "slide_show.flv": encode("-c:v flv", values=range(3), size=(96, 64), rate="1/4"),
+    "untagged_then_bt709.mp4": concatenate(
+        *halves(X264, f"-vf scale=out_color_matrix=bt709 {X264} -colorspace bt709")
+    ),
     "encrypted.mp4": clip(f"{X264} {ENCRYPTION}", FRAMES[:3]),
 }
 

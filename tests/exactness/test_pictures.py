@@ -66,3 +66,11 @@ def test_a_bottom_up_frame_that_needs_no_conversion(client, tmp_path):
     top_down, bottom_up = ((height).to_bytes(4, "little", signed=True) for height in (-128, 128))
     frame = client.read(data.replace(top_down, bottom_up, 1), 0, pixel_format="bgr24").data[0]
     assert np.array_equal(frame[..., ::-1], barcode.draw(7))
+
+
+def test_where_the_tags_change_each_frame_has_its_own_however_it_is_read(client):
+    whole = client.read(MORE / "untagged_then_bt709.mp4").data
+    assert max(map(barcode.colour_error, whole)) < 14
+    with client.open(MORE / "untagged_then_bt709.mp4") as video:
+        for frame in [5, 49, 5, 23, 30, *range(50)]:
+            assert np.array_equal(video[frame], whole[frame]), frame

@@ -40,7 +40,6 @@ def surviving_frames(data):
 class Score:
     copies: int = 0
     silently_wrong: int = 0  # Copies that gave an unflagged frame unlike the undamaged file's at that time.
-    garbled: int = 0  # Those of them where the frame is not in the undamaged file at all.
     sound: int = 0  # Frames that come out of a full decode as they were.
     kept: int = 0
 
@@ -61,6 +60,5 @@ class Score:
             frames, at = clip.data[~clip.damaged], clip.timestamps[~clip.damaged] + clip.info.start_time
             originals = truth[np.abs(at[:, None] - times).argmin(axis=1)]
             self.silently_wrong += not np.array_equal(frames, originals)
-            self.garbled += any(frame.tobytes() not in known for frame in frames)
             self.kept += len(sound & {frame.tobytes() for frame in frames})
         return self

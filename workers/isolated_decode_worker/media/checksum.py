@@ -4,8 +4,8 @@ import av
 
 
 def checksum(frame: av.VideoFrame) -> int:
-    """Return a CRC of the picture and its colour tags, leaving out row padding, which is not initialised."""
-    value = frame.colorspace << 8 | frame.color_range
+    """Return a CRC of the picture, leaving out row padding, which is not initialised."""
+    value = 0
     layout = frame.format
     for number, plane in enumerate(frame.planes):
         data, stride = memoryview(plane), abs(plane.line_size)

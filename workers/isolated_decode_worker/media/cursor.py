@@ -62,7 +62,8 @@ class Cursor:
     def can_resume(self, run: Run) -> bool:
         """Whether the run lies just ahead, so that playing it needs no seek."""
         is_ahead = self._resumes_from is not None and self._resumes_from <= run.frames[0]
-        return is_ahead and self._entry <= run.entry <= self._next_packet
+        farthest = min(self._next_packet, self.index.next_restart(self._entry) - 1)
+        return is_ahead and self._entry <= run.entry <= farthest
 
     def play(self, run: Run, *, stay_ready: bool) -> Frames:
         """Yield the run's frames, decoding as little as possible. Raises Trouble at anything unexpected.
@@ -74,7 +75,7 @@ class Cursor:
         assert decoder is not None
         self._resumes_from = None
         # In a measured stream, a frame may need packets after its own.
-        stop = len(index.packets) if stay_ready or index.is_measured else run.last_packet + 1
+        stop = index.next_restart(run.entry) if stay_ready or index.is_measured else run.last_packet + 1
         has_checksums = index.is_measured and len(index.entries) > 1
         for target in run.frames:
             while (frame := self._take_ready(target)) is None:
@@ -149,7 +150,8 @@ class Cursor:
         if careful:
             self.leave_hardware("only the software decoder can vouch for a damaged or irregular stream")
         # A flush leaves a decoder its parameter sets and colour tags, and whatever a damaged packet did.
-        if self._decoder is None or careful or self._decoder.careful or self._has_new_parameters:
+        is_tainted = self._has_new_parameters or self.index.restarts
+        if self._decoder is None or careful or self._decoder.careful or is_tainted:
             self._decoder, self._has_new_parameters = None, False
             if self._demuxer.stream.codec_context.is_open:
                 self._demuxer.reopen()

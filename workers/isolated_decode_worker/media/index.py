@@ -1,6 +1,7 @@
 """The frame index: which packet shows which frame, and where decoding can start."""
 
 import dataclasses
+import itertools
 from array import array
 from bisect import bisect_right
 from collections.abc import Iterable
@@ -9,7 +10,7 @@ from typing import Any
 
 import msgpack
 
-from .packets import PacketTable
+from .packets import OPEN, OTHER_COLOURS, PacketTable
 
 NO_FRAME = -1
 
@@ -29,11 +30,24 @@ class FrameIndex:
     truncated: bool
     lost_frames: bool
     frame_of: "array[int]" = field(init=False)
+    # Entry points that need a new decoder: FFmpeg tags a frame when it comes out, by the latest parameters.
+    restarts: list[int] = field(init=False)
 
     def __post_init__(self) -> None:
         self.frame_of = array("i", [NO_FRAME]) * len(self.packets)
         for frame in reversed(range(len(self.packet_of))):  # Of a packet's frames, the first one counts.
             self.frame_of[self.packet_of[frame]] = frame
+        flags = self.packets.flags
+        self.restarts = [
+            entry
+            for previous, entry in itertools.pairwise(() if self.is_measured else self.entries)
+            if (flags[previous] | flags[entry]) & OTHER_COLOURS and not flags[entry] & OPEN
+        ]
+
+    def next_restart(self, packet: int) -> int:
+        """Return where a decoder that is fed this packet has to stop."""
+        following = bisect_right(self.restarts, packet)
+        return self.restarts[following] if following < len(self.restarts) else len(self.packets)
 
     def __len__(self) -> int:
         return len(self.packet_of)

@@ -18,6 +18,7 @@ ABSENT = 1 << 9  # The container lists it, but the file does not hold it.
 AFTER_LOSS = 1 << 10  # Packets just before it are lost.
 MISNUMBERED = 1 << 11  # It is sound, but frames shown just before it are lost.
 REPEATED = 1 << 12  # An edit list plays its bytes more than once.
+OTHER_COLOURS = 1 << 13  # Its parameter sets have other colour tags than the stream's first.
 
 
 class PacketTable:

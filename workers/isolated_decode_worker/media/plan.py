@@ -21,7 +21,7 @@ def plan(index: FrameIndex, frames: Iterable[int], barriers: Sequence[int] = ())
     run: Run | None = None
     for frame in frames:
         entry, packet = index.entry_for(frame), index.packet_of[frame]
-        if run and (entry == run.entry or _can_carry_on(run, entry, barriers)):
+        if run and (entry == run.entry or _can_carry_on(index, run, entry, barriers)):
             run.frames.append(frame)
             run.last_packet = max(run.last_packet, packet)
             continue
@@ -32,6 +32,7 @@ def plan(index: FrameIndex, frames: Iterable[int], barriers: Sequence[int] = ())
         yield run
 
 
-def _can_carry_on(run: Run, entry: int, barriers: Sequence[int]) -> bool:
+def _can_carry_on(index: FrameIndex, run: Run, entry: int, barriers: Sequence[int]) -> bool:
     seek_saves_nothing = entry <= run.last_packet + 1
-    return seek_saves_nothing and bisect_left(barriers, run.entry) == bisect_left(barriers, entry)
+    is_clear = bisect_left(barriers, run.entry) == bisect_left(barriers, entry)
+    return seek_saves_nothing and is_clear and entry < index.next_restart(run.entry)

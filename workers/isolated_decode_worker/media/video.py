@@ -37,7 +37,7 @@ class Video:
         cursor = Cursor(demuxer, self.index, self._syntax)
         if gpu:
             cursor.hardware = functools.partial(HardwareDecoder, gpu=gpu, pixel_format=self.info.pixel_format)
-        elif head_start and not self.index.is_measured:
+        elif head_start and not self.index.is_measured and not self.index.restarts:
             cursor.take_over(head_start)
         return cursor
 

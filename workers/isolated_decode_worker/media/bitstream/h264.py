@@ -2,7 +2,7 @@
 
 import contextlib
 
-from ..packets import B_FRAME, BROKEN, DISPOSABLE, ENTRY, HIDDEN, IRREGULAR, OPEN
+from ..packets import B_FRAME, BROKEN, DISPOSABLE, ENTRY, HIDDEN, IRREGULAR, OPEN, OTHER_COLOURS
 from .nal import NalSyntax, bits_of, unescape, units_between_start_codes
 from .syntax import Bits
 
@@ -20,7 +20,7 @@ class H264(NalSyntax):
         super().__init__(extradata, length_size_at=4)
         # Where sequences allow field pictures: the bits of a slice's header before field_pic_flag.
         self._bits_before_field_flag: set[int] = set()
-        self._colour_tags: set[tuple[int, int] | None] = set()
+        self._colour_tags: list[tuple[int, int] | None] = []  # The first and the latest.
         sequences = self._header_sequences()
         self.can_reorder = not sequences
         for sequence in sequences:
@@ -60,8 +60,7 @@ class H264(NalSyntax):
                 flags |= self.parameter_flags(data[start:end], is_sequence=kind == _SPS)
                 if kind == _SPS:
                     self._read_sequence(data[start:end])
-                    # Where the tags change, those that FFmpeg gives a frame depend on what it was fed.
-                    flags |= IRREGULAR if len(self._colour_tags) > 1 else 0
+                    flags |= OTHER_COLOURS if len(set(self._colour_tags)) > 1 else 0
             elif start == end:
                 return BROKEN
         return flags | IRREGULAR | HIDDEN
@@ -81,7 +80,7 @@ class H264(NalSyntax):
         try:
             bits = bits_of(unit[1:1024])
             reorders, bits_before_field_flag = _parse_sequence(bits)
-            self._colour_tags.add(_parse_colour_tags(bits, has_fields=bits_before_field_flag is not None))
+            self._colour_tags[1:] = [_parse_colour_tags(bits, has_fields=bits_before_field_flag is not None)]
         except IndexError:
             reorders, bits_before_field_flag = True, 0
         self.can_reorder |= reorders
