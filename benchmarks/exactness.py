@@ -15,7 +15,7 @@ from .speed.readers import READERS, environment_for
 VERDICTS = ("right", "silently wrong", "failed")
 DAMAGE_SAMPLES = [
     MORE / "dash_segments.mp4", FILES / "h264_bframes.mkv", FILES / "h264.ts", FILES / "hevc_open_gop.mp4",
-    MORE / "hevc_temporal_layers.mp4", MORE / "hevc_two_recordings.ts", MORE / "vp9.mp4",
+    MORE / "hevc_temporal_layers.mp4", MORE / "hevc_cut.mkv", MORE / "vp9.mp4",
     FILES / "vp9_altref.webm",
 ]  # fmt: skip
 

@@ -27,11 +27,10 @@ from .selections import Indices
 from .sources import SourceLike
 from .supervisor import Affinity
 from .text import printable
-from .video import Session
 
 __all__ = [
     "Allocate", "Depth", "Findings", "Frames", "Job", "OptionKeywords", "SourceLike", "StreamHeader",
-    "StreamsListed", "arguments", "check", "check_request", "default_client", "import_extra", "list_streams",
+    "StreamsListed", "arguments", "check", "check_request", "default_client", "import_extra",
     "prepare_read", "printable", "read_ahead", "screening", "settings_of", "worker_count", "worker_report",
 ]  # fmt: skip
 
@@ -79,10 +78,6 @@ def indices_of(reader: VideoReader, frames: Frames) -> Indices:
     with naming(reader._label):
         plain = frames_argument.made_plain(frames_argument.checked(frames), reader, reader._label)
         return np.array(frames_argument.resolve(plain, reader), np.int64)
-
-
-def list_streams(client: Client, source: SourceLike) -> StreamsListed:
-    return client._video(source, Options()).run(Session.list_streams)
 
 
 def check_request(frames: Frames, options: OptionKeywords) -> Frames:

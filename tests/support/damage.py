@@ -55,7 +55,7 @@ class Score:
             self.sound += len(sound)
             try:
                 clip = client.read(copy, on_damage="mask")
-            except iso.InvalidVideoError:
+            except (iso.InvalidVideoError, iso.WorkerMemoryError):  # A zeroed header can ask for anything.
                 continue
             frames, at = clip.data[~clip.damaged], clip.timestamps[~clip.damaged] + clip.info.start_time
             originals = truth[np.abs(at[:, None] - times).argmin(axis=1)]
