@@ -193,18 +193,19 @@ def filesystem_of(url: str) -> tuple[Any, str]:
     fsspec = import_extra("fsspec", "remote", "reading a URL")
     # A remembered listing holds sizes, and a file that has grown since would be read cut off.
     options: dict[str, Any] = {"use_listings_cache": False}
-    try:
-        if is_web(url):
-            import aiohttp
+    # Some file systems connect at once, or open an archive, and each has errors of its own.
+    with as_source_errors(Exception):
+        try:
+            if is_web(url):
+                import aiohttp
 
-            # By default it gives up on any download after five minutes, however well that is going.
-            patience = aiohttp.ClientTimeout(sock_connect=_SILENT_SECONDS, sock_read=_SILENT_SECONDS)
-            options["client_kwargs"] = {"timeout": patience}
-        filesystem, path = fsspec.core.url_to_fs(url, **options)
-    except ImportError as error:
-        raise SetupError(f"fsspec needs another package to read {without_password(url)}: {error}") from error
-    except (ValueError, OSError) as error:  # Some file systems connect at once.
-        raise SourceError(printable(without_password(str(error)))) from error
+                # By default it gives up on any download after five minutes, however well that is going.
+                patience = aiohttp.ClientTimeout(sock_connect=_SILENT_SECONDS, sock_read=_SILENT_SECONDS)
+                options["client_kwargs"] = {"timeout": patience}
+            filesystem, path = fsspec.core.url_to_fs(url, **options)
+        except ImportError as error:
+            message = f"fsspec needs another package to read {without_password(url)}: {error}"
+            raise SetupError(message) from error
     return filesystem, path
 
 

@@ -154,3 +154,11 @@ def test_http_failures_are_source_errors_without_the_password(client):
 def test_a_file_objects_own_failure_is_a_source_error(client):
     with pytest.raises(iso.SourceError, match="EOFError"):
         client.probe(gzip.GzipFile(fileobj=io.BytesIO(gzip.compress(DATA)[:-100])))
+
+
+def test_an_archive_that_fsspec_cannot_open_is_a_source_error(client, tmp_path):
+    for protocol in ("zip", "tar"):
+        with pytest.raises(iso.SourceError):
+            client.probe(f"{protocol}://clip.mp4::{PLAIN}")
+        with pytest.raises(iso.SourceNotFoundError):
+            client.probe(f"{protocol}://clip.mp4::{tmp_path}/absent")
