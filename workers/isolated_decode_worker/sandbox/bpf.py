@@ -36,9 +36,14 @@ def forbid(argument: int, *values: int) -> Code:
     return _load(argument) + [step for value in values for step in [(_JUMP_IF_EQUAL, 0, 1, value), *DENY]]
 
 
-def _load(argument: int) -> Code:
-    # The low half is enough: the kernel takes nothing that is checked here from the high half.
-    return [(_LOAD, 0, 0, _ARGUMENTS_AT + 8 * argument)]
+def require_null(argument: int) -> Code:
+    """Deny the call unless both halves of this pointer are zero."""
+    return [*require(argument, 0), *_load(argument, half=1), (_JUMP_IF_EQUAL, 1, 0, 0), *DENY]
+
+
+def _load(argument: int, half: int = 0) -> Code:
+    # Of flags and descriptors, the kernel takes nothing that is checked here from the high half.
+    return [(_LOAD, 0, 0, _ARGUMENTS_AT + 8 * argument + 4 * half)]
 
 
 def install(numbers: Numbers, rules: dict[str, Code], listed: Code, unlisted: Code) -> None:

@@ -6,7 +6,7 @@ Any other fails with EPERM. Killing instead would end honest decodes: glibc trie
 import os
 import socket
 
-from .bpf import ALLOW, DENY, PRETEND_ABSENT, Code, Numbers, forbid, install, require
+from .bpf import ALLOW, DENY, PRETEND_ABSENT, Code, Numbers, forbid, install, require, require_null
 
 _ALWAYS_JUDGED: Numbers = {"close": (3, 57), "clone": (56, 220), "clone3": (435, 435), "tgkill": (234, 131)}
 
@@ -46,6 +46,8 @@ KEPT_FROM_GPU_WORKERS: Numbers = _ALWAYS_JUDGED | {
     "perf_event_open": (298, 241), "userfaultfd": (323, 282), "keyctl": (250, 219), "add_key": (248, 217),
     "request_key": (249, 218), "init_module": (175, 105), "finit_module": (313, 273), "reboot": (169, 142),
     "delete_module": (176, 106), "kexec_load": (246, 104), "kexec_file_load": (320, 294),
+    "open_tree": (428, 428), "move_mount": (429, 429), "fsopen": (430, 430), "fsconfig": (431, 431),
+    "fsmount": (432, 432), "fspick": (433, 433), "mount_setattr": (442, 442), "pivot_root": (155, 41),
 }  # fmt: skip
 
 _PR_SET_NAME, _PROT_EXEC = 15, 0x4
@@ -76,7 +78,7 @@ def deny_what_no_driver_needs(lifeline_fd: int) -> None:
         + ALLOW,
         "fcntl": forbid(0, lifeline_fd) + forbid(1, *_FCNTL_SET_OWNER) + ALLOW,
         "ioctl": forbid(0, lifeline_fd) + forbid(1, *_IOCTL_SET_OWNER) + ALLOW,
-        "prlimit64": require(0, 0) + require(2, 0) + ALLOW,  # Only to read its own limits.
+        "prlimit64": require(0, 0) + require_null(2) + ALLOW,  # Only to read its own limits.
     }
     install(KEPT_FROM_GPU_WORKERS, rules | _common_rules(lifeline_fd), listed=DENY, unlisted=ALLOW)
 
