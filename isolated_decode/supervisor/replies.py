@@ -47,6 +47,10 @@ class ReplyChecker:
                 pass
             case Setup(), _:
                 raise ProtocolError("an answer before any request")
+            case request, messages.Failure(kind="argument"):  # It is raised as the caller's own mistake.
+                _require(
+                    getattr(request, "channels", None), "a complaint about an argument that it never got"
+                )
             case (_, messages.Failure()) | (messages.CloseReader(), messages.ReaderClosed()):
                 pass
             case request, messages.NeedsIndex() if video := getattr(request, "video", None):

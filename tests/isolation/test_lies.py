@@ -32,6 +32,7 @@ LIES = [
     ("send_no_frames",),
     ("send_wrong_kind",),
     ("ask_for_index",),
+    ("blame_the_caller",),
     ("change_reply", "timestamps", "00"),
     ("change_reply", "timestamps", "ff" * 8),
     ("change_reply", "damaged", "00" * 8 + "7f" * 8),

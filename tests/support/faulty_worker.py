@@ -153,6 +153,9 @@ class FaultyServer(server.Server):
     def ask_for_index(self):
         return messages.NeedsIndex()
 
+    def blame_the_caller(self):
+        return messages.Failure("argument", "a ValueError would stop the run", None)
+
     def change_reply(self, field, digits):
         return dataclasses.replace(self.honest_reply(), **{field: bytes.fromhex(digits)})
 
