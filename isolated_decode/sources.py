@@ -21,6 +21,7 @@ from . import arguments
 from .errors import DecodeError, SetupError, SourceError, SourceNotFoundError, naming
 from .extras import import_extra
 from .limits import check_size
+from .supervisor import standard_streams
 from .text import printable
 
 URL = re.compile(r"([a-z][a-z0-9+.-]*::)*[a-z][a-z0-9+.-]+://", re.IGNORECASE)
@@ -91,6 +92,7 @@ class FileSource:
 
     @contextlib.contextmanager
     def open(self) -> Iterator[Opened]:
+        standard_streams.plug()
         with as_source_errors():
             # O_NONBLOCK, because opening a named pipe would otherwise wait for a writer.
             descriptor = os.open(self._path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
@@ -142,6 +144,7 @@ class MemorySource:
         yield content
 
     def _share(self, content: bytes) -> Opened:
+        standard_streams.plug()
         with as_source_errors():
             descriptor = memory_file.create("isolated-decode-input")
             weakref.finalize(self, os.close, descriptor).atexit = False

@@ -16,7 +16,7 @@ from isolated_decode_worker.wire.messages import Message, Setup
 
 from ..errors import WorkerStartError
 from ..text import printable
-from . import launch, lifecycle
+from . import launch, lifecycle, standard_streams
 from .deadline import STEP_SECONDS
 
 SETUP_ID = 0
@@ -47,6 +47,7 @@ class Worker:
             raise WorkerStartError(f"a worker could not be started: {error}") from error
 
     def _start(self, setup: Setup, ours: contextlib.ExitStack, theirs: contextlib.ExitStack) -> None:
+        standard_streams.plug()
         self._socket, their_socket = socket.socketpair()
         ours.enter_context(self._socket)
         theirs.enter_context(their_socket)
