@@ -18,7 +18,7 @@ import numpy as np
 from isolated_decode_worker.wire import memory_file, messages
 
 from . import arguments
-from .errors import DecodeError, SetupError, SourceError, SourceNotFoundError, naming
+from .errors import DecodeError, SetupError, SourceError, SourceNotFoundError, VideoError, naming
 from .extras import import_extra
 from .limits import check_size
 from .supervisor import standard_streams
@@ -86,7 +86,7 @@ class FileSource:
             raise ValueError("a path cannot contain a null character")
         self.label = path if window is None else f"{path}[{window[0]}:{sum(window)}]"
         # Not abspath, which would resolve ".." without regard to symbolic links.
-        self._path = path if os.path.isabs(path) or not path else os.path.join(os.getcwd(), path)
+        self._path = path if os.path.isabs(path) or not path else os.path.join(_working_directory(), path)
         self._window = window
         self._identity: tuple[int, int] | None = None
 
@@ -104,7 +104,11 @@ class FileSource:
                     f"the range ends past the end of the file, which has {status.st_size} bytes"
                 )
             key = f"{status.st_dev} {status.st_ino} {status.st_mtime_ns} {status.st_ctime_ns} {offset} {size}"
-            yield descriptor, messages.Source(key, offset, size)
+            try:
+                yield descriptor, messages.Source(key, offset, size)
+            except VideoError:
+                self._unchanged_status(descriptor)  # A file that is being rewritten only looks bad.
+                raise
             self._unchanged_status(descriptor)
         finally:
             os.close(descriptor)
@@ -145,11 +149,13 @@ class MemorySource:
 
     def _share(self, content: bytes) -> Opened:
         standard_streams.plug()
-        with as_source_errors():
+        try:
             descriptor = memory_file.create("isolated-decode-input")
             weakref.finalize(self, os.close, descriptor).atexit = False
             with open(descriptor, "wb", closefd=False) as file:
                 file.write(content)
+        except OSError as error:  # The bytes are at hand, so the source is not to blame.
+            raise SetupError(f"a source could not be copied for a worker: {error}") from error
         memory_file.seal(descriptor, writable=False)
         return descriptor, messages.Source(uuid.uuid4().hex, 0, len(content))
 
@@ -185,6 +191,13 @@ class UrlSource(MemorySource):
         if len(content) < size:  # An answer that has no length of its own just ends when the connection does.
             raise SourceError(f"the download ended after {len(content)} of {size} bytes")
         return content
+
+
+def _working_directory() -> str:
+    try:
+        return os.getcwd()
+    except OSError as error:
+        raise SetupError(f"a relative path needs the working directory: {error.strerror}") from error
 
 
 def is_web(url: str) -> bool:

@@ -14,7 +14,7 @@ from isolated_decode_worker.wire.arena import Arena, create_arena_file
 from isolated_decode_worker.wire.encoding import ProtocolError
 from isolated_decode_worker.wire.messages import Message, Setup
 
-from ..errors import WorkerStartError
+from ..errors import SetupError, WorkerStartError
 from ..text import printable
 from . import launch, lifecycle, standard_streams
 from .deadline import STEP_SECONDS
@@ -96,6 +96,8 @@ class Worker:
                 self._wait(select.POLLOUT, check)
             except ConnectionError:
                 raise Gone from None
+            except OSError as error:  # ETOOMANYREFS, say: `ulimit -n` also bounds descriptors in transit.
+                raise SetupError(f"a request could not be sent to a worker: {error}") from error
 
     def receive(self, at_most: int, check: Callable[[], None]) -> bytearray:
         self._wait(select.POLLIN, check)
