@@ -1,11 +1,13 @@
 import math
 import os
+import resource
 import signal
 import time
 
 import pytest
 
 import isolated_decode as iso
+from isolated_decode_worker.sandbox import resources
 
 from ..corpus import HUGE, PLAIN
 from ..support.faults import with_fault
@@ -89,3 +91,13 @@ def test_a_decode_that_runs_out_of_memory_is_not_called_damaged(megabytes, threa
         with pytest.raises(iso.WorkerMemoryError):
             client.read(HUGE, slice(0, 12))
         assert client.stats().restarts == 1
+
+
+def test_an_unlimited_stack_leaves_the_memory_limit_in_force(monkeypatch):
+    """From Python 3.15 on, RLIM_INFINITY is a large positive number."""
+    limits = {}
+    monkeypatch.setattr(resource, "RLIM_INFINITY", 2**64 - 1)
+    monkeypatch.setattr(resource, "getrlimit", lambda _: (resource.RLIM_INFINITY,) * 2)
+    monkeypatch.setattr(resource, "setrlimit", limits.__setitem__)
+    resources.limit_memory(100 << 20, threads=2)
+    assert limits == {resource.RLIMIT_DATA: (116 << 20, 116 << 20)}

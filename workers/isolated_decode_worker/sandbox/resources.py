@@ -19,7 +19,7 @@ def limit_memory(limit: int, threads: int) -> None:
     """Cap private writable memory. Address space is the wrong measure: threads reserve gigabytes of it."""
     kernel.require_linux()  # Elsewhere RLIMIT_DATA does not count mmap.
     stack, _ = resource.getrlimit(resource.RLIMIT_STACK)
-    limit += threads * max(stack, _DEFAULT_STACK_BYTES)
+    limit += threads * max(0 if stack == resource.RLIM_INFINITY else stack, _DEFAULT_STACK_BYTES)
     inherited, _ = resource.getrlimit(resource.RLIMIT_DATA)
     if inherited != resource.RLIM_INFINITY:
         limit = min(limit, inherited)
