@@ -90,7 +90,7 @@ def _frames(
 ) -> Iterator[av.AudioFrame]:
     has_begun = False
     try:
-        for packet in opened.demux(stream):
+        for packet in container.packets(opened, stream):
             source.tick()
             container.refuse_if_encrypted(stream, packet)
             if not packet.size and packet.pts is not None:

@@ -1,6 +1,8 @@
 """Opening a container and choosing its streams."""
 
-from typing import TypeVar
+import contextlib
+from collections.abc import Iterator
+from typing import Any, TypeVar
 
 import av
 from av.container import InputContainer
@@ -100,6 +102,12 @@ def ignore_other_streams(container: InputContainer, wanted: Stream) -> None:
     for stream in container.streams:
         if stream.index != wanted.index:
             stream.discard = Discard.all
+
+
+def packets(container: InputContainer, *streams: Stream) -> "Iterator[av.Packet[Any]]":
+    """Like `demux`, which at the end may raise IndexError for a stream that began after the header."""
+    with contextlib.suppress(IndexError):
+        yield from container.demux(*streams)
 
 
 def refuse_if_encrypted(stream: _StreamT, packet: "av.Packet[_StreamT]") -> None:

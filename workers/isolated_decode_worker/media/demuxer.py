@@ -140,6 +140,8 @@ class Demuxer:
                     errors_in_a_row = 0
                     if packet.size:  # A decoder would take an empty packet for the end.
                         yield packet
+            except IndexError:  # See `container.packets`, which would cost a call for each packet.
+                return
             except MemoryError:
                 raise
             except av.FFmpegError:

@@ -5,6 +5,7 @@ import itertools
 
 import av
 
+from .. import container
 from ..container import AVI, MATROSKA, TRANSPORT_STREAM, open_container
 from ..demuxer import Demuxer
 from ..input import Input
@@ -63,8 +64,8 @@ def _segment_end(source: Input) -> int | None:
 
 def _end_of_all_streams(demuxer: Demuxer) -> float:
     end = 0.0
-    with open_container(demuxer.source, demuxer.setup) as container, contextlib.suppress(av.FFmpegError):
-        for packet in container.demux():
+    with open_container(demuxer.source, demuxer.setup) as opened, contextlib.suppress(av.FFmpegError):
+        for packet in container.packets(opened):
             time = packet.dts if packet.pts is None else packet.pts
             if time is not None and packet.time_base:
                 end = max(end, float((time + (packet.duration or 0)) * packet.time_base))
