@@ -13,6 +13,7 @@ from .checksum import checksum
 from .decoder import Decoder, Output, Trouble
 from .demuxer import Demuxer, Packet
 from .description import HeadStart
+from .fresh_codec import fresh_codec
 from .index import NO_FRAME, FrameIndex
 from .nvdec import HardwareDecoder
 from .packets import BROKEN, DISPOSABLE, NEW_PARAMETERS, OPEN
@@ -153,12 +154,15 @@ class Cursor:
         is_tainted = self._has_new_parameters or self.index.restarts
         if self._decoder is None or careful or self._decoder.careful or is_tainted:
             self._decoder, self._has_new_parameters = None, False
+            codec = None
             if self._demuxer.stream.codec_context.is_open:
-                self._demuxer.reopen()
+                codec = fresh_codec(self._demuxer, is_measured=self.index.is_measured)
+                if codec is None:
+                    self._demuxer.reopen()
             if self.hardware:
                 self._decoder = self.hardware(self._demuxer)
             else:
-                self._decoder = Decoder(self._demuxer, threads=self.threads, careful=careful)
+                self._decoder = Decoder(self._demuxer, threads=self.threads, careful=careful, codec=codec)
             if entry and self._syntax.has_stream_headers and (first := self._demuxer.fetch(packets, 0)):
                 self._decoder.read_headers(first)
         else:

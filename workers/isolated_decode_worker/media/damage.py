@@ -8,6 +8,7 @@ from .index import NO_FRAME, FrameIndex
 from .packets import ABSENT, AFTER_LOSS, BROKEN, DISPOSABLE, MISNUMBERED
 
 CORRUPT = "data is missing or corrupt"
+_RUN = re.compile(rb"\x01+")
 
 
 class Damage:
@@ -65,9 +66,10 @@ class Damage:
         self.cause = self.cause or cause
         self._frames[frame] = True
 
-    def ranges(self) -> bytes:
+    def ranges(self, first: int = 0, last: int = -1) -> bytes:
+        """Return the start and stop of each whole range of damaged frames that reaches into [first, last]."""
         if self.cause is None:
             return b""
-        return array(
-            "q", [end for run in re.finditer(rb"\x01+", self._frames) for end in run.span()]
-        ).tobytes()
+        start, stop = self._frames.rfind(0, 0, first + 1) + 1, self._frames.find(0, last)
+        runs = _RUN.finditer(self._frames, start, len(self._frames) if stop < 0 else stop)
+        return array("q", [end for run in runs for end in run.span()]).tobytes()

@@ -87,9 +87,8 @@ class Library:
                 self._scaler.send(frame, items[number], request.picture, outbox)
             outbox.flush()  # The parent can copy while the decoder is torn down.
         timestamps = array("d", map(video.index.timestamps.__getitem__, frames))
-        return messages.FramesRead(
-            timestamps.tobytes(), video.damage.ranges(), video.damage.cause, cursor.fallback_reason
-        )
+        damaged = video.damage.ranges(frames[0], frames[-1]) if frames else b""
+        return messages.FramesRead(timestamps.tobytes(), damaged, video.damage.cause, cursor.fallback_reason)
 
     def _read_audio(self, request: messages.ReadAudio, descriptor: int, outbox: Outbox) -> Reply:
         source = Input(request.source, descriptor, self._tick)

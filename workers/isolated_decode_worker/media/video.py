@@ -17,6 +17,9 @@ from .index import FrameIndex
 from .nvdec import Gpu, HardwareDecoder
 from .plan import plan
 
+# Each damaged spot costs a new plan, which must not be as long as the video.
+_FRAMES_PER_PLAN = 1024
+
 
 class Video:
     """What is worth remembering between requests. It holds nothing of FFmpeg's; a `Cursor` does."""
@@ -47,6 +50,14 @@ class Video:
         A frame may turn out to be damaged after it was yielded, so ask `damage` at the end.
         """
         sent: set[int] = set()
+        for start in range(0, len(frames), _FRAMES_PER_PLAN):
+            stop = start + _FRAMES_PER_PLAN
+            yield from self._read_sound(cursor, frames[start:stop], sent, stay_ready or stop < len(frames))
+        if salvage:
+            for run in plan(self.index, [frame for frame in frames if frame not in sent]):
+                yield from careful.salvage(cursor, run)
+
+    def _read_sound(self, cursor: Cursor, frames: Sequence[int], sent: set[int], stay_ready: bool) -> Frames:
         while remaining := [frame for frame in frames if frame not in sent and frame not in self.damage]:
             for run in plan(cursor.index, remaining, self.damage.barriers):
                 reads_on = stay_ready and (run.frames[-1] == remaining[-1] or cursor.can_resume(run))
@@ -64,9 +75,6 @@ class Video:
                 continue
             unsent = [frame for frame in run.frames if frame not in sent]
             yield from self._look_again(cursor, unsent, sent)
-        if salvage:
-            for run in plan(self.index, [frame for frame in frames if frame not in sent]):
-                yield from careful.salvage(cursor, run)
 
     def check(self, cursor: Cursor, *, decode: bool) -> None:
         """Record all the damage that the packets show, or that decoding them does."""

@@ -228,7 +228,7 @@ class Chunk:
 @dataclass(slots=True)
 class FramesRead:
     timestamps: bytes
-    damaged: bytes  # Start and stop of each range of the video's frames that is known to be damaged.
+    damaged: bytes  # Start and stop of each range of damaged frames that reaches in among those read.
     cause: str | None
     fallback_reason: str | None = None  # Why a worker with a GPU decoded in software.
 
