@@ -49,7 +49,8 @@ def _expand(source: Input, box: _Box, count: int) -> "array[int]":
     if sys.byteorder == "little":
         table.byteswap()
     repeats, values = table[::2], table[1::2]
-    if box[1] - box[0] > 8 + 8 * count or sum(repeats) != count or min(repeats) < 0:
+    is_whole = box[1] - box[0] <= 8 + 8 * count and len(repeats) == len(values)
+    if not is_whole or sum(repeats) != count or min(repeats) < 0:
         raise ValueError("the table covers other samples")
     if len(values) == 1:
         return values * count

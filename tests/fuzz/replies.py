@@ -1,0 +1,119 @@
+"""A worker that says whatever it is given, behind the real checks, selections and canvas."""
+
+import contextlib
+import functools
+import mmap
+import types
+from unittest import mock
+
+import msgpack
+
+import isolated_decode as iso
+from isolated_decode.audio import AudioRequest
+from isolated_decode.clips import read_clip
+from isolated_decode.options import Options
+from isolated_decode.supervisor.lease import Lease
+from isolated_decode.supervisor.worker import Gone, Worker
+from isolated_decode.video import Session
+from isolated_decode_worker.wire.arena import ARENA_BYTES
+from isolated_decode_worker.wire.encoding import ProtocolError
+from isolated_decode_worker.wire.messages import Source
+
+from ..corpus import FILES, MORE
+
+_SEPARATOR = b"\xc1\xc1\xc1"  # msgpack never uses this byte as a tag.
+_LIMITS = iso.Limits(max_output="8MiB", max_frames=100_000)
+_SMALL, _DAMAGED = MORE / "click_aac.mp4", FILES / "zeroed_middle.mp4"
+_EXTREMES = (0, -1, 1, 2, 2**31, 2**63 - 1, 2**64 - 1, -(2**63), 0.0, -1.0, 5e-324, 1e308, None, b"", "", [])
+
+
+def _reading(frames):
+    return lambda session: read_clip(session, frames, more_to_come=False)
+
+
+# The input's first byte chooses one: (a file that gives honest replies, options, the task).
+_TASKS = [
+    (_SMALL, {}, _reading(slice(0, 2))),
+    (_SMALL, {"size": 32, "crop": (16, 16), "layout": "CTHW"}, _reading(iso.Uniform(2))),
+    (_SMALL, {"size": iso.Fit(max_side=40), "pixel_format": "rgb48"}, _reading(iso.AtRate(1))),
+    (_SMALL, {"size": (8, 8), "pixel_format": "gray"}, _reading(iso.AtTimes([0.1, 0.3]))),
+    (_SMALL, {"size": 8}, _reading(iso.Keyframes())),
+    (_SMALL, {"size": 8}, _reading(iso.Uniform(2, start=0.1, snap=True))),
+    (_SMALL, {"size": 8}, _reading(iso.AtRate(2, start=0.1, max_frames=4))),
+    (_SMALL, {"size": 8}, _reading(iso.Between(0.1, 0.2))),
+    (_SMALL, {"size": 8}, _reading(iso.RandomClip(2, seed=0))),
+    (_DAMAGED, {"size": 8, "on_damage": "nearest"}, _reading(slice(10, None, 20))),
+    (_DAMAGED, {"size": 8, "on_damage": "mask"}, _reading(slice(10, None, 20))),
+    (_SMALL, {}, AudioRequest(0.0, 0.1, None, None).read),
+    (_SMALL, {}, lambda session: session.probe(exact=False)),
+    (_SMALL, {}, Session.list_streams),
+    (_DAMAGED, {}, lambda session: session.check_frames(decode=False)),
+    (FILES / "html_error.mp4", {}, _reading(None)),
+]
+
+
+class _Parrot:
+    arena = types.SimpleNamespace(memory=mmap.mmap(-1, ARENA_BYTES), progress=0, accepted=1)
+
+    def __init__(self, payloads):
+        self.last_request_id = 0
+        self._payloads = iter(payloads)
+
+    def receive(self, at_most, check):
+        if (payload := next(self._payloads, None)) is None:
+            raise Gone
+        if len(payload) > at_most:
+            raise ProtocolError("too much")
+        return bytearray(payload)
+
+    def last_words(self):
+        return ""
+
+    def _nothing(self, *_):
+        pass
+
+    send = forget_stderr = exit_status = _nothing
+
+
+@functools.cache
+def _client():
+    return iso.Client(1, threads=1, limits=_LIMITS)
+
+
+def run(data):
+    path, options, task = _TASKS[int.from_bytes(data[:1]) % len(_TASKS)]
+    video = _client()._video(path, Options.checked(options))
+    lease = Lease(_Parrot(data[1:].split(_SEPARATOR)), video.service.runtime.pool.setup, 60, 60, lambda: None)
+    with contextlib.suppress(iso.VideoError):
+        task(Session(video, (-1, Source("", 0, 0)), lease))
+
+
+def seeds():
+    """Yield a real worker's replies to each task, then those with each value in turn made extreme."""
+    for number, (path, options, task) in enumerate(_TASKS):
+        messages = _honest_replies(path, options, task)
+        for variant in [messages, *_with_one_extreme(messages)]:
+            yield bytes([number]) + _SEPARATOR.join(map(msgpack.packb, variant))
+
+
+def _honest_replies(path, options, task):
+    heard, receive = [], Worker.receive
+
+    def overhear(*arguments):
+        heard.append(msgpack.unpackb(payload := receive(*arguments)))
+        return payload
+
+    with (
+        iso.Client(1, threads=1, limits=_LIMITS) as client,
+        mock.patch.object(Worker, "receive", overhear),
+        contextlib.suppress(iso.VideoError),
+    ):
+        client._video(path, Options.checked(options)).run(task)
+    return heard[1:]  # The first is its greeting.
+
+
+def _with_one_extreme(values):
+    for place, value in enumerate(values):
+        alike = [extreme for extreme in _EXTREMES if extreme is None or type(extreme) is type(value)]
+        for other in _with_one_extreme(value) if isinstance(value, list) else alike:
+            yield [*values[:place], other, *values[place + 1 :]]
