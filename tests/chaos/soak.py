@@ -179,9 +179,7 @@ def main(requests=100_000, seed=0):
     print(" descriptors  processes  threads      MiB  largest worker, MiB")
     result = soak(requests, seed, report=lambda usage: print(row.format(*usage), flush=True))
     tally, problems = result.tally, result.problems()
-    print(
-        f"{tally.outcomes.total():,} requests in {result.seconds:.0f} s; the slowest took {tally.slowest:.1f} s"
-    )
+    print(f"{tally.outcomes.total():,} requests in {result.seconds:.0f} s; slowest {tally.slowest:.1f} s")
     for name, counts in (("outcomes", tally.outcomes), ("workers", tally.faults)):
         print(f"{name}:", ", ".join(f"{count:,} {kind}" for kind, count in counts.most_common()))
     print(*problems[:20], f"{len(problems)} problems", sep="\n")

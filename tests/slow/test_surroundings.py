@@ -1,4 +1,4 @@
-"""Hard surroundings that need a mount namespace, a cgroup or Jupyter. Each is skipped where it cannot be made."""
+"""Hard surroundings that need a mount namespace, a cgroup or Jupyter, and are skipped without."""
 
 import contextlib
 import json
