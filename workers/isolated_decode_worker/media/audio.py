@@ -20,6 +20,7 @@ _PREROLL_SECONDS = 1.0
 # A timestamp this far back starts a new recording. Less is jitter.
 _RESET_SECONDS = 0.5
 _LEAST_GAP_SECONDS = 0.005
+_MOST_SAMPLES = 1 << 53
 
 
 def read(
@@ -79,7 +80,7 @@ def _layout(first: av.AudioFrame, channels: int | None) -> av.AudioLayout:
 def _seek(opened: av.container.InputContainer, stream: av.AudioStream, time: float) -> bool:
     """Elsewhere, a timestamp may be a guess, or may occur twice."""
     if opened.format.name in (container.MP4, container.MATROSKA) and stream.time_base:
-        with contextlib.suppress(av.FFmpegError):
+        with contextlib.suppress(av.FFmpegError, OverflowError):
             opened.seek(int((time - _PREROLL_SECONDS) / stream.time_base), stream=stream)
             return True
     return False
@@ -174,6 +175,8 @@ class _Track:
             first = max(self._position, self._start)
             stop = int(min(self._position + samples.samples, self._end))
             if first < stop:
+                if stop - self._start > _MOST_SAMPLES:
+                    raise Refusal("damaged", "its audio is damaged (a timestamp lies years ahead)")
                 data = memoryview(samples.planes[0])[(first - self._position) * row_bytes :]
                 self._outbox.put(0, first - self._start, stop - first, row_bytes, data, row_bytes)
             self._position += samples.samples

@@ -127,7 +127,7 @@ class _Scan:
         last = max(self._packets.pts[-64:], default=UNKNOWN)
         step = max(self._durations[-1] if self._durations else 0, 1)
         for place in range(1, len(self._listed) + 1):
-            self._add_absent(None if last == UNKNOWN else last + place * step, step)
+            self._add_absent(None if last == UNKNOWN else min(last + place * step, ~UNKNOWN), step)
 
     def _add_absent(self, pts: int | None, duration: int = 0) -> None:
         self._packets.append(None, 0, pts, None, ABSENT)
