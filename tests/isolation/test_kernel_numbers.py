@@ -7,13 +7,14 @@ from pathlib import Path
 import pytest
 
 from isolated_decode_worker.sandbox import bpf, kernel, landlock, seccomp
+from isolated_decode_worker.wire import memory_file
 
 _INCLUDES = {
     "x86_64": ["/usr/include/x86_64-linux-gnu", "/usr/include"],
     "aarch64": ["/usr/aarch64-linux-gnu/include"],
 }
 _HEADERS = ("asm/unistd", "asm/sockios", *(f"linux/{name}" for name in (
-    "audit", "fcntl", "filter", "landlock", "mman", "prctl", "sched", "seccomp"
+    "audit", "fcntl", "filter", "landlock", "memfd", "mman", "prctl", "sched", "seccomp"
 )))  # fmt: skip
 # Calls from this one on have the same number everywhere, and old headers lack the latest.
 _FIRST_SHARED_CALL = 424
@@ -51,6 +52,13 @@ _CONSTANTS = {
     "LANDLOCK_ACCESS_FS_READ_FILE": landlock._READ,
     "LANDLOCK_ACCESS_FS_READ_DIR": landlock._LIST,
     "LANDLOCK_ACCESS_FS_MAKE_SYM << 1": 1 << landlock._FILE_RIGHTS[1],
+    "MFD_CLOEXEC": memory_file._CLOSE_ON_EXEC,
+    "MFD_ALLOW_SEALING": memory_file._ALLOW_SEALING,
+    "F_ADD_SEALS": memory_file._ADD_SEALS,
+    "F_SEAL_SEAL": memory_file._NO_MORE_SEALS,
+    "F_SEAL_SHRINK": memory_file._NO_SHRINKING,
+    "F_SEAL_GROW": memory_file._NO_GROWING,
+    "F_SEAL_WRITE": memory_file._NO_WRITING,
     "sizeof(struct landlock_path_beneath_attr)": 12,
 }
 # Each is checked where the headers are new enough to have it.

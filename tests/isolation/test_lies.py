@@ -1,3 +1,4 @@
+import fcntl
 import os
 
 import numpy as np
@@ -80,6 +81,8 @@ def test_a_worker_cannot_shrink_the_arena_or_its_input(faulty, plain_frames, san
     assert np.array_equal(client.read(PLAIN).data, plain_frames)
 
 
-def test_the_arena_is_sealed():
+def test_the_arena_is_sealed_even_where_python_has_no_memfd(monkeypatch):
+    monkeypatch.delattr(os, "memfd_create", raising=False)
+    monkeypatch.delattr(fcntl, "F_ADD_SEALS", raising=False)
     with open(create_arena_file(), "rb") as arena, pytest.raises(PermissionError):
         os.ftruncate(arena.fileno(), 0)
