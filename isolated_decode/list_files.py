@@ -299,7 +299,8 @@ def _rows(
     else:
         label_at = None if label_column is False else _position(label_column, header, first)
     for line, cells in itertools.chain([first], records):
-        if width == 1 and len(cells) == 2 and not header:  # A label, though the first row had none.
+        # A label, though the first row had none.
+        if width == 1 and len(cells) == 2 and cells[0] and not header:
             yield Row(cells[0], None if label_column is False else cells[1] or None, line)
             continue
         if any(cells[width:]) and not (label_column is False and _ENDS_AS_VIDEO.search(cells[path_at])):
