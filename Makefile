@@ -21,6 +21,13 @@ test-slow: $(VENV)/.dev
 	$(BIN)/pip install --quiet --editable '.[ray]' selenium ipykernel jupyter-client
 	$(BIN)/pytest tests/slow $(ARGS)
 
+soak: $(VENV)/.dev
+	$(BIN)/python -m tests.chaos.soak $(ARGS)
+
+fuzz: $(VENV)/.dev
+	$(BIN)/pip install --quiet atheris
+	$(BIN)/python -m tests.fuzz $(ARGS)
+
 test-peers: .venv-peers/.ready
 	.venv-peers/bin/python-with-ffmpeg -m pytest tests/peers $(ARGS)
 

@@ -18,7 +18,7 @@ class InProcess:
     def read(self, path, frames, size=None):
         with open(path, "rb") as file:
             source = messages.Source(str(path), 0, os.fstat(file.fileno()).st_size)
-            video = messages.Video(source, None, next(self.readers), reads_on=bool(frames.any()))
+            video = messages.VideoHandle(source, None, next(self.readers), reads_on=bool(frames.any()))
             info = self.library.answer(messages.Describe(video, True), file.fileno(), self).info
             height, width = size or (info.height, info.width)
             self.result = recycling.empty((len(frames), height, width * 3), np.uint8)

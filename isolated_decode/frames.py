@@ -1,6 +1,7 @@
 """The `frames` argument: checked when the call is made, and resolved once the video's length is known."""
 
 import dataclasses
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, SupportsIndex, TypeAlias, cast, get_args
 
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 
 from . import arguments
 from .errors import FrameOutOfRangeError, naming
-from .selections import BuiltIn, Indices, RandomClip, Timeline, draw_seed
+from .selections import MOST_FRAMES_SELECTED, BuiltIn, Indices, RandomClip, Timeline, affordable, draw_seed
 
 Frames: TypeAlias = SupportsIndex | slice | Sequence[int] | NDArray[Any] | Callable[[Any], Any] | None
 # These need no more than the worker that is at hand.
@@ -61,6 +62,9 @@ def _explicit(frames: Any) -> slice | Indices:
     values = frames.tolist() if hasattr(frames, "tolist") else frames
     if isinstance(values, str | bytes) or not isinstance(values, Sequence | Iterator):
         values = [values]
+    if isinstance(values, Iterator):
+        values = list(itertools.islice(values, MOST_FRAMES_SELECTED + 1))
+    affordable(len(values))
     whole = (value if type(value) is int else arguments.integer("a frame index", value) for value in values)
     return np.fromiter((max(-_BEYOND_ANY_VIDEO, min(value, _BEYOND_ANY_VIDEO)) for value in whole), np.int64)
 

@@ -7,6 +7,7 @@ from typing import Literal
 
 import numpy as np
 
+from isolated_decode_worker.wire import memory_file
 from isolated_decode_worker.wire.messages import Ready, StreamHeader, StreamsListed
 
 from . import arguments, devices, prefetch
@@ -30,7 +31,7 @@ from .text import printable
 
 __all__ = [
     "Allocate", "Depth", "Findings", "Frames", "Job", "OptionKeywords", "SourceLike", "StreamHeader",
-    "StreamsListed", "arguments", "check", "check_request", "default_client", "import_extra",
+    "StreamsListed", "arguments", "check", "check_request", "default_client", "import_extra", "memory_file",
     "prepare_read", "printable", "read_ahead", "screening", "settings_of", "worker_count", "worker_report",
 ]  # fmt: skip
 

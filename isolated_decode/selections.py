@@ -19,7 +19,7 @@ Indices = NDArray[np.int64]
 # So that 0.1 + 0.2 is not after the frame at 0.3.
 _TOLERANCE_SECONDS = 1e-7
 # A file can state any duration, so counts are bounded before their indices cost memory.
-_MOST_FRAMES_SELECTED = 10_000_000
+MOST_FRAMES_SELECTED = 10_000_000
 
 
 class Timeline(Protocol):
@@ -58,7 +58,7 @@ class Uniform:
         if self.count == 1:
             chosen = _indices([frames[len(frames) // 2]])
         else:
-            chosen = _indices(np.linspace(frames[0], frames[-1], _affordable(self.count)).round())
+            chosen = _indices(np.linspace(frames[0], frames[-1], affordable(self.count)).round())
         return nearest(video.keyframes, chosen) if self.snap else chosen
 
 
@@ -93,10 +93,10 @@ class AtRate:
         if bounded != count:
             if count and not _frames_between(video, self.start, self.end):  # One frame stays on screen.
                 return np.repeat(
-                    AtRate(self.fps, start=start, end=end, snap=self.snap)(video)[:1], _affordable(bounded)
+                    AtRate(self.fps, start=start, end=end, snap=self.snap)(video)[:1], affordable(bounded)
                 )
             return Uniform(bounded, start=self.start, end=self.end, snap=self.snap)(video)
-        chosen = _on_screen(video, start + np.arange(_affordable(count)) / float(self.fps))
+        chosen = _on_screen(video, start + np.arange(affordable(count)) / float(self.fps))
         return nearest(video.keyframes, chosen) if self.snap else chosen
 
 
@@ -155,7 +155,7 @@ class RandomClip:
         starts = max(len(video) - (self.length - 1) * self.stride, 1)
         # Of Random's methods, only random() is promised to give the same in every Python.
         start = int(random.Random(draw_seed() if self.seed is None else int(self.seed)).random() * starts)
-        return _indices(np.minimum(start + np.arange(_affordable(self.length)) * self.stride, len(video) - 1))
+        return _indices(np.minimum(start + np.arange(affordable(self.length)) * self.stride, len(video) - 1))
 
 
 @dataclass(frozen=True)
@@ -182,9 +182,9 @@ def draw_seed() -> int:
     return random.getrandbits(62)
 
 
-def _affordable(count: int) -> int:
-    if count > _MOST_FRAMES_SELECTED:
-        message = f"the selection has {count:,} frames; ask for at most {_MOST_FRAMES_SELECTED:,} at a time"
+def affordable(count: int) -> int:
+    if count > MOST_FRAMES_SELECTED:
+        message = f"the selection has {count:,} frames; ask for at most {MOST_FRAMES_SELECTED:,} at a time"
         raise LimitExceededError(message, limit="max_output")
     return count
 

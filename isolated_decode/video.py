@@ -117,7 +117,7 @@ class Session:
 
     def probe(self, *, exact: bool) -> VideoInfo:
         """Like `info`, but the worker keeps no decoder, since no read will follow."""
-        request = messages.Describe(messages.Video(self._window, self.options.stream), exact)
+        request = messages.Describe(messages.VideoHandle(self._window, self.options.stream), exact)
         return _public(self._ask(lambda _: request, messages.Described).info)
 
     def read_frames(
@@ -148,12 +148,12 @@ class Session:
 
     def _ask(
         self,
-        request_for: Callable[[messages.Video], messages.Request],
+        request_for: Callable[[messages.VideoHandle], messages.Request],
         expected: type[_T],
         sink: RowsSink | None = None,
     ) -> _T:
         saved = self.video.saved_index
-        video = messages.Video(
+        video = messages.VideoHandle(
             self._window,
             self.options.stream,
             self.video.reader_number,

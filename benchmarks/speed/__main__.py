@@ -8,6 +8,7 @@ import itertools
 import json
 import math
 import os
+import random
 import shutil
 import statistics
 import subprocess
@@ -55,7 +56,8 @@ def measure(row, readers, folder):
     selections, times, verdicts = row.selections(), {reader.name: [] for reader in readers}, {}
     floor = []
     for turn in range(MOST_ROUNDS):
-        for reader in readers:
+        # In another order each time: who goes first after a pause finds the machine's free memory cold.
+        for reader in random.Random(turn).sample(readers, len(readers)):
             results = [reader.read(row, frames, folder, checked=turn == 0) for frames in selections]
             if problem := next((result for result in results if isinstance(result, str)), None):
                 verdicts[reader.name] = problem

@@ -28,7 +28,7 @@ class Cluster:
         if self._owns_connection:
             try:
                 ray.init(address=address, logging_level=logging.ERROR)
-            except (OSError, ValueError) as error:
+            except (OSError, ValueError, RuntimeError) as error:
                 raise SetupError(f"the Ray cluster at {address} cannot be reached: {error}") from error
         self._settings = settings
         self._method = method

@@ -52,7 +52,7 @@ class _KnownBad:
         return False
 
     def _add_file(self, record: ScanRecord, window: tuple[int, int] | None) -> None:
-        with contextlib.suppress(OSError):
+        with contextlib.suppress(OSError, ValueError):  # The second: no file can have that name.
             status = os.stat(record.source)
             if Stamp(status.st_size, status.st_mtime_ns).vouches_for(record):
                 self._names.add((os.path.basename(record.source), window))

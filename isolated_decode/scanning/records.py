@@ -89,9 +89,24 @@ def check_fields(fields: Any) -> None:
     for name, kind in _KINDS.items():
         if (value := fields.get(name)) is not None and not isinstance(value, kind):
             raise ValueError(f'its "{name}" is {value!r}')
+    _check_described(VideoInfo, fields.get("info") or {})
     for span in fields.get("damaged") or ():
         if not isinstance(span, list) or list(map(type, span)) != [int, int]:
             raise ValueError(f'its "damaged" holds {span!r}')
+
+
+def _check_described(described: type, fields: dict[str, Any]) -> None:
+    for name, kind in described.__annotations__.items():
+        if (value := fields.get(name)) is None:
+            continue
+        if name == "audio" and isinstance(value, dict):
+            _check_described(AudioInfo, value)
+            continue
+        is_number = type(value) in (int, float)
+        # Other tools write 25.0 as 25.
+        is_right = isinstance(value, kind) or (is_number and isinstance(0.0, kind))
+        if not is_right or (is_number and not abs(value) < 1 << 64):
+            raise ValueError(f'its "{name}" is {value!r}')
 
 
 def from_fields(fields: dict[str, Any]) -> ScanRecord:

@@ -25,7 +25,10 @@ def command() -> list[str]:
     if not sys.executable:
         raise WorkerStartError("sys.executable is empty, so there is no Python to run a worker with")
     packages = dict.fromkeys(("av", "msgpack", "isolated_decode_worker", SERVER_MODULE.partition(".")[0]))
-    program = f"import sys; sys.path += sys.argv[1:]; from {SERVER_MODULE} import main; main()"
+    # Collecting garbage during the imports would only delay the first result after a crash.
+    program = (
+        f"import gc, sys; gc.disable(); sys.path += sys.argv[1:]; from {SERVER_MODULE} import main; main()"
+    )
     return [sys.executable, "-S", "-P", "-c", program, *dict.fromkeys(map(_import_root, packages))]
 
 

@@ -124,7 +124,7 @@ class Quarantine:
                 if record["reason"] in _REASONS:
                     self._entries[identity] = record["reason"], record["message"]
                 return
-        except (KeyError, TypeError, ValueError) as error:
+        except (KeyError, TypeError, ValueError, RecursionError) as error:
             is_torn = isinstance(error, ValueError) and _LINE_START.startswith(line[: len(_LINE_START)])
             if is_torn:  # Or blank.
                 return

@@ -6,7 +6,6 @@ import hashlib
 import multiprocessing.context
 import multiprocessing.reduction
 import os
-import tempfile
 import threading
 import weakref
 from collections.abc import Iterator
@@ -16,12 +15,16 @@ _CHUNK_BYTES = 8 << 20
 _DIGEST_BYTES = 16
 _thread_locks: dict[int, threading.Lock] = {}
 
+from .. import internal
+
 
 class SharedFile:
     """A nameless file. A child process gets this very file, and any other pickle gets a copy."""
 
     def __init__(self, content: bytes | bytearray = b"", descriptor: int | None = None) -> None:
-        self._descriptor = _nameless_file() if descriptor is None else descriptor
+        self._descriptor = (
+            internal.memory_file.create("isolated-decode-dataset") if descriptor is None else descriptor
+        )
         os.set_inheritable(self._descriptor, False)
         weakref.finalize(self, os.close, self._descriptor).atexit = False
         self.append(content)
@@ -78,11 +81,3 @@ def thread_lock() -> threading.Lock:
 
 def _inherit(handle: Any) -> SharedFile:
     return SharedFile(descriptor=handle.detach())
-
-
-def _nameless_file() -> int:
-    if hasattr(os, "memfd_create"):  # It counts against neither /tmp nor /dev/shm.
-        with contextlib.suppress(OSError):
-            return os.memfd_create("isolated-decode-dataset")
-    with tempfile.TemporaryFile() as file:
-        return os.dup(file.fileno())

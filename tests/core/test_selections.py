@@ -97,7 +97,7 @@ def test_a_senseless_selection_is_refused_when_made(make):
 
 
 def test_a_huge_selection_is_refused_before_it_takes_memory(client):
-    for frames in (iso.Uniform(10**12), iso.RandomClip(10**12), iso.AtRate(1e12)):
+    for frames in (iso.Uniform(10**12), iso.RandomClip(10**12), iso.AtRate(1e12), range(10**10)):
         with pytest.raises(iso.LimitExceededError):
             client.read(PLAIN, frames)
 

@@ -34,6 +34,7 @@ class Server:
         os.close(arena_fd)
         self.library = media.Library(setup, self.arena.tick)
         gc.freeze()
+        gc.enable()
         sandbox, problem = Sandbox(setup, lifeline_fd), None
         try:
             driver = None if setup.device is None else cuda.load_driver()

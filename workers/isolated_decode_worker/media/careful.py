@@ -1,6 +1,6 @@
 """The slow ways through a video, for when there may be damage."""
 
-from .cursor import Cursor, Frames
+from .cursor import Cursor, Pictures
 from .damage import CORRUPT, Damage
 from .decoder import Output
 from .index import NO_FRAME
@@ -10,13 +10,13 @@ from .plan import Run
 _MISSING = "a frame is missing"
 
 
-def examine(cursor: Cursor, run: Run, damage: Damage) -> Frames:
+def examine(cursor: Cursor, run: Run, damage: Damage) -> Pictures:
     """Play a run on one thread with nothing skipped, recording damage. Stops at a bad reference."""
     index, wanted = cursor.index, set(run.frames)
     decoder = cursor.enter(run.entry, careful=True)
     owed: dict[int, bool] = {}  # Whether each fed frame that has not come out yet is disposable.
 
-    def judge(output: Output) -> Frames:
+    def judge(output: Output) -> Pictures:
         for number, frame in cursor.numbered(output):
             disposable = owed.pop(number, False)
             if frame.is_corrupt:
@@ -52,11 +52,11 @@ def inspect(cursor: Cursor, damage: Damage) -> None:
             damage.add(number, CORRUPT, disposable=bool(flags & DISPOSABLE))
 
 
-def salvage(cursor: Cursor, run: Run) -> Frames:
+def salvage(cursor: Cursor, run: Run) -> Pictures:
     """Yield whatever picture the decoder makes for the run's frames."""
     decoder, wanted = cursor.enter(run.entry, careful=True), set(run.frames)
 
-    def keep(output: Output) -> Frames:
+    def keep(output: Output) -> Pictures:
         for number, frame in cursor.numbered(output):
             if number in wanted:
                 wanted.remove(number)

@@ -19,7 +19,7 @@ from .nvdec import HardwareDecoder
 from .packets import BROKEN, DISPOSABLE, NEW_PARAMETERS, OPEN
 from .plan import Run
 
-Frames = Iterator[tuple[int, av.VideoFrame]]
+Pictures = Iterator[tuple[int, av.VideoFrame]]
 
 # Packets are read and checked many at a time: between two decodes, the code for that finds its caches cold.
 _BATCH_PACKETS, _BATCH_BYTES = 64, 4 << 20
@@ -66,7 +66,7 @@ class Cursor:
         farthest = min(self._next_packet, self.index.next_restart(self._entry) - 1)
         return is_ahead and self._entry <= run.entry <= farthest
 
-    def play(self, run: Run, *, stay_ready: bool) -> Frames:
+    def play(self, run: Run, *, stay_ready: bool) -> Pictures:
         """Yield the run's frames, decoding as little as possible. Raises Trouble at anything unexpected.
 
         To `stay_ready` for the frames that follow, it feeds a few more packets instead of draining.
@@ -214,7 +214,7 @@ class Cursor:
             bool(index.packets.flags[entry] & OPEN) and index.packets.pts[number] < index.packets.pts[entry]
         )
 
-    def numbered(self, output: Output) -> Frames:
+    def numbered(self, output: Output) -> Pictures:
         """Give frames their numbers, leaving out those that are hidden or leading."""
         packet_of, frame_of = self.index.packet_of, self.index.frame_of
         for packet, frame in output.frames:

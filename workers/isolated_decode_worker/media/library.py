@@ -18,7 +18,7 @@ from .recent import Recent
 from .refusal import Refusal
 from .scaler import Scaler
 from .streams import list_streams
-from .video import Video
+from .video import IndexedVideo
 
 _MAX_VIDEOS, _MAX_INDEXED_PACKETS = 128, 200_000
 _MAX_CURSORS, _MAX_CURSOR_PIXELS = 8, 4 * 1920 * 1080
@@ -35,8 +35,8 @@ class Library:
         self._tick = tick
         self._scaler = Scaler()
         self.gpu: Gpu | None = None
-        self._videos: Recent[tuple[str, int | None], Video] = Recent(_MAX_VIDEOS, _MAX_INDEXED_PACKETS)
-        self._cursors: Recent[int, tuple[Video, Cursor]] = Recent(_MAX_CURSORS, _MAX_CURSOR_PIXELS)
+        self._videos: Recent[tuple[str, int | None], IndexedVideo] = Recent(_MAX_VIDEOS, _MAX_INDEXED_PACKETS)
+        self._cursors: Recent[int, tuple[IndexedVideo, Cursor]] = Recent(_MAX_CURSORS, _MAX_CURSOR_PIXELS)
 
     def answer(self, request: Request, descriptor: int, outbox: Outbox) -> Reply:
         try:
@@ -66,13 +66,13 @@ class Library:
         except _IndexWanted:
             return messages.NeedsIndex()
 
-    def _describe_header(self, wanted: messages.Video, descriptor: int) -> Reply:
+    def _describe_header(self, wanted: messages.VideoHandle, descriptor: int) -> Reply:
         source = Input(wanted.source, descriptor, self._tick)
         with contextlib.closing(Demuxer(source, wanted.stream, self._setup)) as demuxer:
             first = first_picture(demuxer, Decoder(demuxer), reads_on=False)
         return messages.Described(first.info, False, None)
 
-    def _describe(self, wanted: messages.Video, descriptor: int) -> Reply:
+    def _describe(self, wanted: messages.VideoHandle, descriptor: int) -> Reply:
         video = self._video(wanted, descriptor)
         saved = video.index.save() if video.is_worth_saving and wanted.reader is not None else None
         if saved is not None and len(saved) > MAX_SAVED_INDEX_BYTES:
@@ -97,14 +97,14 @@ class Library:
             has_video = (video := container.best_video_stream(opened)) is not None and video.codec_context
         video_start = None
         if has_video:
-            wanted = messages.Video(request.source)
+            wanted = messages.VideoHandle(request.source)
             video_start = self._video(wanted, descriptor).index.start_time
         return audio.read(source, request, video_start, self._setup, outbox)
 
     @contextlib.contextmanager
     def _cursor(
-        self, wanted: messages.Video, num_frames: int, descriptor: int, *, keep: bool = False
-    ) -> Iterator[tuple[Video, Cursor]]:
+        self, wanted: messages.VideoHandle, num_frames: int, descriptor: int, *, keep: bool = False
+    ) -> Iterator[tuple[IndexedVideo, Cursor]]:
         video, reader = self._video(wanted, descriptor), wanted.reader
         assert reader is not None
         if len(video.index) != num_frames:
@@ -122,7 +122,7 @@ class Library:
             if not keep:
                 self._close_cursor(reader)
 
-    def _video(self, wanted: messages.Video, descriptor: int) -> Video:
+    def _video(self, wanted: messages.VideoHandle, descriptor: int) -> IndexedVideo:
         key = wanted.source.key, wanted.stream
         video = self._videos.pop(key)
         if wanted.reader is not None and (kept := self._cursors.get(wanted.reader)):
@@ -132,14 +132,14 @@ class Library:
         self._videos.put(key, video, len(video.index.packets))
         return video
 
-    def _open(self, wanted: messages.Video, descriptor: int) -> Video:
+    def _open(self, wanted: messages.VideoHandle, descriptor: int) -> IndexedVideo:
         if wanted.has_saved_index and wanted.saved_index is None:
             raise _IndexWanted
         demuxer = Demuxer(Input(wanted.source, descriptor, self._tick), wanted.stream, self._setup)
         try:
             reads_on = wanted.reads_on and self.gpu is None
             first = first_picture(demuxer, Decoder(demuxer, threads=wanted.threads), reads_on=reads_on)
-            video = Video(demuxer, first, wanted.saved_index)
+            video = IndexedVideo(demuxer, first, wanted.saved_index)
         except BaseException:
             demuxer.close()
             raise
@@ -150,7 +150,7 @@ class Library:
             self._keep_cursor(wanted.reader, video, cursor)
         return video
 
-    def _keep_cursor(self, reader: int, video: Video, cursor: Cursor) -> None:
+    def _keep_cursor(self, reader: int, video: IndexedVideo, cursor: Cursor) -> None:
         for _, evicted in self._cursors.put(reader, (video, cursor), video.info.width * video.info.height):
             evicted.close()
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from ..wire.messages import Info
 from . import careful, indexing
 from .bitstream import syntax_for
-from .cursor import Cursor, Frames
+from .cursor import Cursor, Pictures
 from .damage import Damage
 from .decoder import Trouble
 from .demuxer import Demuxer
@@ -21,7 +21,7 @@ from .plan import plan
 _FRAMES_PER_PLAN = 1024
 
 
-class Video:
+class IndexedVideo:
     """What is worth remembering between requests. It holds nothing of FFmpeg's; a `Cursor` does."""
 
     def __init__(self, demuxer: Demuxer, first: FirstPicture, saved_index: bytes | None) -> None:
@@ -44,7 +44,7 @@ class Video:
             cursor.take_over(head_start)
         return cursor
 
-    def read(self, cursor: Cursor, frames: Sequence[int], *, salvage: bool, stay_ready: bool) -> Frames:
+    def read(self, cursor: Cursor, frames: Sequence[int], *, salvage: bool, stay_ready: bool) -> Pictures:
         """Yield each sound one of the rising `frames`, and with `salvage` what there is of the others.
 
         A frame may turn out to be damaged after it was yielded, so ask `damage` at the end.
@@ -57,7 +57,9 @@ class Video:
             for run in plan(self.index, [frame for frame in frames if frame not in sent]):
                 yield from careful.salvage(cursor, run)
 
-    def _read_sound(self, cursor: Cursor, frames: Sequence[int], sent: set[int], stay_ready: bool) -> Frames:
+    def _read_sound(
+        self, cursor: Cursor, frames: Sequence[int], sent: set[int], stay_ready: bool
+    ) -> Pictures:
         while remaining := [frame for frame in frames if frame not in sent and frame not in self.damage]:
             for run in plan(cursor.index, remaining, self.damage.barriers):
                 reads_on = stay_ready and (run.frames[-1] == remaining[-1] or cursor.can_resume(run))
@@ -86,7 +88,7 @@ class Video:
         for _ in self.read(cursor, range(len(self.index)), salvage=False, stay_ready=False):
             pass
 
-    def _look_again(self, cursor: Cursor, frames: list[int], sent: set[int]) -> Frames:
+    def _look_again(self, cursor: Cursor, frames: list[int], sent: set[int]) -> Pictures:
         """After Trouble, deliver at least one of the frames, find one damaged, or change the next plan."""
         index = cursor.index
         if not index.is_measured:

@@ -11,7 +11,7 @@ Long lists of numbers travel as `bytes` of native int64 or float64.
 """
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, TypeVar, dataclass_transform
 
 FailureKind = Literal["source", "invalid", "unsupported", "damaged", "limit", "argument"]
 PIXEL_BYTES = {"rgb24": 3, "bgr24": 3, "gray": 1, "rgb48": 6}
@@ -20,11 +20,19 @@ MAX_SAVED_INDEX_BYTES = 64 << 20
 # Exit codes, for states in which the worker is in no shape to send a message.
 OUT_OF_MEMORY, DEVICE_FAILED, DEVICE_FULL = 86, 87, 88
 
+_Class = TypeVar("_Class")
+
+
+@dataclass_transform()
+def _message(kind: type[_Class]) -> type[_Class]:
+    # Each generated method is compiled at import, which a starting worker waits for.
+    return dataclass(slots=True, eq=False, repr=False, match_args=False)(kind)
+
 
 # Parts of messages
 
 
-@dataclass(slots=True)
+@_message
 class Source:
     """A window of the descriptor that comes with the request."""
 
@@ -33,8 +41,8 @@ class Source:
     size: int
 
 
-@dataclass(slots=True)
-class Video:
+@_message
+class VideoHandle:
     source: Source
     stream: int | None = None
     reader: int | None = None  # The worker keeps a decoder's position under this number.
@@ -44,7 +52,7 @@ class Video:
     saved_index: bytes | None = None
 
 
-@dataclass(slots=True)
+@_message
 class PictureFormat:
     """Scale to one size, then send a box of it. All in the stored orientation."""
 
@@ -58,7 +66,7 @@ class PictureFormat:
     interpolation: str
 
 
-@dataclass(slots=True)
+@_message
 class AudioTrack:
     stream: int
     codec: str | None
@@ -67,7 +75,7 @@ class AudioTrack:
     duration: float | None
 
 
-@dataclass(slots=True)
+@_message
 class Info:
     """The fields of the public `VideoInfo`, which explains them."""
 
@@ -93,7 +101,7 @@ class Info:
     audio: AudioTrack | None
 
 
-@dataclass(slots=True)
+@_message
 class StreamHeader:
     """What the container claims about one stream. Times are in seconds."""
 
@@ -113,7 +121,7 @@ class StreamHeader:
     sample_format: str | None
 
 
-@dataclass(slots=True)
+@_message
 class Rows:
     """Rows in the arena: lines of a picture, or audio samples with a value for each channel."""
 
@@ -128,7 +136,7 @@ class Rows:
 # From the parent
 
 
-@dataclass(slots=True)
+@_message
 class Setup:
     threads: int  # The most that a request may ask for.
     memory: int | None
@@ -138,21 +146,21 @@ class Setup:
     device: int | None = None  # The CUDA device to decode on.
 
 
-@dataclass(slots=True)
+@_message
 class Describe:
-    video: Video
+    video: VideoHandle
     exact: bool
 
 
-@dataclass(slots=True)
+@_message
 class ListFrames:
-    video: Video
+    video: VideoHandle
     num_frames: int
 
 
-@dataclass(slots=True)
+@_message
 class ReadFrames:
-    video: Video
+    video: VideoHandle
     num_frames: int
     frames: bytes  # Rising, without repeats.
     picture: PictureFormat
@@ -160,21 +168,21 @@ class ReadFrames:
     more_to_come: bool  # Leave the decoder ready to read on.
 
 
-@dataclass(slots=True)
+@_message
 class CheckFrames:
     """Look for damage in every packet, and with `decode` in every frame. No picture is sent."""
 
-    video: Video
+    video: VideoHandle
     num_frames: int
     decode: bool
 
 
-@dataclass(slots=True)
+@_message
 class ListStreams:
     source: Source
 
 
-@dataclass(slots=True)
+@_message
 class ReadAudio:
     source: Source
     stream: int | None
@@ -185,12 +193,12 @@ class ReadAudio:
     keep_level: bool = True  # Scale a mix of channels so that it cannot leave [-1, 1].
 
 
-@dataclass(slots=True)
+@_message
 class CloseReader:
     reader: int
 
 
-@dataclass(slots=True)
+@_message
 class Released:
     """The oldest chunk has been copied out, so its slot is free."""
 
@@ -198,7 +206,7 @@ class Released:
 # From the worker
 
 
-@dataclass(slots=True)
+@_message
 class Ready:
     layers: list[str]
     missing: list[str]  # "layer: reason"
@@ -207,25 +215,25 @@ class Ready:
     device_problem: str | None
 
 
-@dataclass(slots=True)
+@_message
 class Described:
     info: Info
     lost_frames: bool
     saved_index: bytes | None
 
 
-@dataclass(slots=True)
+@_message
 class FramesListed:
     timestamps: bytes
     keyframes: bytes
 
 
-@dataclass(slots=True)
+@_message
 class Chunk:
     rows: list[Rows]
 
 
-@dataclass(slots=True)
+@_message
 class FramesRead:
     timestamps: bytes
     damaged: bytes  # Start and stop of each range of damaged frames that reaches in among those read.
@@ -233,14 +241,14 @@ class FramesRead:
     fallback_reason: str | None = None  # Why a worker with a GPU decoded in software.
 
 
-@dataclass(slots=True)
+@_message
 class FramesChecked:
     damaged: bytes
     cause: str | None
     is_by_gpu: bool = False
 
 
-@dataclass(slots=True)
+@_message
 class StreamsListed:
     streams: list[StreamHeader]
     best_video: int | None
@@ -249,7 +257,7 @@ class StreamsListed:
     bit_rate: int | None
 
 
-@dataclass(slots=True)
+@_message
 class AudioRead:
     sample_rate: int
     channels: int
@@ -257,17 +265,17 @@ class AudioRead:
     length: int  # In samples. It may end in silence that was not sent.
 
 
-@dataclass(slots=True)
+@_message
 class ReaderClosed:
     pass
 
 
-@dataclass(slots=True)
+@_message
 class NeedsIndex:
     pass
 
 
-@dataclass(slots=True)
+@_message
 class Failure:
     kind: FailureKind
     message: str
