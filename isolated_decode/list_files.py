@@ -371,10 +371,11 @@ def _as_on_disk(root: str, path: str) -> str:
     if "://" in path:
         return path
     written = os.path.join(root, path) if root else path
-    if (usual := _as_usually_spelled(path).replace("\\", "/")) == path:
+    usual = _as_usually_spelled(path).replace("\\", "/")
+    spellings = dict.fromkeys([path, usual, *(unicodedata.normalize(form, usual) for form in ("NFC", "NFD"))])
+    if len(spellings) == 1:
         return written
-    meant = os.path.join(root, usual)
-    return meant if not os.path.lexists(written) and os.path.lexists(meant) else written
+    return next(filter(os.path.lexists, (os.path.join(root, spelling) for spelling in spellings)), written)
 
 
 def _as_usually_spelled(text: str) -> str:

@@ -11,11 +11,11 @@ import weakref
 from collections.abc import Iterator
 from typing import Any
 
+from .. import internal
+
 _CHUNK_BYTES = 8 << 20
 _DIGEST_BYTES = 16
 _thread_locks: dict[int, threading.Lock] = {}
-
-from .. import internal
 
 
 class SharedFile:

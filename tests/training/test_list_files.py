@@ -124,3 +124,9 @@ def test_a_long_list_is_streamed():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert (count, peak < 150_000) == (10_000, True)
+
+
+def test_an_accent_saved_as_two_characters_finds_the_file_with_one(tmp_path):
+    (tmp_path / "caf\u00e9.mp4").touch()
+    (row,) = read_rows(io.BytesIO("cafe\u0301.mp4 3\n".encode()), root=str(tmp_path))
+    assert row.path == str(tmp_path / "caf\u00e9.mp4")
