@@ -67,3 +67,10 @@ def test_a_measured_index_survives_a_crash(counting_client):
         os.kill(counting_client.stats().worker_pids[0], signal.SIGKILL)
         video[80]
     assert counts(counting_client)["packets"] < 12
+
+
+@pytest.mark.parametrize("name", ["h264_bframes.mp4", "h264_bframes.mkv", "h264.ts", "vp9_altref.webm"])
+def test_no_packet_is_decoded_twice_for_the_sake_of_opening(counting_client, name):
+    counts(counting_client)
+    counting_client.read((FILES / name).read_bytes(), range(13))
+    assert counts(counting_client)["packets"] == 13

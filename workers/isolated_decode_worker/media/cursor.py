@@ -103,6 +103,7 @@ class Cursor:
         head = self._head_start
         if head is None or run.entry or (head.is_drained and (stay_ready or run.last_packet)):
             return self.enter(run.entry, careful=self.index.is_measured and len(self.index.entries) == 1)
+        self._demuxer.rewind()  # After a scan. A seek would flush the decoder.
         self._reset(0)
         for number, output in enumerate(head.outputs):
             packet, _ = self.fetch_checked()
