@@ -79,7 +79,7 @@ $(BENCH_VENV)/.ready:
 	touch $@
 
 bench-frame-loops: .venv-peers/.ready
-	.venv-peers/bin/python-with-ffmpeg -m benchmarks.frame_loops
+	.venv-peers/bin/python-with-ffmpeg -m benchmarks.frame_loops $(ARGS)
 
 # Also needs the ffmpeg and ffprobe commands.
 bench-scan: $(VENV)/.dev
