@@ -130,24 +130,29 @@ class Pool:
     @contextlib.contextmanager
     def _holding(self) -> Iterator[object]:
         """Yield a ticket, and free whatever it holds afterwards, wherever Ctrl-C may have struck."""
-        ticket = object()
+        # A thread makes one request at a time, so its next one can finish a clean-up that Ctrl-C cut short.
+        ticket = threading.current_thread()
+        self._release(ticket)
         try:
             yield ticket
         finally:
-            held = next((slot for slot in self._slots if slot.holder is ticket), None)
-            try:
-                if held and held.worker and held.worker.is_busy:
-                    with contextlib.suppress(WorkerStartError):  # The next request will report it.
-                        self._replace(held)
-            finally:
-                with self._changed:
-                    if ticket in self._waiting:
-                        self._waiting.remove(ticket)
-                    if held and self._is_closed:
-                        self._empty(held)
-                    if held:
-                        held.holder = None
-                    self._changed.notify_all()
+            self._release(ticket)
+
+    def _release(self, ticket: object) -> None:
+        held = next((slot for slot in self._slots if slot.holder is ticket), None)
+        try:
+            if held and held.worker and held.worker.is_busy:
+                with contextlib.suppress(WorkerStartError):  # The next request will report it.
+                    self._replace(held)
+        finally:
+            with self._changed:
+                if ticket in self._waiting:
+                    self._waiting.remove(ticket)
+                if held and self._is_closed:
+                    self._empty(held)
+                if held:
+                    held.holder = None
+                self._changed.notify_all()
 
     def _wait_for_slot(self, ticket: object, affinity: Affinity, check_wanted: Callable[[], None]) -> _Slot:
         def merit(slot: _Slot) -> tuple[bool, ...]:

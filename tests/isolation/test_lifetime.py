@@ -34,7 +34,7 @@ def test_after_ctrl_c_the_next_request_gets_its_own_answer():
 
 def test_ctrl_c_at_any_moment_leaves_the_client_sound():
     program = """
-        import random, signal, sys
+        import random, signal, sys, time
         import isolated_decode as iso
         from tests.support.videos import numbers
         signal.signal(signal.SIGALRM, signal.default_int_handler)
@@ -43,8 +43,10 @@ def test_ctrl_c_at_any_moment_leaves_the_client_sound():
             assert numbers(client.read(sys.argv[1], frame).data) == [frame]
             try:
                 signal.setitimer(signal.ITIMER_REAL, draws.uniform(0.0001, 0.005))
-                while True:
+                # Not for ever: Python drops an interrupt that lands in a finaliser.
+                while signal.getitimer(signal.ITIMER_REAL)[0]:
                     client.probe(sys.argv[1]) if frame % 2 else client.read(sys.argv[1], 99)
+                time.sleep(0.01)  # For one that has fired and is not yet raised.
             except KeyboardInterrupt:
                 pass
         print(len(client.stats().worker_pids))
