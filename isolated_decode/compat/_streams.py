@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..internal import StreamHeader, default_client
-from ..internal_streams import Container
+from ..internal import Container, StreamHeader, default_client
 from ..reader import VideoReader
 from ..sources import SourceLike
 

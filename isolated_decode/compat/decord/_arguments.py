@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...errors import FrameOutOfRangeError
-from ...internal_streams import Container
+from ...internal import Container
 from .._errors import also_raising, failure
 from .._streams import container_of
 from .ndarray import DECORDContext

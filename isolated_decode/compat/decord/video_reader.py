@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray as Array
 
 from ...errors import DamagedVideoError
-from ...internal_streams import check_whole
+from ...internal import check_whole
 from .._errors import also_raising, failure
 from .._read_ahead import ReadAhead
 from .._streams import open_video

@@ -8,8 +8,7 @@ from typing import Any
 import torch
 
 from ....errors import InvalidVideoError
-from ....internal import StreamHeader
-from ....internal_streams import Container
+from ....internal import Container, StreamHeader
 from ..._errors import failure
 from ..._streams import container_of
 

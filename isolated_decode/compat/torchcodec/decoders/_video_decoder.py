@@ -10,7 +10,7 @@ import torch
 from numpy.typing import NDArray
 
 from ....errors import FrameOutOfRangeError
-from ....internal_streams import check_whole
+from ....internal import check_whole
 from ..._errors import also_raising, bad_argument, failure
 from ..._read_ahead import ReadAhead
 from ..._streams import FrameTimes, open_video

@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from ....internal import StreamHeader
-from ....internal_streams import Container, check_whole
+from ....internal import Container, StreamHeader, check_whole
 from ....reader import VideoReader
 from ..._errors import also_raising
 from ..._streams import FrameTimes, Sound, container_of, streams_of, time_base

@@ -6,8 +6,7 @@ import torch
 from numpy.typing import NDArray
 
 from ....errors import InvalidVideoError
-from ....internal import StreamHeader
-from ....internal_streams import Container, check_whole
+from ....internal import Container, StreamHeader, check_whole
 from ..._errors import also_raising, failure
 from ..._read_ahead import ReadAhead
 from ..._streams import FrameTimes, Sound, container_of, streams_of

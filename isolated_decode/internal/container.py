@@ -1,19 +1,20 @@
-"""The private door for tools that read several streams of one source."""
+"""Reading several streams of one source."""
 
 import dataclasses
 import functools
 from typing import Any
 
-from .audio import AudioRequest
-from .client import Client
-from .errors import naming
-from .internal import StreamsListed
-from .limits import check_size
-from .options import Options
-from .reader import VideoReader
-from .results import Audio
-from .sources import SourceLike
-from .video import Session, Video
+from isolated_decode_worker.wire.messages import StreamsListed
+
+from ..audio import AudioRequest
+from ..client import Client
+from ..errors import naming
+from ..limits import check_size
+from ..options import Options
+from ..reader import VideoReader
+from ..results import Audio
+from ..sources import SourceLike
+from ..video import Session, Video
 
 
 class Container:
@@ -48,8 +49,3 @@ class Container:
 
     def _with(self, options: Any) -> Video:
         return Video(self._video.service, self._video.source, Options.checked(options))
-
-
-def check_whole(reader: VideoReader) -> None:
-    """Raise as a read of every frame does if the file is cut off or has lost frames."""
-    reader._check_whole()
