@@ -22,7 +22,7 @@ class InProcess:
             info = self.library.answer(messages.Describe(video, True), file.fileno(), self).info
             height, width = size or (info.height, info.width)
             self.result = recycling.empty((len(frames), height, width * 3), np.uint8)
-            picture = messages.PictureFormat(width, height, 0, 0, width, height, "rgb24", "bilinear")
+            picture = messages.PictureFormat(width, height, 0, 0, width, height, "rgb24", size and "bilinear")
             request = messages.ReadFrames(video, info.num_frames, frames.tobytes(), picture, False, False)
             self.library.answer(request, file.fileno(), self)
         return self.result.reshape(len(frames), height, width, 3)

@@ -49,7 +49,7 @@ class AudioRequest:
 
         def gather(rows: Rows, data: NDArray[np.uint8]) -> None:
             check((rows.first + rows.count) * rows.row_bytes)
-            parts.append((rows.first, data.copy().view(np.float32)))
+            parts.append((rows.first, data[0].copy().view(np.float32)))
 
         reply = session.read_audio(gather, **vars(self))
         check(reply.length * reply.channels * SAMPLE_BYTES)

@@ -54,7 +54,7 @@ class Canvas:
         ):
             message = f"frames of {columns.scaled}x{rows.scaled} are too large; ask for a smaller size"
             raise LimitExceededError(f"{message}, or raise Limits(max_pixels=...)", limit="max_pixels")
-        size = count * frame_bytes(info, options)
+        size = count * geometry.height * geometry.width * PIXEL_BYTES[options.pixel_format]
         what = f"{count:,} frames of {geometry.width}x{geometry.height} would take"
         check_size(what, size, "max_output", runtime.max_output, _ADVICE)
         if reserve:
@@ -62,7 +62,7 @@ class Canvas:
 
         self.picture = PictureFormat(
             columns.scaled, rows.scaled, columns.start, rows.start, columns.length, rows.length,
-            options.pixel_format, options.interpolation,
+            options.pixel_format, options.interpolation if geometry.is_resized else None,
         )  # fmt: skip
         channels = 1 if options.pixel_format == "gray" else 3
         lengths = {"T": count, "H": geometry.height, "W": geometry.width, "C": channels}
@@ -70,7 +70,7 @@ class Canvas:
         self.data: NDArray[Any] = allocate(tuple(lengths[axis] for axis in options.layout), dtype)
         self._frames = self.data.transpose([options.layout.index(axis) for axis in "THWC"])
         self._as_stored = geometry.as_stored(self._frames)
-        self._is_drawn = np.zeros(count, bool)
+        self._is_drawn = bytearray(count)
 
     def sink(self, places: Indices, items: Indices) -> RowsSink:
         """Return a sink that draws the request's frame `items[n]` at `places[n]`."""
@@ -78,17 +78,27 @@ class Canvas:
         for place, item in zip(places.tolist(), items.tolist(), strict=True):
             places_of.setdefault(item, []).append(place)
 
-        def draw(rows: Rows, data: NDArray[np.uint8]) -> None:
-            pixels = data.view(self.data.dtype).reshape(rows.count, self.picture.width, -1)
-            for place in places_of[rows.item]:
-                _copy(pixels, self._as_stored[place, rows.first : rows.first + rows.count])
-                self._is_drawn[place] = True
+        def scatter(rows: Rows, data: NDArray[np.uint8]) -> None:
+            for at in range(rows.items):
+                for place in places_of[rows.item + at]:
+                    self._draw(place, rows.first, data[at : at + 1])
 
-        return draw
+        return scatter
+
+    def draw_in_order(self, rows: Rows, data: NDArray[np.uint8]) -> None:
+        """The sink for a request whose frames are those of the result."""
+        self._draw(rows.item, rows.first, data)
+
+    def _draw(self, place: int, first_row: int, data: NDArray[np.uint8]) -> None:
+        frames, rows, _ = data.shape
+        pixels = data.view(self.data.dtype).reshape(frames, rows, self.picture.width, -1)
+        _copy(pixels, self._as_stored[place : place + frames, first_row : first_row + rows])
+        self._is_drawn[place : place + frames] = b"\1" * frames
 
     def finished(self) -> NDArray[Any]:
         """Return the array, with zeros where there was no picture."""
-        self._frames[~self._is_drawn] = 0
+        if 0 in self._is_drawn:
+            self._frames[~np.frombuffer(self._is_drawn, bool)] = 0
         return self.data
 
 
@@ -97,5 +107,6 @@ def _copy(pixels: NDArray[Any], target: NDArray[Any]) -> None:
         target[...] = pixels
         return
     # numpy would otherwise loop innermost over the three channels, which is several times slower.
-    for channel in range(pixels.shape[2]):
-        target[:, :, channel] = pixels[:, :, channel]
+    for frame, source in zip(target, pixels, strict=True):
+        for channel in range(source.shape[2]):
+            frame[:, :, channel] = source[:, :, channel]

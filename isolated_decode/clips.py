@@ -42,7 +42,9 @@ def read_clip(
         wanted, items = indices[places], np.arange(len(places))
         if (wanted[1:] <= wanted[:-1]).any():
             wanted, items = np.unique(wanted, return_inverse=True)
-        sink = canvas.sink(places, items)
+            sink = canvas.sink(places, items)
+        else:
+            sink = canvas.draw_in_order if len(places) == len(indices) else canvas.sink(places, items)
         reply = session.read_frames(wanted, canvas.picture, sink, more_to_come=more_to_come)
         fallback_reason = fallback_reason or reply.fallback_reason
         timestamps[places] = np.frombuffer(reply.timestamps)[items]

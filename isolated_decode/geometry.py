@@ -70,6 +70,7 @@ class Geometry:
     def __init__(self, info: VideoInfo, size: Size, crop: tuple[int, int] | None) -> None:
         self._turns, self._mirrored = info.rotation // 90, info.mirrored
         height, width = resized(info.height, info.width, size)
+        self.is_resized = (height, width) != (info.height, info.width)
         self.height, self.width = crop or (height, width)
         if self.height > height or self.width > width:
             raise ValueError(

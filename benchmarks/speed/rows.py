@@ -86,13 +86,13 @@ def is_right(row, frames, fingerprints, *, exactly):
 
 def seconds_in_decoder(row, frames):
     """Time FFmpeg alone on just the packets that our read feeds it."""
-    fed, decode = [], Decoder.decode
+    fed, decode = [], Decoder.decode_all
 
-    def record(decoder, packet, number):
-        fed.append(packet)
-        return decode(decoder, packet, number)
+    def record(decoder, packets, numbers):
+        fed.extend(packets)
+        return decode(decoder, packets, numbers)
 
-    with mock.patch.object(Decoder, "decode", record):
+    with mock.patch.object(Decoder, "decode_all", record):
         InProcess().read(row.path, np.array(frames), RESIZED)
     with av.open(row.path) as container:
         codec = container.streams.video[0].codec_context

@@ -17,7 +17,7 @@ from .deadline import Deadline, Expired
 from .replies import ReplyChecker
 from .worker import SETUP_ID, Gone, Worker
 
-# It gets a view of the arena, and must copy what it wants before it returns.
+# It gets a view of the arena, as (items, rows, bytes), and must copy what it wants before it returns.
 RowsSink = Callable[[Rows, NDArray[np.uint8]], None]
 
 _SECONDS_TO_START = 60
@@ -104,7 +104,8 @@ class Lease:
     def _view(self, rows: Rows) -> NDArray[np.uint8]:
         # By way of frombuffer, which keeps the mapping from being closed under the view.
         arena = np.frombuffer(self._worker.arena.memory, np.uint8)
-        return np.ndarray((rows.count, rows.row_bytes), np.uint8, arena, rows.offset, (rows.stride, 1))
+        shape, strides = (rows.items, rows.count, rows.row_bytes), (rows.count * rows.stride, rows.stride, 1)
+        return np.ndarray(shape, np.uint8, arena, rows.offset, strides)
 
     def _check(self) -> None:
         self._check_wanted()

@@ -107,13 +107,14 @@ class ReplyChecker:
     def _check_picture_rows(self, rows: messages.Rows, request: messages.ReadFrames) -> None:
         _check_in_arena(rows)
         picture = request.picture
-        _require(0 <= rows.item < len(request.frames) // 8, "a frame that was not asked for")
+        _require(0 <= rows.item <= len(request.frames) // 8 - rows.items, "a frame that was not asked for")
         _require(
             rows.row_bytes == picture.width * PIXEL_BYTES[picture.pixel_format], "rows of the wrong width"
         )
-        _require(rows.first == self._rows_received.get(rows.item, 0), "rows out of order")
         _require(rows.first + rows.count <= picture.height, "too many rows")
-        self._rows_received[rows.item] = rows.first + rows.count
+        for item in range(rows.item, rows.item + rows.items):
+            _require(rows.first == self._rows_received.get(item, 0), "rows out of order")
+            self._rows_received[item] = rows.first + rows.count
 
     def _check_complete(self, reply: messages.FramesRead, request: messages.ReadFrames) -> None:
         frames = memoryview(request.frames).cast("q")
@@ -130,13 +131,15 @@ class ReplyChecker:
         _require(
             rows.row_bytes == self._sample_bytes and rows.row_bytes % SAMPLE_BYTES == 0, "uneven samples"
         )
-        _require(rows.item == 0 and rows.first >= self._rows_received.get(0, 0), "samples out of order")
+        _require((rows.item, rows.items) == (0, 1), "samples of another sound")
+        _require(rows.first >= self._rows_received.get(0, 0), "samples out of order")
         self._rows_received[0] = rows.first + rows.count
 
 
 def _check_in_arena(rows: messages.Rows) -> None:
-    _require(rows.count > 0 and 0 < rows.row_bytes <= rows.stride <= ARENA_BYTES, "impossible rows")
-    end = rows.offset + (rows.count - 1) * rows.stride + rows.row_bytes
+    _require(rows.items > 0 and rows.count > 0, "no rows")
+    _require(0 < rows.row_bytes <= rows.stride <= ARENA_BYTES, "impossible rows")
+    end = rows.offset + (rows.items * rows.count - 1) * rows.stride + rows.row_bytes
     _require(rows.offset >= HEADER_BYTES and end <= ARENA_BYTES, "rows outside the arena")
 
 

@@ -1,11 +1,14 @@
+import itertools
+
 import av
 import numpy as np
 import pytest
 import torch
+from av.video.reformatter import Interpolation
 
 import isolated_decode as iso
 
-from ..corpus import HUGE, PLAIN
+from ..corpus import FILES, HUGE, PLAIN
 from ..support.videos import full_decode, numbers
 
 
@@ -29,17 +32,47 @@ def test_size(client, size, shape):
     assert numbers(clip.data) == [3]
 
 
-@pytest.mark.parametrize(
-    ("name", "flag"),
-    [("bilinear", "BILINEAR"), ("bicubic", "BICUBIC"), ("area", "AREA"),
-     ("lanczos", "LANCZOS"), ("nearest", "POINT")],
-)  # fmt: skip
-def test_interpolation(client, plain_frames, name, flag):
-    with av.open(PLAIN) as container:
-        expected = next(container.decode(video=0)).to_ndarray(
-            width=72, height=48, format="rgb24", interpolation=flag, threads=1
-        )
-    assert np.array_equal(client.read(PLAIN, 0, size=48, interpolation=name).data[0], expected)
+FILTERS = {
+    "bilinear": "BILINEAR",
+    "bicubic": "BICUBIC",
+    "area": "AREA",
+    "lanczos": "LANCZOS",
+    "nearest": "POINT",
+}
+
+
+def distance_from_pyav(frame, path, flag="BILINEAR"):
+    height, width, _ = frame.shape
+    flags = Interpolation[flag] | Interpolation.ACCURATE_RND
+    with av.open(path) as container:
+        first = next(container.decode(video=0))
+    expected = first.to_ndarray(width=width, height=height, format="rgb24", interpolation=flags, threads=1)
+    return np.abs(frame.astype(int) - expected).mean()
+
+
+@pytest.mark.parametrize("name", ["bt709_limited.mp4", "bt709_full.webm", "h264_bframes.mp4"])
+@pytest.mark.parametrize(("size", "most"), [((96, 144), 1.5), ((97, 143), 3), ((301, 450), 2)])
+def test_resizing_keeps_the_colours(client, name, size, most):
+    frame = client.read(FILES / name, 0, size=size).data[0]
+    assert distance_from_pyav(frame, FILES / name) < most
+    assert np.array_equal(
+        client.read(FILES / name, 0, size=size, pixel_format="bgr24").data[0], frame[..., ::-1]
+    )
+
+
+def test_any_small_size_fills_the_whole_picture(client):
+    for size in itertools.product([1, 2, 3, 17], [1, 2, 7, 15, 33, 63, 64, 65]):
+        first = client.read(PLAIN, 0, size=size).data
+        client.read(PLAIN, 99, size=(200, 200))  # What this leaves behind in the worker must not show.
+        assert np.array_equal(client.read(PLAIN, 0, size=size).data, first)
+
+
+@pytest.mark.parametrize("name", FILTERS)
+def test_interpolation(client, plain_frames, name):
+    frame = client.read(PLAIN, 0, size=48, interpolation=name).data[0]
+    distances = {other: distance_from_pyav(frame, PLAIN, flag) for other, flag in FILTERS.items()}
+    assert min(distances, key=distances.get) == name
+    assert distances[name] < 1.5
     assert np.array_equal(client.read(PLAIN, 0, interpolation=name).data[0], plain_frames[0])
 
 

@@ -23,17 +23,17 @@ holding_the_gil = ctypes.PyDLL(None)
 counts = {"packets": 0, "seeks": 0}
 
 
-def count_calls(owner, method, counter):
+def count_calls(owner, method, counter, amount=lambda *arguments: 1):
     original = getattr(owner, method)
 
     def counted(*arguments):
-        counts[counter] += 1
+        counts[counter] += amount(*arguments)
         return original(*arguments)
 
     setattr(owner, method, counted)
 
 
-count_calls(Decoder, "decode", "packets")
+count_calls(Decoder, "decode_all", "packets", lambda decoder, packets, numbers: len(packets))
 count_calls(Demuxer, "_seek", "seeks")
 
 

@@ -27,7 +27,7 @@ def examine(cursor: Cursor, run: Run, damage: Damage) -> Pictures:
                 yield number, frame
 
     for number in range(run.entry, run.last_packet + 1):
-        packet, flags = cursor.fetch_checked()
+        packet, flags = cursor.feed.take_checked()
         disposable = bool(flags & DISPOSABLE)
         output = Output([], CORRUPT) if packet is None else decoder.decode(packet, number)
         complaint = None if cursor.is_leading(number) else output.complaint
@@ -47,7 +47,7 @@ def inspect(cursor: Cursor, damage: Damage) -> None:
     """Record the damage that can be seen without decoding."""
     cursor.rewind()
     for number in range(len(cursor.index.packets)):
-        packet, flags = cursor.fetch_checked()
+        packet, flags = cursor.feed.take_checked()
         if packet is None:
             damage.add(number, CORRUPT, disposable=bool(flags & DISPOSABLE))
 
@@ -63,6 +63,6 @@ def salvage(cursor: Cursor, run: Run) -> Pictures:
                 yield number, frame
 
     for number in range(run.entry, run.last_packet + 1):
-        if (packet := cursor.fetch()) is not None:
+        if (packet := cursor.feed.take()) is not None:
             yield from keep(decoder.decode(packet, number))
     yield from keep(decoder.drain())

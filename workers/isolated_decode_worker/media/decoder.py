@@ -1,6 +1,7 @@
 """FFmpeg's software decoder. Packets go in with a number, and their frames come out with it."""
 
 import contextlib
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import av
@@ -10,6 +11,8 @@ from .demuxer import Demuxer, Packet
 from .refusal import Refusal, check_pixels
 
 _DEEPEST_H264_REORDERING = 16
+# Decoding pushes our own code out of the CPU's caches. With small frames, reloading it is a tenth of a read.
+_BATCH_PIXELS, _LONGEST_BATCH = 2 << 20, 24
 
 
 class Trouble(Exception):
@@ -61,13 +64,23 @@ class Decoder:
         log.take_complaints()
 
     def decode(self, packet: Packet, number: int) -> Output:
-        # The pts carries the number: the real one may be missing or repeated.
-        packet.pts, packet.dts = number, None
-        return self._send(packet)
+        return self.decode_all([packet], [number])
+
+    def decode_all(self, packets: Sequence[Packet], numbers: Sequence[int]) -> Output:
+        """Stops at a packet that is refused."""
+        for packet, number in zip(packets, numbers, strict=True):
+            # The pts carries the number: the real one may be missing or repeated.
+            packet.pts, packet.dts = number, None
+        return self._send(packets)
+
+    @property
+    def batch_length(self) -> int:
+        """How many packets to decode before their frames are looked at."""
+        return min(max(_BATCH_PIXELS // (self.codec.width * self.codec.height or 1), 1), _LONGEST_BATCH)
 
     def drain(self) -> Output:
         """Return the frames still held back. The decoder is then ready for any entry point."""
-        output = self._send(None)
+        output = self._send([None])
         self.flush()
         return output
 
@@ -90,13 +103,14 @@ class Decoder:
         """Raise if a failure is not the stream's fault."""
         diagnosis.rule_out_limits(complaints, self._setup, self.codec.width * self.codec.height)
 
-    def _send(self, packet: "Packet | None") -> Output:
+    def _send(self, packets: "Sequence[Packet | None]") -> Output:
         self._tick()
         if self.careful:
             log.take_complaints()  # These are the demuxer's.
         frames, problem = [], None
         try:
-            frames = self.codec.decode(packet)
+            for packet in packets:
+                frames += self.codec.decode(packet)
         except MemoryError:
             raise
         except av.FFmpegError as error:

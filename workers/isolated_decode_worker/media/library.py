@@ -110,7 +110,7 @@ class Library:
         if len(video.index) != num_frames:
             raise Refusal("source", "the file has changed since it was opened")
         _, cursor = self._cursors.pop(reader) or (None, None)
-        cursor = cursor or video.cursor(Demuxer(video.source, video.stream, self._setup), self.gpu)
+        cursor = cursor or video.cursor(self.gpu)
         cursor.threads = wanted.threads
         self._keep_cursor(reader, video, cursor)
         try:
@@ -143,7 +143,7 @@ class Library:
         except BaseException:
             demuxer.close()
             raise
-        cursor = video.cursor(demuxer, self.gpu, first.head_start)
+        cursor = video.cursor(self.gpu, demuxer, first.head_start)
         if wanted.reader is None:
             cursor.close()
         else:

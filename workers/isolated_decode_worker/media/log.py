@@ -5,7 +5,7 @@ import contextlib
 import logging
 import os
 import re
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import av.logging
 
@@ -23,30 +23,37 @@ class Complaint(NamedTuple):
 
 
 _complaints: collections.deque[Complaint] = collections.deque(maxlen=256)
+_count = 0
 
 
-class _Collector(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        text = record.getMessage()
+class _Collector(logging.Logger):
+    """PyAV calls `log` on a logger for each origin. A handler would cost a LogRecord for each line."""
+
+    def log(self, level: int, msg: object, *args: object, **kwargs: Any) -> None:
+        global _count
+        text = str(msg)
         # Concealment is logged as mere information, and sometimes nothing else is.
-        if record.levelno < logging.ERROR and not text.startswith("concealing"):
+        if level < logging.ERROR and not text.startswith("concealing"):
             return
         if "not on whitelist 'none'" in text:  # Our own way of keeping FFmpeg from decoding at open.
             return
-        origin = record.name.removeprefix("libav.")
+        origin = self.name.removeprefix("libav.")
+        if not _HARMLESS.search(text):
+            _count += 1
+            _complaints.append(Complaint(origin, text))
         with contextlib.suppress(OSError):  # The parent shows these lines if the worker goes on to crash.
             os.write(2, f"[{origin}] {text}\n".encode())
-        if not _HARMLESS.search(text):
-            _complaints.append(Complaint(origin, text))
 
 
 def start_collecting() -> None:
-    logger = logging.getLogger("libav")
-    logger.handlers = [_Collector()]
-    logger.propagate = False
-    logger.setLevel(logging.INFO)
+    logging.setLoggerClass(_Collector)
     av.logging.set_skip_repeated(False)
     av.logging.set_level(av.logging.INFO)
+
+
+def complaints_so_far() -> int:
+    """Count them all, taken or not."""
+    return _count
 
 
 def take_complaints() -> list[Complaint]:

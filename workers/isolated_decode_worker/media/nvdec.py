@@ -1,5 +1,7 @@
 """Decoding on an NVIDIA GPU, through FFmpeg's hwaccel. docs/gpu.md gives the reasons for this route."""
 
+from collections.abc import Sequence
+
 import av
 from av.codec.hwaccel import HWAccel
 from av.video.reformatter import VideoReformatter
@@ -47,6 +49,10 @@ class HardwareDecoder(Decoder):
         self._reformatter = VideoReformatter()
         super().__init__(demuxer, codec=codec)  # On one thread: more would only hold more surfaces.
 
+    @property
+    def batch_length(self) -> int:
+        return 1  # Each frame that is held takes one of the decoder's few surfaces.
+
     def on_host(self, frame: av.VideoFrame) -> av.VideoFrame:
         """Download a frame, in the software decoder's own format so that the same RGB follows from it."""
         try:
@@ -58,8 +64,8 @@ class HardwareDecoder(Decoder):
         is_padded = 0 <= frame.width - width <= 1 and 0 <= frame.height - height <= 1
         return _cropped(frame, width, height) if is_padded and (width | height) & 1 else frame
 
-    def _send(self, packet: "Packet | None") -> Output:
-        output = super()._send(packet)
+    def _send(self, packets: "Sequence[Packet | None]") -> Output:
+        output = super()._send(packets)
         # `is_hwaccel` stays true after FFmpeg has fallen back. Only the frames tell.
         for _, frame in output.frames:
             if frame.format.name != "cuda":

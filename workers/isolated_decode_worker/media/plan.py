@@ -15,6 +15,10 @@ class Run:
     last_packet: int
     frames: list[int]
 
+    @property
+    def length(self) -> int:
+        return self.last_packet + 1 - self.entry
+
 
 def plan(index: FrameIndex, frames: Iterable[int], barriers: Sequence[int] = ()) -> Iterator[Run]:
     """Group rising frames into runs. No run goes on from one of the sorted `barriers` to a later entry."""

@@ -1,5 +1,6 @@
-"""Scales and converts a frame in one pass, and sends the part that was asked for."""
+"""Turns a decoded frame into the picture that was asked for, and sends it."""
 
+import ctypes
 import sys
 
 import av
@@ -7,8 +8,9 @@ from av.video.reformatter import ColorRange, Colorspace, Interpolation, VideoRef
 
 from ..wire.messages import PIXEL_BYTES, PictureFormat
 from ..wire.outbox import Outbox
-from .direct import DirectConverter
+from . import swscale
 from .refusal import Refusal
+from .swscale import YUV420P, YUV422P, Shape
 
 _FILTERS = {
     "bilinear": Interpolation.BILINEAR,
@@ -18,42 +20,75 @@ _FILTERS = {
     "nearest": Interpolation.POINT,
 }
 _FFMPEG_NAMES = {"rgb48": "rgb48le" if sys.byteorder == "little" else "rgb48be"}
-_RESERVED_COLOR_SPACE = 3
+_USUAL_SOURCES, _USUAL_TARGETS = ("yuv420p", "yuvj420p"), {"rgb24": swscale.RGB24, "bgr24": swscale.BGR24}
+# AVColorSpace and AVColorRange
+_USUAL_MATRICES, _RESERVED_MATRIX, _FULL_RANGE = (1, 2, 5, 6, 9), 3, 2
+_MOST_SCRATCH_PIXELS = 1 << 21  # Each costs five bytes, which the worker keeps.
+
+_Rows = tuple[memoryview, int]  # A picture's bytes, and its stride.
 
 
 class Scaler:
+    """The usual frames, 8-bit 4:2:0 to RGB, have quick ways of their own. PyAV converts all others."""
+
     def __init__(self) -> None:
         self._reformatter = VideoReformatter()  # It keeps its filters while the formats stay the same.
-        self._direct = DirectConverter()
+        self._scratch = bytearray()
 
     def send(self, frame: av.VideoFrame, item: int, picture: PictureFormat, outbox: Outbox) -> None:
-        if self._direct.send(frame, item, picture, outbox):
-            return
-        plane = self._convert(frame, picture).planes[0]
-        data, stride = memoryview(plane), abs(plane.line_size)
-        if plane.line_size < 0:  # A bottom-up frame that needed no conversion.
-            data = memoryview(
-                b"".join(data[at : at + stride] for at in range(len(data) - stride, -1, -stride))
-            )
-        pixel_bytes = PIXEL_BYTES[picture.pixel_format]
-        box = data[picture.top * stride + picture.left * pixel_bytes :]
-        outbox.put(item, 0, picture.height, picture.width * pixel_bytes, box, stride)
+        size = width, height = frame.width, frame.height
+        scaled = picture.scaled_width, picture.scaled_height
+        source = frame.format.name
+        if (
+            source in _USUAL_SOURCES
+            and picture.pixel_format in _USUAL_TARGETS
+            and frame.colorspace in _USUAL_MATRICES
+            and not frame.interlaced_frame
+        ):
+            is_full_range = frame.color_range == _FULL_RANGE or source == "yuvj420p"
+            colours = _USUAL_TARGETS[picture.pixel_format], frame.colorspace, is_full_range
+            if size == scaled == (picture.width, picture.height) and not (width | height) & 1:
+                to_rgb = swscale.to_rgb(Shape(width, height, YUV420P), *colours)
+                _convert_into_arena(frame, to_rgb, item, outbox)
+                return
+            if picture.interpolation and scaled[0] * scaled[1] <= _MOST_SCRATCH_PIXELS:
+                _send_box(self._resized(frame, picture, colours), item, picture, outbox)
+                return
+        _send_box(self._reformatted(frame, picture), item, picture, outbox)
 
-    def _convert(self, frame: av.VideoFrame, picture: PictureFormat) -> av.VideoFrame:
+    def _resized(self, frame: av.VideoFrame, picture: PictureFormat, colours: tuple[int, int, bool]) -> _Rows:
+        """Scale in YUV and then convert. Both steps have SIMD code, which scaling straight to RGB lacks."""
+        scaled = Shape(picture.scaled_width, picture.scaled_height, YUV422P)
+        even = Shape(_rounded_up(scaled.width, 2), _rounded_up(scaled.height, 2), YUV422P)
+        stride = _rounded_up(scaled.width, 64)
+        luma_bytes = stride * even.height
+        if len(self._scratch) < 5 * luma_bytes + 128:
+            self._scratch = bytearray(5 * luma_bytes + 128)
+        start = ctypes.addressof(ctypes.c_char.from_buffer(self._scratch))
+        rgb = _rounded_up(start, 64)
+        y = rgb + 3 * luma_bytes
+        yuv = swscale.planar((y, y + luma_bytes, y + luma_bytes * 3 // 2), (stride, stride // 2, stride // 2))
+        flags = _FILTERS[picture.interpolation or "bilinear"].value
+        resizing = swscale.resizing(Shape(frame.width, frame.height, YUV420P), scaled, flags)
+        resizing.run(_planes(frame, 0), frame.height, yuv)
+        swscale.to_rgb(even, *colours).run(yuv, even.height, swscale.packed(rgb, 3 * stride))
+        return memoryview(self._scratch)[rgb - start :], 3 * stride
+
+    def _reformatted(self, frame: av.VideoFrame, picture: PictureFormat) -> _Rows:
         size = picture.scaled_width, picture.scaled_height
         is_resized = size != (frame.width, frame.height)
-        matrix = Colorspace.DEFAULT if frame.colorspace == _RESERVED_COLOR_SPACE else None
+        matrix = Colorspace.DEFAULT if frame.colorspace == _RESERVED_MATRIX else None
         try:
-            return self._reformatter.reformat(
+            plane = self._reformatter.reformat(
                 frame,
                 *size,
                 format=_FFMPEG_NAMES.get(picture.pixel_format, picture.pixel_format),
-                interpolation=_FILTERS[picture.interpolation if is_resized else "bilinear"],
+                interpolation=_FILTERS[(is_resized and picture.interpolation) or "bilinear"],
                 src_colorspace=matrix,
                 dst_colorspace=matrix,
                 dst_color_range=ColorRange.JPEG,
                 threads=1,
-            )
+            ).planes[0]
         except MemoryError:
             raise
         except av.FFmpegError as error:
@@ -61,3 +96,35 @@ class Scaler:
             raise Refusal(
                 "unsupported", f"FFmpeg cannot convert its frames from {what}: {error.strerror}"
             ) from None
+        data, stride = memoryview(plane), abs(plane.line_size)
+        if plane.line_size < 0:  # A bottom-up frame that needed no conversion.
+            starts = range(len(data) - stride, -1, -stride)
+            data = memoryview(b"".join(data[at : at + stride] for at in starts))
+        return data, stride
+
+
+def _convert_into_arena(frame: av.VideoFrame, to_rgb: swscale.Conversion, item: int, outbox: Outbox) -> None:
+    width, height, row = frame.width, frame.height, 0
+    stride = 3 * _rounded_up(width, 32)
+    while row < height:
+        address, count = outbox.reserve(item, row, height - row, 3 * width, stride, multiple=2)
+        to_rgb.run(_planes(frame, row), count, swscale.packed(address, stride))
+        row += count
+
+
+def _send_box(rows: _Rows, item: int, picture: PictureFormat, outbox: Outbox) -> None:
+    (data, stride), pixel_bytes = rows, PIXEL_BYTES[picture.pixel_format]
+    box = data[picture.top * stride + picture.left * pixel_bytes :]
+    outbox.put(item, 0, picture.height, picture.width * pixel_bytes, box, stride)
+
+
+def _planes(frame: av.VideoFrame, row: int) -> swscale.Planes:
+    """Return a 4:2:0 frame from an even row on."""
+    y, u, v = frame.planes
+    strides = y.line_size, u.line_size, v.line_size
+    down = row * strides[0], row // 2 * strides[1], row // 2 * strides[2]
+    return swscale.planar((y.buffer_ptr + down[0], u.buffer_ptr + down[1], v.buffer_ptr + down[2]), strides)
+
+
+def _rounded_up(number: int, multiple: int) -> int:
+    return -number // multiple * -multiple

@@ -6,7 +6,7 @@ from array import array
 from collections.abc import Sequence
 
 from ..wire.messages import Info
-from . import careful, indexing
+from . import careful, indexing, lanes
 from .bitstream import syntax_for
 from .cursor import Cursor, Pictures
 from .damage import Damage
@@ -27,6 +27,7 @@ class IndexedVideo:
     def __init__(self, demuxer: Demuxer, first: FirstPicture, saved_index: bytes | None) -> None:
         self.source = demuxer.source
         self.stream = demuxer.stream.index
+        self._setup = demuxer.setup
         self._syntax = syntax_for(demuxer.stream.codec_context)
         index = indexing.from_header(demuxer, self._syntax, first) if saved_index is None else None
         self.is_worth_saving = index is None
@@ -36,8 +37,10 @@ class IndexedVideo:
         self.damage = Damage(self.index)
         self.info = _exact(first.info, self.index)
 
-    def cursor(self, demuxer: Demuxer, gpu: Gpu | None, head_start: HeadStart | None = None) -> Cursor:
-        cursor = Cursor(demuxer, self.index, self._syntax)
+    def cursor(
+        self, gpu: Gpu | None, demuxer: Demuxer | None = None, head_start: HeadStart | None = None
+    ) -> Cursor:
+        cursor = Cursor(demuxer or Demuxer(self.source, self.stream, self._setup), self.index, self._syntax)
         if gpu:
             cursor.hardware = functools.partial(HardwareDecoder, gpu=gpu, pixel_format=self.info.pixel_format)
         elif head_start and not self.index.is_measured and not self.index.restarts:
@@ -52,10 +55,25 @@ class IndexedVideo:
         sent: set[int] = set()
         for start in range(0, len(frames), _FRAMES_PER_PLAN):
             stop = start + _FRAMES_PER_PLAN
+            if cursor.threads > 1 and not cursor.hardware and not self.index.is_measured:
+                yield from self._read_in_lanes(frames[start:stop], cursor.threads, sent)
             yield from self._read_sound(cursor, frames[start:stop], sent, stay_ready or stop < len(frames))
         if salvage:
             for run in plan(self.index, [frame for frame in frames if frame not in sent]):
                 yield from careful.salvage(cursor, run)
+
+    def _read_in_lanes(self, frames: Sequence[int], threads: int, sent: set[int]) -> Pictures:
+        runs = list(plan(self.index, [f for f in frames if f not in self.damage], self.damage.barriers))
+        count = lanes.count_for(runs, threads, self.info.width * self.info.height, self._setup.memory)
+
+        def new_cursor() -> Cursor:
+            cursor = self.cursor(gpu=None)
+            cursor.threads = threads // count
+            return cursor
+
+        for number, frame in lanes.play(runs, count, new_cursor) if count > 1 else ():
+            sent.add(number)
+            yield number, frame
 
     def _read_sound(
         self, cursor: Cursor, frames: Sequence[int], sent: set[int], stay_ready: bool

@@ -63,7 +63,7 @@ class PictureFormat:
     width: int
     height: int
     pixel_format: str
-    interpolation: str
+    interpolation: str | None  # None if the caller asked for no resizing, and so for exactly PyAV's pixels.
 
 
 @_message
@@ -131,6 +131,7 @@ class Rows:
     row_bytes: int
     offset: int
     stride: int
+    items: int = 1  # The same rows of so many frames from `item` on, one after another.
 
 
 # From the parent

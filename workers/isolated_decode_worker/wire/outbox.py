@@ -42,7 +42,17 @@ class Outbox:
             self._channel.receive()
             self._chunks_released += 1
         offset = HEADER_BYTES + self._chunks_sent % SLOTS * SLOT_BYTES + self._used
-        self._parts.append(Rows(item, first, fitting, row_bytes, offset, stride))
+        last = self._parts[-1] if self._parts else None
+        # One part for many frames, since the parent's work for a part outweighs copying a small frame.
+        if last and (last.item + last.items, last.first, last.count, last.stride) == (
+            item,
+            first,
+            fitting,
+            stride,
+        ):
+            last.items += 1
+        else:
+            self._parts.append(Rows(item, first, fitting, row_bytes, offset, stride))
         self._used += fitting * stride
         return self._address + offset, fitting
 

@@ -19,7 +19,7 @@ from ..refusal import check_frames
 from . import boxes
 from .listing import Listing
 
-_HEAD_BYTES = (128, 4096)
+_HEAD_BYTES = (128, 1024, 4096)
 _ENTRIES_AT_A_TIME = 4096
 
 
@@ -38,13 +38,12 @@ def list_packets(demuxer: Demuxer, syntax: Syntax, first: FirstPicture) -> Listi
     shift = first.pts - packets.dts[0] - offsets[0]
     # As many as the tables have, and in order: so an edit list has neither dropped nor repeated one.
     is_in_order = all(map(operator.lt, position, itertools.islice(position, 1, None)))
-    if (
-        not is_in_order
-        or min(size) <= syntax.placeholder_bytes
-        or abs(shift) + max(map(abs, packets.dts)) >> 62
-    ):
+    if not is_in_order or min(size) <= syntax.placeholder_bytes:
         return None
-    packets.pts.extend(map(shift.__add__, map(operator.add, packets.dts, offsets)))
+    try:
+        packets.pts.fromlist([dts + offset + shift for dts, offset in zip(packets.dts, offsets, strict=True)])
+    except OverflowError:
+        return None
     present = count
     while present and position[present - 1] + size[present - 1] > source.size:
         present -= 1
@@ -74,8 +73,11 @@ def _from_ffmpegs_index(entries: av.index.IndexEntries) -> tuple[PacketTable, li
         packets.position.fromlist([entry.pos for entry in some])
         packets.size.fromlist([entry.size for entry in some])
         packets.dts.fromlist([entry.timestamp for entry in some])
-        packets.flags.fromlist([HIDDEN if entry.is_discard else 0 for entry in some])
-        keyframes += [number for number, entry in enumerate(some, start) if entry.is_keyframe]
+        packets.flags.frombytes(bytes(len(some) * packets.flags.itemsize))
+        for number, entry in [(number, entry) for number, entry in enumerate(some, start) if entry.flags]:
+            packets.flags[number] = HIDDEN if entry.is_discard else 0
+            if entry.is_keyframe:
+                keyframes.append(number)
     return packets, keyframes
 
 

@@ -1,0 +1,66 @@
+"""libswscale's stable C interface, from the copy that PyAV has loaded.
+
+PyAV converts only into a frame of its own, and copying that costs a tenth of reading every frame.
+"""
+
+import ctypes
+import functools
+import struct
+import weakref
+from typing import NamedTuple
+
+import av.video.reformatter
+
+# Symbols are found through the libraries that this module of PyAV's is linked to.
+_library = ctypes.CDLL(av.video.reformatter.__file__)
+_library.sws_getContext.restype = _library.sws_getCoefficients.restype = ctypes.c_void_p
+
+YUV420P, RGB24, BGR24, YUV422P = 0, 2, 3, 4  # AVPixelFormat
+_BILINEAR, _ONE = 2, 1 << 16
+_pack_addresses, _pack_strides = struct.Struct("4P").pack, struct.Struct("4i").pack
+
+
+class Shape(NamedTuple):
+    width: int
+    height: int
+    pixel_format: int
+
+
+# Where a picture's planes start, and how far apart their rows are.
+Planes = tuple[bytes, bytes]
+
+
+def planar(addresses: tuple[int, int, int], strides: tuple[int, int, int]) -> Planes:
+    return _pack_addresses(*addresses, 0), _pack_strides(*strides, 0)
+
+
+def packed(address: int, stride: int) -> Planes:
+    return _pack_addresses(address, 0, 0, 0), _pack_strides(stride, 0, 0, 0)
+
+
+class Conversion:
+    def __init__(self, source: Shape, target: Shape, flags: int) -> None:
+        self._context = ctypes.c_void_p(_library.sws_getContext(*source, *target, flags, None, None, None))
+        if not self._context:
+            raise MemoryError
+        weakref.finalize(self, _library.sws_freeContext, self._context)
+
+    def set_colours(self, matrix: int, is_full_range: bool) -> None:
+        table = ctypes.c_void_p(_library.sws_getCoefficients(matrix))
+        _library.sws_setColorspaceDetails(self._context, table, int(is_full_range), table, 1, 0, _ONE, _ONE)
+
+    def run(self, source: Planes, rows: int, target: Planes) -> None:
+        """Nothing is checked: both pictures must have the room, and rows padded to 32 pixels."""
+        done = _library.sws_scale(self._context, *source, 0, rows, *target)
+        assert done > 0
+
+
+@functools.lru_cache(maxsize=4)
+def to_rgb(source: Shape, target_format: int, matrix: int, is_full_range: bool) -> Conversion:
+    """The converter that PyAV picks for these even sizes. It can be run on any even number of rows."""
+    conversion = Conversion(source, source._replace(pixel_format=target_format), _BILINEAR)
+    conversion.set_colours(matrix, is_full_range)
+    return conversion
+
+
+resizing = functools.lru_cache(maxsize=4)(Conversion)
