@@ -12,7 +12,7 @@ from .refusal import Refusal, check_pixels
 
 _DEEPEST_H264_REORDERING = 16
 # Decoding pushes our own code out of the CPU's caches. With small frames, reloading it is a tenth of a read.
-_BATCH_PIXELS, _LONGEST_BATCH = 2 << 20, 24
+_BATCH_PIXELS, _LONGEST_BATCH = 2 << 20, 16
 
 
 class Trouble(Exception):

@@ -48,7 +48,7 @@ def _sample_table(movie: _Children, track_id: int) -> _Children:
 
 def _track_id(track: _Children) -> int:
     header = _only(track, b"tkhd")
-    return int(struct.unpack_from(">i", header, 20 if header[:1] == b"\1" else 12)[0])
+    return int(struct.unpack_from(">i", header, 20 if bytes(header[:1]) == b"\1" else 12)[0])
 
 
 def _expand(box: memoryview, count: int) -> "array[int]":
