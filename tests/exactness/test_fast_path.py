@@ -7,6 +7,7 @@ import pytest
 
 from ..corpus import FILES, MORE
 from ..support.faults import counts
+from ..support.videos import numbers
 
 
 @pytest.mark.parametrize(
@@ -74,3 +75,11 @@ def test_no_packet_is_decoded_twice_for_the_sake_of_opening(counting_client, nam
     counts(counting_client)
     counting_client.read((FILES / name).read_bytes(), range(13))
     assert counts(counting_client)["packets"] == 13
+
+
+@pytest.mark.parametrize("name", ["av1_hierarchy.mp4", "av1_screen_content.mkv"])
+def test_av1_frames_that_refresh_no_reference_are_not_decoded(counting_client, name):
+    counts(counting_client)
+    clip = counting_client.read(MORE / name, [0, 32])
+    assert numbers(clip.data) == [0, 32]
+    assert counts(counting_client)["packets"] <= 26

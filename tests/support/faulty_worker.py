@@ -11,6 +11,7 @@ import socket
 import time
 
 from isolated_decode_worker import server
+from isolated_decode_worker.media import lanes
 from isolated_decode_worker.media.decoder import Decoder
 from isolated_decode_worker.media.demuxer import Demuxer
 from isolated_decode_worker.wire import channel, messages
@@ -20,7 +21,7 @@ from isolated_decode_worker.wire.encoding import encode
 libc = ctypes.CDLL(None)
 libc.malloc.restype = ctypes.c_void_p
 holding_the_gil = ctypes.PyDLL(None)
-counts = {"packets": 0, "seeks": 0}
+counts = {"packets": 0, "seeks": 0, "lanes": 0}
 
 
 def count_calls(owner, method, counter, amount=lambda *arguments: 1):
@@ -35,6 +36,8 @@ def count_calls(owner, method, counter, amount=lambda *arguments: 1):
 
 count_calls(Decoder, "decode_all", "packets", lambda decoder, packets, numbers: len(packets))
 count_calls(Demuxer, "_seek", "seeks")
+count_calls(lanes, "play", "lanes", lambda runs, count, new_cursor: count)
+lanes._LEAST_PIXELS_TO_DECODE = 1  # The test videos are tiny.
 
 
 def outcome(action):
@@ -215,7 +218,7 @@ class FaultyServer(server.Server):
 
     def describe_counts(self):
         taken = dict(counts)
-        counts.update(packets=0, seeks=0)
+        counts.update(packets=0, seeks=0, lanes=0)
         return taken
 
 

@@ -16,7 +16,7 @@ from .cursor import Cursor, Pictures
 from .plan import Run
 
 # Less work than this does not pay for opening the file again.
-_LEAST_PIXELS_TO_DECODE = 1 << 23
+_LEAST_PIXELS_TO_DECODE = 1 << 21
 # A decoder's pictures and tables, twice over, so that lanes leave half of the memory limit alone.
 _BYTES_PER_PIXEL = 128
 

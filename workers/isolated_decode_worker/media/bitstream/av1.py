@@ -1,15 +1,30 @@
-"""AV1 (its specification, sections 5.3 and 5.9). A packet is a temporal unit, which shows one frame."""
+"""AV1 (its specification, sections 5.3, 5.5 and 5.9). A packet is a temporal unit, which shows one frame."""
 
-from ..packets import BROKEN, ENTRY, HAS_PARAMETERS
-from .syntax import ArithmeticCoded
+from typing import NamedTuple
+
+from ..packets import BROKEN, DISPOSABLE, ENTRY, HAS_PARAMETERS
+from .syntax import ArithmeticCoded, Bits
 
 _SEQUENCE_HEADER, _FRAME_HEADER, _FRAME = 1, 3, 6
-# show_existing_frame = 0, frame_type = KEY_FRAME, show_frame = 1
-_SHOWN_KEY_FRAME = 0b0001
+# show_existing_frame, frame_type and show_frame
+_SHOWN_KEY_FRAME, _SHOWN_INTER_FRAME = 0b0001, 0b0011
+_EACH_FRAME_CHOOSES = 2
+
+
+class _Layout(NamedTuple):
+    """What a sequence header says about the fields of its frames' headers."""
+
+    screen_content_tools: int
+    integer_motion: int
+    order_hint_bits: int
 
 
 class Av1(ArithmeticCoded):
     one_frame_per_sample = True
+
+    def __init__(self, extradata: bytes) -> None:
+        super().__init__(extradata)
+        self._layouts: set[_Layout | None] = set()  # Of all sequences seen. None for one that we cannot read.
 
     def _classify(self, data: bytes, marked_key: bool) -> int:
         at, has_sequence_header, only_stills = 0, False, False
@@ -22,10 +37,46 @@ class Av1(ArithmeticCoded):
             size, at = _leb128(data, at) if header & 2 else (len(data) - at, at)
             if kind == _SEQUENCE_HEADER:
                 has_sequence_header, only_stills = True, bool(data[at] & 0x08)
+                self._layouts.add(_layout(Bits(data[at : at + 128])))
             elif kind in (_FRAME_HEADER, _FRAME):
-                is_key = only_stills or data[at] >> 4 == _SHOWN_KEY_FRAME
-                return ENTRY | HAS_PARAMETERS if is_key and has_sequence_header else 0
+                if has_sequence_header:
+                    return ENTRY | HAS_PARAMETERS if only_stills or data[at] >> 4 == _SHOWN_KEY_FRAME else 0
+                is_alone = kind == _FRAME and at + size == len(data)
+                return DISPOSABLE if is_alone and self._refreshes_nothing(data[at : at + 4]) else 0
             at += size
+
+    def _refreshes_nothing(self, frame_header: bytes) -> bool:
+        """Whether a frame is shown and then forgotten. Later ones inherit only from the reference slots."""
+        if len(self._layouts) != 1 or len(frame_header) < 4 or not (layout := next(iter(self._layouts))):
+            return False
+        bits = Bits(frame_header)
+        if bits.take(4) != _SHOWN_INTER_FRAME:
+            return False
+        is_error_resilient = bits.take(2) >> 1  # And disable_cdf_update.
+        tools = layout.screen_content_tools
+        if bits.take(1) if tools == _EACH_FRAME_CHOOSES else tools:
+            bits.take(layout.integer_motion == _EACH_FRAME_CHOOSES)
+        bits.take(1 + layout.order_hint_bits + (0 if is_error_resilient else 3))  # Up to primary_ref_frame.
+        return bits.take(8) == 0  # refresh_frame_flags
+
+
+def _layout(bits: Bits) -> _Layout | None:
+    """Return None for a sequence with stills, timing, layers or frame ids, whose frames have more fields."""
+    if bits.take(6) & 3:  # reduced_still_picture_header and timing_info_present_flag
+        return None
+    has_display_delay = bits.take(1)
+    if bits.take(5) or bits.take(12):  # The operating points, and the first one's layers.
+        return None
+    bits.take(bits.take(5) > 7)  # The level and the tier.
+    bits.take(4 * bits.take(has_display_delay))
+    bits.take(bits.take(4) + bits.take(4) + 2)  # The largest size.
+    if bits.take(1):  # frame_id_numbers_present_flag
+        return None
+    has_order_hint = bits.take(8) & 1  # After seven coding tools.
+    bits.take(2 * has_order_hint)
+    tools = _EACH_FRAME_CHOOSES if bits.take(1) else bits.take(1)
+    integer_motion = _EACH_FRAME_CHOOSES if not tools or bits.take(1) else bits.take(1)
+    return _Layout(tools, integer_motion, bits.take(3) + 1 if has_order_hint else 0)
 
 
 def _leb128(data: bytes, at: int) -> tuple[int, int]:
