@@ -68,6 +68,8 @@ class Demuxer:
         """Return exactly this packet, or None if the file does not give it."""
         if table.flags[number] & ABSENT:
             return None
+        if table.is_direct:
+            return packet_of(self.source.read_at(table.position[number], table.size[number]))
         at = self._next_number
         if at is None or not 0 <= number - at <= _NEAR_ENOUGH_TO_READ_ON:
             self._seek(table, number)
@@ -149,6 +151,12 @@ class Demuxer:
                 errors_in_a_row += 1
             else:
                 return
+
+
+def packet_of(data: bytes) -> Packet:
+    packet: Packet = av.Packet(len(data))  # Not av.Packet(data), which lacks the padding that decoders read.
+    packet.update(data)
+    return packet
 
 
 def _last_placed(table: PacketTable, number: int) -> int:

@@ -3,14 +3,13 @@
 import math
 import struct
 from dataclasses import dataclass
-from typing import Any
 
 import av
 
 from ..wire.messages import AudioTrack, Info
 from . import container
 from .decoder import Decoder, Output
-from .demuxer import Demuxer, Packet
+from .demuxer import Demuxer, Packet, packet_of
 from .refusal import Refusal
 
 # The numbers of ITU-T H.273, with FFmpeg's names.
@@ -74,8 +73,7 @@ def _feed_on(demuxer: Demuxer, decoder: Decoder) -> HeadStart | None:
 
 def _copy(packet: Packet) -> Packet:
     """An edit list does not hide the copy, and the decoder may overwrite its timestamps."""
-    copy: av.Packet[Any] = av.Packet(packet.size)
-    copy.update(bytes(packet))
+    copy = packet_of(bytes(packet))
     copy.is_keyframe = packet.is_keyframe
     for side_data in packet.iter_sidedata():
         copy.set_sidedata(side_data)

@@ -1,5 +1,6 @@
 """What is known about each packet of a video stream, in decode order."""
 
+import itertools
 from array import array
 
 UNKNOWN = -(1 << 63)
@@ -30,6 +31,7 @@ class PacketTable:
         self.pts = array("q")
         self.dts = array("q")
         self.flags = array("H")
+        self.is_direct = False  # Whether a packet is just the bytes at its position, and needs no demuxer.
 
     def __len__(self) -> int:
         return len(self.flags)
@@ -42,9 +44,8 @@ class PacketTable:
         self.flags.append(flags)
 
     def having(self, flag: int) -> list[int]:
-        if not any(flags & flag for flags in set(self.flags)):
-            return []
-        return [number for number, flags in enumerate(self.flags) if flags & flag]
+        flagged = itertools.compress(itertools.count(), self.flags)  # In an MP4's table, only the keyframes.
+        return [number for number in flagged if self.flags[number] & flag]
 
     def columns(self) -> "list[array[int]]":
         return [self.position, self.size, self.pts, self.dts, self.flags]

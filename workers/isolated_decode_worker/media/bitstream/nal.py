@@ -12,6 +12,7 @@ class NalSyntax(Syntax):
     has_stream_headers = True
     one_frame_per_sample = True
     can_reorder = True
+    needs_only_bytes = True
     ends_in_data = True
 
     def __init__(self, extradata: bytes, length_size_at: int) -> None:

@@ -19,6 +19,8 @@ class Syntax:
     b_frames_always_reorder = True
     # A packet of this size or less may be a placeholder without a picture.
     placeholder_bytes = 0
+    # Whether the decoder needs only a packet's bytes, and nothing that a demuxer adds, such as a palette.
+    needs_only_bytes = False
     # Whether a long run of zeros at the end of a packet is out of the ordinary.
     ends_in_data = False
 
@@ -58,6 +60,7 @@ class ArithmeticCoded(Syntax):
     """VP8, VP9 and AV1 forbid no byte pattern, but their entropy coders hardly ever write many zeros."""
 
     _ZEROED_BLOCK = bytes(24)
+    needs_only_bytes = True
     ends_in_data = True
 
     def is_intact(self, data: bytes) -> bool:

@@ -1,6 +1,7 @@
 """Reads the timing tables of a plain MP4 (ISO/IEC 14496-12)."""
 
 import itertools
+import operator
 import struct
 import sys
 from array import array
@@ -55,16 +56,18 @@ def _expand(box: memoryview, count: int) -> "array[int]":
     """Unpack a table of (repeats, value), which must cover just the samples that FFmpeg kept."""
     if len(box) > 8 + 8 * count or len(box) % 8:
         raise ValueError("the table covers other samples")
-    table = array("i")
-    table.frombytes(box[8:])
-    if sys.byteorder == "little":
-        table.byteswap()
-    repeats, values = table[::2], table[1::2]
-    if sum(repeats) != count or min(repeats) < 0:
+    repeats = _big_endian("I", box[8:])[::2]
+    if sum(repeats) != count:
         raise ValueError("the table covers other samples")
-    if len(values) == 1:
-        return values * count
-    return array("i", itertools.chain.from_iterable(map(itertools.repeat, values, repeats)))
+    return _big_endian("i", b"".join(itertools.starmap(operator.mul, struct.iter_unpack(">I4s", box[8:]))))
+
+
+def _big_endian(typecode: str, data: bytes | memoryview) -> "array[int]":
+    numbers = array(typecode)
+    numbers.frombytes(data)
+    if sys.byteorder == "little":
+        numbers.byteswap()
+    return numbers
 
 
 def _only(children: _Children, name: bytes) -> memoryview:

@@ -53,6 +53,7 @@ def list_packets(demuxer: Demuxer, syntax: Syntax, first: FirstPicture) -> Listi
             flags[number] |= _classify(source, position[number], size[number], syntax)
     if not syntax.one_frame_per_sample:  # A keyframe brought parameters that say otherwise.
         return None
+    packets.is_direct = syntax.needs_only_bytes
     return Listing(
         packets,
         durations,

@@ -24,7 +24,7 @@ def timeline(
     origin = next((time for time in times if time != UNKNOWN), 0)
     mended: Sequence[float] = times if is_regular else _mend(times, origin, step)
     first = mended[0]
-    seconds = array("d", ((time - first) * unit / ticks for time in mended))
+    seconds = array("d", [(time - first) * unit / ticks for time in mended])
     duration = mended[-1] - first + (last_duration if has_last_duration else step)
     return seconds, (first if is_regular else origin + first) * unit / ticks, duration * unit / ticks
 
