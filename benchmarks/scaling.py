@@ -3,6 +3,8 @@
 import os
 import shutil
 import statistics
+import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -14,6 +16,15 @@ import isolated_decode as iso
 
 from . import footage
 from .speed.rows import RESIZED
+
+DECODE_ON_EACH_LINE = """
+import av, sys
+video = av.open(sys.argv[1])
+video.streams.video[0].thread_count = 1
+for line in sys.stdin:
+    video.seek(0)
+    print(sum(1 for frame in video.decode(video=0)), flush=True)
+"""
 
 
 def seconds(action):
@@ -27,8 +38,24 @@ def ratio(slow, fast, rounds=5):
     return statistics.median(seconds(slow) / seconds(fast) for _ in range(rounds))
 
 
+def what_two_cores_give():
+    """A virtual machine's two cores may be halves of one, so measure what any program could gain."""
+    command = [sys.executable, "-c", DECODE_ON_EACH_LINE, footage.video(footage.HD)]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
+
+    def decode_on(*processes):
+        for process in processes:
+            process.stdin.write(b"\n")
+        for process in processes:
+            process.stdout.readline()
+
+    with subprocess.Popen(command, **pipes) as first, subprocess.Popen(command, **pipes) as second:
+        gain = ratio(lambda: decode_on(first, first), lambda: decode_on(first, second))
+    print(f"two plain PyAV processes against one: {gain:.2f} times the frames per second")
+
+
 def with_cores(folder):
-    clips = [shutil.copy(footage.video(footage.HD), Path(folder, f"{n}.mp4")) for n in range(8)]
+    clips = [shutil.copy(footage.video(footage.HD), Path(folder, f"{n}.mp4")) for n in range(12)]
     clip, long = iso.RandomClip(16, 4, seed=1), footage.video(footage.HD, 120)
     with iso.Client(1, threads=1) as one, iso.Client(2, threads=1) as two, iso.Client() as default:
         gain = ratio(*(lambda c=c: list(c.map(clips, clip, size=RESIZED)) for c in (one, two)))
@@ -74,6 +101,7 @@ def memory_per_frame(folder):
 
 def main():
     with tempfile.TemporaryDirectory() as folder:
+        what_two_cores_give()
         with_cores(folder)
         bytes_read(folder)
         memory_per_frame(folder)

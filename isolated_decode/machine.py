@@ -12,9 +12,14 @@ _CGROUPS = Path("/sys/fs/cgroup")
 _MOST_DEFAULT_THREADS = 8
 
 
-def workers_and_threads(workers: int | None, threads: int | None) -> tuple[int, int]:
+def own_cpus() -> int:
+    """Return this process's share of the CPUs."""
+    return 1 if _in_dataloader_worker() else max(available_cpus() // _local_world_size(), 1)
+
+
+def workers_and_threads(workers: int | None, threads: int | None, cpus: int | None = None) -> tuple[int, int]:
     """Fill in what is not given, so that workers times threads stays within this process's CPUs."""
-    cpus = 1 if _in_dataloader_worker() else max(available_cpus() // _local_world_size(), 1)
+    cpus = cpus or own_cpus()
     if threads is None:
         # Workers scale better than threads, but on a large machine a lone read should not get one core.
         threads = min(cpus // workers, _MOST_DEFAULT_THREADS) if workers else min(cpus // 4, 4)

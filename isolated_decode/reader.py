@@ -21,7 +21,7 @@ class VideoReader:
     """An open video, from `open`. It is a handle, not a process: it outlives a crash, a fork and pickling."""
 
     def __init__(self, video: Video) -> None:
-        self._info = video.run(lambda session: session.info)
+        video.run(lambda session: session.info)
         self._open_video: Video | None = video
         self._label = video.source.label
 
@@ -33,7 +33,8 @@ class VideoReader:
 
     @property
     def info(self) -> VideoInfo:
-        return self._video.info or self._info
+        assert self._video.info is not None
+        return self._video.info
 
     @property
     def timestamps(self) -> NDArray[np.float64]:
@@ -114,6 +115,7 @@ class VideoReader:
         self.close()
 
     def __repr__(self) -> str:
-        info = self._info
-        state = f"{info.num_frames} frames of {info.width}x{info.height}" if self._open_video else "closed"
+        state = (
+            f"{len(self)} frames of {self.info.width}x{self.info.height}" if self._open_video else "closed"
+        )
         return f"<VideoReader {self._label!r}, {state}>"

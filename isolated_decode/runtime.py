@@ -34,13 +34,11 @@ class Runtime:
     """Defaults are settled here, because a DataLoader worker's differ from its parent's."""
 
     def __init__(self, settings: Settings) -> None:
-        limits = settings.limits
-        workers, threads = machine.workers_and_threads(settings.workers, settings.threads)
+        limits, cpus = settings.limits, machine.own_cpus()
+        workers, threads = machine.workers_and_threads(settings.workers, settings.threads, cpus)
         self._threads = threads
         # A request may borrow the CPUs of idle workers, unless the caller has set `threads`.
-        self._cpus = (
-            0 if settings.threads else min(workers * threads, machine.workers_and_threads(None, 1)[0])
-        )
+        self._cpus = 0 if settings.threads else min(workers * threads, cpus)
         setup = Setup(
             threads=max(threads, min(self._cpus, _MOST_BORROWED_THREADS)),
             memory=or_none(in_bytes("memory", limits.memory)),

@@ -9,7 +9,7 @@ from typing import Protocol
 
 
 class Child(Protocol):
-    def kill(self) -> None: ...
+    def end_at_exit(self) -> None: ...
     def disown(self) -> None: ...
 
 
@@ -37,7 +37,7 @@ def _kill_all() -> None:
     with no_fork:
         children = list(_children)
     for child in children:
-        child.kill()
+        child.end_at_exit()
 
 
 def _after_fork_in_child() -> None:

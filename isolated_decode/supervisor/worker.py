@@ -163,6 +163,11 @@ class Worker:
         with lifecycle.no_fork:
             self._resources.close()
 
+    def end_at_exit(self) -> None:
+        """A daemon thread may be using the descriptors, so they stay open, without a ResourceWarning."""
+        self.kill()
+        self._socket.detach()
+
     def disown(self) -> None:
         """In a forked child: let go of the parent's worker. A copy of the lifeline would keep it alive."""
         self._process.returncode = 0  # So Popen never signals it or waits for it.

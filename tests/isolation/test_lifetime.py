@@ -6,6 +6,8 @@ import os
 import pickle
 import random
 import signal
+import subprocess
+import sys
 import threading
 
 import psutil
@@ -251,3 +253,11 @@ def test_a_map_carried_over_a_fork_refuses_rather_than_hangs():
             os._exit(0)
     """
     assert "before a fork" in run_python(program, PLAIN)
+
+
+def test_a_client_that_is_never_closed_leaves_without_a_warning():
+    program = "import sys, isolated_decode as iso; iso.read(sys.argv[1], 0)"
+    ended = subprocess.run(
+        [sys.executable, "-X", "dev", "-c", program, PLAIN], capture_output=True, check=True
+    )
+    assert ended.stderr == b""

@@ -5,7 +5,7 @@ import functools
 import itertools
 from collections.abc import Callable, Iterator
 from fractions import Fraction
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import av
 
@@ -154,7 +154,8 @@ class Demuxer:
 
 
 def packet_of(data: bytes) -> Packet:
-    packet: Packet = av.Packet(len(data))  # Not av.Packet(data), which lacks the padding that decoders read.
+    # Not av.Packet(data), which lacks the padding that decoders read.
+    packet: av.Packet[Any] = av.Packet(len(data))
     packet.update(data)
     return packet
 

@@ -10,8 +10,8 @@ import os
 from . import memory_file
 
 HEADER_BYTES = 4096
-SLOT_BYTES = 3 << 20
-SLOTS = 4
+SLOT_BYTES = 6 << 20  # A frame of 1080p.
+SLOTS = 2
 ARENA_BYTES = HEADER_BYTES + SLOTS * SLOT_BYTES
 
 _PROGRESS, _ACCEPTED = range(2)

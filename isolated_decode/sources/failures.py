@@ -1,0 +1,43 @@
+"""Names what went wrong in getting at a source, and whose fault it is."""
+
+import contextlib
+import errno
+import re
+from collections.abc import Iterator
+
+from ..errors import DecodeError, SetupError, SourceError, SourceNotFoundError
+from ..text import printable
+
+_PASSWORD = re.compile(r"(?<=://)([^/@:]*):[^/]*@")
+_MACHINE_IS_SHORT = (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.ENOSPC)
+
+
+@contextlib.contextmanager
+def as_source_errors(caught: type[Exception] = OSError) -> Iterator[None]:
+    try:
+        yield
+    except DecodeError:
+        raise
+    except caught as raised:
+        error = _true_cause(raised)
+        number = getattr(error, "errno", None)
+        reason = without_password(getattr(error, "strerror", None) or f"{type(error).__name__}: {error}")
+        if number in _MACHINE_IS_SHORT:
+            raise SetupError(f"a source could not be opened: {reason}") from raised
+        is_absent = isinstance(error, FileNotFoundError | NotADirectoryError)
+        is_absent |= getattr(error, "status", None) in (404, 410)
+        failure = SourceNotFoundError("no such file") if is_absent else SourceError(printable(reason))
+        failure.errno = number if isinstance(number, int) else None
+        raise failure from raised
+
+
+def _true_cause(error: BaseException) -> BaseException:
+    # fsspec's HTTP client says FileNotFoundError whatever went wrong.
+    cause = error.__cause__
+    if cause and (type(cause).__module__.startswith("aiohttp") or isinstance(cause, TimeoutError)):
+        return cause
+    return error
+
+
+def without_password(text: str) -> str:
+    return _PASSWORD.sub(r"\1:***@", text)

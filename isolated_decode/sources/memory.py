@@ -1,0 +1,119 @@
+"""Sources that have to be copied into memory: buffers and file objects."""
+
+import contextlib
+import os
+import sys
+import threading
+import uuid
+import weakref
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from isolated_decode_worker.wire import memory_file, messages
+
+from ..errors import SetupError, SourceError
+from ..limits import check_size
+from ..supervisor import standard_streams
+from .failures import as_source_errors
+from .protocol import Opened
+
+_READ_BYTES = 8 << 20
+
+
+class MemorySource:
+    """Bytes, moved to a sealed memfd at first use, so that queued requests hold no descriptor."""
+
+    def __init__(self, content: bytes, label: str) -> None:
+        self.label = label
+        self._content: bytes | Opened = content
+        self._locks: dict[int, threading.Lock] = {}
+
+    def _fetch(self) -> bytes | Opened:
+        return self._content
+
+    @contextlib.contextmanager
+    def open(self) -> Iterator[Opened]:
+        # A lock for each process: one that was held during a fork would stay held in the child.
+        with self._locks.setdefault(os.getpid(), threading.Lock()):
+            content = self._fetch()
+            if isinstance(content, bytes):
+                self._content = content = self._share(content)
+        yield content
+
+    def _share(self, content: bytes) -> Opened:
+        standard_streams.plug()
+        try:
+            descriptor = memory_file.create("isolated-decode-input")
+            weakref.finalize(self, os.close, descriptor).atexit = False
+            with open(descriptor, "wb", closefd=False) as file:
+                file.write(content)
+        except OSError as error:  # The bytes are at hand, so the source is not to blame.
+            raise SetupError(f"a source could not be copied for a worker: {error}") from error
+        memory_file.seal(descriptor, writable=False)
+        return descriptor, messages.Source(uuid.uuid4().hex, 0, len(content))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        with self.open() as (descriptor, window):
+            starts = range(0, window.size, _READ_BYTES)
+            return MemorySource, (
+                b"".join(os.pread(descriptor, _READ_BYTES, at) for at in starts),
+                self.label,
+            )
+
+
+def view_of_buffer(source: Any) -> memoryview:
+    torch = sys.modules.get("torch")
+    if torch and isinstance(source, torch.Tensor):
+        if source.dtype != torch.uint8 or source.device.type != "cpu":
+            raise TypeError(
+                f"a tensor source must be uint8 on the CPU, not {source.dtype} on {source.device}"
+            )
+        source = source.numpy()
+    if isinstance(source, np.ndarray) and (source.dtype != np.uint8 or source.ndim != 1):
+        raise TypeError(
+            f"an array source must be a file's bytes as 1-D uint8, not {source.dtype} of shape {source.shape}"
+        )
+    try:
+        return memoryview(source)
+    except TypeError:
+        kinds = "a path, a URL, bytes, a uint8 array, a binary file or a ByteRange"
+        raise TypeError(f"a source must be {kinds}, not {type(source).__name__}") from None
+
+
+def content_of_file(file: Any, max_input: float) -> bytes:
+    if hasattr(file, "readable") and not file.readable():
+        raise ValueError("the file object is not open for reading")
+    with as_source_errors():
+        if not isinstance(file.read(0), bytes | bytearray | None):
+            raise TypeError('a file object must be opened in binary mode ("rb")')
+    with as_source_errors(Exception):  # Archives and decompressors have errors of their own.
+        can_seek = (
+            file.seekable() if hasattr(file, "seekable") else hasattr(file, "seek") and hasattr(file, "tell")
+        )
+        if not can_seek:
+            return read_to_end(file, max_input)
+        position = file.tell()
+        try:
+            file.seek(0, os.SEEK_END)
+            check_input(file.tell(), max_input)
+            file.seek(0)
+            return read_to_end(file, max_input)
+        finally:
+            file.seek(position)
+
+
+def read_to_end(file: Any, max_input: float) -> bytes:
+    parts, size = [], 0
+    while part := file.read(_READ_BYTES):
+        parts.append(part)
+        size += len(part)
+        check_input(size, max_input)
+    if part is None:
+        raise SourceError("the file object is non-blocking, and has no data ready")
+    return b"".join(parts)
+
+
+def check_input(size: int, max_input: float) -> None:
+    check_size("copying it into memory takes at least", size, "max_input", max_input, "pass a local path")
