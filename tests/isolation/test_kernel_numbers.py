@@ -14,7 +14,7 @@ _INCLUDES = {
     "aarch64": ["/usr/aarch64-linux-gnu/include"],
 }
 _HEADERS = ("asm/unistd", "asm/sockios", *(f"linux/{name}" for name in (
-    "audit", "fcntl", "filter", "landlock", "memfd", "mman", "prctl", "sched", "seccomp"
+    "audit", "capability", "fcntl", "filter", "fs", "landlock", "memfd", "mman", "prctl", "sched", "seccomp"
 )))  # fmt: skip
 # Calls from this one on have the same number everywhere, and old headers lack the latest.
 _FIRST_SHARED_CALL = 424
@@ -35,6 +35,15 @@ _CONSTANTS = {
     "__builtin_offsetof(struct seccomp_data, arch)": bpf._ARCHITECTURE_AT,
     "__builtin_offsetof(struct seccomp_data, args)": bpf._ARGUMENTS_AT,
     "PR_SET_NO_NEW_PRIVS": kernel._PR_SET_NO_NEW_PRIVS,
+    "_LINUX_CAPABILITY_VERSION_3": kernel._CAPABILITY_VERSION,
+    "O_ACCMODE": seccomp._NEITHER_READ_NOR_WRITE,
+    "_IOC_TYPEMASK << _IOC_TYPESHIFT": seccomp._IOCTL_FAMILY,
+    **{
+        f"_IOC_TYPE({name}) << _IOC_TYPESHIFT": family
+        for name, family in zip(
+            ["FS_IOC_SETFLAGS", "FS_IOC_FSSETXATTR", "FICLONE"], seccomp._FILE_SYSTEM_IOCTLS, strict=True
+        )
+    },
     "PR_SET_NAME": seccomp._PR_SET_NAME,
     "PROT_EXEC": seccomp._PROT_EXEC,
     "MAP_SHARED|MAP_GROWSDOWN|MAP_HUGETLB": seccomp._MAP_UNCOUNTED,
@@ -51,7 +60,7 @@ _CONSTANTS = {
     "LANDLOCK_ACCESS_FS_WRITE_FILE": landlock._WRITE,
     "LANDLOCK_ACCESS_FS_READ_FILE": landlock._READ,
     "LANDLOCK_ACCESS_FS_READ_DIR": landlock._LIST,
-    "LANDLOCK_ACCESS_FS_MAKE_SYM << 1": 1 << landlock._FILE_RIGHTS[1],
+    "(LANDLOCK_ACCESS_FS_MAKE_SYM << 1) - 1": landlock._FILE_RIGHTS[1],
     "MFD_CLOEXEC": memory_file._CLOSE_ON_EXEC,
     "MFD_ALLOW_SEALING": memory_file._ALLOW_SEALING,
     "F_ADD_SEALS": memory_file._ADD_SEALS,
@@ -63,11 +72,13 @@ _CONSTANTS = {
 }
 # Each is checked where the headers are new enough to have it.
 _RECENT_CONSTANTS = {
-    "LANDLOCK_ACCESS_FS_REFER": 1 << landlock._FILE_RIGHTS[2] - 1,
-    "LANDLOCK_ACCESS_FS_TRUNCATE": landlock._TRUNCATE,
-    "LANDLOCK_ACCESS_FS_IOCTL_DEV": landlock._IOCTL,
-    "LANDLOCK_ACCESS_NET_BIND_TCP|LANDLOCK_ACCESS_NET_CONNECT_TCP": landlock._TCP_BIND_AND_CONNECT,
-    "LANDLOCK_SCOPE_SIGNAL|LANDLOCK_SCOPE_ABSTRACT_UNIX_SOCKET": landlock._ABSTRACT_SOCKETS_AND_SIGNALS,
+    "LANDLOCK_ACCESS_FS_REFER": landlock._FILE_RIGHTS[2],
+    "LANDLOCK_ACCESS_FS_TRUNCATE": landlock._TRUNCATE & landlock._FILE_RIGHTS[3],
+    "LANDLOCK_ACCESS_FS_IOCTL_DEV": landlock._IOCTL & landlock._FILE_RIGHTS[5],
+    "LANDLOCK_ACCESS_FS_RESOLVE_UNIX": landlock._FILE_RIGHTS[9],
+    "LANDLOCK_ACCESS_NET_BIND_TCP|LANDLOCK_ACCESS_NET_CONNECT_TCP": landlock._NETWORK_RIGHTS[4],
+    "LANDLOCK_ACCESS_NET_BIND_UDP|LANDLOCK_ACCESS_NET_CONNECT_SEND_UDP": landlock._NETWORK_RIGHTS[10],
+    "LANDLOCK_SCOPE_SIGNAL|LANDLOCK_SCOPE_ABSTRACT_UNIX_SOCKET": landlock._SCOPES[6],
 }
 
 

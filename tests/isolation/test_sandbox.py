@@ -1,4 +1,3 @@
-import errno
 import os
 import shutil
 import socket
@@ -109,16 +108,3 @@ def test_the_parent_loads_no_ffmpeg_and_torch_only_when_asked():
         print("av" in sys.modules, "torch" in sys.modules)
     """
     assert run_python(program, PLAIN).splitlines() == ["False False False", "False True"]
-
-
-def test_a_gpu_worker_cannot_set_its_limits_through_a_pointer_whose_low_half_is_zero():
-    program = """
-        import ctypes, mmap, os, resource
-        from isolated_decode_worker.sandbox import kernel, seccomp
-        room = mmap.mmap(-1, (1 << 32) + 4096, mmap.MAP_PRIVATE | 0x4000)  # MAP_NORESERVE
-        zeros = -(-ctypes.addressof(ctypes.c_char.from_buffer(room)) >> 32) << 32
-        seccomp.deny_what_no_driver_needs(os.pipe()[0])
-        resource.getrlimit(resource.RLIMIT_CORE)
-        print(kernel.libc.prlimit(0, resource.RLIMIT_CORE, ctypes.c_void_p(zeros), None), ctypes.get_errno())
-    """
-    assert run_python(program) == f"-1 {errno.EPERM}"

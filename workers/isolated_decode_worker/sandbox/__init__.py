@@ -1,9 +1,10 @@
 """Takes away from the worker everything that decoding does not need. See docs/threat-model.md."""
 
+import contextlib
 from collections.abc import Callable
 
 from ..wire.messages import Setup
-from . import landlock, lifeline, resources, seccomp
+from . import kernel, landlock, lifeline, resources, seccomp
 
 # For the driver's own host memory.
 _GPU_ALLOWANCE = 1 << 30
@@ -27,6 +28,8 @@ class Sandbox:
             limit = self._setup.memory + _GPU_ALLOWANCE * self._has_gpu
             self._add("memory", lambda: resources.limit_memory(limit, self._setup.threads))
         if self._setup.sandbox:
+            with contextlib.suppress(OSError):
+                kernel.drop_capabilities()
             self._add(
                 "landlock", lambda: landlock.restrict(landlock.driver_grants() if self._has_gpu else {})
             )

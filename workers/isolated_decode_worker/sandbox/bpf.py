@@ -31,9 +31,10 @@ def require(argument: int, *values: int, mask: int = 0xFFFFFFFF) -> Code:
     return [*_load(argument), (_AND, 0, 0, mask), *jumps, *DENY]
 
 
-def forbid(argument: int, *values: int) -> Code:
-    """Deny the call if this argument is one of the values."""
-    return _load(argument) + [step for value in values for step in [(_JUMP_IF_EQUAL, 0, 1, value), *DENY]]
+def forbid(argument: int, *values: int, mask: int = 0xFFFFFFFF) -> Code:
+    """Deny the call if this argument, masked, is one of the values."""
+    denials = [step for value in values for step in [(_JUMP_IF_EQUAL, 0, 1, value), *DENY]]
+    return [*_load(argument), (_AND, 0, 0, mask), *denials]
 
 
 def require_null(argument: int) -> Code:

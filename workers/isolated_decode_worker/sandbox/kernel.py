@@ -5,6 +5,7 @@ import os
 import sys
 
 _PR_SET_NO_NEW_PRIVS = 38
+_CAPABILITY_VERSION = 0x20080522
 
 libc = ctypes.CDLL(None, use_errno=True)
 
@@ -18,13 +19,15 @@ def syscall(number: int, *arguments: int) -> int:
     return _call("syscall", number, *arguments)
 
 
-def prctl(option: int, second: int, third: int = 0) -> None:
-    _call("prctl", option, second, third, 0, 0)
-
-
 def forgo_new_privileges() -> None:
     """An unprivileged process must promise this before it may use seccomp or Landlock."""
-    prctl(_PR_SET_NO_NEW_PRIVS, 1)
+    _call("prctl", _PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
+
+
+def drop_capabilities() -> None:
+    """For this thread and those that it starts. Root's would read other processes' /proc past Landlock."""
+    header, no_capabilities = (ctypes.c_uint32 * 2)(_CAPABILITY_VERSION), (ctypes.c_uint32 * 6)()
+    _call("capset", ctypes.addressof(header), ctypes.addressof(no_capabilities))
 
 
 def _call(name: str, *arguments: int) -> int:

@@ -1,4 +1,4 @@
-"""Landlock takes away the file system and TCP. Descriptors that the parent sends still work."""
+"""Landlock takes away the file system, TCP and UDP. Descriptors that the parent sends still work."""
 
 import contextlib
 import ctypes
@@ -12,22 +12,21 @@ from . import kernel
 # These numbers are the same on every architecture.
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
 _ASK_VERSION, _PATH_BENEATH = 1, 1
-# How many kinds of file access each version of Landlock knows.
-_FILE_RIGHTS = {1: 13, 2: 14, 3: 15, 4: 15, 5: 16}
-_TCP_BIND_AND_CONNECT, _TCP_SINCE = 0b11, 4
-_ABSTRACT_SOCKETS_AND_SIGNALS, _SCOPES_SINCE = 0b11, 6
+# What Landlock can take away, by the version that added it.
+_FILE_RIGHTS = {1: (1 << 13) - 1, 2: 1 << 13, 3: 1 << 14, 5: 1 << 15, 9: 1 << 16}
+_NETWORK_RIGHTS = {4: 0b0011, 10: 0b1100}  # TCP, then UDP.
+_SCOPES = {6: 0b11}  # Abstract sockets and signals.
 _WRITE, _READ, _LIST, _TRUNCATE, _IOCTL = 1 << 1, 1 << 2, 1 << 3, 1 << 14, 1 << 15
 
 
 def restrict(grants: dict[str, int]) -> None:
     """Leave this thread, and those that it starts, only these rights beneath these paths."""
     version = kernel.syscall(_CREATE_RULESET, 0, 0, _ASK_VERSION)
-    file_rights = (1 << _FILE_RIGHTS[min(version, max(_FILE_RIGHTS))]) - 1
-    handled = (ctypes.c_uint64 * 3)(
-        file_rights,
-        _TCP_BIND_AND_CONNECT if version >= _TCP_SINCE else 0,
-        _ABSTRACT_SOCKETS_AND_SIGNALS if version >= _SCOPES_SINCE else 0,
+    file_rights, network_rights, scopes = (
+        sum(rights for since, rights in added.items() if since <= version)
+        for added in (_FILE_RIGHTS, _NETWORK_RIGHTS, _SCOPES)
     )
+    handled = (ctypes.c_uint64 * 3)(file_rights, network_rights, scopes)
     ruleset = kernel.syscall(_CREATE_RULESET, ctypes.addressof(handled), ctypes.sizeof(handled), 0)
     try:
         for path, rights in grants.items():

@@ -5,6 +5,7 @@ worker that is stuck in C, which a Python thread may not. PR_SET_PDEATHSIG would
 thread that started the worker exits.
 """
 
+import contextlib
 import fcntl
 import os
 import signal
@@ -18,6 +19,8 @@ def attach(pipe: int) -> None:
     fcntl.fcntl(pipe, fcntl.F_SETOWN, os.getpid())
     fcntl.fcntl(pipe, fcntl.F_SETSIG, signal.SIGKILL)
     fcntl.fcntl(pipe, fcntl.F_SETFL, fcntl.fcntl(pipe, fcntl.F_GETFL) | os.O_ASYNC)
+    with contextlib.suppress(OSError):
+        os.fchmod(pipe, 0)  # Or /proc would give the worker a write end too: Landlock does not judge pipes.
 
 
 def _exit_when_closed(pipe: int) -> None:
