@@ -11,8 +11,10 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-from .. import errors
-from ..text import printable
+import isolated_decode
+
+from .. import DecodeError, VideoError
+from ..internal import printable
 
 
 class DECORDError(Exception):
@@ -27,9 +29,9 @@ class DECORDLimitReachedError(Exception):
 _PACKAGE_OF = {"DECORDError": "decord", "DECORDLimitReachedError": "decord", "InvalidDataError": "av"}
 
 
-def failure(ours: type[errors.VideoError], source: str, message: str, *theirs: str) -> errors.VideoError:
+def failure(ours: type[VideoError], source: str, message: str, *theirs: str) -> VideoError:
     """Return an error about a source that is also an instance of the classes named."""
-    error: errors.VideoError = _joined(ours.__name__, *theirs)(f"{printable(source)}: {message}")
+    error: VideoError = _joined(ours.__name__, *theirs)(f"{printable(source)}: {message}")
     error.source = source
     return error
 
@@ -45,8 +47,8 @@ def also_raising(*theirs: str) -> Iterator[None]:
     """Make any of our errors from inside an instance of the classes named as well."""
     try:
         yield
-    except errors.DecodeError as error:
-        if type(error).__module__ != errors.__name__:  # It is joined already, or is an ImportError.
+    except DecodeError as error:
+        if type(error).__name__ not in isolated_decode.__all__:  # It is joined already, or is an ImportError.
             raise
         joined = _joined(type(error).__name__, *theirs)(str(error))
         vars(joined).update(vars(error))
@@ -58,7 +60,7 @@ def also_raising(*theirs: str) -> Iterator[None]:
 def _joined(ours: str, *theirs: str) -> Any:
     bases: list[type] = []
     for name in (ours, *theirs):
-        homes = (errors, builtins, sys.modules[__name__], sys.modules.get(_PACKAGE_OF.get(name, "")))
+        homes = (isolated_decode, builtins, sys.modules[__name__], sys.modules.get(_PACKAGE_OF.get(name, "")))
         bases += [vars(home)[name] for home in homes if home and name in vars(home)]
     return _subclass("_".join([ours, *theirs]), tuple(dict.fromkeys(bases))) if theirs else bases[0]
 

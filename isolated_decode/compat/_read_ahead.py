@@ -5,7 +5,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from ..errors import VideoError
+from .. import VideoError
 
 _MOST_FRAMES, _MOST_BYTES = 32, 16 << 20
 

@@ -2,14 +2,12 @@
 
 import functools
 from fractions import Fraction
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..internal import Container, StreamHeader, default_client
-from ..reader import VideoReader
-from ..sources import SourceLike
+from .. import VideoReader
+from ..internal import Container, SourceLike, StreamHeader, default_client
 
 
 def container_of(source: SourceLike) -> Container:
@@ -22,11 +20,6 @@ def streams_of(container: Container, kind: str) -> list[StreamHeader]:
 
 def time_base(stream: StreamHeader) -> Fraction:
     return Fraction(stream.time_base_numerator, stream.time_base_denominator)
-
-
-def open_video(container: Container, device: str = "cpu", **options: Any) -> VideoReader:
-    """The one place where a peer's device reaches the core. Frames arrive in host memory either way."""
-    return container.open(device=device, **options)
 
 
 class FrameTimes:

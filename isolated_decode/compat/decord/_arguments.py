@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...errors import FrameOutOfRangeError
+from ... import FrameOutOfRangeError
 from ...internal import Container
 from .._errors import also_raising, failure
 from .._streams import container_of

@@ -3,7 +3,7 @@ from typing import Any
 
 import numpy as np
 
-from ...errors import InvalidVideoError
+from ... import InvalidVideoError
 from .._errors import also_raising, failure
 from .._streams import Sound, streams_of
 from . import _arguments

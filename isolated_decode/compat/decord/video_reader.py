@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray as Array
 
-from ...errors import DamagedVideoError
+from ... import DamagedVideoError
 from ...internal import check_whole
 from .._errors import also_raising, failure
 from .._read_ahead import ReadAhead
-from .._streams import open_video
 from . import _arguments
 from .bridge import bridge_out
 from .ndarray import DECORDContext, NDArray, cpu
@@ -44,7 +43,7 @@ class VideoReader:
                     height = height if height > 0 else whole.info.height
             size = (int(height), int(width)) if width > 0 else None
             on_damage = "raise" if tolerance < 0 else "nearest"
-            self._reader = open_video(self._container, self._ctx._device, size=size, on_damage=on_damage)
+            self._reader = self._container.open(device=self._ctx._device, size=size, on_damage=on_damage)
         info = self._reader.info
         self._length = len(self._reader)
         self._position = 0

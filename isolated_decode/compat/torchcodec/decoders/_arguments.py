@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from ....errors import InvalidVideoError
+from .... import InvalidVideoError
 from ....internal import Container, StreamHeader
 from ..._errors import failure
 from ..._streams import container_of

@@ -3,7 +3,7 @@ from typing import Any
 
 import torch
 
-from ....errors import FrameOutOfRangeError
+from .... import FrameOutOfRangeError
 from ..._errors import also_raising, bad_argument, failure
 from ..._streams import Sound
 from .._frames import AudioSamples

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
 
+from .... import VideoInfo
 from ....internal import StreamHeader
-from ....results import VideoInfo
 from ..._streams import FrameTimes, time_base
 from .._frames import Record
 

@@ -9,11 +9,11 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from ....errors import FrameOutOfRangeError
+from .... import FrameOutOfRangeError
 from ....internal import check_whole
 from ..._errors import also_raising, bad_argument, failure
 from ..._read_ahead import ReadAhead
-from ..._streams import FrameTimes, open_video
+from ..._streams import FrameTimes
 from .._frames import Frame, FrameBatch
 from . import _arguments
 from ._devices import CpuFallbackStatus
@@ -66,9 +66,8 @@ class VideoDecoder:
                     # Only formats of more than 8 bits have a byte order.
                     is_deep = video.info.pixel_format.endswith(("le", "be"))
                 output_dtype = torch.float32 if is_deep else torch.uint8
-            self._reader = open_video(
-                container,
-                "cpu" if self._device.type == "cpu" else str(self._device),
+            self._reader = container.open(
+                device="cpu" if self._device.type == "cpu" else str(self._device),
                 stream=stream.index,
                 pixel_format="rgb24" if output_dtype == torch.uint8 else "rgb48",
             )

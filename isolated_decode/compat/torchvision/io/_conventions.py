@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from ....results import VideoInfo
+from .... import VideoInfo
 
 # Its C++ backend raised the first, and its PyAV backend the others.
 ERRORS = ("RuntimeError", "InvalidDataError", "ValueError")

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import torch
 
+from .... import VideoReader
 from ....internal import Container, StreamHeader, check_whole
-from ....reader import VideoReader
 from ..._errors import also_raising
 from ..._streams import FrameTimes, Sound, container_of, streams_of, time_base
 from ._conventions import ERRORS, as_stored

@@ -5,7 +5,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from ....errors import InvalidVideoError
+from .... import InvalidVideoError
 from ....internal import Container, StreamHeader, check_whole
 from ..._errors import also_raising, failure
 from ..._read_ahead import ReadAhead
