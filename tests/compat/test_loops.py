@@ -1,10 +1,12 @@
 """Reading ahead saves round trips, and must change nothing else."""
 
+import weakref
+
 import numpy as np
 import pytest
 
 import isolated_decode as iso
-from isolated_decode.compat import decord, torchcodec, torchvision
+from isolated_decode.compat import _read_ahead, decord, torchcodec, torchvision
 from isolated_decode.compat._read_ahead import ReadAhead
 
 from ..corpus import PLAIN
@@ -59,9 +61,31 @@ def test_a_frame_shares_memory_with_no_other(plain_frames):
     for index in range(20):
         decoder[index].zero_()
     assert np.array_equal(decoder[19], plain_frames[19])
-    reader = decord.VideoReader(PLAIN)
-    last = np.asarray([reader.next() for _ in range(20)][-1])
-    assert last.base is None
+    for index, frame in enumerate(decoder):
+        assert np.array_equal(frame, plain_frames[index])
+        frame.untyped_storage().fill_(0)
+
+
+def test_kept_frames_hold_only_a_few_chunks_in_the_whole_process(monkeypatch):
+    monkeypatch.setattr(_read_ahead, "_lent", weakref.WeakValueDictionary())
+    chunks = []
+
+    def read(wanted):
+        chunk = np.zeros((len(wanted), 1))
+        chunks.append(weakref.ref(chunk))
+        return chunk
+
+    def every_fiftieth():
+        ahead = ReadAhead(500, 1, 1000)
+        return [
+            frame for index in range(500) if (frame := ahead.frame(index, read)).size and index % 50 == 49
+        ]
+
+    kept = [every_fiftieth() for _ in range(3)]
+    assert sum(chunk() is not None for chunk in chunks) == 4
+    del kept
+    ahead = ReadAhead(500, 1, 1000)
+    assert not any(ahead.frame(index, read).flags.owndata for index in range(500))
 
 
 @pytest.mark.parametrize(

@@ -7,23 +7,16 @@ from typing import Any, Literal
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
 from .... import FrameOutOfRangeError
 from ....internal import check_whole
 from ..._errors import also_raising, bad_argument, failure
-from ..._read_ahead import ReadAhead
 from ..._streams import FrameTimes
 from .._frames import Frame, FrameBatch
 from . import _arguments
 from ._devices import CpuFallbackStatus
 from ._metadata import video_metadata
-from ._pipeline import Pipeline
-
-Indices = NDArray[np.int64]
-
-# Full-size frames held at once on their way through the transforms.
-_BYTES_PER_READ = 64 << 20
+from ._pictures import Indices, Pictures
 
 
 class VideoDecoder:
@@ -73,18 +66,17 @@ class VideoDecoder:
             )
             self._times = FrameTimes(self._reader, stream)
 
-        info, self._num_frames = self._reader.info, len(self._reader)
+        self._num_frames = len(self._reader)
         if mapped_count not in (None, self._num_frames):
             raise ValueError(
                 f"Invalid custom frame mappings: they list {mapped_count} frames of {self._num_frames}"
             )
         self.stream_index = stream.index
-        self.metadata = video_metadata(stream, info, self._times)
+        self.metadata = video_metadata(stream, self._reader.info, self._times)
         self._begin, self._end = float(self._times.starts[0]), float(self._times.ends[-1])
-        size = info.height, info.width
-        self._pipeline = Pipeline(transforms or (), size, output_dtype, self._device, dimension_order)
-        self._decoded_bytes = 3 * math.prod(size) * (1 if output_dtype == torch.uint8 else 2)
-        self._ahead = ReadAhead(self._num_frames, self._decoded_bytes, container.max_output)
+        self._pictures = Pictures(
+            container, self._reader, transforms or (), output_dtype, self._device, dimension_order
+        )
 
     def __len__(self) -> int:
         return self._num_frames
@@ -101,15 +93,15 @@ class VideoDecoder:
             return self.get_frames_in_range(key.start, key.stop, 1 if key.step is None else key.step).data
         if not isinstance(key, numbers.Integral):
             raise TypeError(f"Unsupported key type: {type(key)}; a key is an int or a slice")
-        return self._picture(self._checked_index(key))
+        return self._pictures.one(self._checked_index(key))
 
     def __iter__(self) -> Iterator[torch.Tensor]:
-        yield from map(self._picture, range(self._num_frames))
+        yield from map(self._pictures.one, range(self._num_frames))
         self._check_whole()
 
     def get_frame_at(self, index: int) -> Frame:
         index = self._checked_index(index)
-        return Frame(self._picture(index), self._times.starts[index], self._times.durations[index])
+        return Frame(self._pictures.one(index), self._times.starts[index], self._times.durations[index])
 
     def get_frames_at(self, indices: torch.Tensor | Sequence[int]) -> FrameBatch:
         chosen = (
@@ -159,9 +151,9 @@ class VideoDecoder:
         if not 0 < fps < math.inf:
             raise bad_argument(f"fps must be positive, got {fps}", "RuntimeError")
         count = math.floor((stop - start) * fps + 0.5)
-        self._check_output(count)
+        self._pictures.check_output(count)
         times = start + np.arange(count) * (1 / fps)
-        pictures = self._pictures(self._on_screen(times))
+        pictures = self._pictures.many(self._on_screen(times))
         return FrameBatch(pictures, torch.from_numpy(times), torch.from_numpy(np.full(count, 1 / fps)))
 
     def get_all_frames(self, fps: float | None = None) -> FrameBatch:
@@ -196,35 +188,9 @@ class VideoDecoder:
         with also_raising("RuntimeError"):
             check_whole(self._reader)
 
-    def _check_output(self, count: int) -> None:
-        with also_raising("RuntimeError"):
-            self._container.check_output(f"{count:,} frames", count * self._pipeline.frame_bytes)
-
     def _on_screen(self, seconds: Any) -> Any:
         return np.searchsorted(self._times.ends, seconds, "right")
 
     def _batch(self, indices: Indices) -> FrameBatch:
         starts, durations = self._times.starts[indices], self._times.durations[indices]
-        return FrameBatch(self._pictures(indices), torch.from_numpy(starts), torch.from_numpy(durations))
-
-    def _picture(self, index: int) -> torch.Tensor:
-        self._check_output(1)
-        frame = self._ahead.frame(index, self._read)
-        return self._pipeline.deliver(self._pipeline.convert(frame[np.newaxis]))[0]
-
-    def _pictures(self, indices: Indices) -> torch.Tensor:
-        pipeline = self._pipeline
-        if not pipeline.changes_pixels:
-            return pipeline.deliver(torch.from_numpy(self._read(indices)))
-        self._check_output(len(indices))
-        pictures = torch.empty((len(indices), *pipeline.size, 3), dtype=pipeline.dtype, device="cpu")
-        length = max(int(min(_BYTES_PER_READ, self._container.max_output) // self._decoded_bytes), 1)
-        rising = np.argsort(indices)
-        for first in range(0, len(indices), length):
-            places = rising[first : first + length]
-            pictures[torch.from_numpy(places)] = pipeline.convert(self._read(indices[places]))
-        return pipeline.deliver(pictures)
-
-    def _read(self, indices: range | Indices) -> Any:
-        with also_raising("RuntimeError"):
-            return self._reader.read(indices).data
+        return FrameBatch(self._pictures.many(indices), torch.from_numpy(starts), torch.from_numpy(durations))

@@ -14,5 +14,7 @@ ERRORS = ("RuntimeError", "InvalidDataError", "ValueError")
 
 def as_stored(frames: NDArray[Any], info: VideoInfo) -> torch.Tensor:
     """Undo the turn and flip of (..., height, width, 3): torchvision applies neither."""
-    frames = np.rot90(frames, info.rotation // 90, axes=(-3, -2))
-    return torch.from_numpy(np.ascontiguousarray(frames[..., ::-1, :] if info.mirrored else frames))
+    if info.rotation or info.mirrored:
+        frames = np.rot90(frames, info.rotation // 90, axes=(-3, -2))
+        frames = (frames[..., ::-1, :] if info.mirrored else frames).copy()
+    return torch.from_numpy(frames)

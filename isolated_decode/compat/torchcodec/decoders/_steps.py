@@ -1,24 +1,20 @@
-"""Turns decoded RGB into what a decoder returns: its transforms, dtype, device and dimension order.
+"""Turns a decoder's `transforms` into functions on NCHW tensors.
 
 torchcodec resizes in RGB, which gives other pixels than the worker's resizing in YUV. So it is done here.
 """
 
 import functools
-import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 
 from ..._errors import bad_argument
 from .. import transforms as ours
 
 Size = tuple[int, int]
-_Step = Callable[[torch.Tensor], torch.Tensor]
+Step = Callable[[torch.Tensor], torch.Tensor]
 
-_LARGEST_16_BIT = 65535
 _NAMES = ("Resize", "CenterCrop", "RandomCrop")
 # What must hold for one of torchvision's transforms to mean the same as torchcodec's.
 _TORCHVISION_RULES: dict[str, dict[str, Callable[[Any], bool]]] = {
@@ -38,32 +34,13 @@ _TORCHVISION_RULES: dict[str, dict[str, Callable[[Any], bool]]] = {
 }
 
 
-class Pipeline:
-    def __init__(
-        self, transforms: Sequence[Any], size: Size, dtype: torch.dtype, device: torch.device, order: str
-    ) -> None:
-        self.dtype, self._device, self._order = dtype, device, order
-        self._steps: list[_Step] = []
-        for transform in map(_as_ours, transforms):
-            self._steps.append(_step(transform, size))
-            size = int(transform.size[0]), int(transform.size[1])
-        self.size = size
-        self.frame_bytes = 3 * math.prod(size) * dtype.itemsize
-        self.changes_pixels = bool(self._steps) or dtype != torch.uint8
-
-    def convert(self, frames: NDArray[Any]) -> torch.Tensor:
-        """Apply the transforms and the dtype to NHWC frames."""
-        if self.dtype == torch.float32:
-            frames = frames / np.float32(_LARGEST_16_BIT)
-        converted = torch.from_numpy(frames).permute(0, 3, 1, 2)
-        for step in self._steps:
-            converted = step(converted)
-        return converted.permute(0, 2, 3, 1)
-
-    def deliver(self, frames: torch.Tensor) -> torch.Tensor:
-        """NCHW is a view of NHWC memory, as torchcodec's is."""
-        frames = frames.contiguous().to(self._device)
-        return frames.permute(0, 3, 1, 2) if self._order == "NCHW" else frames
+def steps_for(transforms: Sequence[Any], size: Size) -> tuple[list[Step], Size]:
+    """Return the steps for frames of this size, and the size that they end in."""
+    steps = []
+    for transform in map(_as_ours, transforms):
+        before, size = size, (int(transform.size[0]), int(transform.size[1]))
+        steps.append(_step(transform, before, size))
+    return steps, size
 
 
 def _as_ours(transform: Any) -> ours.DecoderTransform:
@@ -83,8 +60,8 @@ def _as_ours(transform: Any) -> ours.DecoderTransform:
     )
 
 
-def _step(transform: ours.DecoderTransform, before: Size) -> _Step:
-    height, width = size = int(transform.size[0]), int(transform.size[1])
+def _step(transform: ours.DecoderTransform, before: Size, size: Size) -> Step:
+    height, width = size
     if min(size) <= 0:
         raise bad_argument(f"each side of {transform} must be a positive integer", "RuntimeError")
     if isinstance(transform, ours.Resize):
