@@ -25,9 +25,11 @@ def time_base(stream: StreamHeader) -> Fraction:
 class FrameTimes:
     """Times are rebuilt from whole ticks, so that they equal a peer's to the last bit."""
 
-    def __init__(self, reader: VideoReader, stream: StreamHeader) -> None:
+    def __init__(self, reader: VideoReader, stream: StreamHeader, start: float | None = None) -> None:
+        """`start` replaces the first frame's time."""
         numerator, denominator = stream.time_base_numerator, stream.time_base_denominator
-        seconds = np.append(reader.timestamps, reader.info.duration or 0) + (reader.info.start_time or 0)
+        start = (reader.info.start_time or 0) if start is None else start
+        seconds = np.append(reader.timestamps, reader.info.duration or 0) + start
         bounds = np.rint(seconds * denominator / numerator)
         self.ticks: NDArray[np.int64] = bounds[:-1].astype(np.int64)
         self.starts: NDArray[np.float64] = bounds[:-1] * numerator / denominator
@@ -54,6 +56,8 @@ class Sound:
         header = self._container.header
         if header.best_video is None or header.streams[header.best_video].codec is None:
             return self._stream.start_time or 0.0
+        if self._stream.codec == "opus" and self._stream.start_time == self.start_after_video == 0:
+            return 0.0  # The core may have moved it, to meet a video that starts late by Opus's lead-in.
         with self._container.open() as video:
             seconds = self.start_after_video + (video.info.start_time or 0)
         return float(round(seconds / time_base(self._stream)) * time_base(self._stream))

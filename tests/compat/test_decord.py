@@ -91,6 +91,20 @@ def test_a_file_object_is_read_from_where_it_stands_and_only_once():
     assert shown(VideoReader(with_prefix)[5]) == [5]
 
 
+def test_a_stream_is_not_read_past_the_limit_on_input():
+    class Endless(io.RawIOBase):
+        def readable(self):
+            return True
+
+        def read(self, size):
+            return bytes(size)
+
+    with iso.Client(1, limits=iso.Limits(max_input="1MB")) as small:
+        iso.set_default_client(small)
+        with raises_all(iso.LimitExceededError, DECORDError, match="max_input"):
+            VideoReader(Endless())
+
+
 def test_an_ndarray_gives_copies(plain_frames):
     frame = VideoReader(PLAIN)[0]
     frame.asnumpy()[:] = 0
@@ -194,7 +208,8 @@ def test_each_frame_comes_with_its_own_samples():
     assert joined.shape[1] == pytest.approx(1.001 * rate, abs=1.5)
     assert np.array_equal(joined, samples[:, : joined.shape[1]])
     assert np.array_equal(reader[7][0], sounds[7])
-    assert len(reader._AVReader__video_reader) == 100
+    assert reader._AVReader__video_reader._num_frame == 100
+    assert reader._AVReader__audio_reader._num_samples_per_channel == samples.shape[1]
 
 
 @pytest.mark.parametrize("shuffle", [0, 1, 2])

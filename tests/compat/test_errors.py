@@ -10,7 +10,9 @@ from isolated_decode.compat import decord, torchcodec, torchvision
 from .videos import raises_all
 
 
-@pytest.mark.parametrize("reader", [decord.VideoReader, torchcodec.VideoDecoder, torchvision.VideoReader])
+@pytest.mark.parametrize(
+    "reader", [decord.VideoReader, torchcodec.decoders.VideoDecoder, torchvision.io.VideoReader]
+)
 def test_an_error_and_its_class_pickle_and_it_can_be_made_from_a_message(reader):
     with raises_all(iso.SourceNotFoundError, RuntimeError) as caught:
         reader("absent.mp4")

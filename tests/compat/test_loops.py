@@ -15,8 +15,8 @@ from .videos import raises_all
 
 LOOPS = {
     "decord": lambda source: iter(decord.VideoReader(source)),
-    "torchcodec": lambda source: iter(torchcodec.VideoDecoder(source)),
-    "torchvision": torchvision.VideoReader,
+    "torchcodec": lambda source: iter(torchcodec.decoders.VideoDecoder(source)),
+    "torchvision": torchvision.io.VideoReader,
 }
 
 
@@ -57,7 +57,7 @@ def test_other_access_reads_nothing_extra():
 
 
 def test_a_frame_shares_memory_with_no_other(plain_frames):
-    decoder = torchcodec.VideoDecoder(PLAIN, dimension_order="NHWC")
+    decoder = torchcodec.decoders.VideoDecoder(PLAIN, dimension_order="NHWC")
     for index in range(20):
         decoder[index].zero_()
     assert np.array_equal(decoder[19], plain_frames[19])

@@ -2,12 +2,14 @@ import json
 import pickle
 from fractions import Fraction
 
+import av
 import numpy as np
 import pytest
 import torch
 
 import isolated_decode as iso
-from isolated_decode.compat.torchcodec import AudioDecoder, Frame, FrameBatch, VideoDecoder, samplers
+from isolated_decode.compat.torchcodec import Frame, FrameBatch, samplers
+from isolated_decode.compat.torchcodec.decoders import AudioDecoder, VideoDecoder
 from isolated_decode.compat.torchcodec.transforms import CenterCrop, RandomCrop, Resize
 
 from ..corpus import FILES, HUGE, PLAIN
@@ -58,6 +60,13 @@ def test_times_are_the_containers_own_and_lead_back_to_their_frames(name):
     frames = decoder.get_all_frames()
     assert frames.pts_seconds.tolist() == [float(time) for time in frame_times(FILES / name)]
     assert torch.equal(decoder.get_frames_played_at(frames.pts_seconds).data, frames.data)
+
+
+@pytest.mark.parametrize("name", ["h264_bframes.avi", "xvid_packed.avi"])
+def test_an_avi_starts_at_zero_whatever_the_decoders_delay(name):
+    frames = VideoDecoder(FILES / name, dimension_order="NHWC").get_frames_played_in_range(0, 0.1)
+    assert frames.pts_seconds.tolist() == [0, 0.04, 0.08]
+    assert np.array_equal(frames.data, full_decode(FILES / name)[:3])
 
 
 def test_metadata():
@@ -173,6 +182,21 @@ def test_deep_video_keeps_its_depth():
     assert frames.dtype == torch.float32
     assert np.array_equal((frames * 65535).round(), iso.read(path, [0, 1], pixel_format="rgb48").data)
     assert np.array_equal(VideoDecoder(PLAIN, output_dtype="auto")[0].permute(1, 2, 0), full_decode(PLAIN)[0])
+
+
+def test_sixteen_bits_for_a_whole_pixel_are_not_deep(tmp_path):
+    with av.open(tmp_path / "screen.avi", "w") as output:
+        stream = output.add_stream("msvideo1", 25, width=16, height=16, pix_fmt="rgb555le")
+        output.mux([*stream.encode(av.VideoFrame(16, 16, "rgb555le")), *stream.encode()])
+    assert VideoDecoder(tmp_path / "screen.avi", output_dtype="auto")[0].dtype == torch.uint8
+
+
+def test_opus_keeps_the_containers_time_where_the_video_starts_late():
+    path = FILES.with_name("more") / "click_opus.webm"
+    samples, rate = full_audio(path)
+    decoder = AudioDecoder(path)
+    assert decoder.get_all_samples().pts_seconds == 0
+    assert np.array_equal(decoder.get_samples_played_in_range(0.5, 1).data, samples[:, rate // 2 : rate])
 
 
 @pytest.mark.parametrize("path", [WITH_AUDIO, FILES / "cover_art.mp3"])

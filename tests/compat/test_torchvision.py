@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import isolated_decode as iso
-from isolated_decode.compat.torchvision import VideoReader, read_video, read_video_timestamps
+from isolated_decode.compat.torchvision.io import VideoReader, read_video, read_video_timestamps
 
 from ..corpus import FILES, PLAIN
 from ..support.videos import full_decode, numbers
@@ -85,6 +85,15 @@ def test_iterating_and_seeking():
     assert list(reader.seek(1e6)) == []
 
 
+def test_closing_the_container_closes_the_reader():
+    reader = VideoReader(PLAIN)
+    next(reader)
+    reader.container.close()
+    reader.container.close()
+    with pytest.raises(ValueError, match="closed"):
+        next(reader)
+
+
 def test_audio_streams_and_metadata():
     samples, rate = full_audio(WITH_AUDIO)
     reader = VideoReader(WITH_AUDIO.read_bytes())
@@ -96,5 +105,12 @@ def test_audio_streams_and_metadata():
     item = next(reader.seek(5500 / rate))
     assert item["pts"] == 5120 / rate
     assert np.array_equal(item["data"].T, samples[:, 5120:6144])
-    with raises_all(iso.InvalidVideoError, RuntimeError, match="no stream 'audio:1'"):
-        reader.set_current_stream("audio:1")
+
+
+def test_a_stream_that_is_not_there_is_an_error_only_when_it_is_read():
+    reader = VideoReader(FILES / "audio_only.mp4")
+    assert list(reader.get_metadata()) == ["audio"]
+    with raises_all(iso.InvalidVideoError, IndexError, RuntimeError, match="no stream 'video:0'"):
+        next(reader)
+    reader.set_current_stream("audio")
+    assert next(reader)["pts"] == 0

@@ -9,7 +9,7 @@ from .side_by_side import WITH_AUDIO, agree, assert_same, evaluate, expressions,
 
 @paths("h264_bframes.mp4", "bt709_limited.mp4", "rotate_90.mp4", "start_offset.mp4")
 @expressions("""
-    len(vr), vr.get_avg_fps(), vr.get_key_indices()
+    len(vr), vr._num_frame, vr.get_avg_fps(), vr.get_key_indices()
     vr[0], vr[57], vr[-1], vr[np.int64(3)]
     vr[10:40:7], vr[-3:], vr[5:2:-1]
     vr.get_batch([5, 0, 5, -2]), vr.get_batch(np.array([1.7, 30.2])), vr.get_batch(range(3))
@@ -72,7 +72,8 @@ def test_sources_and_errors(code):
 
 @expressions("""
     decord.AudioReader(path).shape, len(decord.AudioReader(path, mono=False))
-    decord.AudioReader(path)[:]
+    decord.AudioReader(path)[:], decord.AudioReader(path)._array
+    decord.AudioReader(path)._num_samples_per_channel
     decord.AudioReader(path, mono=False)[-20:-10], decord.AudioReader(path)[5]
     decord.AudioReader(path, sample_rate=8000).get_batch([-1000, 0, 5000]).shape
     decord.AudioReader(path, sample_rate=8000).add_padding()

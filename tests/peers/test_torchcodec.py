@@ -109,6 +109,17 @@ def test_resizing_takes_the_real_transforms_too(path, size):
     agree(call, real, ours, tolerance=0.5)
 
 
+@paths("h264_bframes.avi", "../more/mpeg4_bframes.avi")
+def test_an_avi_covers_the_same_time(path):
+    agree(lambda module: module.decoders.VideoDecoder(path).metadata.end_stream_seconds, real, ours)
+    agree(lambda module: len(module.decoders.VideoDecoder(path).get_frames_played_in_range(0, 1)), real, ours)
+
+
+@paths("../more/click_opus.webm")
+def test_opus_starts_at_the_same_time(path):
+    agree(lambda module: module.decoders.AudioDecoder(path).get_all_samples(), real, ours, 1e-4)
+
+
 @paths("h264_bframes.mp4", "audio_only.mp4", "cover_art.mp3")
 @expressions("""
     Decoder(path).metadata, Decoder(path).stream_index

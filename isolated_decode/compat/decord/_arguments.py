@@ -29,8 +29,9 @@ def checked_container(uri: Any, ctx: DECORDContext) -> Container:
     require(hasattr(ctx, "device_type"), f"ctx must be cpu(n) or gpu(n), not {ctx!r}")
     if isinstance(uri, Container):
         return uri
-    is_at_start = isinstance(uri, io.IOBase) and uri.seekable() and uri.tell() == 0
-    if hasattr(uri, "read") and not is_at_start:  # The video is what one call without arguments gives.
+    # The video is what one `read()` gives. Where the core takes the same bytes, it can hold them to a limit.
+    is_the_same = isinstance(uri, io.IOBase) and (not uri.seekable() or uri.tell() == 0)
+    if hasattr(uri, "read") and not is_the_same:
         uri = io.BytesIO(uri.read())
     return container_of(uri)
 

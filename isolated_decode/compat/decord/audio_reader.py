@@ -34,13 +34,18 @@ class AudioReader:
             sound = Sound(
                 container, self._stream, sample_rate if sample_rate > 0 else None, 1 if mono else None
             )
-            self._samples = sound.samples()
+            self._array = sound.samples()  # Programs read it by this name.
         self.sample_rate = sound.rate
         self._start_after_video = sound.start_after_video
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return tuple(self._samples.shape)
+        return tuple(self._array.shape)
+
+    @property
+    def _num_samples_per_channel(self) -> int:
+        """Private in decord too, but programs read it."""
+        return self.shape[1]
 
     def __len__(self) -> int:
         """The number of channels, as in decord."""
@@ -50,11 +55,11 @@ class AudioReader:
         """Return one sample of each channel, or a batch for a slice."""
         if not isinstance(idx, slice):
             idx = _arguments.checked_index(idx, self.shape[1], self._label)
-        return bridge_out(array(self._samples[:, idx]))
+        return bridge_out(array(self._array[:, idx]))
 
     def get_batch(self, indices: Any) -> Any:
         chosen = _arguments.checked_indices(indices, self.shape[1], self._label)
-        return bridge_out(array(self._samples[:, chosen]))
+        return bridge_out(array(self._array[:, chosen]))
 
     def duration(self) -> float:
         return self.shape[1] / self.sample_rate
@@ -80,10 +85,10 @@ class AudioReader:
 
     def _delay(self, count: int) -> None:
         if count <= 0:
-            self._samples = self._samples[:, -count:]
+            self._array = self._array[:, -count:]
             return
         # A file can claim to start years late.
         with also_raising("DECORDError"):
-            size = self._samples.nbytes + count * len(self) * self._samples.itemsize
+            size = self._array.nbytes + count * len(self) * self._array.itemsize
             self._container.check_output("the audio with the silence before it", size)
-        self._samples = np.pad(self._samples, [(0, 0), (count, 0)])
+        self._array = np.pad(self._array, [(0, 0), (count, 0)])

@@ -45,30 +45,30 @@ class VideoReader:
             on_damage = "raise" if tolerance < 0 else "nearest"
             self._reader = self._container.open(device=self._ctx._device, size=size, on_damage=on_damage)
         info = self._reader.info
-        self._length = len(self._reader)
+        self._num_frame = len(self._reader)  # Programs read it by this name.
         self._position = 0
-        self._most_replaced = tolerance * self._length if tolerance < 1 else tolerance
+        self._most_replaced = tolerance * self._num_frame if tolerance < 1 else tolerance
         self._damaged: set[int] = set()
         self._replaced: set[int] = set()
         frame_bytes = 3 * math.prod(size or (info.height, info.width))
-        self._ahead = ReadAhead(self._length, frame_bytes, self._container.max_output)
+        self._ahead = ReadAhead(self._num_frame, frame_bytes, self._container.max_output)
 
     def __len__(self) -> int:
-        return self._length
+        return self._num_frame
 
     def __getitem__(self, idx: Any) -> Any:
         """Return a frame as (height, width, 3), or a batch for a slice."""
         if isinstance(idx, slice):
             return self.get_batch(idx)
-        return self._frame(_arguments.checked_index(idx, self._length, self._container.label))
+        return self._frame(_arguments.checked_index(idx, self._num_frame, self._container.label))
 
     def __iter__(self) -> Iterator[Any]:
-        yield from map(self._frame, range(self._length))
+        yield from map(self._frame, range(self._num_frame))
         self._check_whole()
 
     def next(self) -> Any:
         """Return the frame at the cursor, and move on."""
-        if self._position >= self._length:
+        if self._position >= self._num_frame:
             self._check_whole()
             raise StopIteration
         return self._frame(self._position)
@@ -113,7 +113,7 @@ class VideoReader:
 
     def skip_frames(self, num: int = 1) -> None:
         _arguments.require(num > 0, f"num must be above 0, not {num}")
-        self._position = min(self._position + int(num), self._length)
+        self._position = min(self._position + int(num), self._num_frame)
 
     @functools.cached_property
     def _spans(self) -> Array[np.float32]:
@@ -147,11 +147,11 @@ class VideoReader:
                 raise error
 
     def _checked(self, indices: Any) -> Array[np.int64]:
-        return _arguments.checked_indices(indices, self._length, self._container.label)
+        return _arguments.checked_indices(indices, self._num_frame, self._container.label)
 
     def _check_position(self, pos: int) -> None:
-        if not 0 <= pos < self._length:
-            raise _arguments.out_of_bound(pos, self._length, self._container.label, "AssertionError")
+        if not 0 <= pos < self._num_frame:
+            raise _arguments.out_of_bound(pos, self._num_frame, self._container.label, "AssertionError")
 
     def _check_whole(self) -> None:
         with also_raising("DECORDError"):

@@ -3,15 +3,11 @@
 from ...internal import default_client, worker_report
 from . import decoders, samplers, transforms
 from ._frames import AudioSamples, Frame, FrameBatch
-from .decoders import AudioDecoder, AudioStreamMetadata, VideoDecoder, VideoStreamMetadata
 
 # Clients that see 0.16 or later ask torchcodec for its image decoders too, and there are none here.
 __version__ = "0.15.0"
 
-__all__ = [
-    "AudioDecoder", "AudioSamples", "AudioStreamMetadata", "Frame", "FrameBatch", "VideoDecoder",
-    "VideoStreamMetadata", "decoders", "samplers", "transforms",
-]  # fmt: skip
+__all__ = ["AudioSamples", "Frame", "FrameBatch", "decoders", "samplers", "transforms"]
 
 
 def __getattr__(name: str) -> int:

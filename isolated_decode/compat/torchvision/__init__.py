@@ -1,13 +1,10 @@
 """torchvision's video reading, as it was in 0.25."""
 
 from . import io
-from .io import VideoReader, read_video, read_video_timestamps
 
 __version__ = "0.25.0"
 
-__all__ = [
-    "VideoReader", "get_video_backend", "io", "read_video", "read_video_timestamps", "set_video_backend",
-]  # fmt: skip
+__all__ = ["get_video_backend", "io", "set_video_backend"]
 
 
 def set_video_backend(backend: str) -> None:

@@ -1,5 +1,5 @@
-"""decord's tracebacks name its errors under `_ffi.base`, so programs catch them by that name."""
+"""decord's tracebacks and signatures name some classes under `_ffi`, so programs import them from there."""
 
-from . import base
+from . import base, ndarray
 
-__all__ = ["base"]
+__all__ = ["base", "ndarray"]

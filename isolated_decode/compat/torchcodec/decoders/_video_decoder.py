@@ -2,6 +2,7 @@ import functools
 import math
 import numbers
 import operator
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 
@@ -17,6 +18,9 @@ from . import _arguments
 from ._devices import CpuFallbackStatus
 from ._metadata import video_metadata
 from ._pictures import Indices, Pictures
+
+# Formats of more than 8 bits have a byte order, and so do those that pack a whole pixel into 16.
+_DEEP_FORMAT = re.compile(r"(?!(rgb|bgr)(444|555|565)).*[lb]e$")
 
 
 class VideoDecoder:
@@ -56,15 +60,17 @@ class VideoDecoder:
             stream = _arguments.chosen_stream(container, "video", stream_index)
             if output_dtype == "auto":
                 with container.open(stream=stream.index) as video:
-                    # Only formats of more than 8 bits have a byte order.
-                    is_deep = video.info.pixel_format.endswith(("le", "be"))
-                output_dtype = torch.float32 if is_deep else torch.uint8
+                    output_dtype = (
+                        torch.float32 if _DEEP_FORMAT.match(video.info.pixel_format) else torch.uint8
+                    )
             self._reader = container.open(
                 device="cpu" if self._device.type == "cpu" else str(self._device),
                 stream=stream.index,
                 pixel_format="rgb24" if output_dtype == torch.uint8 else "rgb48",
             )
-            self._times = FrameTimes(self._reader, stream)
+            # An AVI holds no times. FFmpeg's are late by the decoder's delay, and torchcodec's are not.
+            is_avi = self._reader.info.container == "avi"
+            self._times = FrameTimes(self._reader, stream, stream.start_time if is_avi else None)
 
         self._num_frames = len(self._reader)
         if mapped_count not in (None, self._num_frames):

@@ -1,23 +1,15 @@
 import os
+from types import SimpleNamespace
 from typing import Any, Self
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 
-from .... import InvalidVideoError
-from ....internal import Container, StreamHeader, check_whole
-from ..._errors import also_raising, failure
-from ..._read_ahead import ReadAhead
-from ..._streams import FrameTimes, Sound, container_of, streams_of
-from ._conventions import ERRORS, as_stored
+from ..._errors import also_raising
+from ..._streams import container_of
+from ._conventions import ERRORS
+from ._cursors import CURSORS, CurrentStream
 
 __all__ = ["VideoReader"]
-
-# torchvision gives audio in the codec's own frames, which are usually this long.
-_FRAME_SAMPLES = {"mp2": 1152, "mp3": 1152, "ac3": 1536, "eac3": 1536, "opus": 960}
-_OTHER_FRAME_SAMPLES = 1024
-_AUDIO_FRAMES_PER_READ = 2048
 
 
 class VideoReader:
@@ -34,6 +26,7 @@ class VideoReader:
             raise ValueError("src cannot be empty")
         with also_raising(*ERRORS):
             self._container = container_of(src)
+            self._header = self._container.header
         self.set_current_stream(stream)
 
     def __iter__(self) -> Self:
@@ -41,7 +34,7 @@ class VideoReader:
 
     def __next__(self) -> dict[str, Any]:
         with also_raising(*ERRORS):
-            item = self._cursor.next()
+            item = self._current.cursor().next()
         if item is None:
             raise StopIteration
         return {"data": item[0], "pts": item[1]}
@@ -49,12 +42,12 @@ class VideoReader:
     def seek(self, time_s: float, keyframes_only: bool = False) -> Self:
         """Go to the first frame at or after that time, or to the last keyframe at or before it."""
         with also_raising(*ERRORS):
-            self._cursor.seek(max(float(time_s), 0), keyframes_only)
+            self._current.cursor().seek(max(float(time_s), 0), keyframes_only)
         return self
 
     def get_metadata(self) -> dict[str, Any]:
         """Return the duration and rate of each stream, by kind."""
-        header = self._container.header
+        header = self._header
         metadata: dict[str, Any] = {}
         for stream in header.streams:
             if stream.is_cover:
@@ -66,66 +59,11 @@ class VideoReader:
         return metadata
 
     def set_current_stream(self, stream: str) -> bool:
-        """Go to the start of another stream."""
+        """Go to the start of another stream. One that is not there is an error only when it is read."""
         kind, _, number = stream.partition(":")
-        if kind not in _CURSORS or not (number or "0").isdecimal():
+        if kind not in CURSORS or not (number or "0").isdecimal():
             raise ValueError(f"stream must be like 'video', 'audio' or 'audio:1', not {stream!r}")
-        with also_raising(*ERRORS):
-            streams = streams_of(self._container, kind)[int(number or 0) :]
-            if not streams:
-                raise failure(
-                    InvalidVideoError, self._container.label, f"it has no stream {stream!r}", *ERRORS
-                )
-            self._cursor = _CURSORS[kind](self._container, streams[0])
+        self._current = CurrentStream(self._container, kind, int(number or 0))
+        # torchvision's is PyAV's, and closing it is the only way that programs have to close a reader.
+        self.container = SimpleNamespace(close=self._current.close)
         return True
-
-
-class _VideoCursor:
-    def __init__(self, container: Container, stream: StreamHeader) -> None:
-        self._reader = reader = container.open(stream=stream.index)
-        self._starts = FrameTimes(reader, stream).starts
-        self._half_tick = stream.time_base_numerator / stream.time_base_denominator / 2
-        self._ahead = ReadAhead(len(reader), 3 * reader.info.height * reader.info.width, container.max_output)
-        self._position = 0
-
-    def next(self) -> tuple[torch.Tensor, float] | None:
-        index = self._position
-        if index >= len(self._starts):
-            check_whole(self._reader)
-            return None
-        self._position += 1
-        frame = self._ahead.frame(index, self._reader.__getitem__)
-        return as_stored(frame, self._reader.info).permute(2, 0, 1), float(self._starts[index])
-
-    def seek(self, seconds: float, keyframes_only: bool) -> None:
-        if keyframes_only:
-            keyframes = self._reader.keyframes
-            earlier = keyframes[self._starts[keyframes] <= seconds + self._half_tick]
-            self._position = int(earlier.max(initial=0))
-        else:
-            self._position = int(np.searchsorted(self._starts, seconds - self._half_tick))
-
-
-class _AudioCursor:
-    def __init__(self, container: Container, stream: StreamHeader) -> None:
-        self._sound = Sound(container, stream)
-        self._frame_samples = _FRAME_SAMPLES.get(stream.codec or "", _OTHER_FRAME_SAMPLES)
-        self._position = 0.0
-        self._ready: NDArray[np.float32] = np.empty((0, 0), np.float32)
-
-    def next(self) -> tuple[torch.Tensor, float] | None:
-        sound, position, length = self._sound, self._position, self._frame_samples
-        if not self._ready.size:
-            self._ready = sound.samples(position, position + length * _AUDIO_FRAMES_PER_READ).T
-        frame, self._ready = self._ready[:length], self._ready[length:]
-        self._position += len(frame)
-        return (torch.from_numpy(frame.copy()), sound.start + position / sound.rate) if frame.size else None
-
-    def seek(self, seconds: float, keyframes_only: bool) -> None:
-        """Go to the frame that holds that time: all are keyframes."""
-        self._position = float(np.floor(self._sound.number_at(seconds) / self._frame_samples))
-        self._position *= self._frame_samples
-        self._ready = self._ready[:0]
-
-
-_CURSORS: dict[str, type[_VideoCursor | _AudioCursor]] = {"video": _VideoCursor, "audio": _AudioCursor}

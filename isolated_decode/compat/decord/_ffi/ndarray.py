@@ -1,0 +1,3 @@
+from ..ndarray import DECORDContext
+
+__all__ = ["DECORDContext"]
