@@ -43,7 +43,7 @@ def test_the_cursor():
     assert shown(reader.next(), next(reader)) == [0, 1]
     reader.skip_frames(10)
     assert shown(reader.next(), reader[50], reader.next()) == [12, 50, 51]
-    reader.get_batch([3, 9])
+    reader.get_batch([3, 9, 3])
     assert shown(reader.next()) == [10]
     reader.seek_accurate(99)
     assert shown(reader.next()) == [99]

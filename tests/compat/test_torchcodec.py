@@ -40,6 +40,7 @@ def test_by_index(decoder):
     assert numbers(batch.data) == [35, 2, 35, 99]
     assert batch.pts_seconds.tolist() == [1.4, 0.08, 1.4, 3.96]
     assert [numbers([one.data]) for one in batch[1:3]] == [[2], [35]]
+    assert numbers(decoder.get_frames_at(torch.tensor([[1], [9]])).data) == [1, 9]
     assert numbers(decoder.get_frames_in_range(-3, None).data) == [97, 98, 99]
 
 
@@ -106,6 +107,7 @@ def test_out_of_range(decoder, call, theirs, message):
         (lambda d: d.get_all_frames(fps=0), RuntimeError, "fps must be positive"),
         (lambda d: d.get_all_frames(fps=1e12), iso.LimitExceededError, "max_output"),
         (lambda d: VideoDecoder(bytearray(1)), TypeError, "Unknown source type"),
+        (lambda d: VideoDecoder(b""), ValueError, "empty"),
         (lambda d: VideoDecoder(PLAIN, seek_mode="fast"), ValueError, "Invalid seek mode"),
         (lambda d: VideoDecoder(PLAIN, stream_index=40), ValueError, "40 is not a valid stream"),
         (lambda d: VideoDecoder(WITH_AUDIO, stream_index=1), ValueError, "not a video stream"),

@@ -16,7 +16,7 @@ from .side_by_side import WITH_AUDIO, agree, assert_same, evaluate, expressions,
     vr.get_batch([]).shape
     list(vr)
     vr.next(), vr.next(), vr.skip_frames(40), vr.next(), vr[7], vr.next()
-    vr.get_batch([3, 9]), vr.next(), vr.seek_accurate(61), vr.next()
+    vr.get_batch([3, 9]), vr.next(), vr.get_batch([9, 3, 9]), vr.next(), vr.seek_accurate(61), vr.next()
     vr.seek_accurate(len(vr) - 1), vr.next(), vr.next()
     vr.get_frame_timestamp(4), vr.get_frame_timestamp([0, 7, -1])
     vr[len(vr)]

@@ -79,6 +79,8 @@ def test_video_decoder(path, code):
     Decoder(path, transforms=[v2.RandomHorizontalFlip()])
     Decoder(bytearray(b"x"))
     Decoder(b"not a video")
+    Decoder(b"")
+    Decoder(path).get_frames_at(torch.tensor([[1], [9]]))
     Decoder("absent.mp4")
     Decoder(FILES / "audio_only.mp4")
     Decoder(path, stream_index=40)

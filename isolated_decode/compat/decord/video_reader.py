@@ -79,9 +79,10 @@ class VideoReader:
         """Return these frames as (count, height, width, 3)."""
         chosen = self._checked(indices).ravel()
         frames = self._read(chosen)
-        self._count_replaced(chosen.tolist())
-        if chosen.size:
-            self._position = int(chosen[-1]) + 1
+        distinct = list(dict.fromkeys(chosen.tolist()))
+        self._count_replaced(distinct)
+        if distinct:  # decord does not go back for a repeated frame.
+            self._position = distinct[-1] + 1
         return bridge_out(NDArray(frames, self._ctx))
 
     def get_frame_timestamp(self, idx: Any) -> Array[np.float32]:

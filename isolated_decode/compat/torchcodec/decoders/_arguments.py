@@ -32,7 +32,10 @@ def checked_container(source: Any) -> Container:
     elif not isinstance(source, str | os.PathLike | bytes | torch.Tensor):
         kinds = "a path, bytes, a Tensor, or an object with read and seek"
         raise TypeError(f"Unknown source type: {type(source)}; a source is {kinds}")
-    return container_of(source)
+    container = container_of(source)
+    if isinstance(source, bytes) and not source:
+        raise failure(InvalidVideoError, container.label, "it is empty", "RuntimeError", "ValueError")
+    return container
 
 
 def chosen_stream(container: Container, kind: str, index: int | None) -> StreamHeader:

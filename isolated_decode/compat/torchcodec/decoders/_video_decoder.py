@@ -118,7 +118,7 @@ class VideoDecoder:
             raise bad_argument(
                 f"frame indices must be ints: expected scalar type Long but found {found}", "RuntimeError"
             )
-        return self._batch(np.array([self._checked_index(index) for index in chosen.tolist()], np.int64))
+        return self._batch(np.fromiter(map(self._checked_index, chosen.flat), np.int64))
 
     def get_frames_in_range(self, start: int, stop: int, step: int = 1) -> FrameBatch:
         """Return the frames of a slice."""
