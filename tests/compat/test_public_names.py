@@ -16,7 +16,7 @@ PUBLIC = {
     ".decord._ffi.ndarray": "DECORDContext",
     ".decord.audio_reader": "AudioReader",
     ".decord.av_reader": "AVReader",
-    ".decord.base": "DECORDError DECORDLimitReachedError",
+    ".decord.base": "DECORDError",
     ".decord.logging": "CRITICAL DEBUG ERROR FATAL INFO PANIC QUIET TRACE VERBOSE WARNING set_level",
     ".decord.video_loader": "VideoLoader",
     ".decord.video_reader": "VideoReader",

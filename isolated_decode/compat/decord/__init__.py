@@ -2,9 +2,9 @@
 
 from . import _ffi, base, bridge, logging, ndarray
 from . import ndarray as nd
+from ._ffi.base import DECORDError, DECORDLimitReachedError
 from .audio_reader import AudioReader
 from .av_reader import AVReader
-from .base import DECORDError, DECORDLimitReachedError
 from .ndarray import cpu, gpu
 from .video_loader import VideoLoader
 from .video_reader import VideoReader

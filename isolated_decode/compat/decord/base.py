@@ -1,3 +1,3 @@
-from .._errors import DECORDError, DECORDLimitReachedError
+from ._ffi.base import DECORDError
 
-__all__ = ["DECORDError", "DECORDLimitReachedError"]
+__all__ = ["DECORDError"]

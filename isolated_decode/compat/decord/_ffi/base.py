@@ -1,3 +1,3 @@
-from ..base import DECORDError, DECORDLimitReachedError
+from ..._errors import DECORDError, DECORDLimitReachedError
 
 __all__ = ["DECORDError", "DECORDLimitReachedError"]

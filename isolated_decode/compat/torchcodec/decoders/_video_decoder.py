@@ -60,9 +60,8 @@ class VideoDecoder:
             stream = _arguments.chosen_stream(container, "video", stream_index)
             if output_dtype == "auto":
                 with container.open(stream=stream.index) as video:
-                    output_dtype = (
-                        torch.float32 if _DEEP_FORMAT.match(video.info.pixel_format) else torch.uint8
-                    )
+                    is_deep = _DEEP_FORMAT.match(video.info.pixel_format)
+                output_dtype = torch.float32 if is_deep else torch.uint8
             self._reader = container.open(
                 device="cpu" if self._device.type == "cpu" else str(self._device),
                 stream=stream.index,
