@@ -43,7 +43,7 @@ def test_the_cursor():
     assert shown(reader.next(), next(reader)) == [0, 1]
     reader.skip_frames(10)
     assert shown(reader.next(), reader[50], reader.next()) == [12, 50, 51]
-    reader.get_batch([3, 9])
+    reader.get_batch([3, 9, 3])
     assert shown(reader.next()) == [10]
     reader.seek_accurate(99)
     assert shown(reader.next()) == [99]
@@ -89,6 +89,20 @@ def test_a_file_object_is_read_from_where_it_stands_and_only_once():
     with_prefix = io.BytesIO(b"prefix" + PLAIN.read_bytes())
     with_prefix.seek(6)
     assert shown(VideoReader(with_prefix)[5]) == [5]
+
+
+def test_a_stream_is_not_read_past_the_limit_on_input():
+    class Endless(io.RawIOBase):
+        def readable(self):
+            return True
+
+        def read(self, size):
+            return bytes(size)
+
+    with iso.Client(1, limits=iso.Limits(max_input="1MB")) as small:
+        iso.set_default_client(small)
+        with raises_all(iso.LimitExceededError, DECORDError, match="max_input"):
+            VideoReader(Endless())
 
 
 def test_an_ndarray_gives_copies(plain_frames):
@@ -194,7 +208,8 @@ def test_each_frame_comes_with_its_own_samples():
     assert joined.shape[1] == pytest.approx(1.001 * rate, abs=1.5)
     assert np.array_equal(joined, samples[:, : joined.shape[1]])
     assert np.array_equal(reader[7][0], sounds[7])
-    assert len(reader._AVReader__video_reader) == 100
+    assert reader._AVReader__video_reader._num_frame == 100
+    assert reader._AVReader__audio_reader._num_samples_per_channel == samples.shape[1]
 
 
 @pytest.mark.parametrize("shuffle", [0, 1, 2])

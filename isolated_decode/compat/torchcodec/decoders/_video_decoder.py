@@ -2,28 +2,25 @@ import functools
 import math
 import numbers
 import operator
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
-from ....errors import FrameOutOfRangeError
+from .... import FrameOutOfRangeError
 from ....internal import check_whole
 from ..._errors import also_raising, bad_argument, failure
-from ..._read_ahead import ReadAhead
-from ..._streams import FrameTimes, open_video
+from ..._streams import FrameTimes
 from .._frames import Frame, FrameBatch
 from . import _arguments
 from ._devices import CpuFallbackStatus
 from ._metadata import video_metadata
-from ._pipeline import Pipeline
+from ._pictures import Indices, Pictures
 
-Indices = NDArray[np.int64]
-
-# Full-size frames held at once on their way through the transforms.
-_BYTES_PER_READ = 64 << 20
+# Formats of more than 8 bits have a byte order, and so do those that pack a whole pixel into 16.
+_DEEP_FORMAT = re.compile(r"(?!(rgb|bgr)(444|555|565)).*[lb]e$")
 
 
 class VideoDecoder:
@@ -63,29 +60,28 @@ class VideoDecoder:
             stream = _arguments.chosen_stream(container, "video", stream_index)
             if output_dtype == "auto":
                 with container.open(stream=stream.index) as video:
-                    # Only formats of more than 8 bits have a byte order.
-                    is_deep = video.info.pixel_format.endswith(("le", "be"))
+                    is_deep = _DEEP_FORMAT.match(video.info.pixel_format)
                 output_dtype = torch.float32 if is_deep else torch.uint8
-            self._reader = open_video(
-                container,
-                "cpu" if self._device.type == "cpu" else str(self._device),
+            self._reader = container.open(
+                device="cpu" if self._device.type == "cpu" else str(self._device),
                 stream=stream.index,
                 pixel_format="rgb24" if output_dtype == torch.uint8 else "rgb48",
             )
-            self._times = FrameTimes(self._reader, stream)
+            # An AVI holds no times. FFmpeg's are late by the decoder's delay, and torchcodec's are not.
+            is_avi = self._reader.info.container == "avi"
+            self._times = FrameTimes(self._reader, stream, stream.start_time if is_avi else None)
 
-        info, self._num_frames = self._reader.info, len(self._reader)
+        self._num_frames = len(self._reader)
         if mapped_count not in (None, self._num_frames):
             raise ValueError(
                 f"Invalid custom frame mappings: they list {mapped_count} frames of {self._num_frames}"
             )
         self.stream_index = stream.index
-        self.metadata = video_metadata(stream, info, self._times)
+        self.metadata = video_metadata(stream, self._reader.info, self._times)
         self._begin, self._end = float(self._times.starts[0]), float(self._times.ends[-1])
-        size = info.height, info.width
-        self._pipeline = Pipeline(transforms or (), size, output_dtype, self._device, dimension_order)
-        self._decoded_bytes = 3 * math.prod(size) * (1 if output_dtype == torch.uint8 else 2)
-        self._ahead = ReadAhead(self._num_frames, self._decoded_bytes, container.max_output)
+        self._pictures = Pictures(
+            container, self._reader, transforms or (), output_dtype, self._device, dimension_order
+        )
 
     def __len__(self) -> int:
         return self._num_frames
@@ -102,15 +98,15 @@ class VideoDecoder:
             return self.get_frames_in_range(key.start, key.stop, 1 if key.step is None else key.step).data
         if not isinstance(key, numbers.Integral):
             raise TypeError(f"Unsupported key type: {type(key)}; a key is an int or a slice")
-        return self._picture(self._checked_index(key))
+        return self._pictures.one(self._checked_index(key))
 
     def __iter__(self) -> Iterator[torch.Tensor]:
-        yield from map(self._picture, range(self._num_frames))
+        yield from map(self._pictures.one, range(self._num_frames))
         self._check_whole()
 
     def get_frame_at(self, index: int) -> Frame:
         index = self._checked_index(index)
-        return Frame(self._picture(index), self._times.starts[index], self._times.durations[index])
+        return Frame(self._pictures.one(index), self._times.starts[index], self._times.durations[index])
 
     def get_frames_at(self, indices: torch.Tensor | Sequence[int]) -> FrameBatch:
         chosen = (
@@ -121,7 +117,7 @@ class VideoDecoder:
             raise bad_argument(
                 f"frame indices must be ints: expected scalar type Long but found {found}", "RuntimeError"
             )
-        return self._batch(np.array([self._checked_index(index) for index in chosen.tolist()], np.int64))
+        return self._batch(np.fromiter(map(self._checked_index, chosen.flat), np.int64))
 
     def get_frames_in_range(self, start: int, stop: int, step: int = 1) -> FrameBatch:
         """Return the frames of a slice."""
@@ -160,9 +156,9 @@ class VideoDecoder:
         if not 0 < fps < math.inf:
             raise bad_argument(f"fps must be positive, got {fps}", "RuntimeError")
         count = math.floor((stop - start) * fps + 0.5)
-        self._check_output(count)
+        self._pictures.check_output(count)
         times = start + np.arange(count) * (1 / fps)
-        pictures = self._pictures(self._on_screen(times))
+        pictures = self._pictures.many(self._on_screen(times))
         return FrameBatch(pictures, torch.from_numpy(times), torch.from_numpy(np.full(count, 1 / fps)))
 
     def get_all_frames(self, fps: float | None = None) -> FrameBatch:
@@ -197,35 +193,9 @@ class VideoDecoder:
         with also_raising("RuntimeError"):
             check_whole(self._reader)
 
-    def _check_output(self, count: int) -> None:
-        with also_raising("RuntimeError"):
-            self._container.check_output(f"{count:,} frames", count * self._pipeline.frame_bytes)
-
     def _on_screen(self, seconds: Any) -> Any:
         return np.searchsorted(self._times.ends, seconds, "right")
 
     def _batch(self, indices: Indices) -> FrameBatch:
         starts, durations = self._times.starts[indices], self._times.durations[indices]
-        return FrameBatch(self._pictures(indices), torch.from_numpy(starts), torch.from_numpy(durations))
-
-    def _picture(self, index: int) -> torch.Tensor:
-        self._check_output(1)
-        frame = self._ahead.frame(index, self._read)
-        return self._pipeline.deliver(self._pipeline.convert(frame[np.newaxis]))[0]
-
-    def _pictures(self, indices: Indices) -> torch.Tensor:
-        pipeline = self._pipeline
-        if not pipeline.changes_pixels:
-            return pipeline.deliver(torch.from_numpy(self._read(indices)))
-        self._check_output(len(indices))
-        pictures = torch.empty((len(indices), *pipeline.size, 3), dtype=pipeline.dtype, device="cpu")
-        length = max(int(min(_BYTES_PER_READ, self._container.max_output) // self._decoded_bytes), 1)
-        rising = np.argsort(indices)
-        for first in range(0, len(indices), length):
-            places = rising[first : first + length]
-            pictures[torch.from_numpy(places)] = pipeline.convert(self._read(indices[places]))
-        return pipeline.deliver(pictures)
-
-    def _read(self, indices: range | Indices) -> Any:
-        with also_raising("RuntimeError"):
-            return self._reader.read(indices).data
+        return FrameBatch(self._pictures.many(indices), torch.from_numpy(starts), torch.from_numpy(durations))
