@@ -50,7 +50,8 @@ def also_raising(*theirs: str) -> Iterator[None]:
     except DecodeError as error:
         if type(error).__name__ not in isolated_decode.__all__:  # It is joined already, or is an ImportError.
             raise
-        joined = _joined(type(error).__name__, *theirs)(str(error))
+        message = str(error).partition("; pass on_damage=")[0]  # The peers have no such argument.
+        joined = _joined(type(error).__name__, *theirs)(message)
         vars(joined).update(vars(error))
         if isinstance(error, OSError):
             joined.errno = error.errno

@@ -7,6 +7,7 @@ import pytest
 import isolated_decode as iso
 from isolated_decode.compat import decord, torchcodec, torchvision
 
+from ..corpus import FILES
 from .videos import raises_all
 
 
@@ -28,3 +29,8 @@ def test_a_program_that_has_loaded_another_decord_can_catch_that_ones_error(monk
     monkeypatch.setitem(sys.modules, "decord", other)
     with raises_all(other.DECORDError, decord.DECORDError, iso.InvalidVideoError):
         decord.VideoReader(b"not a video")
+
+
+def test_damage_is_reported_without_advice_that_a_drop_in_cannot_take():
+    with pytest.raises(iso.DamagedVideoError, match=r"frame 60 is damaged \([^;]*\)$"):
+        torchcodec.decoders.VideoDecoder(FILES / "zeroed_middle.mp4")[60]
