@@ -17,7 +17,7 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 from typing import IO, Any, Literal, NamedTuple, TypeAlias
 
-from .text import printable
+from .internal import printable
 
 ListFile: TypeAlias = str | os.PathLike[str] | IO[bytes]
 Column: TypeAlias = str | int  # A name in the header, or a position counted from 0.

@@ -4,8 +4,8 @@ import sys
 
 import typer
 
-from ..errors import DecodeError, WorkerError
-from ..text import printable
+from .. import DecodeError, WorkerError
+from ..internal import printable
 from . import doctor, frames, info, report, run, scan
 
 app = typer.Typer(

@@ -2,10 +2,8 @@ import importlib.metadata
 import math
 import platform
 
-from .. import __version__, internal, machine
-from ..client import Client
-from ..errors import SetupError
-from ..text import byte_count
+from .. import Client, SetupError, __version__, internal
+from ..internal import byte_count, machine
 from .terminal import print_fields
 
 _PACKAGES = ("numpy", "msgpack", "torch", "fsspec")

@@ -4,12 +4,8 @@ from typing import Annotated
 
 import typer
 
-from .. import default_client
-from ..frames import Frames
-from ..geometry import Size
-from ..options import OnDamage
-from ..selections import AtRate, AtTimes, Keyframes, Uniform
-from ..text import printable
+from .. import AtRate, AtTimes, Keyframes, Uniform
+from ..internal import Frames, OnDamage, Size, default_client, printable
 from .pictures import save_array, save_pictures, save_sheet
 from .terminal import StreamOption, VideoArgument, source_from
 
@@ -43,7 +39,7 @@ def frames(
     try:
         selection = _selection(count, fps, indices, times, keyframes)
         scaled = _size(size) if size else _SHEET_SIZE if suffix in _SHEET_SUFFIXES else None
-        reader = default_client.open(source_from(video), size=scaled, on_damage=on_damage, stream=stream)
+        reader = default_client().open(source_from(video), size=scaled, on_damage=on_damage, stream=stream)
     except ValueError as error:
         raise typer.BadParameter(printable(str(error))) from None
     with reader:

@@ -5,8 +5,7 @@ from typing import Annotated
 
 import typer
 
-from ..default_client import probe
-from ..results import VideoInfo
+from .. import VideoInfo, probe
 from .terminal import StreamOption, VideoArgument, print_fields, source_from
 
 

@@ -7,10 +7,8 @@ import numpy as np
 import typer
 from PIL import Image, ImageDraw
 
-from .. import internal
-from ..frames import Frames
-from ..reader import VideoReader
-from ..results import Clip
+from .. import Clip, VideoReader, internal
+from ..internal import Frames
 
 _FRAMES_AT_A_TIME = 8
 _GAP, _CAPTION_HEIGHT = 4, 16

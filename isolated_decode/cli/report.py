@@ -8,12 +8,12 @@ from typing import IO, Annotated
 
 import typer
 
+from ..internal import printable
 from ..scanning.page import write_page
 from ..scanning.records import ScanRecord, label_of
 from ..scanning.scan_file import latest_records
 from ..scanning.summary import Summary
 from ..scanning.tables import write_csv, write_parquet
-from ..text import printable
 from .statuses import print_summary, refusing_bad_input, statuses_in
 
 Writer = Callable[[Iterable[ScanRecord], IO[bytes]], None]

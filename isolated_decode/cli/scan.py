@@ -11,13 +11,11 @@ from typing import IO, Annotated
 
 import typer
 
-from ..client import Client
-from ..internal import Depth
-from ..limits import Limits
+from .. import Client, Limits
+from ..internal import Depth, printable
 from ..scanning.entries import Entry
 from ..scanning.run import Scan
 from ..scanning.summary import Summary
-from ..text import printable
 from .progress import Progress
 from .statuses import print_summary, refusing_bad_input, statuses_in
 

@@ -8,10 +8,10 @@ import typer
 from rich.console import Console
 from rich.text import Text
 
-from ..errors import SourceNotFoundError
+from .. import SourceNotFoundError
+from ..internal import byte_count, printable
 from ..scanning.records import STATUSES, Status
 from ..scanning.summary import Summary, length_of_time
-from ..text import byte_count, printable
 
 _USAGE_ERROR = 2
 

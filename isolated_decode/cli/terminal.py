@@ -8,8 +8,7 @@ import typer
 from rich.console import Console
 from rich.text import Text
 
-from ..sources import SourceLike
-from ..text import printable
+from ..internal import SourceLike, printable
 
 VideoArgument = Annotated[
     str, typer.Argument(help="A path, a URL, or - for standard input.", show_default=False)

@@ -1,25 +1,45 @@
-"""The one private door into the core, for the tools that are built on it."""
+"""The one private door into the core. The tools import only this and the public names.
+
+The modules beside this one do what needs a client's or a reader's insides. The rest is passed through.
+"""
 
 from isolated_decode_worker.wire import memory_file
 from isolated_decode_worker.wire.messages import StreamHeader, StreamsListed
 
-from .. import arguments
+from .. import arguments, machine
 from ..canvas import Allocate
 from ..default_client import default_client
+from ..devices import checked as checked_device
+from ..errors import naming
 from ..extras import import_extra
 from ..frames import Frames
-from ..options import OptionKeywords
+from ..geometry import Size
+from ..options import OnDamage, OptionKeywords
 from ..prefetch import Job
-from ..sources import SourceLike
-from ..text import printable
+from ..runtime import Settings
+from ..sources import SourceLike, as_source_errors, filesystem_of, is_web, without_password
+from ..text import byte_count, printable
 from .checks import Depth, Findings, check
-from .clients import settings_of, worker_count, worker_report
+from .clients import check_input, lone_client, settings_of, worker_count, worker_report
 from .container import Container
 from .reads import check_request, check_whole, indices_of, prepare_read, read_ahead, screening
+from .sources import is_url, local_file
 
-__all__ = [
-    "Allocate", "Container", "Depth", "Findings", "Frames", "Job", "OptionKeywords", "SourceLike",
-    "StreamHeader", "StreamsListed", "arguments", "check", "check_request", "check_whole", "default_client",
-    "import_extra", "indices_of", "memory_file", "prepare_read", "printable", "read_ahead", "screening",
-    "settings_of", "worker_count", "worker_report",
+__all__ = [  # noqa: RUF022  By subject.
+    # Arguments and their types
+    "Frames", "OnDamage", "OptionKeywords", "Size", "SourceLike", "arguments", "checked_device",
+    # Clients
+    "Settings", "check_input", "default_client", "lone_client", "settings_of", "worker_count",
+    "worker_report",
+    # The steps of a read
+    "Allocate", "Job", "check_request", "check_whole", "indices_of", "prepare_read", "read_ahead",
+    "screening",
+    # A check without output, and a source's streams
+    "Depth", "Findings", "check", "Container", "StreamHeader", "StreamsListed",
+    # Paths and URLs
+    "as_source_errors", "filesystem_of", "is_url", "is_web", "local_file", "without_password",
+    # Messages
+    "byte_count", "naming", "printable",
+    # This machine
+    "import_extra", "machine", "memory_file",
 ]  # fmt: skip

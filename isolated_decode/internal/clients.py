@@ -2,14 +2,26 @@
 
 from isolated_decode_worker.wire.messages import Ready
 
-from .. import devices
+from .. import devices, machine
 from ..client import Client
+from ..limits import check_size
 from ..runtime import Settings
 from ..supervisor import Affinity
 
 
 def settings_of(client: Client) -> Settings:
     return client._service.settings
+
+
+def lone_client(settings: Settings) -> Client:
+    """Return a client with one worker like those of these settings, which has read nothing yet."""
+    _, threads = machine.workers_and_threads(settings.workers, settings.threads)
+    return Client(**{**vars(settings), "workers": 1, "threads": threads})
+
+
+def check_input(client: Client, size: int, advice: str) -> None:
+    """Hold bytes that a tool is about to fetch to the client's limit."""
+    check_size("copying it into memory takes", size, "max_input", client._service.runtime.max_input, advice)
 
 
 def worker_count(client: Client) -> int:

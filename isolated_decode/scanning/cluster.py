@@ -1,15 +1,13 @@
 """Runs jobs as Ray tasks. Ray runs again those of a node that is lost; only the driver writes records."""
 
+import dataclasses
 import functools
 import logging
 import time
 from typing import Any
 
-from ..client import Client
-from ..errors import DecodeError, SetupError
-from ..extras import import_extra
-from ..internal import Depth
-from ..runtime import Settings
+from .. import Client, DecodeError, SetupError
+from ..internal import Depth, Settings, import_extra, lone_client
 from .records import ScanRecord
 from .threads import Outcome
 from .verdicts import Job, Method, judge
@@ -30,9 +28,9 @@ class Cluster:
                 ray.init(address=address, logging_level=logging.ERROR)
             except (OSError, ValueError, RuntimeError) as error:
                 raise SetupError(f"the Ray cluster at {address} cannot be reached: {error}") from error
-        self._settings = settings
+        self._settings = dataclasses.replace(settings, threads=settings.threads or 1)
         self._method = method
-        needs = {"num_cpus": settings.threads or 1, "num_gpus": 0 if method.device == "cpu" else _GPU_SHARE}
+        needs = {"num_cpus": self._settings.threads, "num_gpus": 0 if method.device == "cpu" else _GPU_SHARE}
         self._task = ray.remote(**needs, max_retries=_LOST_NODES_PER_TASK)(_judge_all)
         self._unsent: list[Job] = []
         self._running: dict[Any, list[Job]] = {}
@@ -89,4 +87,4 @@ def _judge_all(settings: Settings, method: Method, jobs: list[Job]) -> list[Scan
 
 @functools.lru_cache(maxsize=1)
 def _client_of_this_process(settings: Settings) -> Client:
-    return Client(**{**vars(settings), "workers": 1, "threads": settings.threads or 1})
+    return lone_client(settings)

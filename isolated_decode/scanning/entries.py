@@ -4,8 +4,8 @@ import os
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from ..errors import VideoError
-from ..sources import as_source_errors
+from .. import VideoError
+from ..internal import as_source_errors, is_url
 from . import remote
 from .records import ScanRecord
 
@@ -64,7 +64,7 @@ def _key(source: str, member: str | None, offset: int | None, column: str | None
 
 
 def stamp_of(source: str) -> Stamp:
-    if remote.is_url(source):
+    if is_url(source):
         return Stamp(*remote.size_and_mtime(source))
     with as_source_errors():
         status = os.stat(source)

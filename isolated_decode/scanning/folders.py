@@ -5,8 +5,8 @@ import os
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ..errors import SourceError
-from ..sources import as_source_errors
+from .. import SourceError
+from ..internal import as_source_errors, is_url
 from . import remote
 
 
@@ -25,7 +25,7 @@ def absolute(path: str) -> str:
 
 
 def walk(root: str) -> Iterator[Folder]:
-    is_remote = remote.is_url(root)
+    is_remote = is_url(root)
     trees = set() if is_remote else {os.path.realpath(root)}
     pending = [root]
     while pending:
@@ -41,7 +41,7 @@ def walk(root: str) -> Iterator[Folder]:
 
 def matches(pattern: str) -> Iterator[str]:
     """Like `glob`, whose own `**` follows a loop of links until the path is too long."""
-    if remote.is_url(pattern):
+    if is_url(pattern):
         yield from remote.matches(pattern)
         return
     parts = pattern.split("/")

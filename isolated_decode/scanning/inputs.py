@@ -11,9 +11,8 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from typing import IO, TypeAlias
 
-from .. import list_files
-from ..errors import SourceError, SourceNotFoundError, naming
-from ..sources import is_web
+from .. import SourceError, SourceNotFoundError, list_files
+from ..internal import is_url, is_web, naming
 from . import folders, parquet, remote, tars
 from .entries import Entry, stamp_of
 
@@ -56,7 +55,7 @@ class Lister:
 
     def _named(self, source: str) -> Iterator[Entry]:
         """A name that looks like a video's gets a record whatever happens. Any other may be a typing slip."""
-        extension, is_remote = _extension(source), remote.is_url(source)
+        extension, is_remote = _extension(source), is_url(source)
         if is_remote and (extension in _VIDEOS or extension == _TAR):
             yield from self._file(source)
         elif remote.is_folder(source) if is_remote else os.path.isdir(source):
@@ -110,7 +109,7 @@ class Lister:
             self._on_listed(remote.public(source))
 
     def _list(self, source: str) -> Iterator[Entry]:
-        content = remote.read_whole(source) if remote.is_url(source) else None
+        content = remote.read_whole(source) if is_url(source) else None
 
         def paths(root: str) -> Iterator[str]:
             return self._paths_in(source if content is None else io.BytesIO(content), root)
@@ -122,7 +121,7 @@ class Lister:
         root = self._root or ""
         if buffered and _is_null_separated(buffered.peek()):
             names = map(os.fsdecode, _null_separated(buffered))
-            return self._listed(name if remote.is_url(name) else os.path.join(root, name) for name in names)
+            return self._listed(name if is_url(name) else os.path.join(root, name) for name in names)
         return self._listed(self._paths_in(pipe, root))
 
     def _paths_in(self, file: list_files.ListFile, root: str) -> Iterator[str]:
@@ -144,7 +143,7 @@ class Lister:
         """Relative paths start at the list's folder, unless more of them exist from the working one."""
         if self._root is not None:
             return self._root
-        if remote.is_url(source):
+        if is_url(source):
             return os.path.dirname(source.partition("?")[0])
 
         def found(root: str) -> int:
@@ -164,7 +163,7 @@ def _settled(name: str) -> str:
     if "\0" in name:
         raise ValueError(f"a path cannot contain a null character, as {name!r} does")
     name = name.removeprefix("file://")
-    return name if remote.is_url(name) else folders.absolute(name)
+    return name if is_url(name) else folders.absolute(name)
 
 
 def _extension(source: str) -> str:
@@ -177,7 +176,7 @@ def _is_pattern(name: str) -> bool:
         return False
     if "*" in name or _extension(name) not in _VIDEOS:
         return True
-    return not remote.is_url(name) and bool(glob.glob(name))
+    return not is_url(name) and bool(glob.glob(name))
 
 
 def _matches(pattern: str) -> Iterator[str]:
@@ -188,7 +187,7 @@ def _matches(pattern: str) -> Iterator[str]:
 
 
 def _head(source: str) -> bytes:
-    if not remote.is_url(source) and os.path.exists(source) and not os.path.isfile(source):
+    if not is_url(source) and os.path.exists(source) and not os.path.isfile(source):
         raise SourceError("it is not a regular file")
     with remote.opened(source) as file:
         return file.read(_HEAD_BYTES)

@@ -4,7 +4,7 @@ import sqlite3
 from collections.abc import Iterator
 from typing import Any
 
-from ..errors import SetupError
+from .. import SetupError
 
 
 class KeyTable:

@@ -5,8 +5,8 @@ import os
 from collections.abc import Callable
 from typing import TypeAlias
 
-from ..errors import SourceError
-from ..sources import ByteRange, SourceLike
+from .. import SourceError
+from ..internal import SourceLike, is_url, local_file
 from . import remote
 from .entries import Stamp, key_of, stamp_of
 from .records import ScanRecord, from_fields, to_line
@@ -31,20 +31,15 @@ class _KnownBad:
         self._urls: dict[str, ScanRecord] = {}
         for record in _bad_records(scan_file):
             window = None if record.offset is None else (record.offset, record.size or 0)
-            if not remote.is_url(record.source):
+            if not is_url(record.source):
                 self._add_file(record, window)
             elif window is None:
                 self._urls[record.source] = record
 
     def __call__(self, source: SourceLike) -> bool:
-        window = None
-        if isinstance(source, ByteRange):
-            window, source = (source.offset, source.size), source.path
-        if not isinstance(source, str | os.PathLike):
-            return False
-        path = os.fsdecode(source).removeprefix("file://")
-        if "://" in path and remote.is_url(path):
-            return self._is_bad_url(path)
+        if (file := local_file(source)) is None:
+            return isinstance(source, str) and self._is_bad_url(source)
+        path, window = file
         if (path.rpartition("/")[2], window) in self._names:
             with contextlib.suppress(OSError):
                 status = os.stat(path)

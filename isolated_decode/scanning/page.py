@@ -6,9 +6,8 @@ from collections.abc import Iterable
 from importlib import resources
 from typing import IO, Any
 
-from ..client import Client
-from ..extras import import_extra
-from ..text import byte_count, printable
+from .. import Client
+from ..internal import byte_count, import_extra, printable
 from .plots import Plots
 from .records import ScanRecord, label_of
 from .summary import Summary, length_of_time

@@ -6,8 +6,8 @@ import os
 from collections.abc import Generator, Iterator
 from typing import Any
 
-from ..errors import InvalidVideoError, SourceError, VideoError
-from ..extras import import_extra
+from .. import InvalidVideoError, SourceError, VideoError
+from ..internal import import_extra, is_url
 from . import remote
 from .entries import Entry, Stamp
 
@@ -40,7 +40,7 @@ class Column:
         with _opened(self._source) as file:
             for path in _values(file, self.name, None, _PATHS_AT_A_TIME):
                 if path:
-                    yield path if remote.is_url(path) else os.path.join(root, path)
+                    yield path if is_url(path) else os.path.join(root, path)
 
     def rows(self, stamp: Stamp) -> Iterator[Entry]:
         """Only the footer is needed for these. `RowLoader` adds the bytes."""

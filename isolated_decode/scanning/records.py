@@ -4,8 +4,8 @@ import json
 from dataclasses import dataclass
 from typing import Any, Literal, TypeVar, get_args
 
+from .. import AudioInfo, VideoInfo
 from ..internal import Depth
-from ..results import AudioInfo, VideoInfo
 
 Status = Literal[
     "ok", "damaged", "invalid", "unsupported", "limit_exceeded", "crashed", "timeout", "out_of_memory",

@@ -7,18 +7,14 @@ import re
 from collections.abc import Iterator
 from typing import IO, Any
 
-from ..errors import SourceError
-from ..sources import URL, as_source_errors, filesystem_of, is_web, without_password
+from .. import SourceError
+from ..internal import as_source_errors, filesystem_of, is_url, is_web, without_password
 
 # Each file system has its own word for it.
 _MTIME_KEYS = ("mtime", "LastModified", "last_modified", "Last-Modified", "updated", "created")
 # A folder's marker object, and an index page's links to itself or upwards.
 _ALIAS = re.compile(r"^(\?|$)|(^|/)\.\.?(/|$)")
 _BLOCK_BYTES = 1 << 16  # Small, because listing a tar reads 512 bytes here and there.
-
-
-def is_url(source: str) -> bool:
-    return URL.match(source) is not None
 
 
 def public(source: str) -> str:

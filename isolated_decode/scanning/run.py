@@ -6,10 +6,8 @@ import os
 from collections.abc import Collection, Generator, Iterable, Iterator
 from typing import Self
 
-from .. import arguments, devices, internal
-from ..client import Client
-from ..errors import SourceError, SourceNotFoundError
-from ..internal import Depth
+from .. import Client, SourceError, SourceNotFoundError, internal
+from ..internal import Depth, arguments
 from .cluster import Cluster
 from .entries import Entry, source_in, stamp_of
 from .inputs import Input, Lister
@@ -76,7 +74,7 @@ class Scan:
         for status in self._retry:
             arguments.choice("retry", status, STATUSES)
         self._client = client or internal.default_client()
-        self._method = Method(depth, devices.checked(device))
+        self._method = Method(depth, internal.checked_device(device))
         self._output = None if output is None else os.path.realpath(output)
         self._shard = _checked_shard((0, 1) if shard is None else shard)
         self._ray = ray

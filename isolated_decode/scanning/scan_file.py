@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from typing import IO, Any
 
-from ..text import printable
+from ..internal import printable
 from .entries import key_of
 from .key_table import KeyTable
 from .records import ScanRecord, check_fields, from_fields

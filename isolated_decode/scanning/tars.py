@@ -4,7 +4,7 @@ import tarfile
 from collections.abc import Iterator
 from typing import IO
 
-from ..errors import DamagedVideoError, SourceError, UnsupportedVideoError, VideoError
+from .. import DamagedVideoError, SourceError, UnsupportedVideoError, VideoError
 from . import remote
 from .entries import Entry, Stamp
 

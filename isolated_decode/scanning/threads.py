@@ -4,8 +4,7 @@ import queue
 import threading
 from typing import Protocol, TypeAlias
 
-from .. import internal
-from ..client import Client
+from .. import Client, internal
 from .records import ScanRecord
 from .verdicts import Job, Method, judge
 

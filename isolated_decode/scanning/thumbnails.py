@@ -8,9 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from ..client import Client
-from ..errors import DecodeError
-from ..geometry import Fit
+from .. import Client, DecodeError, Fit
 from .entries import entry_of, stamp_of
 from .parquet import RowLoader
 from .records import ScanRecord

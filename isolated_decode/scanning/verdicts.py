@@ -4,26 +4,34 @@ import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from .. import errors, internal, machine
-from ..client import Client
-from ..internal import Depth, Findings
-from ..limits import check_size, settled_bytes
-from ..results import VideoInfo
-from ..sources import ByteRange, SourceLike
-from ..text import printable
+from .. import (
+    ByteRange,
+    Client,
+    DamagedVideoError,
+    LimitExceededError,
+    SourceError,
+    UnsupportedVideoError,
+    VideoError,
+    VideoInfo,
+    WorkerError,
+    WorkerMemoryError,
+    WorkerTimeoutError,
+    internal,
+)
+from ..internal import Depth, Findings, SourceLike, is_url, printable
 from . import remote
 from .entries import Entry, Stamp, stamp_of
 from .records import DEPTHS, ScanRecord, Status
 
-_STATUSES: dict[type[errors.VideoError], Status] = {
-    errors.SourceError: "unreadable",
-    errors.DamagedVideoError: "damaged",
-    errors.UnsupportedVideoError: "unsupported",
-    errors.LimitExceededError: "limit_exceeded",
-    errors.WorkerTimeoutError: "timeout",
-    errors.WorkerMemoryError: "out_of_memory",
-    errors.WorkerError: "crashed",
-    errors.VideoError: "invalid",
+_STATUSES: dict[type[VideoError], Status] = {
+    SourceError: "unreadable",
+    DamagedVideoError: "damaged",
+    UnsupportedVideoError: "unsupported",
+    LimitExceededError: "limit_exceeded",
+    WorkerTimeoutError: "timeout",
+    WorkerMemoryError: "out_of_memory",
+    WorkerError: "crashed",
+    VideoError: "invalid",
 }
 _LOW_BYTES_PER_SECOND = 12_500  # For guessing the length of a video whose header does not tell.
 _LONGEST_CREDIBLE_SECONDS = 24 * 3600  # A header's word must not switch the deadline off.
@@ -56,15 +64,15 @@ def judge(client: Client, job: Job, method: Method, is_cancelled: Callable[[], b
         if entry.content is None:
             stamp = stamp_of(entry.source)
         if entry.archive not in (None, stamp):
-            raise errors.SourceError("the tar has changed since it was listed")
+            raise SourceError("the tar has changed since it was listed")
         if stamp and job.earlier and stamp.vouches_for(job.earlier):
             return None
         size = entry.size or (stamp and stamp.size) or 0
         findings = _confirmed(client, source_of(entry, client), size, method, is_cancelled)
         found.update(info=findings.info, damaged=tuple(findings.damaged), decoder=findings.decoder)
         if findings.cause or findings.damaged:
-            raise errors.DamagedVideoError(findings.cause or "frames are damaged")
-    except errors.VideoError as error:
+            raise DamagedVideoError(findings.cause or "frames are damaged")
+    except VideoError as error:
         found.update(_described(error))
     return _record(entry, stamp, depth=method.depth, seconds=round(time.perf_counter() - started, 4), **found)
 
@@ -74,10 +82,9 @@ def source_of(entry: Entry, client: Client) -> SourceLike:
         return entry.content
     if entry.offset is None or entry.size is None:
         return entry.source
-    if not remote.is_url(entry.source):
+    if not is_url(entry.source):
         return ByteRange(entry.source, entry.offset, entry.size)
-    limit = settled_bytes("max_input", internal.settings_of(client).limits.max_input)
-    check_size("copying it into memory takes", entry.size, "max_input", limit, "download the tar")
+    internal.check_input(client, entry.size, "download the tar")
     return remote.read_range(entry.source, entry.offset, entry.size)
 
 
@@ -99,15 +106,14 @@ def _confirmed(
 
     try:
         return check(client)
-    except errors.WorkerError:
+    except WorkerError:
         if settings.retries:  # The client's own further tries were on fresh workers.
             raise
-    _, threads = machine.workers_and_threads(settings.workers, settings.threads)
-    with Client(**{**vars(settings), "workers": 1, "threads": threads}) as fresh:
+    with internal.lone_client(settings) as fresh:
         return check(fresh)
 
 
-def _described(error: errors.VideoError) -> dict[str, str]:
+def _described(error: VideoError) -> dict[str, str]:
     return {
         "status": next(status for kind, status in _STATUSES.items() if isinstance(error, kind)),
         "error": str(error).removeprefix(f"{printable(error.source or '')}: "),

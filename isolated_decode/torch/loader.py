@@ -171,7 +171,7 @@ class ClipLoader:
 
         def fetch_again(index: int) -> dict[str, Any]:
             # The client's own new worker has gone on to other files, so its crash would prove nothing.
-            with Client(**vars(internal.settings_of(client))) as fresh:
+            with internal.lone_client(internal.settings_of(client)) as fresh:
                 return read(index, fresh)
 
         if self._skipping is None:

@@ -10,7 +10,6 @@ import signal
 from typing import NamedTuple
 
 from .. import (
-    ByteRange,
     InvalidVideoError,
     UnsupportedVideoError,
     VideoError,
@@ -150,15 +149,12 @@ def _reason(error: VideoError) -> str | None:
 
 def _identity(source: SourceLike) -> Identity | None:
     """Only a local file has one."""
-    span = None
-    if isinstance(source, ByteRange):
-        span, source = (source.offset, source.size), source.path
-    elif isinstance(raw := getattr(source, "raw", source), io.FileIO):
+    if isinstance(raw := getattr(source, "raw", source), io.FileIO):
         source = raw.name
-    if not isinstance(source, str | os.PathLike):
+    if (file := internal.local_file(source)) is None:
         return None
+    path, span = file
     try:
-        path = os.fsdecode(source).removeprefix("file://")
         status = os.stat(path)
     except (OSError, ValueError):
         return None
