@@ -1,6 +1,5 @@
 """Turns what the user names into entries: files, folders, globs, lists, tars, Parquet files and URLs."""
 
-import codecs
 import collections
 import glob
 import io
@@ -22,7 +21,6 @@ _VIDEOS = frozenset(list_files.VIDEO_EXTENSIONS)
 _LISTS = (".txt", ".csv", ".tsv", ".jsonl", ".ndjson", ".list", ".lst")
 _TAR, _PARQUET = ".tar", ".parquet"
 _HEAD_BYTES = 4096
-_PATHS_TO_TRY = 100
 _MOST_EXTENSIONS = 1000
 
 
@@ -65,7 +63,7 @@ class Lister:
         elif not is_remote and pathlib.Path(source).is_fifo():
             with remote.opened(source) as pipe:
                 yield from self._piped(pipe)
-        elif extension not in _LISTS or not _is_text(_head(source)):
+        elif extension not in _LISTS or not list_files.is_text(_head(source)):
             stamp_of(source)
             yield from self._file(source)
         elif is_remote or os.path.realpath(source) != self._output:
@@ -112,7 +110,8 @@ class Lister:
         content = remote.read_whole(source) if is_url(source) else None
 
         def paths(root: str) -> Iterator[str]:
-            return self._paths_in(source if content is None else io.BytesIO(content), root)
+            file = source if content is None else io.BytesIO(content)
+            return list_files.read_paths(file, root=root, column=self._column)
 
         return self._listed(paths(self._root_for(source, paths)))
 
@@ -122,11 +121,7 @@ class Lister:
         if buffered and _is_null_separated(buffered.peek()):
             names = map(os.fsdecode, _null_separated(buffered))
             return self._listed(name if is_url(name) else os.path.join(root, name) for name in names)
-        return self._listed(self._paths_in(pipe, root))
-
-    def _paths_in(self, file: list_files.ListFile, root: str) -> Iterator[str]:
-        rows = list_files.read_rows(file, root=root, path_column=self._column, label_column=False)
-        return (row.path for row in rows)
+        return self._listed(list_files.read_paths(pipe, root=root, column=self._column))
 
     def _listed(self, paths: Iterable[str]) -> Iterator[Entry]:
         """Lists do not nest, so none can lead back to itself."""
@@ -140,16 +135,11 @@ class Lister:
                 yield Entry(source)
 
     def _root_for(self, source: str, paths: Callable[[str], Iterator[str]]) -> str:
-        """Relative paths start at the list's folder, unless more of them exist from the working one."""
         if self._root is not None:
             return self._root
         if is_url(source):
             return os.path.dirname(source.partition("?")[0])
-
-        def found(root: str) -> int:
-            return sum(map(os.path.lexists, itertools.islice(paths(root), _PATHS_TO_TRY)))
-
-        return max(os.path.dirname(source), os.getcwd(), key=found)
+        return list_files.likely_root(source, paths)
 
     def _is_among(self, name: str, extensions: frozenset[str]) -> bool:
         if (extension := _extension(name)) in extensions:
@@ -193,17 +183,8 @@ def _head(source: str) -> bytes:
         return file.read(_HEAD_BYTES)
 
 
-def _is_text(head: bytes) -> bool:
-    return b"\0" not in head or _is_wide_text(head)
-
-
-def _is_wide_text(head: bytes) -> bool:
-    has_mark = head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE))
-    return has_mark or [byte == 0 for byte in head[:6]] in ([False, True] * 3, [True, False] * 3)
-
-
 def _is_null_separated(head: bytes) -> bool:
-    return not _is_text(head) and not head.startswith(b"\0")
+    return not list_files.is_text(head) and not head.startswith(b"\0")
 
 
 def _null_separated(pipe: io.BufferedReader) -> Iterator[bytes]:

@@ -1,18 +1,16 @@
 """Paths and labels, from class folders or from a list file."""
 
-import itertools
 import logging
 import os
 import re
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
-from ..list_files import VIDEO_EXTENSIONS, Column, ListFile, error_at, read_rows
+from ..list_files import VIDEO_EXTENSIONS, Column, ListFile, error_at, likely_root, read_paths, read_rows
 
 _log = logging.getLogger(__package__)
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _SEVERAL_NUMBERS = re.compile(r"\[.*\]|[-+]?[\d.]+([\s,;]+[-+]?[\d.]+)+")
-_PATHS_TRIED = 100
 
 
 class Listing(NamedTuple):
@@ -70,11 +68,13 @@ def of_list(
     path_column: Column | None,
     label_column: Column | Literal[False] | None,
 ) -> Listing:
-    root = _likely_root(file, path_column) if root is None else root
+    # Not for a pipe, which can be read only once.
+    if root is None and isinstance(file, str | os.PathLike) and os.path.isfile(file):
+        root = likely_root(os.fspath(file), lambda start: read_paths(file, root=start, column=path_column))
     paths: list[str] = []
     labels: list[str | None] = []
     first_lines: dict[str | None, int] = {}
-    for row in read_rows(file, root=root, path_column=path_column, label_column=label_column):
+    for row in read_rows(file, root=root or "", path_column=path_column, label_column=label_column):
         paths.append(row.path)
         labels.append(row.label)
         first_lines.setdefault(row.label, row.line)
@@ -86,18 +86,6 @@ def of_list(
         raise error_at(file, first_lines[None], "it has no label, though other lines do")
     meanings, classes = _meanings(file, {str(text): line for text, line in first_lines.items()}, classes)
     return Listing(paths, [meanings[str(label)] for label in labels], classes)
-
-
-def _likely_root(file: ListFile, path_column: Column | None) -> str:
-    """Lists are written for their own folder or for the working directory. The files there tell which."""
-    if not isinstance(file, str | os.PathLike) or not os.path.isfile(file):  # A pipe can be read only once.
-        return ""
-
-    def found_in(root: str) -> int:
-        rows = read_rows(file, root=root, path_column=path_column, label_column=False)
-        return sum(os.path.exists(row.path) for row in itertools.islice(rows, _PATHS_TRIED))
-
-    return max(os.path.dirname(file), "", key=found_in)
 
 
 def _meanings(
