@@ -8,7 +8,6 @@ import typer
 from rich.console import Console
 from rich.text import Text
 
-from .. import SourceNotFoundError
 from ..internal import byte_count, printable
 from ..scanning.records import STATUSES, Status
 from ..scanning.summary import Summary, length_of_time
@@ -41,6 +40,6 @@ def refusing_bad_input() -> Iterator[None]:
     """One plain line: typer's box would break a long path in two."""
     try:
         yield
-    except (ValueError, SourceNotFoundError) as error:
+    except (ValueError, FileNotFoundError) as error:
         print(printable(f"Error: {error}"), file=sys.stderr)
         raise typer.Exit(_USAGE_ERROR) from None

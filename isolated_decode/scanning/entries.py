@@ -17,8 +17,7 @@ class Stamp(NamedTuple):
     mtime_ns: int | None
 
     def vouches_for(self, record: ScanRecord) -> bool:
-        size = record.size if record.archive_size is None else record.archive_size
-        return None not in self and self == (size, record.mtime_ns)
+        return None not in self and self == stamp_in(record)
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +40,11 @@ class Entry:
     @property
     def key(self) -> bytes:
         return _key(self.public_source, self.member, self.offset, self.column, self.row)
+
+
+def stamp_in(record: ScanRecord) -> Stamp:
+    is_inside = record.member is not None or record.row is not None
+    return Stamp(record.archive_size if is_inside else record.size, record.mtime_ns)
 
 
 def entry_of(record: ScanRecord) -> Entry:

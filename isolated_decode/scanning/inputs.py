@@ -13,7 +13,7 @@ from typing import IO, TypeAlias
 from .. import SourceError, SourceNotFoundError, list_files
 from ..internal import is_url, is_web, naming
 from . import folders, parquet, remote, tars
-from .entries import Entry, stamp_of
+from .entries import Entry, Stamp, stamp_of
 
 Input: TypeAlias = str | os.PathLike[str]
 
@@ -35,6 +35,7 @@ class Lister:
         self._root = root
         self._output = output
         self._on_listed = on_listed
+        self._tables_followed: set[str] = set()
 
     def entries(self, inputs: Iterable[Input]) -> Iterator[Entry]:
         for given in inputs:
@@ -94,17 +95,21 @@ class Lister:
                     if entry.member is None or self._is_among(entry.member, _VIDEOS):
                         yield entry
             elif extension == _PARQUET and head.startswith(b"PAR1"):
-                column = parquet.Column(source, self._column)
-                if column.holds_paths:
-                    yield from self._listed(column.paths(self._root_for(source, column.paths)))
-                else:
-                    yield from column.rows(stamp)
+                yield from self._table(source, stamp)
             else:
                 yield Entry(source)
         except SourceError as error:
             yield Entry(source, failure=error)
         else:
             self._on_listed(remote.public(source))
+
+    def _table(self, source: str, stamp: Stamp) -> Iterator[Entry]:
+        column = parquet.Column(source, self._column)
+        if not column.holds_paths:
+            yield from column.rows(stamp)
+        elif source not in self._tables_followed:  # Its paths may lead back to it.
+            self._tables_followed.add(source)
+            yield from self._listed(column.paths(self._root_for(source, column.paths)))
 
     def _list(self, source: str) -> Iterator[Entry]:
         content = remote.read_whole(source) if is_url(source) else None
@@ -124,12 +129,11 @@ class Lister:
         return self._listed(list_files.read_paths(pipe, root=root, column=self._column))
 
     def _listed(self, paths: Iterable[str]) -> Iterator[Entry]:
-        """Lists do not nest, so none can lead back to itself."""
         for source in map(_settled, paths):
             extension = _extension(source)
-            if extension == _TAR:
+            if extension in (_TAR, _PARQUET):
                 yield from self._file(source)
-            elif extension not in _VIDEOS and os.path.isdir(source):
+            elif extension not in _VIDEOS and (source.endswith("/") or os.path.isdir(source)):
                 yield from self._folder(source)
             else:
                 yield Entry(source)

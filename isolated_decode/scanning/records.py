@@ -50,6 +50,10 @@ class ScanRecord:
     seconds: float = 0.0
 
 
+class NewerFormat(Exception):
+    pass
+
+
 _ONLY_IN_ARCHIVES = ("member", "offset", "column", "row", "archive_size")
 _REQUIRED = ("source", "status", "depth")
 _KINDS: dict[str, type | tuple[type, ...]] = {
@@ -78,14 +82,16 @@ def to_line(record: ScanRecord) -> bytes:
 
 
 def check_fields(fields: Any) -> None:
-    """Raise a ValueError that says why this JSON value is no record."""
+    """Raise NewerFormat, or a ValueError that says why this JSON value is no record."""
     if not isinstance(fields, dict):
         raise ValueError("it is not a JSON object")
+    if type(version := fields.get("format")) is int and version > FORMAT:
+        raise NewerFormat(f"has format {version}, which needs a newer isolated_decode")
     for name in ("format", *_REQUIRED):
         if fields.get(name) is None:
             raise ValueError(f'it has no "{name}"')
-    if fields["format"] != FORMAT:
-        raise ValueError(f"it has format {fields['format']!r}, and this release reads format {FORMAT}")
+    if version != FORMAT:
+        raise ValueError(f'its "format" is {version!r}')
     for name, kind in _KINDS.items():
         if (value := fields.get(name)) is not None and not isinstance(value, kind):
             raise ValueError(f'its "{name}" is {value!r}')

@@ -14,6 +14,7 @@ from ..internal import as_source_errors, filesystem_of, is_url, is_web, without_
 _MTIME_KEYS = ("mtime", "LastModified", "last_modified", "Last-Modified", "updated", "created")
 # A folder's marker object, and an index page's links to itself or upwards.
 _ALIAS = re.compile(r"^(\?|$)|(^|/)\.\.?(/|$)")
+_INSIDE_ARCHIVE = re.compile(r"(?:zip|tar|libarchive)://.*::")  # As in zip://videos::s3://bucket/all.zip
 _BLOCK_BYTES = 1 << 16  # Small, because listing a tar reads 512 bytes here and there.
 
 
@@ -36,16 +37,22 @@ def is_folder(url: str) -> bool:
 
 def children(url: str) -> list[tuple[str, bool]]:
     """Return each name in a folder, and whether it is a folder too."""
+    _check_searchable(url)
     with _reaching(url) as (filesystem, path):
         listed = filesystem.ls(path, detail=True)
     inside = path.rstrip("/") + "/"
-    names = {
-        child["name"][len(inside) :]: child["type"] for child in listed if child["name"].startswith(inside)
-    }
-    return sorted((name, kind == "directory") for name, kind in names.items() if not _ALIAS.search(name))
+    names = {}
+    for child in listed:
+        if child["name"].startswith(inside):
+            name = child["name"].removeprefix(inside)
+            # fsspec passes on an index page's links just as they are written.
+            name = name.removeprefix("./").replace("&amp;", "&") if is_web(url) else name
+            names[name] = child["type"] == "directory"
+    return sorted((name, is_folder) for name, is_folder in names.items() if not _ALIAS.search(name))
 
 
 def matches(pattern: str) -> list[str]:
+    _check_searchable(pattern)
     with _reaching(pattern) as (filesystem, path):
         found = filesystem.glob(path)
     # What stands before the path, such as a host, is not part of a file system's own names.
@@ -75,6 +82,14 @@ def read_range(url: str, offset: int, size: int) -> bytes:
     if len(content) != size:
         raise SourceError(f"the server sent {len(content)} bytes for a range of {size}")
     return content
+
+
+def _check_searchable(url: str) -> None:
+    """fsspec would open the archive anew, and read its whole index, for each of the videos found."""
+    if _INSIDE_ARCHIVE.search(url):
+        raise ValueError(
+            f"{public(url)}: a folder or glob inside an archive cannot be scanned; unpack it, or name a tar"
+        )
 
 
 @contextlib.contextmanager

@@ -7,9 +7,9 @@ from collections.abc import Collection, Generator, Iterable, Iterator
 from typing import Self
 
 from .. import Client, SourceError, SourceNotFoundError, internal
-from ..internal import Depth, arguments
+from ..internal import Depth, arguments, is_url
 from .cluster import Cluster
-from .entries import Entry, source_in, stamp_of
+from .entries import Entry, source_in, stamp_in, stamp_of
 from .inputs import Input, Lister
 from .journal import Journal
 from .key_table import KeyTable
@@ -147,9 +147,7 @@ class Scan:
             assert earlier is not None
             self.reused += 1
             return earlier
-        # An outage says nothing about a video, so it must not wipe out what is known.
-        is_outage = record.error_type == SourceError.__name__ and record.size is None
-        if self._journal and not (earlier and is_outage):
+        if self._journal and not _is_outage(record, self._journal, entry.key):
             self._journal.append(entry.key, record)
         return record
 
@@ -169,6 +167,15 @@ class Scan:
         except SourceError as error:
             return isinstance(error, SourceNotFoundError)
         return is_listed and not stamp.vouches_for(record)  # Else it is another shard's, or another column's.
+
+
+def _is_outage(record: ScanRecord, journal: Journal, key: bytes) -> bool:
+    """Say whether a record would wipe out a verdict with no sign that the file has changed or gone."""
+    if record.status != "unreadable" or not (known := journal.latest(key)) or known.status == "unreadable":
+        return False
+    if record.error_type == SourceNotFoundError.__name__:  # Without its folder, a disk may not be mounted.
+        return not is_url(record.source) and not os.path.isdir(os.path.dirname(record.source))
+    return stamp_in(record) in (stamp_in(known), (None, None))
 
 
 def _until_failure(entries: Iterable[Entry], failures: list[Exception]) -> Iterator[Entry]:

@@ -11,7 +11,7 @@ from typing import IO, Any
 from ..internal import printable
 from .entries import key_of
 from .key_table import KeyTable
-from .records import ScanRecord, check_fields, from_fields
+from .records import NewerFormat, ScanRecord, check_fields, from_fields
 
 _START = b'{"format":1,"source":"'
 _LONGEST_LINE = 1 << 28
@@ -37,18 +37,22 @@ def checked_lines(
     file: IO[bytes], name: str | os.PathLike[str], is_needless: Callable[[bytes], bool] = lambda line: False
 ) -> Iterator[tuple[int, dict[str, Any]]]:
     """Yield each record's offset and fields. A torn line is skipped, and any other stranger is an error."""
-    offset, has_records = 0, False
+    end, has_records = 0, False
     for number, line in enumerate(iter(lambda: file.readline(_LONGEST_LINE), b""), 1):
+        end += len(line)
+        line = _after_torn_part(line)
+        if has_records and is_needless(line):
+            continue
         try:
-            if has_records and is_needless(line):
-                pass
-            elif (fields := _fields_or_none(line, has_records)) is not None:
-                check_fields(fields)
-                has_records = True
-                yield offset, fields
+            if (fields := _fields_or_none(line, has_records)) is None:
+                continue
+            check_fields(fields)
+        except NewerFormat as error:
+            raise ValueError(printable(f"{name} {error}")) from None
         except ValueError as error:
             raise ValueError(printable(f"{name} is not a scan file: line {number}: {error}")) from None
-        offset += len(line)
+        has_records = True
+        yield end - len(line), fields
 
 
 def raw_source(line: bytes) -> bytes | None:
@@ -59,6 +63,18 @@ def raw_source(line: bytes) -> bytes | None:
 
 def parsed(line: bytes) -> Any:
     return json.loads(line.removeprefix(codecs.BOM_UTF8).decode(errors="surrogateescape"))
+
+
+def _after_torn_part(line: bytes) -> bytes:
+    """Where files are joined, one's torn end shares a line with the next one's first record."""
+    start = line.rfind(_START)
+    if (
+        start > 0
+        and _is_torn(line, follows_records=True)
+        and _fields_or_none(line, follows_records=True) is None
+    ):
+        return line[start:]
+    return line
 
 
 def _fields_or_none(line: bytes, follows_records: bool) -> Any:

@@ -31,6 +31,11 @@ def test_a_bad_video_is_one_line_and_exit_code_1():
     assert re.fullmatch(r"InvalidVideoError: .*Git LFS pointer.*\n", result.stderr)
 
 
+def test_a_missing_scan_file_is_one_line_and_exit_code_2():
+    (line,) = command("report", "absent.jsonl", exit_code=2).stderr.splitlines()
+    assert "absent.jsonl" in line
+
+
 def test_frames_to_png_files(tmp_path):
     command("frames", PLAIN, "-o", tmp_path / "out", "--indices", "5,-1")
     files = sorted((tmp_path / "out").iterdir())

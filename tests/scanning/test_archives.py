@@ -1,4 +1,5 @@
 import os
+import shutil
 
 import pyarrow
 import pyarrow.parquet
@@ -124,3 +125,23 @@ def test_a_broken_parquet_file_is_recorded_and_the_scan_goes_on(client, tmp_path
     write_files(tmp_path, {"cut.parquet": whole[:-100], "whole.parquet": b"PAR1" + bytes(40) + whole[44:]})
     found = statuses(iso.scan(tmp_path, client=client, column="video"))
     assert found == {"cut.parquet": "unreadable", 0: "unreadable", 1: "ok"}
+
+
+def test_a_list_can_name_parquet_files(client, tmp_path):
+    write_table(tmp_path / "0.parquet", video=[SOUND, b""])
+    (tmp_path / "shards.txt").write_text("0.parquet\n")
+    assert statuses(iso.scan(tmp_path / "shards.txt", client=client)) == {0: "ok", 1: "invalid"}
+
+
+def test_a_parquet_file_that_leads_back_to_itself_is_read_once(client, mixed):
+    write_table(mixed / "0.parquet", file=[".", "0.parquet"])
+    assert statuses(iso.scan(mixed, client=client, column="file")) == MIXED_STATUSES
+
+
+def test_a_zips_members_can_be_named_but_not_searched_for(client, mixed, tmp_path):
+    archive = shutil.make_archive(tmp_path / "all", "zip", tmp_path, "videos")
+    (record,) = iso.scan(f"zip://videos/b.mp4::{archive}", client=client)
+    assert record.status == "damaged"
+    for inside in ("videos", "videos/*.mp4"):
+        with pytest.raises(ValueError, match="inside an archive"):
+            list(iso.scan(f"zip://{inside}::{archive}", client=client))

@@ -42,6 +42,24 @@ def test_an_outage_does_not_wipe_out_what_is_known(scan, web, output):
     assert statuses(iso.load_scan(output)) == MIXED_STATUSES
 
 
+@pytest.mark.parametrize("fault", [503, "cut"])
+@pytest.mark.parametrize("again", [{"depth": "decode"}, {"depth": "packets", "retry": ["damaged"]}])
+def test_an_outage_spares_a_verdict_that_was_to_be_checked_again(client, web, output, fault, again):
+    url = f"{web.url}/b.mp4"
+    known = list(iso.scan(url, client=client, output=output, depth="packets"))
+    web.faults["b.mp4"] = fault
+    assert statuses(iso.scan(url, client=client, output=output, **again)) == {"b.mp4": "unreadable"}
+    assert iso.load_scan(output) == known
+
+
+def test_a_verdict_goes_with_its_file(scan, web, output):
+    scan()
+    web.files["b.mp4"], web.faults["b.mp4"] = SOUND, "cut"
+    del web.files["c.mp4"]
+    scan()
+    assert statuses(iso.load_scan(output)) == {"a.mp4": "ok", "b.mp4": "unreadable", "c.mp4": "unreadable"}
+
+
 def test_a_changed_or_undated_file_is_fetched_again(scan, web):
     scan()
     for web.modified in (1_800_000_000, None, None):
@@ -74,6 +92,18 @@ def test_a_folder_by_its_index_page(client, web):
         "v/sub/b.mp4": SOUND,
     }
     assert statuses(iso.scan(f"{web.url}/v/", client=client)) == {"a.mp4": "ok", "b.mp4": "ok"}
+
+
+def test_links_as_other_servers_spell_them(client, web):
+    web.files = {
+        "v/": b'<a href="./a.mp4">a</a> <a href="Q&amp;A.mp4">b</a> <a href="./s/">s</a>',
+        "v/s/": b'<a href="./../">Up</a> <a href="./c.mp4">c</a> <a href="c.mp4">c</a>',
+        "list.txt": f"{web.url}/v/\n".encode(),
+        **dict.fromkeys(["v/a.mp4", "v/Q&A.mp4", "v/s/c.mp4"], SOUND),
+    }
+    for name in ("v/", "list.txt"):
+        found = statuses(iso.scan(f"{web.url}/{name}", client=client))
+        assert found == dict.fromkeys(["a.mp4", "Q&A.mp4", "c.mp4"], "ok")
 
 
 @pytest.mark.parametrize("fault", [503, "cut", "cut, with no length", "no ranges"])

@@ -120,7 +120,7 @@ def test_records_are_in_the_file_before_they_are_yielded(client, mixed, output):
         b"a.mp4\nb.mp4\n", b"notes", b'{"path": "a.mp4"}\n', b'{"path": "a.mp4"}', b'{\n  "a": 1\n}\n', b"{}",
         b"null\n", b'{"format":1,"source":"/a","status":"ok","depth":"decode"}\nmy own notes\n',
         b'{"format":1,"source":"/a","status":"ok","depth":"decode","size":"big"}\n',
-        b'{"format":2,"source":"/a","status":"ok","depth":"decode"}\n',
+        b'{"format":"mp4","source":"/a","status":"ok","depth":"decode"}\n',
         pytest.param(SOUND, id="a video"), pytest.param(bytes(4096), id="zeros"),
     ],
 )  # fmt: skip
@@ -179,3 +179,40 @@ def test_a_stale_or_superseded_record_is_not_known_bad(checked, mixed, output, s
     with output.open("a") as file:
         print(json.dumps(lines_of(output)[2] | {"status": "ok"}, separators=separators), file=file)
     assert not any(map(known_bad(output), mixed.iterdir()))
+
+
+@pytest.mark.parametrize("torn", [b'{"form', b'{"format":1,"source":"/a.mp4","sta', bytes(9)])
+@pytest.mark.parametrize("place", [0, 1])
+def test_joining_a_torn_shard_does_not_cost_the_next_ones_first_record(checked, mixed, output, torn, place):
+    checked(mixed)
+    records, lines = iso.load_scan(output), output.read_bytes().splitlines(keepends=True)
+    output.write_bytes(b"".join([*lines[:place], torn, *lines[place:]]))
+    assert iso.load_scan(output) == records
+    assert known_bad(output)(mixed / "b.mp4")
+    assert checked(mixed) == []
+    assert output.read_bytes() == b"".join(lines)
+
+
+def test_a_disk_that_is_not_mounted_wipes_out_no_verdict(checked, client, mixed, output):
+    listed = sorted(mixed.iterdir())
+    checked(listed)
+    away = mixed.rename(mixed.with_name("away"))
+    assert {record.status for record in iso.scan(listed, client=client, output=output)} == {"unreadable"}
+    away.rename(mixed)
+    listed[0].unlink()
+    assert checked(listed) == ["a.mp4"]
+    assert statuses(iso.load_scan(output)) == MIXED_STATUSES | {"a.mp4": "unreadable"}
+
+
+@pytest.mark.parametrize(
+    "line", [b'{"format":2}\n', b'{"format":2,"source":"/a","status":"ok","depth":"decode"}']
+)
+def test_a_newer_format_asks_for_a_newer_release(checked, client, mixed, output, line):
+    checked(mixed)
+    output.write_bytes(content := output.read_bytes() + line)
+    for use in (iso.load_scan, known_bad, lambda path: list(iso.scan(mixed, client=client, output=path))):
+        with pytest.raises(
+            ValueError, match=r"scan\.jsonl has format 2, which needs a newer isolated_decode"
+        ):
+            use(output)
+    assert output.read_bytes() == content
