@@ -1,5 +1,7 @@
 """Checks one video, and says what is wrong with it in a record."""
 
+import contextlib
+import functools
 import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -34,6 +36,7 @@ _STATUSES: dict[type[VideoError], Status] = {
     VideoError: "invalid",
 }
 _LOW_BYTES_PER_SECOND = 12_500  # For guessing the length of a video whose header does not tell.
+_SMALL_FILE_BYTES = 16 << 20
 _LONGEST_CREDIBLE_SECONDS = 24 * 3600  # A header's word must not switch the deadline off.
 
 
@@ -49,8 +52,10 @@ class Method(NamedTuple):
 
 def can_stand(record: ScanRecord, method: Method) -> bool:
     is_deep_enough = record.depth in DEPTHS[DEPTHS.index(method.depth) :]
-    wants_software = method == Method("decode", "cpu") and record.decoder != "software"
-    return record.status != "unreadable" and is_deep_enough and not wants_software
+    # A GPU's check holds for the packets. It misses errors in the bitstream, and has crashes of its own.
+    holds_for_packets = method.depth != "decode" and record.info is not None
+    is_trusted = record.decoder == "software" or method.device != "cpu" or holds_for_packets
+    return record.status != "unreadable" and is_deep_enough and is_trusted
 
 
 def judge(client: Client, job: Job, method: Method, is_cancelled: Callable[[], bool]) -> ScanRecord | None:
@@ -74,6 +79,8 @@ def judge(client: Client, job: Job, method: Method, is_cancelled: Callable[[], b
             raise DamagedVideoError(findings.cause or "frames are damaged")
     except VideoError as error:
         found.update(_described(error))
+        if isinstance(error, WorkerError) and method.device != "cpu":  # The driver may be to blame.
+            found["decoder"] = "nvdec"
     return _record(entry, stamp, depth=method.depth, seconds=round(time.perf_counter() - started, 4), **found)
 
 
@@ -98,19 +105,14 @@ def _confirmed(
         seconds = max(header.duration or size / _LOW_BYTES_PER_SECOND, 0)
         return settings.limits.timeout * (1 + min(seconds, _LONGEST_CREDIBLE_SECONDS) / 60)
 
-    def check(on: Client) -> Findings:
-        depth, device = method
-        return internal.check(
-            on, source, depth, device=device, timeout_for=deadline, is_cancelled=is_cancelled
-        )
-
-    try:
-        return check(client)
-    except WorkerError:
-        if settings.retries:  # The client's own further tries were on fresh workers.
-            raise
+    check = functools.partial(
+        internal.check, source=source, depth=method.depth, device=method.device, is_cancelled=is_cancelled
+    )
+    # Asking a file's length means opening it twice, so a small one first gets the shortest deadline.
+    with contextlib.suppress(WorkerError):
+        return check(client, timeout_for=deadline if size > _SMALL_FILE_BYTES else None)
     with internal.lone_client(settings) as fresh:
-        return check(fresh)
+        return check(fresh, timeout_for=deadline)
 
 
 def _described(error: VideoError) -> dict[str, str]:

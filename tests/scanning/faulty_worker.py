@@ -11,6 +11,10 @@ class FaultyScanServer(FaultyServer):
     def describe_by(self, fault, *arguments):
         return getattr(self, fault)(*arguments)
 
+    def index_slowly(self, seconds):
+        if self.request.exact:
+            self.work_slowly(seconds)
+
     def segfault_in_any_of(self, pids):
         if os.getpid() in pids:
             self.segfault()

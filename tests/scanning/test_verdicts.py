@@ -8,6 +8,7 @@ import isolated_decode as iso
 
 from ..corpus import EXPECTED, FILES, HUGE, PLAIN, VALID
 from ..support.faults import with_fault
+from ..support.long_videos import write_video
 from ..support.processes import run_python, wait_for
 from .support import SOUND, statuses, write_files
 
@@ -67,6 +68,33 @@ def test_the_deadline_grows_with_the_videos_length():
         (record,) = iso.scan(HUGE, client=client)
     assert record.status == "timeout"
     assert "within 0.8 s" in record.error  # It lasts a minute.
+
+
+@pytest.mark.parametrize(("small_bytes", "wasted_tries"), [(1 << 30, 1), (1000, 0)])
+def test_a_long_video_gets_its_whole_deadline(faulty, tmp_path, monkeypatch, small_bytes, wasted_tries):
+    monkeypatch.setattr("isolated_decode.scanning.verdicts._SMALL_FILE_BYTES", small_bytes)
+    write_video(path := tmp_path / "a.mp4", 10 * 60 * 25)
+    path.write_bytes(with_fault("describe_by", "index_slowly", 0.8, video=path))
+    (record,) = iso.scan(path, client=(client := faulty(timeout=0.6)), depth="packets")
+    assert (record.status, client.stats().timeouts) == ("ok", wasted_tries)
+
+
+@pytest.mark.parametrize("depth", ["packets", "decode"])
+def test_a_crash_on_a_gpu_is_not_held_against_a_video(client, output, monkeypatch, depth):
+    def crash(*arguments, **options):
+        raise iso.WorkerCrashedError("the worker was retired after a CUDA error")
+
+    with monkeypatch.context() as patch:
+        patch.setattr("isolated_decode.internal.check", crash)
+        (record,) = iso.scan(PLAIN, client=client, output=output, device="cuda")
+    assert (record.status, record.decoder) == ("crashed", "nvdec")
+    assert statuses(iso.scan(PLAIN, client=client, output=output, depth=depth)) == {PLAIN.name: "ok"}
+
+
+def test_a_short_video_is_opened_once(client):
+    before = client.stats().requests
+    assert statuses(iso.scan(PLAIN, client=client)) == {PLAIN.name: "ok"}
+    assert client.stats().requests == before + 1
 
 
 def test_a_limit_is_named():
