@@ -87,9 +87,14 @@ class ClipDataset(Dataset[dict[str, Any]]):
         Relative paths start at `root`: by default the list's folder, or the working directory if the files
         are there. Labels that are names are numbered in sorted order, or as in `classes`. A column is a name
         or a position, needed only where the list is unclear; `label_column=False` reads no labels.
+        `labels`, one for each video, take the place of the list's.
         """
         folder = None if root is None else os.fspath(root)
-        return cls._of(listings.of_list(file, folder, classes, path_column, label_column), frames, arguments)
+        labels = arguments.pop("labels", None)
+        listing = listings.of_list(
+            file, folder, classes, path_column, label_column if labels is None else False
+        )
+        return cls._of(listing if labels is None else listing._replace(labels=labels), frames, arguments)
 
     @classmethod
     def _of(cls, listing: listings.Listing, frames: Frames, arguments: dict[str, Any]) -> Self:

@@ -4,6 +4,7 @@ import logging
 import os
 import re
 from collections.abc import Iterator, Sequence
+from decimal import Decimal
 from typing import Literal, NamedTuple
 
 from ..list_files import VIDEO_EXTENSIONS, Column, ListFile, error_at, likely_root, read_paths, read_rows
@@ -81,7 +82,7 @@ def of_list(
     if not paths:
         raise error_at(file, 1, "it lists no videos")
     if list(first_lines) == [None]:
-        return Listing(paths, None, None)
+        return Listing(paths, None, None if classes is None else list(_numbered(classes)))
     if None in first_lines:
         raise error_at(file, first_lines[None], "it has no label, though other lines do")
     meanings, classes = _meanings(file, {str(text): line for text, line in first_lines.items()}, classes)
@@ -101,8 +102,9 @@ def _meanings(
             raise error_at(file, lines[unknown[0]], f"{unknown[0]!r} is not one of the classes given")
         return dict(known), list(classes)
     if len(numbers) == len(lines):
-        are_whole = all(value.is_integer() for value in numbers.values())
-        return {text: int(value) if are_whole else value for text, value in numbers.items()}, None
+        if all(value.is_integer() for value in numbers.values()):
+            return {text: int(Decimal(text)) for text in numbers}, None  # A float would round a long id.
+        return numbers, None
     for text, line in lines.items():
         if _SEVERAL_NUMBERS.fullmatch(text):
             raise error_at(file, line, f"{text!r} is not one label; give ClipDataset such labels as labels=")

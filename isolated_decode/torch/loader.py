@@ -176,4 +176,4 @@ class ClipLoader:
 
         if self._skipping is None:
             return fetch(request.sample)
-        return self._skipping._sample(request.sample, fetch, fetch_again, request.identities)
+        return self._skipping._sample(request.sample, self._samples, fetch, fetch_again, request.identities)

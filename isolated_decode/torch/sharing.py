@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import functools
 import hashlib
 import multiprocessing.context
 import multiprocessing.reduction
@@ -61,17 +62,32 @@ class SharedSet:
     """Which strings have been seen, by any of the processes."""
 
     def __init__(self) -> None:
+        self._salt = os.urandom(_DIGEST_BYTES)
+        self._digests = _digests_of_all_sets()
+
+    def add_if_new(self, text: str) -> bool:
+        digest = hashlib.blake2b(ascii(text).encode(), digest_size=_DIGEST_BYTES, salt=self._salt).digest()
+        return self._digests.add_if_new(digest)
+
+
+class _Digests:
+    def __init__(self) -> None:
         self._file = SharedFile()
         self._digests: set[bytes] = set()
 
-    def add_if_new(self, text: str) -> bool:
-        digest = hashlib.blake2b(ascii(text).encode(), digest_size=_DIGEST_BYTES).digest()
+    def add_if_new(self, digest: bytes) -> bool:
         with self._file.locked():
             added = self._file[len(self._digests) * _DIGEST_BYTES : len(self._file)]
             self._digests.update(added[at : at + _DIGEST_BYTES] for at in range(0, len(added), _DIGEST_BYTES))
             if is_new := digest not in self._digests:
                 self._file.append(digest)
         return is_new
+
+
+@functools.cache
+def _digests_of_all_sets() -> _Digests:
+    """A run may mix thousands of datasets, and a fork server passes on at most 256 descriptors."""
+    return _Digests()
 
 
 def thread_lock() -> threading.Lock:

@@ -5,7 +5,7 @@ import itertools
 import logging
 import os
 import random
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -61,17 +61,22 @@ class SkipErrors(Dataset[_T]):
 
     def __getitem__(self, index: int) -> _T:
         fetch = self.dataset.__getitem__
-        return self._sample(position(index, len(self)), fetch, fetch, {})
+        return self._sample(position(index, len(self)), range(len(self)), fetch, fetch, {})
 
     def _screening(self, identities: Identities) -> contextlib.AbstractContextManager[None]:
         return self._quarantine.screening(identities) if self._quarantine else contextlib.nullcontext()
 
     def _sample(
-        self, index: int, fetch: Callable[[int], _T], fetch_again: Callable[[int], _T], identities: Identities
+        self,
+        index: int,
+        among: Sequence[int],
+        fetch: Callable[[int], _T],
+        fetch_again: Callable[[int], _T],
+        identities: Identities,
     ) -> _T:
-        """`ClipLoader` comes in here, with its own ways to fetch."""
+        """`ClipLoader` comes in here, with its own samples to draw from and its own ways to fetch."""
         errors: list[VideoError] = []
-        for candidate in itertools.islice(_candidates(index, len(self)), self._max_tries):
+        for candidate in itertools.islice(_candidates(index, among), self._max_tries):
             _forget(errors)
             try:
                 with self._screening(identities):
@@ -85,7 +90,7 @@ class SkipErrors(Dataset[_T]):
                 self._count(candidate, None)
                 return sample
         raise TooManyFailuresError(
-            f"sample {index} has no replacement: {min(self._max_tries, len(self))} samples in a row failed "
+            f"sample {index} has no replacement: {min(self._max_tries, len(among))} samples in a row failed "
             f"(max_tries={self._max_tries}). The last: {errors[-1]}"
         ) from errors[-1]
 
@@ -153,11 +158,11 @@ def _forget(errors: list[VideoError]) -> None:
             error.__traceback__, error = None, error.__context__
 
 
-def _candidates(index: int, length: int) -> Iterator[int]:
+def _candidates(index: int, among: Sequence[int]) -> Iterator[int]:
     """Yield the index, then every other one. Neighbours would be no good: bad files come in runs."""
     yield index
     generator, seen = random.Random(index), {index}
-    while len(seen) < length:
-        if (candidate := int(generator.random() * length)) not in seen:
+    while len(seen) < len(among):
+        if (candidate := among[int(generator.random() * len(among))]) not in seen:
             seen.add(candidate)
             yield candidate

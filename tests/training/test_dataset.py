@@ -89,11 +89,18 @@ def listed(*labels, **arguments):
 
 def test_from_list_reads_labels_as_numbers_or_as_names():
     assert listed("3", "12.0", "-1", "1e1") == ("[3, 12, -1, 10]", None)
+    assert listed("9007199254740993", "2.0") == ("[9007199254740993, 2]", None)
     assert listed("0.5", "2") == ("[0.5, 2.0]", None)
     assert listed("run", "high jump", "run") == ("[1, 0, 1]", ["high jump", "run"])
     assert listed("run", "7", classes=["a", "7", "run"]) == ("[2, 1]", ["a", "7", "run"])
     assert listed("1", "0", classes=["a", "b"]) == ("[1, 0]", ["a", "b"])
     assert listed("", "") == listed("1", label_column=False) == ("None", None)
+
+
+def test_labels_that_are_passed_take_the_place_of_a_lists_own():
+    file = io.BytesIO(b"a.mp4 1 2\nb.mp4 0\n")
+    dataset = ClipDataset.from_list(file, 0, labels=[[1, 2], [0]], classes=["x", "y", "z"])
+    assert (list(dataset.labels), dataset.classes) == ([[1, 2], [0]], ["x", "y", "z"])
 
 
 @pytest.mark.parametrize(

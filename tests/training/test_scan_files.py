@@ -1,7 +1,7 @@
 import shutil
 
 import isolated_decode as iso
-from isolated_decode.torch import ClipDataset, ClipLoader
+from isolated_decode.torch import ClipDataset, ClipLoader, SkipErrors
 
 from ..corpus import FILES, PLAIN
 
@@ -21,3 +21,11 @@ def test_a_scans_bad_videos_are_left_out_until_they_change(client, tmp_path):
     assert [(batch["index"].tolist(), batch["label"].tolist()) for batch in loader] == [([1, 3], [11, 13])]
     shutil.copy(PLAIN, paths[0])
     assert list(dataset(scan=scan).labels) == [10, 11, 13]
+
+
+def test_no_replacement_is_one_of_a_scans_bad_videos(client, tmp_path):
+    cut = [shutil.copy(FILES / "truncated.mkv", tmp_path / f"{n}.mkv") for n in range(20)]
+    list(iso.scan(cut, client=client, output=tmp_path / "scan.jsonl", depth="packets"))
+    dataset = SkipErrors(ClipDataset([*cut, tmp_path / "absent.mp4", PLAIN], 0, client=client))
+    (batch,) = ClipLoader(dataset, 2, scan=tmp_path / "scan.jsonl")
+    assert batch["index"].tolist() == [21, 21]

@@ -1,9 +1,10 @@
 import copy
 import logging
 
+import psutil
 import pytest
 import torch
-from torch.utils.data import DataLoader
+from torch.utils.data import ConcatDataset, DataLoader
 
 import isolated_decode as iso
 from isolated_decode.torch import SkipErrors
@@ -102,6 +103,13 @@ def test_each_bad_file_is_logged_once_by_all_workers_and_epochs(tmp_path):
     assert sorted((tmp_path / "log").read_text().splitlines()) == [
         f"skipped sample {index}: InvalidVideoError: {index}.mp4: bad" for index in (2, 9)
     ]
+
+
+def test_many_datasets_share_one_descriptor():
+    """A fork server takes at most 256 with a worker's arguments."""
+    first, before = with_bad(2, []), psutil.Process().num_fds()
+    mixture = ConcatDataset([first, *(with_bad(2, []) for _ in range(300))])
+    assert (len(mixture), psutil.Process().num_fds() <= before) == (602, True)
 
 
 @pytest.mark.parametrize("arguments", [{"max_tries": 0}, {"max_failure_rate": 5}, {"dataset": iter([])}])
