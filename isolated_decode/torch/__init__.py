@@ -1,13 +1,13 @@
 """Training on video: datasets, a loader, and skipping of bad files. This is the one part that needs torch."""
 
-from ..internal import import_extra
+from .. import internal as _internal
 
-import_extra("torch", "torch", "isolated_decode.torch")
+_internal.import_extra("torch", "torch", "isolated_decode.torch")
 
 # ruff: noqa: E402  The line above says how to install torch before these can fail without it.
-from .dataset import ClipDataset
-from .loader import ClipLoader
-from .skipping import SkipErrors
-from .webdataset import WebDatasetDecoder, skip_bad_videos
+from ._dataset import ClipDataset
+from ._loader import ClipLoader
+from ._skipping import SkipErrors
+from ._webdataset import WebDatasetDecoder, skip_bad_videos
 
 __all__ = ["ClipDataset", "ClipLoader", "SkipErrors", "WebDatasetDecoder", "skip_bad_videos"]

@@ -6,12 +6,26 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import typer
 from PIL import Image
+
+from isolated_decode.cli import app
 
 from ..corpus import FILES, PLAIN
 from ..support.command import command
 from ..support.processes import run_python
 from ..support.videos import numbers
+
+
+def test_the_commands_and_their_flags_are_pinned():
+    """Scripts are written against these. Only add to `public_flags.txt`."""
+    found = [
+        f"{name} {' '.join(option.opts + option.secondary_opts)}"
+        + ("" if option.required or option.default in (None, False) else f" = {option.default}")
+        for name, subcommand in typer.main.get_command(app).commands.items()
+        for option in subcommand.params
+    ]
+    assert found == Path(__file__).with_name("public_flags.txt").read_text().splitlines()
 
 
 def test_info_as_json_from_standard_input():

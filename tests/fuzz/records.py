@@ -11,7 +11,7 @@ import isolated_decode as iso
 from isolated_decode import list_files, scanning
 from isolated_decode.scanning.journal import Journal
 from isolated_decode.scanning.summary import Summary
-from isolated_decode.torch.quarantine import Quarantine
+from isolated_decode.torch._quarantine import Quarantine
 
 from ..corpus import FILES, MORE
 

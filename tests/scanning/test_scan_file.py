@@ -1,3 +1,4 @@
+import dataclasses
 import json
 import os
 import shutil
@@ -7,9 +8,12 @@ import pytest
 
 import isolated_decode as iso
 from isolated_decode.scanning import known_bad
+from isolated_decode.scanning.records import to_line
 
 from ..corpus import FILES
 from .support import MIXED, MIXED_STATUSES, SOUND, ZEROED, lines_of, name_of, statuses, tar_of, write_files
+
+FORMAT_1 = Path(__file__).with_name("format_1.jsonl")  # Never changed: every release has to read it.
 
 
 @pytest.fixture
@@ -34,11 +38,35 @@ def test_records_and_names_that_are_not_utf8_survive_the_round_trip(client, mixe
     assert [line["format"] for line in lines_of(output)] == [1] * 4
 
 
-def test_a_file_of_format_1_opens():
-    video, member, row = iso.load_scan(Path(__file__).with_name("format_1.jsonl"))
-    assert (video.source, video.status, video.info.audio.codec) == ("/data/a.mp4", "ok", "aac")
-    assert (member.member, member.offset, member.damaged) == ("b.mp4", 512, ((45, 72),))
-    assert (row.column, row.row, row.error_type, row.info) == ("video", 0, "InvalidVideoError", None)
+def holds(found, written):
+    """Later releases may add keys, but may not drop or change one."""
+    if isinstance(written, dict):
+        return all(name in found and holds(found[name], value) for name, value in written.items())
+    return json.dumps(found) == json.dumps(written)
+
+
+def test_a_file_of_format_1_opens_whole():
+    records, lines = iso.load_scan(FORMAT_1), lines_of(FORMAT_1)
+    assert {record.status for record in records} == {
+        "ok", "damaged", "invalid", "unsupported", "limit_exceeded", "crashed", "timeout", "out_of_memory",
+        "unreadable",
+    }  # fmt: skip
+    for record, line in zip(records, lines, strict=True):
+        assert holds({"format": 1, **dataclasses.asdict(record)}, line), line
+        assert holds(json.loads(to_line(record)), line), line
+
+
+def test_a_scan_of_format_1_is_carried_on(checked, tmp_path, output):
+    output.write_text(FORMAT_1.read_text().replace('"/data/', f'"{tmp_path}/'))
+    records = iso.load_scan(output)
+    files = [record for record in records if os.path.isabs(record.source) and record.size is not None]
+    files = [record for record in files if record.archive_size is None]
+    for record in files:
+        Path(record.source).write_bytes(bytes(record.size))
+        os.utime(record.source, ns=(0, record.mtime_ns))
+    assert checked([record.source for record in files]) == []
+    assert iso.load_scan(output) == records
+    assert [known_bad(output)(record.source) for record in files] == [False] + [True] * 7
 
 
 def test_unknown_keys_are_ignored_and_kept(checked, mixed, output):

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import isolated_decode.torch
-from isolated_decode.torch import ClipDataset
+from isolated_decode.torch import ClipDataset, ClipLoader, SkipErrors
 
 from ..core.test_public_api import describe, signature
 from ..support.processes import run_python
@@ -16,6 +16,18 @@ def public_api():
 
 def test_public_names_and_signatures_are_pinned():
     assert public_api() == Path(__file__).with_name("public_api.txt").read_text().splitlines()
+
+
+def test_nothing_else_looks_public():
+    def visible(thing):
+        return [name for name in dir(thing) if not name.startswith("_")]
+
+    clips = ClipDataset([], 0)
+    assert visible(isolated_decode.torch) == sorted(isolated_decode.torch.__all__)
+    assert visible(clips) == ["classes", "from_folder", "from_list", "labels", "sources", "transform"]
+    assert visible(SkipErrors(clips)) == ["dataset"]
+    assert visible(ClipLoader(clips)) == ["batch_size", "dataset", "set_epoch"]
+    assert visible(isolated_decode.torch.WebDatasetDecoder(0)) == []
 
 
 def test_without_torch_lists_are_read_and_the_package_says_what_to_install():

@@ -2,6 +2,7 @@ import json
 import multiprocessing
 import os
 import signal
+from pathlib import Path
 
 import pytest
 
@@ -10,6 +11,8 @@ from isolated_decode.torch import ClipDataset, ClipLoader, SkipErrors
 
 from ..corpus import FILES, PLAIN
 from ..support.faults import with_fault
+
+FORMAT_1 = Path(__file__).with_name("format_1.jsonl")  # Never changed: every release has to read it.
 
 
 class OwnDataset:
@@ -60,6 +63,17 @@ def test_the_next_run_leaves_a_file_alone_until_it_changes(client, file, saved):
     assert requests_made(client, [bad, PLAIN], file) == (1, 2)
     bad.write_bytes(PLAIN.read_bytes())
     assert requests_made(client, [bad, PLAIN], file) == (0, 1)
+
+
+def test_a_file_of_format_1_opens_whole(client, saved, tmp_path, caplog):
+    file = saved("quarantine.jsonl", FORMAT_1.read_text().replace('"/data/', f'"{tmp_path}/').encode())
+    kinds = ["InvalidVideoError", "UnsupportedVideoError", "WorkerCrashedError", "WorkerTimeoutError"]
+    for record, kind in zip(records(file), kinds, strict=True):
+        path, span = saved(record["source"], bytes(record["size"])), record["byte_range"]
+        os.utime(path, ns=(0, record["mtime_ns"]))
+        assert requests_made(client, [iso.ByteRange(path, *span) if span else path, PLAIN], file) == (1, 1)
+        assert f": {kind}: " in caplog.messages[-1]
+        assert record["message"] in caplog.messages[-1]
 
 
 def test_one_member_of_a_tar_does_not_condemn_the_others(client, file, saved):

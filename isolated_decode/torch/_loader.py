@@ -18,10 +18,10 @@ from torch.utils.data import BatchSampler, DistributedSampler
 
 from .. import Client, Clip, RandomClip, VideoError, internal
 from ..internal import Frames, arguments
-from .batch import Batch
-from .dataset import ClipDataset
-from .quarantine import Identities
-from .skipping import SkipErrors
+from ._batch import Batch
+from ._dataset import ClipDataset
+from ._quarantine import Identities
+from ._skipping import SkipErrors
 
 _FEWEST_BATCHES_AHEAD = 2
 _CLIPS_AHEAD_PER_WORKER = 2

@@ -9,9 +9,9 @@ from torch.utils.data import Dataset
 from .. import Client
 from ..internal import Frames, OptionKeywords, SourceLike
 from ..list_files import Column, ListFile
-from . import listings
-from .packing import packed, position
-from .reading import Reading
+from . import _listings as listings
+from ._packing import packed, position
+from ._reading import Reading
 
 
 class ClipDataset(Dataset[dict[str, Any]]):

@@ -18,7 +18,7 @@ from .. import (
     internal,
 )
 from ..internal import SourceLike, printable
-from .sharing import thread_lock
+from ._sharing import thread_lock
 
 _log = logging.getLogger(__package__)
 _FORMAT = 1

@@ -13,7 +13,7 @@ from typing import Any, cast
 import numpy as np
 import torch
 
-from .sharing import SharedFile
+from ._sharing import SharedFile
 
 _SMALLEST_SHARED_BYTES = 1 << 20  # Less is not worth a descriptor: a run may have thousands of datasets.
 _OFFSET_BYTES = 8

@@ -8,7 +8,7 @@ import torch
 from .. import Client, VideoError
 from ..internal import Frames, OptionKeywords, printable
 from ..list_files import VIDEO_EXTENSIONS
-from .reading import Reading
+from ._reading import Reading
 
 _log = logging.getLogger(__package__)
 

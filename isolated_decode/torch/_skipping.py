@@ -13,9 +13,9 @@ from torch.utils.data import Dataset, IterableDataset
 
 from .. import TooManyFailuresError, VideoError, WorkerError
 from ..internal import arguments, printable
-from .packing import position
-from .quarantine import Identities, Quarantine
-from .sharing import SharedSet, thread_lock
+from ._packing import position
+from ._quarantine import Identities, Quarantine
+from ._sharing import SharedSet, thread_lock
 
 _T = TypeVar("_T")
 _log = logging.getLogger(__package__)
