@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import logging
+import os
 import time
 from typing import Any
 
@@ -29,9 +30,14 @@ class Cluster:
             except (OSError, ValueError, RuntimeError) as error:
                 raise SetupError(f"the Ray cluster at {address} cannot be reached: {error}") from error
         self._settings = dataclasses.replace(settings, threads=settings.threads or 1)
-        self._method = method
-        needs = {"num_cpus": self._settings.threads, "num_gpus": 0 if method.device == "cpu" else _GPU_SHARE}
-        self._task = ray.remote(**needs, max_retries=_LOST_NODES_PER_TASK)(_judge_all)
+        # Ray shows a task only the GPU that it has given it.
+        self._method = method if method.device == "cpu" else method._replace(device="cuda:0")
+        self._task = ray.remote(
+            num_cpus=self._settings.threads,
+            num_gpus=0 if method.device == "cpu" else _GPU_SHARE,
+            max_calls=0,  # By default each GPU task gets a new process, and so a new CUDA context.
+            max_retries=_LOST_NODES_PER_TASK,
+        )(_judge_all)
         self._unsent: list[Job] = []
         self._running: dict[Any, list[Job]] = {}
         self._cpus, self._next_count = 1.0, 0.0
@@ -82,9 +88,11 @@ class Cluster:
 
 
 def _judge_all(settings: Settings, method: Method, jobs: list[Job]) -> list[ScanRecord | None]:
-    return [judge(_client_of_this_process(settings), job, method, lambda: False) for job in jobs]
+    client = _client_of_this_process(settings, os.environ.get("CUDA_VISIBLE_DEVICES"))
+    return [judge(client, job, method, lambda: False) for job in jobs]
 
 
 @functools.lru_cache(maxsize=1)
-def _client_of_this_process(settings: Settings) -> Client:
+def _client_of_this_process(settings: Settings, gpus: str | None) -> Client:
+    """A decode worker stays on the GPU that it started with, so another GPU needs another client."""
     return lone_client(settings)

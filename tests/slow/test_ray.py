@@ -9,8 +9,11 @@ import pytest
 import isolated_decode as iso
 
 from ..corpus import FILES
+from ..nvdec.conftest import driver_folder as driver_folder
 from ..scanning.support import MIXED, lines_of, many_links, start_scan, tar_of, untimed, write_files
 from ..support.processes import is_gone, wait_for
+
+NODE = {"num_cpus": 1, "num_gpus": 0, "node_ip_address": "127.0.0.1", "object_store_memory": 100 << 20}
 
 pytestmark = [pytest.mark.timeout(300), pytest.mark.filterwarnings("ignore")]  # Ray leaves files open.
 
@@ -39,15 +42,9 @@ def cluster(tmp_path_factory):
         from ray.cluster_utils import Cluster
 
         assert not ENABLE_RAY_CLUSTER, "Ray was imported before its environment was set"
-        node = {
-            "num_cpus": 1,
-            "num_gpus": 0,
-            "node_ip_address": "127.0.0.1",
-            "object_store_memory": 100 << 20,
-        }
-        nodes = Cluster(initialize_head=True, head_node_args={**node, "include_dashboard": False})
+        nodes = Cluster(initialize_head=True, head_node_args={**NODE, "include_dashboard": False})
         try:
-            nodes.add_node(**node)
+            nodes.add_node(**NODE)
             yield nodes
         finally:
             nodes.shutdown()
@@ -70,6 +67,20 @@ def test_the_records_are_those_of_a_local_scan(client, cluster, tmp_path):
     inputs = [FILES, tmp_path / "0.*", tmp_path / "gone.mp4"]
     on_ray = iso.scan(inputs, client=client, depth="packets", ray=cluster.address)
     assert untimed(on_ray) == untimed(iso.scan(inputs, client=client, depth="packets"))
+
+
+def test_a_gpus_worker_serves_one_task_after_another(client, cluster, tmp_path, driver_folder, monkeypatch):
+    """The node claims a GPU, and has the stand-in for its driver."""
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(driver_folder))
+    node = cluster.add_node(**{**NODE, "num_gpus": 1})
+    try:
+        decoders = set()
+        for record in iso.scan(many_links(tmp_path, 6), client=client, device="cuda:1", ray=cluster.address):
+            assert (record.status, record.decoder) == ("ok", "nvdec")
+            decoders.update(decoders_on(node))
+        assert len(decoders) == 1
+    finally:
+        cluster.remove_node(node)
 
 
 def test_a_node_that_stops_loses_no_video_and_blames_none(cluster, tmp_path):
