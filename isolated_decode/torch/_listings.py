@@ -3,6 +3,7 @@
 import logging
 import os
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from typing import Literal, NamedTuple
@@ -105,13 +106,22 @@ def _meanings(
         if all(value.is_integer() for value in numbers.values()):
             return {text: int(Decimal(text)) for text in numbers}, None  # A float would round a long id.
         return numbers, None
+    spellings: dict[str, str] = {}
     for text, line in lines.items():
         if _SEVERAL_NUMBERS.fullmatch(text):
-            raise error_at(file, line, f"{text!r} is not one label; give ClipDataset such labels as labels=")
+            cause = f"{text!r} is not one label; write a number as 1234.5, or pass several as labels="
+            raise error_at(file, line, cause)
         if numbers and text not in numbers:
             cause = f"{text!r} is not a number, though other labels are; if all are names, pass classes="
             raise error_at(file, line, cause)
+        if (other := spellings.setdefault(_loosely(text), text)) != text:
+            cause = f"{text!r} may be {other!r}; spell them alike, or pass classes= to keep them apart"
+            raise error_at(file, line, cause)
     return dict(_numbered(sorted(lines))), sorted(lines)
+
+
+def _loosely(name: str) -> str:
+    return re.sub(r"[\s._-]", "", unicodedata.normalize("NFKC", name).casefold())
 
 
 def _numbered(classes: Sequence[str]) -> dict[str, int]:

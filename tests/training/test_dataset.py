@@ -93,6 +93,7 @@ def test_from_list_reads_labels_as_numbers_or_as_names():
     assert listed("0.5", "2") == ("[0.5, 2.0]", None)
     assert listed("run", "high jump", "run") == ("[1, 0, 1]", ["high jump", "run"])
     assert listed("run", "7", classes=["a", "7", "run"]) == ("[2, 1]", ["a", "7", "run"])
+    assert listed("a", "A", classes=["A", "a"]) == ("[1, 0]", ["A", "a"])
     assert listed("1", "0", classes=["a", "b"]) == ("[1, 0]", ["a", "b"])
     assert listed("", "") == listed("1", label_column=False) == ("None", None)
 
@@ -110,6 +111,8 @@ def test_labels_that_are_passed_take_the_place_of_a_lists_own():
         (("1", ""), None, "line 2: it has no label"),
         (("1", "n/a"), None, "line 2: 'n/a' is not a number"),
         (("1 2", "3"), None, "line 1: '1 2' is not one label"),
+        (("run", "RUN"), None, "line 2: 'RUN' may be 'run'"),
+        (("high jump", "x", "\uff48igh_jump."), None, "line 3: .* may be 'high jump'"),
         (("a", "c"), ["a", "b"], "line 2: 'c' is not one of the classes"),
         (("0", "2"), ["a", "b"], "line 2: '2' is not one of the classes"),
     ],
