@@ -36,12 +36,15 @@ def decoders_under(pid, known=()):
 
 
 @contextlib.contextmanager
-def killing_decoders():
-    """Kill new decode workers under this process while they read, at random. Yields the list of the dead."""
+def killing_decoders(count):
+    """Kill new decode workers under this process while they read, at random. Yields the list of the dead.
+
+    It stops at `count`: on a busy machine, it would kill each new worker at its first read.
+    """
     known, killed, stop = decoders_under(os.getpid()), [], threading.Event()
 
     def kill():
-        while not stop.wait(random.uniform(0, 0.02)):
+        while len(killed) < count and not stop.wait(random.uniform(0, 0.02)):
             for process in decoders_under(os.getpid(), known):
                 with contextlib.suppress(psutil.Error):
                     if process not in killed and any(
@@ -63,10 +66,10 @@ def killing_decoders():
 @pytest.mark.parametrize("make_loader", [forked, ClipLoader])
 def test_every_batch_is_full_and_right_while_workers_are_killed(corpus, make_loader):
     sources, labels = corpus.make(80, bad=range(3, 80, 10))
-    with iso.Client(threads=1) as client, killing_decoders() as killed:
+    with iso.Client(threads=1) as client, killing_decoders(5) as killed:
         dataset = SkipErrors(ClipDataset(sources, CLIP, labels=labels, client=client), max_failure_rate=0.5)
         loader = make_loader(dataset, 8, shuffle=True)
-        while len(killed) < 3:
+        while len(killed) < 5:
             assert [len(starts_of(batch, labels)) for batch in loader] == [8] * 10
 
 
