@@ -7,7 +7,7 @@ list, and a spawned one gets a copy at once. Here the items are pickled into one
 import array
 import operator
 import pickle
-from collections.abc import Iterable, Mapping, Sequence, Set
+from collections.abc import Iterable, KeysView, Mapping, Sequence, Set
 from typing import Any, cast
 
 import numpy as np
@@ -21,7 +21,8 @@ _OFFSET_BYTES = 8
 
 def packed(name: str, items: Any) -> Sequence[Any]:
     is_iterable = isinstance(items, Iterable) or _is_indexed(items)
-    if not is_iterable or isinstance(items, str | bytes | bytearray | Set | Mapping):
+    is_unordered = isinstance(items, Set) and not isinstance(items, KeysView)
+    if not is_iterable or is_unordered or isinstance(items, str | bytes | bytearray | Mapping):
         raise TypeError(
             f"{name} must be a list, or another iterable with an order, not {type(items).__name__}"
         )

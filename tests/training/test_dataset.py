@@ -33,7 +33,7 @@ def test_options_and_the_transform_apply(client):
 def test_every_kind_of_source_and_of_sequence_is_taken(client, videos):
     content = videos[1].read_bytes()
     mixed = [str(videos[1]), content, iso.ByteRange(videos[1], 0, len(content)), io.BytesIO(content)]
-    for sources in (mixed, iter(mixed), mixed[1:], np.array([str(videos[1])])):
+    for sources in (mixed, iter(mixed), mixed[1:], np.array([str(videos[1])]), {videos[1]: 0}.keys()):
         dataset = pickle.loads(pickle.dumps(ClipDataset(sources, iter([3]), client=client)))
         assert {numbers(client.read(source, 3).data)[0] for source in dataset.sources} == {103}
     assert numbers(dataset[0]["video"]) == numbers(dataset[0]["video"]) == [103]
