@@ -4,8 +4,8 @@ import os
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from ..errors import VideoError
-from ..sources import as_source_errors
+from .. import VideoError
+from ..internal import as_source_errors, is_url
 from . import remote
 from .records import ScanRecord
 
@@ -17,8 +17,7 @@ class Stamp(NamedTuple):
     mtime_ns: int | None
 
     def vouches_for(self, record: ScanRecord) -> bool:
-        size = record.size if record.archive_size is None else record.archive_size
-        return None not in self and self == (size, record.mtime_ns)
+        return None not in self and self == stamp_in(record)
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +42,11 @@ class Entry:
         return _key(self.public_source, self.member, self.offset, self.column, self.row)
 
 
+def stamp_in(record: ScanRecord) -> Stamp:
+    is_inside = record.member is not None or record.row is not None
+    return Stamp(record.archive_size if is_inside else record.size, record.mtime_ns)
+
+
 def entry_of(record: ScanRecord) -> Entry:
     return Entry(record.source, record.member, record.offset, record.size, record.column, record.row)
 
@@ -64,7 +68,7 @@ def _key(source: str, member: str | None, offset: int | None, column: str | None
 
 
 def stamp_of(source: str) -> Stamp:
-    if remote.is_url(source):
+    if is_url(source):
         return Stamp(*remote.size_and_mtime(source))
     with as_source_errors():
         status = os.stat(source)

@@ -1,6 +1,5 @@
 """Turns what the user names into entries: files, folders, globs, lists, tars, Parquet files and URLs."""
 
-import codecs
 import collections
 import glob
 import io
@@ -11,11 +10,10 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from typing import IO, TypeAlias
 
-from .. import list_files
-from ..errors import SourceError, SourceNotFoundError, naming
-from ..sources import is_web
+from .. import SourceError, SourceNotFoundError, list_files
+from ..internal import is_url, is_web, naming
 from . import folders, parquet, remote, tars
-from .entries import Entry, stamp_of
+from .entries import Entry, Stamp, stamp_of
 
 Input: TypeAlias = str | os.PathLike[str]
 
@@ -23,7 +21,6 @@ _VIDEOS = frozenset(list_files.VIDEO_EXTENSIONS)
 _LISTS = (".txt", ".csv", ".tsv", ".jsonl", ".ndjson", ".list", ".lst")
 _TAR, _PARQUET = ".tar", ".parquet"
 _HEAD_BYTES = 4096
-_PATHS_TO_TRY = 100
 _MOST_EXTENSIONS = 1000
 
 
@@ -38,6 +35,7 @@ class Lister:
         self._root = root
         self._output = output
         self._on_listed = on_listed
+        self._tables_followed: set[str] = set()
 
     def entries(self, inputs: Iterable[Input]) -> Iterator[Entry]:
         for given in inputs:
@@ -56,7 +54,7 @@ class Lister:
 
     def _named(self, source: str) -> Iterator[Entry]:
         """A name that looks like a video's gets a record whatever happens. Any other may be a typing slip."""
-        extension, is_remote = _extension(source), remote.is_url(source)
+        extension, is_remote = _extension(source), is_url(source)
         if is_remote and (extension in _VIDEOS or extension == _TAR):
             yield from self._file(source)
         elif remote.is_folder(source) if is_remote else os.path.isdir(source):
@@ -66,7 +64,7 @@ class Lister:
         elif not is_remote and pathlib.Path(source).is_fifo():
             with remote.opened(source) as pipe:
                 yield from self._piped(pipe)
-        elif extension not in _LISTS or not _is_text(_head(source)):
+        elif extension not in _LISTS or not list_files.is_text(_head(source)):
             stamp_of(source)
             yield from self._file(source)
         elif is_remote or os.path.realpath(source) != self._output:
@@ -97,11 +95,7 @@ class Lister:
                     if entry.member is None or self._is_among(entry.member, _VIDEOS):
                         yield entry
             elif extension == _PARQUET and head.startswith(b"PAR1"):
-                column = parquet.Column(source, self._column)
-                if column.holds_paths:
-                    yield from self._listed(column.paths(self._root_for(source, column.paths)))
-                else:
-                    yield from column.rows(stamp)
+                yield from self._table(source, stamp)
             else:
                 yield Entry(source)
         except SourceError as error:
@@ -109,11 +103,20 @@ class Lister:
         else:
             self._on_listed(remote.public(source))
 
+    def _table(self, source: str, stamp: Stamp) -> Iterator[Entry]:
+        column = parquet.Column(source, self._column)
+        if not column.holds_paths:
+            yield from column.rows(stamp)
+        elif source not in self._tables_followed:  # Its paths may lead back to it.
+            self._tables_followed.add(source)
+            yield from self._listed(column.paths(self._root_for(source, column.paths)))
+
     def _list(self, source: str) -> Iterator[Entry]:
-        content = remote.read_whole(source) if remote.is_url(source) else None
+        content = remote.read_whole(source) if is_url(source) else None
 
         def paths(root: str) -> Iterator[str]:
-            return self._paths_in(source if content is None else io.BytesIO(content), root)
+            file = source if content is None else io.BytesIO(content)
+            return list_files.read_paths(file, root=root, column=self._column)
 
         return self._listed(paths(self._root_for(source, paths)))
 
@@ -122,35 +125,25 @@ class Lister:
         root = self._root or ""
         if buffered and _is_null_separated(buffered.peek()):
             names = map(os.fsdecode, _null_separated(buffered))
-            return self._listed(name if remote.is_url(name) else os.path.join(root, name) for name in names)
-        return self._listed(self._paths_in(pipe, root))
-
-    def _paths_in(self, file: list_files.ListFile, root: str) -> Iterator[str]:
-        rows = list_files.read_rows(file, root=root, path_column=self._column, label_column=False)
-        return (row.path for row in rows)
+            return self._listed(name if is_url(name) else os.path.join(root, name) for name in names)
+        return self._listed(list_files.read_paths(pipe, root=root, column=self._column))
 
     def _listed(self, paths: Iterable[str]) -> Iterator[Entry]:
-        """Lists do not nest, so none can lead back to itself."""
         for source in map(_settled, paths):
             extension = _extension(source)
-            if extension == _TAR:
+            if extension in (_TAR, _PARQUET):
                 yield from self._file(source)
-            elif extension not in _VIDEOS and os.path.isdir(source):
+            elif extension not in _VIDEOS and (source.endswith("/") or os.path.isdir(source)):
                 yield from self._folder(source)
             else:
                 yield Entry(source)
 
     def _root_for(self, source: str, paths: Callable[[str], Iterator[str]]) -> str:
-        """Relative paths start at the list's folder, unless more of them exist from the working one."""
         if self._root is not None:
             return self._root
-        if remote.is_url(source):
+        if is_url(source):
             return os.path.dirname(source.partition("?")[0])
-
-        def found(root: str) -> int:
-            return sum(map(os.path.lexists, itertools.islice(paths(root), _PATHS_TO_TRY)))
-
-        return max(os.path.dirname(source), os.getcwd(), key=found)
+        return list_files.likely_root(source, paths)
 
     def _is_among(self, name: str, extensions: frozenset[str]) -> bool:
         if (extension := _extension(name)) in extensions:
@@ -164,7 +157,7 @@ def _settled(name: str) -> str:
     if "\0" in name:
         raise ValueError(f"a path cannot contain a null character, as {name!r} does")
     name = name.removeprefix("file://")
-    return name if remote.is_url(name) else folders.absolute(name)
+    return name if is_url(name) else folders.absolute(name)
 
 
 def _extension(source: str) -> str:
@@ -177,7 +170,7 @@ def _is_pattern(name: str) -> bool:
         return False
     if "*" in name or _extension(name) not in _VIDEOS:
         return True
-    return not remote.is_url(name) and bool(glob.glob(name))
+    return not is_url(name) and bool(glob.glob(name))
 
 
 def _matches(pattern: str) -> Iterator[str]:
@@ -188,23 +181,14 @@ def _matches(pattern: str) -> Iterator[str]:
 
 
 def _head(source: str) -> bytes:
-    if not remote.is_url(source) and os.path.exists(source) and not os.path.isfile(source):
+    if not is_url(source) and os.path.exists(source) and not os.path.isfile(source):
         raise SourceError("it is not a regular file")
     with remote.opened(source) as file:
         return file.read(_HEAD_BYTES)
 
 
-def _is_text(head: bytes) -> bool:
-    return b"\0" not in head or _is_wide_text(head)
-
-
-def _is_wide_text(head: bytes) -> bool:
-    has_mark = head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE))
-    return has_mark or [byte == 0 for byte in head[:6]] in ([False, True] * 3, [True, False] * 3)
-
-
 def _is_null_separated(head: bytes) -> bool:
-    return not _is_text(head) and not head.startswith(b"\0")
+    return not list_files.is_text(head) and not head.startswith(b"\0")
 
 
 def _null_separated(pipe: io.BufferedReader) -> Iterator[bytes]:

@@ -6,12 +6,10 @@ import os
 from collections.abc import Collection, Generator, Iterable, Iterator
 from typing import Self
 
-from .. import arguments, devices, internal
-from ..client import Client
-from ..errors import SourceError, SourceNotFoundError
-from ..internal import Depth
+from .. import Client, SourceError, SourceNotFoundError, internal
+from ..internal import Depth, arguments, is_url
 from .cluster import Cluster
-from .entries import Entry, source_in, stamp_of
+from .entries import Entry, source_in, stamp_in, stamp_of
 from .inputs import Input, Lister
 from .journal import Journal
 from .key_table import KeyTable
@@ -76,7 +74,7 @@ class Scan:
         for status in self._retry:
             arguments.choice("retry", status, STATUSES)
         self._client = client or internal.default_client()
-        self._method = Method(depth, devices.checked(device))
+        self._method = Method(depth, internal.checked_device(device))
         self._output = None if output is None else os.path.realpath(output)
         self._shard = _checked_shard((0, 1) if shard is None else shard)
         self._ray = ray
@@ -149,9 +147,7 @@ class Scan:
             assert earlier is not None
             self.reused += 1
             return earlier
-        # An outage says nothing about a video, so it must not wipe out what is known.
-        is_outage = record.error_type == SourceError.__name__ and record.size is None
-        if self._journal and not (earlier and is_outage):
+        if self._journal and not _is_outage(record, self._journal, entry.key):
             self._journal.append(entry.key, record)
         return record
 
@@ -171,6 +167,15 @@ class Scan:
         except SourceError as error:
             return isinstance(error, SourceNotFoundError)
         return is_listed and not stamp.vouches_for(record)  # Else it is another shard's, or another column's.
+
+
+def _is_outage(record: ScanRecord, journal: Journal, key: bytes) -> bool:
+    """Say whether a record would wipe out a verdict with no sign that the file has changed or gone."""
+    if record.status != "unreadable" or not (known := journal.latest(key)) or known.status == "unreadable":
+        return False
+    if record.error_type == SourceNotFoundError.__name__:  # Without its folder, a disk may not be mounted.
+        return not is_url(record.source) and not os.path.isdir(os.path.dirname(record.source))
+    return stamp_in(record) in (stamp_in(known), (None, None))
 
 
 def _until_failure(entries: Iterable[Entry], failures: list[Exception]) -> Iterator[Entry]:

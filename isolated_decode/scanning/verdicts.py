@@ -1,31 +1,42 @@
 """Checks one video, and says what is wrong with it in a record."""
 
+import contextlib
+import functools
 import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from .. import errors, internal, machine
-from ..client import Client
-from ..internal import Depth, Findings
-from ..limits import check_size, settled_bytes
-from ..results import VideoInfo
-from ..sources import ByteRange, SourceLike
-from ..text import printable
+from .. import (
+    ByteRange,
+    Client,
+    DamagedVideoError,
+    LimitExceededError,
+    SourceError,
+    UnsupportedVideoError,
+    VideoError,
+    VideoInfo,
+    WorkerError,
+    WorkerMemoryError,
+    WorkerTimeoutError,
+    internal,
+)
+from ..internal import Depth, Findings, SourceLike, is_url, printable
 from . import remote
 from .entries import Entry, Stamp, stamp_of
 from .records import DEPTHS, ScanRecord, Status
 
-_STATUSES: dict[type[errors.VideoError], Status] = {
-    errors.SourceError: "unreadable",
-    errors.DamagedVideoError: "damaged",
-    errors.UnsupportedVideoError: "unsupported",
-    errors.LimitExceededError: "limit_exceeded",
-    errors.WorkerTimeoutError: "timeout",
-    errors.WorkerMemoryError: "out_of_memory",
-    errors.WorkerError: "crashed",
-    errors.VideoError: "invalid",
+_STATUSES: dict[type[VideoError], Status] = {
+    SourceError: "unreadable",
+    DamagedVideoError: "damaged",
+    UnsupportedVideoError: "unsupported",
+    LimitExceededError: "limit_exceeded",
+    WorkerTimeoutError: "timeout",
+    WorkerMemoryError: "out_of_memory",
+    WorkerError: "crashed",
+    VideoError: "invalid",
 }
 _LOW_BYTES_PER_SECOND = 12_500  # For guessing the length of a video whose header does not tell.
+_SMALL_FILE_BYTES = 16 << 20
 _LONGEST_CREDIBLE_SECONDS = 24 * 3600  # A header's word must not switch the deadline off.
 
 
@@ -41,8 +52,10 @@ class Method(NamedTuple):
 
 def can_stand(record: ScanRecord, method: Method) -> bool:
     is_deep_enough = record.depth in DEPTHS[DEPTHS.index(method.depth) :]
-    wants_software = method == Method("decode", "cpu") and record.decoder != "software"
-    return record.status != "unreadable" and is_deep_enough and not wants_software
+    # A GPU's check holds for the packets. It misses errors in the bitstream, and has crashes of its own.
+    holds_for_packets = method.depth != "decode" and record.info is not None
+    is_trusted = record.decoder == "software" or method.device != "cpu" or holds_for_packets
+    return record.status != "unreadable" and is_deep_enough and is_trusted
 
 
 def judge(client: Client, job: Job, method: Method, is_cancelled: Callable[[], bool]) -> ScanRecord | None:
@@ -56,16 +69,18 @@ def judge(client: Client, job: Job, method: Method, is_cancelled: Callable[[], b
         if entry.content is None:
             stamp = stamp_of(entry.source)
         if entry.archive not in (None, stamp):
-            raise errors.SourceError("the tar has changed since it was listed")
+            raise SourceError("the tar has changed since it was listed")
         if stamp and job.earlier and stamp.vouches_for(job.earlier):
             return None
         size = entry.size or (stamp and stamp.size) or 0
         findings = _confirmed(client, source_of(entry, client), size, method, is_cancelled)
         found.update(info=findings.info, damaged=tuple(findings.damaged), decoder=findings.decoder)
         if findings.cause or findings.damaged:
-            raise errors.DamagedVideoError(findings.cause or "frames are damaged")
-    except errors.VideoError as error:
+            raise DamagedVideoError(findings.cause or "frames are damaged")
+    except VideoError as error:
         found.update(_described(error))
+        if isinstance(error, WorkerError) and method.device != "cpu":  # The driver may be to blame.
+            found["decoder"] = "nvdec"
     return _record(entry, stamp, depth=method.depth, seconds=round(time.perf_counter() - started, 4), **found)
 
 
@@ -74,10 +89,9 @@ def source_of(entry: Entry, client: Client) -> SourceLike:
         return entry.content
     if entry.offset is None or entry.size is None:
         return entry.source
-    if not remote.is_url(entry.source):
+    if not is_url(entry.source):
         return ByteRange(entry.source, entry.offset, entry.size)
-    limit = settled_bytes("max_input", internal.settings_of(client).limits.max_input)
-    check_size("copying it into memory takes", entry.size, "max_input", limit, "download the tar")
+    internal.check_input(client, entry.size, "download the tar")
     return remote.read_range(entry.source, entry.offset, entry.size)
 
 
@@ -91,23 +105,17 @@ def _confirmed(
         seconds = max(header.duration or size / _LOW_BYTES_PER_SECOND, 0)
         return settings.limits.timeout * (1 + min(seconds, _LONGEST_CREDIBLE_SECONDS) / 60)
 
-    def check(on: Client) -> Findings:
-        depth, device = method
-        return internal.check(
-            on, source, depth, device=device, timeout_for=deadline, is_cancelled=is_cancelled
-        )
-
-    try:
-        return check(client)
-    except errors.WorkerError:
-        if settings.retries:  # The client's own further tries were on fresh workers.
-            raise
-    _, threads = machine.workers_and_threads(settings.workers, settings.threads)
-    with Client(**{**vars(settings), "workers": 1, "threads": threads}) as fresh:
-        return check(fresh)
+    check = functools.partial(
+        internal.check, source=source, depth=method.depth, device=method.device, is_cancelled=is_cancelled
+    )
+    # Asking a file's length means opening it twice, so a small one first gets the shortest deadline.
+    with contextlib.suppress(WorkerError):
+        return check(client, timeout_for=deadline if size > _SMALL_FILE_BYTES else None)
+    with internal.lone_client(settings) as fresh:
+        return check(fresh, timeout_for=deadline)
 
 
-def _described(error: errors.VideoError) -> dict[str, str]:
+def _described(error: VideoError) -> dict[str, str]:
     return {
         "status": next(status for kind, status in _STATUSES.items() if isinstance(error, kind)),
         "error": str(error).removeprefix(f"{printable(error.source or '')}: "),

@@ -6,12 +6,26 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import typer
 from PIL import Image
+
+from isolated_decode.cli import app
 
 from ..corpus import FILES, PLAIN
 from ..support.command import command
 from ..support.processes import run_python
 from ..support.videos import numbers
+
+
+def test_the_commands_and_their_flags_are_pinned():
+    """Scripts are written against these. Only add to `public_flags.txt`."""
+    found = [
+        f"{name} {' '.join(option.opts + option.secondary_opts)}"
+        + ("" if option.required or option.default in (None, False) else f" = {option.default}")
+        for name, subcommand in typer.main.get_command(app).commands.items()
+        for option in subcommand.params
+    ]
+    assert found == Path(__file__).with_name("public_flags.txt").read_text().splitlines()
 
 
 def test_info_as_json_from_standard_input():
@@ -29,6 +43,11 @@ def test_info_shows_a_name_as_text(tmp_path):
 def test_a_bad_video_is_one_line_and_exit_code_1():
     result = command("info", FILES / "lfs_pointer.mp4", exit_code=1)
     assert re.fullmatch(r"InvalidVideoError: .*Git LFS pointer.*\n", result.stderr)
+
+
+def test_a_missing_scan_file_is_one_line_and_exit_code_2():
+    (line,) = command("report", "absent.jsonl", exit_code=2).stderr.splitlines()
+    assert "absent.jsonl" in line
 
 
 def test_frames_to_png_files(tmp_path):

@@ -1,3 +1,4 @@
+import dataclasses
 import json
 import os
 import shutil
@@ -7,9 +8,12 @@ import pytest
 
 import isolated_decode as iso
 from isolated_decode.scanning import known_bad
+from isolated_decode.scanning.records import to_line
 
 from ..corpus import FILES
 from .support import MIXED, MIXED_STATUSES, SOUND, ZEROED, lines_of, name_of, statuses, tar_of, write_files
+
+FORMAT_1 = Path(__file__).with_name("format_1.jsonl")  # Never changed: every release has to read it.
 
 
 @pytest.fixture
@@ -34,11 +38,35 @@ def test_records_and_names_that_are_not_utf8_survive_the_round_trip(client, mixe
     assert [line["format"] for line in lines_of(output)] == [1] * 4
 
 
-def test_a_file_of_format_1_opens():
-    video, member, row = iso.load_scan(Path(__file__).with_name("format_1.jsonl"))
-    assert (video.source, video.status, video.info.audio.codec) == ("/data/a.mp4", "ok", "aac")
-    assert (member.member, member.offset, member.damaged) == ("b.mp4", 512, ((45, 72),))
-    assert (row.column, row.row, row.error_type, row.info) == ("video", 0, "InvalidVideoError", None)
+def holds(found, written):
+    """Later releases may add keys, but may not drop or change one."""
+    if isinstance(written, dict):
+        return all(name in found and holds(found[name], value) for name, value in written.items())
+    return json.dumps(found) == json.dumps(written)
+
+
+def test_a_file_of_format_1_opens_whole():
+    records, lines = iso.load_scan(FORMAT_1), lines_of(FORMAT_1)
+    assert {record.status for record in records} == {
+        "ok", "damaged", "invalid", "unsupported", "limit_exceeded", "crashed", "timeout", "out_of_memory",
+        "unreadable",
+    }  # fmt: skip
+    for record, line in zip(records, lines, strict=True):
+        assert holds({"format": 1, **dataclasses.asdict(record)}, line), line
+        assert holds(json.loads(to_line(record)), line), line
+
+
+def test_a_scan_of_format_1_is_carried_on(checked, tmp_path, output):
+    output.write_text(FORMAT_1.read_text().replace('"/data/', f'"{tmp_path}/'))
+    records = iso.load_scan(output)
+    files = [record for record in records if os.path.isabs(record.source) and record.size is not None]
+    files = [record for record in files if record.archive_size is None]
+    for record in files:
+        Path(record.source).write_bytes(bytes(record.size))
+        os.utime(record.source, ns=(0, record.mtime_ns))
+    assert checked([record.source for record in files]) == []
+    assert iso.load_scan(output) == records
+    assert [known_bad(output)(record.source) for record in files] == [False] + [True] * 7
 
 
 def test_unknown_keys_are_ignored_and_kept(checked, mixed, output):
@@ -120,7 +148,7 @@ def test_records_are_in_the_file_before_they_are_yielded(client, mixed, output):
         b"a.mp4\nb.mp4\n", b"notes", b'{"path": "a.mp4"}\n', b'{"path": "a.mp4"}', b'{\n  "a": 1\n}\n', b"{}",
         b"null\n", b'{"format":1,"source":"/a","status":"ok","depth":"decode"}\nmy own notes\n',
         b'{"format":1,"source":"/a","status":"ok","depth":"decode","size":"big"}\n',
-        b'{"format":2,"source":"/a","status":"ok","depth":"decode"}\n',
+        b'{"format":"mp4","source":"/a","status":"ok","depth":"decode"}\n',
         pytest.param(SOUND, id="a video"), pytest.param(bytes(4096), id="zeros"),
     ],
 )  # fmt: skip
@@ -179,3 +207,40 @@ def test_a_stale_or_superseded_record_is_not_known_bad(checked, mixed, output, s
     with output.open("a") as file:
         print(json.dumps(lines_of(output)[2] | {"status": "ok"}, separators=separators), file=file)
     assert not any(map(known_bad(output), mixed.iterdir()))
+
+
+@pytest.mark.parametrize("torn", [b'{"form', b'{"format":1,"source":"/a.mp4","sta', bytes(9)])
+@pytest.mark.parametrize("place", [0, 1])
+def test_joining_a_torn_shard_does_not_cost_the_next_ones_first_record(checked, mixed, output, torn, place):
+    checked(mixed)
+    records, lines = iso.load_scan(output), output.read_bytes().splitlines(keepends=True)
+    output.write_bytes(b"".join([*lines[:place], torn, *lines[place:]]))
+    assert iso.load_scan(output) == records
+    assert known_bad(output)(mixed / "b.mp4")
+    assert checked(mixed) == []
+    assert output.read_bytes() == b"".join(lines)
+
+
+def test_a_disk_that_is_not_mounted_wipes_out_no_verdict(checked, client, mixed, output):
+    listed = sorted(mixed.iterdir())
+    checked(listed)
+    away = mixed.rename(mixed.with_name("away"))
+    assert {record.status for record in iso.scan(listed, client=client, output=output)} == {"unreadable"}
+    away.rename(mixed)
+    listed[0].unlink()
+    assert checked(listed) == ["a.mp4"]
+    assert statuses(iso.load_scan(output)) == MIXED_STATUSES | {"a.mp4": "unreadable"}
+
+
+@pytest.mark.parametrize(
+    "line", [b'{"format":2}\n', b'{"format":2,"source":"/a","status":"ok","depth":"decode"}']
+)
+def test_a_newer_format_asks_for_a_newer_release(checked, client, mixed, output, line):
+    checked(mixed)
+    output.write_bytes(content := output.read_bytes() + line)
+    for use in (iso.load_scan, known_bad, lambda path: list(iso.scan(mixed, client=client, output=path))):
+        with pytest.raises(
+            ValueError, match=r"scan\.jsonl has format 2, which needs a newer isolated_decode"
+        ):
+            use(output)
+    assert output.read_bytes() == content

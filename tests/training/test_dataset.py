@@ -33,7 +33,7 @@ def test_options_and_the_transform_apply(client):
 def test_every_kind_of_source_and_of_sequence_is_taken(client, videos):
     content = videos[1].read_bytes()
     mixed = [str(videos[1]), content, iso.ByteRange(videos[1], 0, len(content)), io.BytesIO(content)]
-    for sources in (mixed, iter(mixed), mixed[1:], np.array([str(videos[1])])):
+    for sources in (mixed, iter(mixed), mixed[1:], np.array([str(videos[1])]), {videos[1]: 0}.keys()):
         dataset = pickle.loads(pickle.dumps(ClipDataset(sources, iter([3]), client=client)))
         assert {numbers(client.read(source, 3).data)[0] for source in dataset.sources} == {103}
     assert numbers(dataset[0]["video"]) == numbers(dataset[0]["video"]) == [103]
@@ -89,11 +89,19 @@ def listed(*labels, **arguments):
 
 def test_from_list_reads_labels_as_numbers_or_as_names():
     assert listed("3", "12.0", "-1", "1e1") == ("[3, 12, -1, 10]", None)
+    assert listed("9007199254740993", "2.0") == ("[9007199254740993, 2]", None)
     assert listed("0.5", "2") == ("[0.5, 2.0]", None)
     assert listed("run", "high jump", "run") == ("[1, 0, 1]", ["high jump", "run"])
     assert listed("run", "7", classes=["a", "7", "run"]) == ("[2, 1]", ["a", "7", "run"])
+    assert listed("a", "A", classes=["A", "a"]) == ("[1, 0]", ["A", "a"])
     assert listed("1", "0", classes=["a", "b"]) == ("[1, 0]", ["a", "b"])
     assert listed("", "") == listed("1", label_column=False) == ("None", None)
+
+
+def test_labels_that_are_passed_take_the_place_of_a_lists_own():
+    file = io.BytesIO(b"a.mp4 1 2\nb.mp4 0\n")
+    dataset = ClipDataset.from_list(file, 0, labels=[[1, 2], [0]], classes=["x", "y", "z"])
+    assert (list(dataset.labels), dataset.classes) == ([[1, 2], [0]], ["x", "y", "z"])
 
 
 @pytest.mark.parametrize(
@@ -103,6 +111,8 @@ def test_from_list_reads_labels_as_numbers_or_as_names():
         (("1", ""), None, "line 2: it has no label"),
         (("1", "n/a"), None, "line 2: 'n/a' is not a number"),
         (("1 2", "3"), None, "line 1: '1 2' is not one label"),
+        (("run", "RUN"), None, "line 2: 'RUN' may be 'run'"),
+        (("high jump", "x", "\uff48igh_jump."), None, "line 3: .* may be 'high jump'"),
         (("a", "c"), ["a", "b"], "line 2: 'c' is not one of the classes"),
         (("0", "2"), ["a", "b"], "line 2: '2' is not one of the classes"),
     ],

@@ -18,10 +18,10 @@ from torch.utils.data import BatchSampler, DistributedSampler
 
 from .. import Client, Clip, RandomClip, VideoError, internal
 from ..internal import Frames, arguments
-from .batch import Batch
-from .dataset import ClipDataset
-from .quarantine import Identities
-from .skipping import SkipErrors
+from ._batch import Batch
+from ._dataset import ClipDataset
+from ._quarantine import Identities
+from ._skipping import SkipErrors
 
 _FEWEST_BATCHES_AHEAD = 2
 _CLIPS_AHEAD_PER_WORKER = 2
@@ -171,9 +171,9 @@ class ClipLoader:
 
         def fetch_again(index: int) -> dict[str, Any]:
             # The client's own new worker has gone on to other files, so its crash would prove nothing.
-            with Client(**vars(internal.settings_of(client))) as fresh:
+            with internal.lone_client(internal.settings_of(client)) as fresh:
                 return read(index, fresh)
 
         if self._skipping is None:
             return fetch(request.sample)
-        return self._skipping._sample(request.sample, fetch, fetch_again, request.identities)
+        return self._skipping._sample(request.sample, self._samples, fetch, fetch_again, request.identities)

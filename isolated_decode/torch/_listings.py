@@ -1,18 +1,18 @@
 """Paths and labels, from class folders or from a list file."""
 
-import itertools
 import logging
 import os
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
+from decimal import Decimal
 from typing import Literal, NamedTuple
 
-from ..list_files import VIDEO_EXTENSIONS, Column, ListFile, error_at, read_rows
+from ..list_files import VIDEO_EXTENSIONS, Column, ListFile, error_at, likely_root, read_paths, read_rows
 
 _log = logging.getLogger(__package__)
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _SEVERAL_NUMBERS = re.compile(r"\[.*\]|[-+]?[\d.]+([\s,;]+[-+]?[\d.]+)+")
-_PATHS_TRIED = 100
 
 
 class Listing(NamedTuple):
@@ -70,34 +70,24 @@ def of_list(
     path_column: Column | None,
     label_column: Column | Literal[False] | None,
 ) -> Listing:
-    root = _likely_root(file, path_column) if root is None else root
+    # Not for a pipe, which can be read only once.
+    if root is None and isinstance(file, str | os.PathLike) and os.path.isfile(file):
+        root = likely_root(os.fspath(file), lambda start: read_paths(file, root=start, column=path_column))
     paths: list[str] = []
     labels: list[str | None] = []
     first_lines: dict[str | None, int] = {}
-    for row in read_rows(file, root=root, path_column=path_column, label_column=label_column):
+    for row in read_rows(file, root=root or "", path_column=path_column, label_column=label_column):
         paths.append(row.path)
         labels.append(row.label)
         first_lines.setdefault(row.label, row.line)
     if not paths:
         raise error_at(file, 1, "it lists no videos")
     if list(first_lines) == [None]:
-        return Listing(paths, None, None)
+        return Listing(paths, None, None if classes is None else list(_numbered(classes)))
     if None in first_lines:
         raise error_at(file, first_lines[None], "it has no label, though other lines do")
     meanings, classes = _meanings(file, {str(text): line for text, line in first_lines.items()}, classes)
     return Listing(paths, [meanings[str(label)] for label in labels], classes)
-
-
-def _likely_root(file: ListFile, path_column: Column | None) -> str:
-    """Lists are written for their own folder or for the working directory. The files there tell which."""
-    if not isinstance(file, str | os.PathLike) or not os.path.isfile(file):  # A pipe can be read only once.
-        return ""
-
-    def found_in(root: str) -> int:
-        rows = read_rows(file, root=root, path_column=path_column, label_column=False)
-        return sum(os.path.exists(row.path) for row in itertools.islice(rows, _PATHS_TRIED))
-
-    return max(os.path.dirname(file), "", key=found_in)
 
 
 def _meanings(
@@ -113,15 +103,25 @@ def _meanings(
             raise error_at(file, lines[unknown[0]], f"{unknown[0]!r} is not one of the classes given")
         return dict(known), list(classes)
     if len(numbers) == len(lines):
-        are_whole = all(value.is_integer() for value in numbers.values())
-        return {text: int(value) if are_whole else value for text, value in numbers.items()}, None
+        if all(value.is_integer() for value in numbers.values()):
+            return {text: int(Decimal(text)) for text in numbers}, None  # A float would round a long id.
+        return numbers, None
+    spellings: dict[str, str] = {}
     for text, line in lines.items():
         if _SEVERAL_NUMBERS.fullmatch(text):
-            raise error_at(file, line, f"{text!r} is not one label; give ClipDataset such labels as labels=")
+            cause = f"{text!r} is not one label; write a number as 1234.5, or pass several as labels="
+            raise error_at(file, line, cause)
         if numbers and text not in numbers:
             cause = f"{text!r} is not a number, though other labels are; if all are names, pass classes="
             raise error_at(file, line, cause)
+        if (other := spellings.setdefault(_loosely(text), text)) != text:
+            cause = f"{text!r} may be {other!r}; spell them alike, or pass classes= to keep them apart"
+            raise error_at(file, line, cause)
     return dict(_numbered(sorted(lines))), sorted(lines)
+
+
+def _loosely(name: str) -> str:
+    return re.sub(r"[\s._-]", "", unicodedata.normalize("NFKC", name).casefold())
 
 
 def _numbered(classes: Sequence[str]) -> dict[str, int]:
