@@ -16,6 +16,7 @@ from numpy.typing import DTypeLike, NDArray
 
 _SMALLEST_BYTES, _MOST_BYTES_KEPT = 1 << 20, 256 << 20
 _HUGE_PAGE = 2 << 20
+_MADV_FREE = getattr(mmap, "MADV_FREE", 8)  # conda's Python is built for an old glibc, which lacks the name.
 # No lock: a finaliser may run at any point, and each operation on a deque is atomic.
 _spare: collections.deque[mmap.mmap] = collections.deque(maxlen=4)
 # The latest that is too large for those. The kernel may take its pages back whenever it is short of memory.
@@ -54,8 +55,8 @@ def _take_large_spare(size: int) -> mmap.mmap | None:
 
 def _keep_spare(memory: mmap.mmap) -> None:
     if len(memory) > _MOST_BYTES_KEPT:
-        with contextlib.suppress(AttributeError, OSError):
-            memory.madvise(mmap.MADV_FREE)
+        with contextlib.suppress(OSError):
+            memory.madvise(_MADV_FREE)
             _large_spare.append(memory)
         return
     _spare.append(memory)

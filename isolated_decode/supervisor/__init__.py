@@ -1,4 +1,4 @@
-"""Starts workers, watches them, distrusts them and replaces them. It knows nothing about video."""
+"""Starts workers, watches them, distrusts them and replaces them."""
 
 from .lease import Lease
 from .pool import Affinity, Pool

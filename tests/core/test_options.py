@@ -67,6 +67,12 @@ def test_any_small_size_fills_the_whole_picture(client):
         assert np.array_equal(client.read(PLAIN, 0, size=size).data, first)
 
 
+@pytest.mark.parametrize("size", [(60_000, 3), (1, 65_536)])
+def test_a_ratio_that_the_scaler_declines_costs_no_worker(client, size):
+    with pytest.raises(iso.UnsupportedVideoError, match="cannot convert"):
+        client.read(HUGE, 0, size=size)
+
+
 @pytest.mark.parametrize("name", FILTERS)
 def test_interpolation(client, plain_frames, name):
     frame = client.read(PLAIN, 0, size=48, interpolation=name).data[0]

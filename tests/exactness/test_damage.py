@@ -1,3 +1,5 @@
+import random
+
 import av
 import numpy as np
 import pytest
@@ -129,6 +131,32 @@ def test_seeded_cuts_and_zeroed_blocks(threads):
             score.add(client, path, range(100 * threads, 100 * threads + 9))
     assert score.silently_wrong <= 0.02 * score.copies
     assert score.kept >= 0.9 * score.sound
+
+
+def garbled_in_frame(path, seed):
+    """Return an MP4 with random bytes in an early packet. Often only the decoder's log tells of them."""
+    draws = random.Random(seed)
+    with av.open(path) as container:
+        packet = draws.choice([packet for packet in container.demux(video=0) if packet.size > 100][1:6])
+        at = packet.pos + draws.randrange(8, 60)
+    data = path.read_bytes()
+    return data[:at] + draws.randbytes(32) + data[at + 32 :]
+
+
+@pytest.mark.parametrize(
+    "path", [PLAIN, FILES / "hevc_open_gop.mp4", MORE / "av1_hierarchy.mp4"], ids=lambda path: path.name
+)
+def test_damage_that_a_decoders_threads_find_between_requests_is_not_lost(client, path):
+    def flags(reading, source):
+        with reading.open(source, on_damage="mask") as video:
+            for frame in range(12):
+                yield bool(video.read(frame).damaged[0])
+                reading.probe(PLAIN, exact=False)  # It empties the worker's log.
+
+    with iso.Client(1, threads=4) as threaded:
+        for seed in range(10):
+            source = garbled_in_frame(path, seed)
+            assert list(flags(threaded, source)) == list(flags(client, source)), seed
 
 
 def test_an_avi_keeps_the_places_of_chunks_that_are_lost(client):

@@ -118,12 +118,12 @@ def test_a_pipe_is_read_and_left_open():
 
 
 def test_a_long_list_is_streamed():
-    stream = io.BytesIO(b"".join(b"folder/%d.mp4,1\n" % number for number in range(10_000)))
+    stream = io.BytesIO(b"".join(b"folder/%d.mp4,1\n" % number for number in range(25_000)))
     tracemalloc.start()
     count = sum(1 for _ in read_paths(stream))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert (count, peak < 150_000) == (10_000, True)
+    assert (count, peak < len(stream.getvalue()) / 2) == (25_000, True)
 
 
 def test_an_accent_saved_as_two_characters_finds_the_file_with_one(tmp_path):

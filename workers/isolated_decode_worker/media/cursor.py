@@ -4,19 +4,18 @@ import collections
 import heapq
 import itertools
 from bisect import bisect_right
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import av
 
 from .bitstream import Syntax
 from .checksum import checksum
 from .decoder import Decoder, Output, Trouble
+from .decoders import Decoders
 from .demuxer import Demuxer, Packet
 from .description import HeadStart
 from .feed import Feed
-from .fresh_codec import fresh_codec
 from .index import NO_FRAME, FrameIndex
-from .nvdec import HardwareDecoder
 from .packets import NEW_PARAMETERS, OPEN
 from .plan import Run
 
@@ -28,13 +27,9 @@ class Cursor:
 
     def __init__(self, demuxer: Demuxer, index: FrameIndex, syntax: Syntax) -> None:
         self.index = index
-        self.threads = 1  # For the next decoder that it opens.
-        self.hardware: Callable[[Demuxer], HardwareDecoder] | None = None
-        self.fallback_reason: str | None = None
+        self.decoders = Decoders(demuxer, index, syntax)
         self.feed = Feed(demuxer, index, syntax)
         self._demuxer = demuxer
-        self._syntax = syntax
-        self._decoder: Decoder | None = None
         self._head_start: HeadStart | None = None
         self._entry = self._first_frame = 0
         self._last_frame = NO_FRAME
@@ -45,17 +40,12 @@ class Cursor:
 
     def take_over(self, head_start: HeadStart) -> None:
         """Go on from where reading the first picture left off, rather than decode it twice."""
-        self._decoder, self._head_start = head_start.decoder, head_start
+        self.decoders.current, self._head_start = head_start.decoder, head_start
         self.feed.has_new_parameters = bool(self.index.packets.flags[0] & NEW_PARAMETERS)
-
-    def leave_hardware(self, reason: str) -> None:
-        if self.hardware:
-            self.hardware, self.fallback_reason = None, reason
-            self._decoder = self._resumes_from = None
 
     def close(self) -> None:
         self._ready.clear()
-        self._decoder = self._head_start = None
+        self.decoders.current = self._head_start = None
         self._demuxer.close()
 
     def can_resume(self, run: Run) -> bool:
@@ -70,7 +60,7 @@ class Cursor:
         To `stay_ready` for the frames that follow, it feeds a few more packets instead of draining.
         """
         index, feed, wanted, last = self.index, self.feed, set(run.frames), run.frames[-1]
-        decoder = self._decoder if self.can_resume(run) else self._start(run, stay_ready)
+        decoder = self.decoders.current if self.can_resume(run) else self._start(run, stay_ready)
         assert decoder is not None
         self._resumes_from = None
         # In a measured stream, a frame may need packets after its own.
@@ -131,7 +121,11 @@ class Cursor:
         """Take what feeding packets, or draining, gave. There is no output for a bad packet."""
         # A measured stream's damage is known, and checksums guard the rest.
         is_checked, expected = not self.index.is_measured, self._expected
-        if is_checked and not (fed and self.is_leading(fed[0])):
+        if is_checked and fed and self.is_leading(fed[0]):
+            # On several threads a complaint comes late, and may be about an earlier packet.
+            if output and output.complaint and self.decoders.current and self.decoders.current.is_threaded:
+                raise Trouble
+        elif is_checked:
             if output is None or output.complaint:
                 raise Trouble((output and output.complaint) or "")
             for shows in map(self.index.frame_of.__getitem__, fed):
@@ -153,28 +147,10 @@ class Cursor:
 
     def enter(self, entry: int, *, careful: bool) -> Decoder:
         """Stand before an entry point, and return a decoder that holds nothing from elsewhere."""
-        packets = self.index.packets
-        if careful:
-            self.leave_hardware("only the software decoder can vouch for a damaged or irregular stream")
-        # A flush leaves a decoder its parameter sets and colour tags, and whatever a damaged packet did.
-        is_tainted = self.feed.has_new_parameters or self.index.restarts
-        if self._decoder is None or careful or self._decoder.careful or is_tainted:
-            self._decoder, self.feed.has_new_parameters = None, False
-            codec = None
-            if self._demuxer.stream.codec_context.is_open:
-                codec = fresh_codec(self._demuxer, is_measured=self.index.is_measured)
-                if codec is None:
-                    self._demuxer.reopen()
-            if self.hardware:
-                self._decoder = self.hardware(self._demuxer)
-            else:
-                self._decoder = Decoder(self._demuxer, threads=self.threads, careful=careful, codec=codec)
-            if entry and self._syntax.has_stream_headers and (first := self._demuxer.fetch(packets, 0)):
-                self._decoder.read_headers(first)
-        else:
-            self._decoder.flush()
+        decoder = self.decoders.clean(entry, careful=careful, is_tainted=self.feed.has_new_parameters)
+        self.feed.has_new_parameters = False
         self._reset(entry)
-        return self._decoder
+        return decoder
 
     def _reset(self, entry: int) -> None:
         self._entry = self.feed.position = entry

@@ -1,6 +1,7 @@
 """FFmpeg's software decoder. Packets go in with a number, and their frames come out with it."""
 
 import contextlib
+import threading
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -38,14 +39,16 @@ class Decoder:
         A careful one runs on one thread, so that a complaint belongs to the packet just fed.
         """
         self.careful = careful
+        self.is_threaded = threads > 1 and not careful
         self.codec = codec = codec or demuxer.stream.codec_context
         self._setup = demuxer.setup
         self._tick = demuxer.source.tick
         self._last_number = 0
+        self._complaints_at_start: int | None = None  # The log's count when it began to be fed.
         self._max_pixels = self._setup.max_pixels or 0
         check_pixels(codec.width, codec.height, self._setup)
         codec.options = container.decoder_options(self._setup)
-        codec.thread_count = 1 if careful else threads
+        codec.thread_count = threads if self.is_threaded else 1
         codec.thread_type = "AUTO"
         if careful and codec.name == "h264":
             # A stream need not state its depth, and FFmpeg drops frames until it has learnt it.
@@ -86,6 +89,7 @@ class Decoder:
 
     def flush(self) -> None:
         self.codec.flush_buffers()
+        self._complaints_at_start = None
         log.take_complaints()
 
     def read_headers(self, packet: Packet) -> None:
@@ -107,18 +111,18 @@ class Decoder:
         self._tick()
         if self.careful:
             log.take_complaints()  # These are the demuxer's.
+        if self._complaints_at_start is None:
+            self._complaints_at_start = log.complaints_so_far()
         frames, problem = [], None
         try:
             for packet in packets:
                 frames += self.codec.decode(packet)
-        except MemoryError:
-            raise
         except av.FFmpegError as error:
+            # On several threads, libdav1d may say this of corrupt data. A careful look tells which it is.
+            if isinstance(error, MemoryError) and not self.is_threaded:
+                raise
             problem = error.strerror or "a decoding error"
-        complaints = log.take_complaints()
-        if complaints or problem:
-            self._explain(complaints)
-            problem = complaints[0].text if complaints else problem
+        problem = self._complaint(problem)
         numbered = []
         for frame in frames:
             if frame.width * frame.height > self._max_pixels:
@@ -127,3 +131,15 @@ class Decoder:
                 self._last_number = number
             numbered.append((self._last_number, frame))
         return Output(numbered, problem)
+
+    def _complaint(self, error: str | None) -> str | None:
+        """The log is shared, and a decoder's threads go on after its request has ended."""
+        complaints = log.take_complaints()
+        if complaints and not self.is_threaded:
+            complaints = [complaint for complaint in complaints if complaint.thread == threading.get_ident()]
+        if complaints or error:
+            self._explain(complaints)
+            return complaints[0].text if complaints else error
+        # Someone else may have taken a complaint of our threads, so each one since the start counts.
+        is_suspect = self.is_threaded and log.complaints_so_far() != self._complaints_at_start
+        return "a decoder complained" if is_suspect else None

@@ -54,7 +54,9 @@ class Library:
                 case messages.CheckFrames():
                     with self._cursor(request.video, request.num_frames, descriptor) as (video, cursor):
                         video.check(cursor, decode=request.decode)
-                    is_by_gpu = request.decode and bool(cursor.hardware) and not video.index.is_measured
+                    is_by_gpu = (
+                        request.decode and bool(cursor.decoders.hardware) and not video.index.is_measured
+                    )
                     return messages.FramesChecked(video.damage.ranges(), video.damage.cause, is_by_gpu)
                 case messages.ListStreams():
                     return list_streams(Input(request.source, descriptor, self._tick), self._setup)
@@ -88,7 +90,9 @@ class Library:
             outbox.flush()  # The parent can copy while the decoder is torn down.
         timestamps = array("d", map(video.index.timestamps.__getitem__, frames))
         damaged = video.damage.ranges(frames[0], frames[-1]) if frames else b""
-        return messages.FramesRead(timestamps.tobytes(), damaged, video.damage.cause, cursor.fallback_reason)
+        return messages.FramesRead(
+            timestamps.tobytes(), damaged, video.damage.cause, cursor.decoders.fallback_reason
+        )
 
     def _read_audio(self, request: messages.ReadAudio, descriptor: int, outbox: Outbox) -> Reply:
         source = Input(request.source, descriptor, self._tick)
@@ -111,7 +115,7 @@ class Library:
             raise Refusal("source", "the file has changed since it was opened")
         _, cursor = self._cursors.pop(reader) or (None, None)
         cursor = cursor or video.cursor(self.gpu)
-        cursor.threads = wanted.threads
+        cursor.decoders.threads = wanted.threads
         self._keep_cursor(reader, video, cursor)
         try:
             yield video, cursor

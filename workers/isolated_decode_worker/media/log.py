@@ -5,6 +5,7 @@ import contextlib
 import logging
 import os
 import re
+import threading
 from typing import Any, NamedTuple
 
 import av.logging
@@ -20,6 +21,7 @@ _HARMLESS = re.compile(
 class Complaint(NamedTuple):
     origin: str  # The name of a demuxer or a decoder.
     text: str
+    thread: int
 
 
 _complaints: collections.deque[Complaint] = collections.deque(maxlen=256)
@@ -40,7 +42,7 @@ class _Collector(logging.Logger):
         origin = self.name.removeprefix("libav.")
         if not _HARMLESS.search(text):
             _count += 1
-            _complaints.append(Complaint(origin, text))
+            _complaints.append(Complaint(origin, text, threading.get_ident()))
         with contextlib.suppress(OSError):  # The parent shows these lines if the worker goes on to crash.
             os.write(2, f"[{origin}] {text}\n".encode())
 

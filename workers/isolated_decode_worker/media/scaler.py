@@ -36,25 +36,32 @@ class Scaler:
         self._scratch = bytearray()
 
     def send(self, frame: av.VideoFrame, item: int, picture: PictureFormat, outbox: Outbox) -> None:
+        try:
+            if self._send_usual(frame, item, picture, outbox):
+                return
+        except swscale.Declined:  # PyAV will say why.
+            pass
+        _send_box(self._reformatted(frame, picture), item, picture, outbox)
+
+    def _send_usual(self, frame: av.VideoFrame, item: int, picture: PictureFormat, outbox: Outbox) -> bool:
+        source, target = frame.format.name, _USUAL_TARGETS.get(picture.pixel_format)
+        if (
+            source not in _USUAL_SOURCES
+            or target is None
+            or frame.colorspace not in _USUAL_MATRICES
+            or frame.interlaced_frame
+        ):
+            return False
+        colours = target, frame.colorspace, frame.color_range == _FULL_RANGE or source == "yuvj420p"
         size = width, height = frame.width, frame.height
         scaled = picture.scaled_width, picture.scaled_height
-        source = frame.format.name
-        if (
-            source in _USUAL_SOURCES
-            and picture.pixel_format in _USUAL_TARGETS
-            and frame.colorspace in _USUAL_MATRICES
-            and not frame.interlaced_frame
-        ):
-            is_full_range = frame.color_range == _FULL_RANGE or source == "yuvj420p"
-            colours = _USUAL_TARGETS[picture.pixel_format], frame.colorspace, is_full_range
-            if size == scaled == (picture.width, picture.height) and not (width | height) & 1:
-                to_rgb = swscale.to_rgb(Shape(width, height, YUV420P), *colours)
-                _convert_into_arena(frame, to_rgb, item, outbox)
-                return
-            if picture.interpolation and scaled[0] * scaled[1] <= _MOST_SCRATCH_PIXELS:
-                _send_box(self._resized(frame, picture, colours), item, picture, outbox)
-                return
-        _send_box(self._reformatted(frame, picture), item, picture, outbox)
+        if size == scaled == (picture.width, picture.height) and not (width | height) & 1:
+            _convert_into_arena(frame, swscale.to_rgb(Shape(width, height, YUV420P), *colours), item, outbox)
+        elif picture.interpolation and scaled[0] * scaled[1] <= _MOST_SCRATCH_PIXELS:
+            _send_box(self._resized(frame, picture, colours), item, picture, outbox)
+        else:
+            return False
+        return True
 
     def _resized(self, frame: av.VideoFrame, picture: PictureFormat, colours: tuple[int, int, bool]) -> _Rows:
         """Scale in YUV and then convert. Both steps have SIMD code, which scaling straight to RGB lacks."""

@@ -38,11 +38,15 @@ def packed(address: int, stride: int) -> Planes:
     return _pack_addresses(address, 0, 0, 0), _pack_strides(stride, 0, 0, 0)
 
 
+class Declined(Exception):
+    """The ratio is too extreme for its filters, or there is no memory."""
+
+
 class Conversion:
     def __init__(self, source: Shape, target: Shape, flags: int) -> None:
         self._context = ctypes.c_void_p(_library.sws_getContext(*source, *target, flags, None, None, None))
         if not self._context:
-            raise MemoryError
+            raise Declined
         weakref.finalize(self, _library.sws_freeContext, self._context)
 
     def set_colours(self, matrix: int, is_full_range: bool) -> None:

@@ -42,7 +42,9 @@ class IndexedVideo:
     ) -> Cursor:
         cursor = Cursor(demuxer or Demuxer(self.source, self.stream, self._setup), self.index, self._syntax)
         if gpu:
-            cursor.hardware = functools.partial(HardwareDecoder, gpu=gpu, pixel_format=self.info.pixel_format)
+            cursor.decoders.hardware = functools.partial(
+                HardwareDecoder, gpu=gpu, pixel_format=self.info.pixel_format
+            )
         elif head_start and not self.index.is_measured and not self.index.restarts:
             cursor.take_over(head_start)
         return cursor
@@ -55,8 +57,8 @@ class IndexedVideo:
         sent: set[int] = set()
         for start in range(0, len(frames), _FRAMES_PER_PLAN):
             stop = start + _FRAMES_PER_PLAN
-            if cursor.threads > 1 and not cursor.hardware and not self.index.is_measured:
-                yield from self._read_in_lanes(frames[start:stop], cursor.threads, sent)
+            if cursor.decoders.threads > 1 and not cursor.decoders.hardware and not self.index.is_measured:
+                yield from self._read_in_lanes(frames[start:stop], cursor.decoders.threads, sent)
             yield from self._read_sound(cursor, frames[start:stop], sent, stay_ready or stop < len(frames))
         if salvage:
             for run in plan(self.index, [frame for frame in frames if frame not in sent]):
@@ -68,7 +70,7 @@ class IndexedVideo:
 
         def new_cursor() -> Cursor:
             cursor = self.cursor(gpu=None)
-            cursor.threads = threads // count
+            cursor.decoders.threads = threads // count
             return cursor
 
         for number, frame in lanes.play(runs, count, new_cursor) if count > 1 else ():
@@ -90,8 +92,8 @@ class IndexedVideo:
                     break
             else:
                 break
-            if cursor.hardware:
-                cursor.leave_hardware(reason)
+            if cursor.decoders.hardware:
+                cursor.decoders.leave_hardware(reason)
                 continue
             unsent = [frame for frame in run.frames if frame not in sent]
             yield from self._look_again(cursor, unsent, sent)
