@@ -23,7 +23,7 @@ video = av.open(sys.argv[1])
 video.streams.video[0].thread_count = 1
 for line in sys.stdin:
     video.seek(0)
-    print(sum(1 for frame in video.decode(video=0)), flush=True)
+    print(sum(1 for _ in zip(range(150), video.decode(video=0))), flush=True)
 """
 
 
@@ -33,7 +33,8 @@ def seconds(action):
     return time.perf_counter() - started
 
 
-def ratio(slow, fast, rounds=5):
+def ratio(slow, fast, rounds=21):
+    """Many short rounds, because the machine's speed drifts within seconds."""
     slow(), fast()
     return statistics.median(seconds(slow) / seconds(fast) for _ in range(rounds))
 
@@ -55,12 +56,12 @@ def what_two_cores_give():
 
 
 def with_cores(folder):
-    clips = [shutil.copy(footage.video(footage.HD), Path(folder, f"{n}.mp4")) for n in range(12)]
+    clips = [shutil.copy(footage.video(footage.HD), Path(folder, f"{n}.mp4")) for n in range(4)]
     clip, long = iso.RandomClip(16, 4, seed=1), footage.video(footage.HD, 120)
     with iso.Client(1, threads=1) as one, iso.Client(2, threads=1) as two, iso.Client() as default:
         gain = ratio(*(lambda c=c: list(c.map(clips, clip, size=RESIZED)) for c in (one, two)))
         print(f"two workers against one: {gain:.2f} times the clips per second")
-        gain = ratio(*(lambda c=c: c.read(long, iso.Uniform(16), size=RESIZED) for c in (one, default)), 3)
+        gain = ratio(*(lambda c=c: c.read(long, iso.Uniform(16), size=RESIZED) for c in (one, default)), 5)
         print(f"one sparse read, the default client against one thread: {gain:.2f} times as fast")
 
 

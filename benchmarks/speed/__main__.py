@@ -21,9 +21,9 @@ from .chart import draw
 from .readers import READERS, environment_for
 
 # Rounds go on until each reader has had about this long, within the two bounds.
-SECONDS_PER_ROW, FEWEST_ROUNDS, MOST_ROUNDS = 1.0, 3, 41
-# Once a row has had that long, a peer that is this far behind the best is not timed again.
-HOPELESS = 1.2
+SECONDS_PER_ROW, FEWEST_ROUNDS, MOST_ROUNDS = 10.0, 5, 101
+# After two rounds, a peer whose best time is this far behind the best of all is not timed again.
+HOPELESS = 1.25
 
 
 class Reader:
@@ -52,7 +52,7 @@ _names = itertools.count()
 
 
 def measure(row, readers, folder):
-    """Return each reader's mean seconds per read (the median of the rounds), and the decoder's own."""
+    """Return each reader's seconds per read (the median of the rounds), and the decoder's share of ours."""
     selections, times, verdicts = row.selections(), {reader.name: [] for reader in readers}, {}
     floor = []
     for turn in range(MOST_ROUNDS):
@@ -63,17 +63,17 @@ def measure(row, readers, folder):
                 verdicts[reader.name] = problem
             else:
                 times[reader.name].append(statistics.mean(results))
-        if turn < FEWEST_ROUNDS:
+        if turn < FEWEST_ROUNDS or times["ours"][-1] < 0.1:
             floor.append(statistics.mean(rows.seconds_in_decoder(row, frames) for frames in selections))
         best = min(min(values) for name, values in times.items() if values and name != "ours")
         has_had_its_time = (turn + 1) * best * len(selections) > SECONDS_PER_ROW
-        if has_had_its_time:
+        if turn and (turn + 1) * best * len(selections) > 1:
             readers = [r for r in readers if r.name == "ours" or min(times[r.name] or [0]) < HOPELESS * best]
         readers = [reader for reader in readers if reader.name not in verdicts]
         if turn + 1 >= FEWEST_ROUNDS and has_had_its_time:
             break
     medians = {name: statistics.median(values) for name, values in times.items() if values}
-    return medians | verdicts, statistics.median(floor)
+    return medians | verdicts, min(floor) / min(times["ours"])
 
 
 def main():
@@ -90,14 +90,14 @@ def main():
         columns = [*READERS, "Speed-up", "In the decoder"]
         print(f"| Work | {' | '.join(columns)} |\n|---|{'--:|' * len(columns)}")
         for row in chosen:
-            times, floor = measure(row, readers, folder)
+            times, share = measure(row, readers, folder)
             best = min(time for name, time in times.items() if name != "ours" and isinstance(time, float))
             if row.seconds > 10:
                 runs = [snap.read(row, row.selections()[0], folder, checked=False) for _ in range(6)]
                 notes.append(
                     f"{row.name}, with snap=True: {best / statistics.median(runs):.1f} times the best peer"
                 )
-            ratios[row], share = best / times["ours"], floor / times["ours"]
+            ratios[row] = best / times["ours"]
             cells = [
                 t if isinstance(t, str) else f"{1000 * t:.{int(t < 0.1)}f}" for t in map(times.get, READERS)
             ]

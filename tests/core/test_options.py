@@ -9,7 +9,7 @@ from av.video.reformatter import Interpolation
 import isolated_decode as iso
 
 from ..corpus import FILES, HUGE, PLAIN
-from ..support.videos import full_decode, numbers
+from ..support.videos import encode, full_decode, numbers
 
 
 @pytest.mark.parametrize(
@@ -68,9 +68,10 @@ def test_any_small_size_fills_the_whole_picture(client):
 
 
 @pytest.mark.parametrize("size", [(60_000, 3), (1, 65_536)])
-def test_a_ratio_that_the_scaler_declines_costs_no_worker(client, size):
+def test_a_ratio_that_the_scaler_declines_costs_no_worker(client, tmp_path, size):
+    path = encode(tmp_path / "360p.mp4", [np.zeros((360, 640, 3), np.uint8)])
     with pytest.raises(iso.UnsupportedVideoError, match="cannot convert"):
-        client.read(HUGE, 0, size=size)
+        client.read(path, 0, size=size)
 
 
 @pytest.mark.parametrize("name", FILTERS)
