@@ -32,7 +32,10 @@ _WIDEST_FRAME = 1 << 18  # A row must fit in a slot of the arena.
 
 
 def frame_bytes(info: VideoInfo, options: Options) -> int:
-    geometry = Geometry(info, options.size, options.crop)
+    return _frame_bytes(Geometry(info, options.size, options.crop), options)
+
+
+def _frame_bytes(geometry: Geometry, options: Options) -> int:
     return geometry.height * geometry.width * PIXEL_BYTES[options.pixel_format]
 
 
@@ -54,7 +57,7 @@ class Canvas:
         ):
             message = f"frames of {columns.scaled}x{rows.scaled} are too large; ask for a smaller size"
             raise LimitExceededError(f"{message}, or raise Limits(max_pixels=...)", limit="max_pixels")
-        size = count * geometry.height * geometry.width * PIXEL_BYTES[options.pixel_format]
+        size = count * _frame_bytes(geometry, options)
         what = f"{count:,} frames of {geometry.width}x{geometry.height} would take"
         check_size(what, size, "max_output", runtime.max_output, _ADVICE)
         if reserve:

@@ -17,13 +17,20 @@ from ..geometry import Size
 from ..options import OnDamage, OptionKeywords
 from ..prefetch import Job
 from ..runtime import Settings
-from ..sources import SourceLike, as_source_errors, filesystem_of, is_web, without_password
+from ..sources import (
+    SourceLike,
+    as_source_errors,
+    filesystem_of,
+    is_url,
+    is_web,
+    local_file,
+    without_password,
+)
 from ..text import byte_count, printable
 from .checks import Depth, Findings, check
 from .clients import check_input, lone_client, settings_of, worker_count, worker_report
 from .container import Container
 from .reads import check_request, check_whole, indices_of, prepare_read, read_ahead, screening
-from .sources import is_url, local_file
 
 __all__ = [  # noqa: RUF022  By subject.
     # Arguments and their types

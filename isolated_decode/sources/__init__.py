@@ -8,27 +8,32 @@ from .failures import as_source_errors, without_password
 from .memory import MemorySource, check_input, content_of_file, view_of_buffer
 from .paths import ByteRange, FileSource
 from .protocol import Opened, Source
-from .urls import URL, UrlSource, filesystem_of, is_web
+from .urls import UrlSource, filesystem_of, is_url, is_web
 
 __all__ = [
-    "URL", "ByteRange", "Opened", "Source", "SourceLike", "as_source_errors", "filesystem_of", "is_web",
-    "to_source", "without_password",
+    "ByteRange", "Opened", "Source", "SourceLike", "as_source_errors", "filesystem_of", "is_url", "is_web",
+    "local_file", "to_source", "without_password",
 ]  # fmt: skip
 
 # Any stands for arrays and tensors.
 SourceLike: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | IO[bytes] | ByteRange | Any
 
 
+def local_file(source: SourceLike) -> tuple[str, tuple[int, int] | None] | None:
+    """Return a source's path, with the offset and size of a ByteRange. A URL or a buffer has none."""
+    if isinstance(source, ByteRange):
+        return os.fsdecode(source.path), (source.offset, source.size)
+    if isinstance(source, str) and is_url(source):
+        return (source.removeprefix("file://"), None) if source.startswith("file://") else None
+    return (os.fsdecode(source), None) if isinstance(source, str | os.PathLike) else None
+
+
 def to_source(source: SourceLike, max_input: float) -> Source:
     """Take what must be taken before the call returns: a buffer's content, a path's folder."""
-    if isinstance(source, ByteRange):
-        return FileSource(os.fsdecode(source.path), (source.offset, source.size))
-    if isinstance(source, str) and URL.match(source):
-        if source.startswith("file://"):
-            return FileSource(source.removeprefix("file://"))
+    if file := local_file(source):
+        return FileSource(*file)
+    if isinstance(source, str):
         return UrlSource(source, max_input)
-    if isinstance(source, str | os.PathLike):
-        return FileSource(os.fsdecode(source))
     if hasattr(source, "read"):
         name = getattr(source, "name", None)
         label = name if isinstance(name, str) else f"<{type(source).__name__}>"

@@ -9,7 +9,7 @@ from .failures import as_source_errors, without_password
 from .memory import MemorySource, check_input, read_to_end
 from .protocol import Opened
 
-URL = re.compile(r"([a-z][a-z0-9+.-]*::)*[a-z][a-z0-9+.-]+://", re.IGNORECASE)
+_URL = re.compile(r"([a-z][a-z0-9+.-]*::)*[a-z][a-z0-9+.-]+://", re.IGNORECASE)
 _SILENT_SECONDS = 60
 
 
@@ -36,6 +36,10 @@ class UrlSource(MemorySource):
         if len(content) < size:  # An answer that has no length of its own just ends when the connection does.
             raise SourceError(f"the download ended after {len(content)} of {size} bytes")
         return content
+
+
+def is_url(name: str) -> bool:
+    return _URL.match(name) is not None
 
 
 def is_web(url: str) -> bool:
