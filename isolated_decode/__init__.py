@@ -14,6 +14,7 @@ from .errors import (
     FrameOutOfRangeError,
     InvalidVideoError,
     LimitExceededError,
+    NoAudioError,
     SandboxUnavailableError,
     SetupError,
     SourceError,
@@ -39,11 +40,11 @@ __version__ = "0.1.0"
 __all__ = [
     "AtRate", "AtTimes", "Audio", "AudioInfo", "Between", "ByteRange", "Client", "Clip", "DamagedVideoError",
     "DecodeError", "DeviceUnavailableError", "Fit", "FrameOutOfRangeError", "InvalidVideoError", "Keyframes",
-    "LimitExceededError", "Limits", "RandomClip", "SandboxUnavailableError", "ScanRecord", "SetupError",
-    "SourceError", "SourceNotFoundError", "Stats", "TooManyFailuresError", "Uniform", "UnsupportedVideoError",
-    "VideoError", "VideoInfo", "VideoReader", "WorkerCrashedError", "WorkerError", "WorkerMemoryError",
-    "WorkerStartError", "WorkerTimeoutError", "load_scan", "open", "probe", "read", "read_audio", "scan",
-    "set_default_client",
+    "LimitExceededError", "Limits", "NoAudioError", "RandomClip", "SandboxUnavailableError", "ScanRecord",
+    "SetupError", "SourceError", "SourceNotFoundError", "Stats", "TooManyFailuresError", "Uniform",
+    "UnsupportedVideoError", "VideoError", "VideoInfo", "VideoReader", "WorkerCrashedError", "WorkerError",
+    "WorkerMemoryError", "WorkerStartError", "WorkerTimeoutError", "load_scan", "open", "probe", "read",
+    "read_audio", "scan", "set_default_client",
 ]  # fmt: skip
 
 if TYPE_CHECKING:

@@ -38,6 +38,10 @@ class InvalidVideoError(VideoError):
     """It is not a readable video. The message names the cause."""
 
 
+class NoAudioError(InvalidVideoError):
+    """Audio was asked for, and it has none. Its frames may be fine, so it is never quarantined."""
+
+
 class UnsupportedVideoError(VideoError):
     """It needs a codec or a feature that this build lacks."""
 

@@ -24,6 +24,7 @@ _SECONDS_TO_START = 60
 _REFUSALS: dict[str, Callable[[str], Exception]] = {
     "source": errors.SourceError,
     "invalid": errors.InvalidVideoError,
+    "no_audio": errors.NoAudioError,
     "unsupported": errors.UnsupportedVideoError,
     "damaged": errors.DamagedVideoError,
     "argument": ValueError,

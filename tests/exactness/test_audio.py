@@ -103,7 +103,7 @@ def test_channels_are_mixed_and_gaps_are_silence(client, tmp_path):
 
 
 def test_no_audio_is_invalid_and_too_much_is_over_the_limit(client):
-    with pytest.raises(iso.InvalidVideoError, match="no audio stream"):
+    with pytest.raises(iso.NoAudioError, match="no audio stream"):
         client.read_audio(PLAIN)
     with iso.Client(1, limits=iso.Limits(max_output=200_000)) as tight:
         with pytest.raises(iso.LimitExceededError, match="shorter range"):

@@ -91,11 +91,9 @@ def best_audio_stream(container: InputContainer) -> av.AudioStream | None:
 
 
 def audio_stream(container: InputContainer, index: int | None) -> av.AudioStream:
-    if index is not None:
-        return _decodable(_numbered(container.streams.audio, index, "audio"))
-    if (stream := best_audio_stream(container)) is None:
-        raise Refusal("invalid", "it has no audio stream")
-    return _decodable(stream)
+    if (best := best_audio_stream(container)) is None:
+        raise Refusal("no_audio", "it has no audio stream")
+    return _decodable(best if index is None else _numbered(container.streams.audio, index, "audio"))
 
 
 def ignore_other_streams(container: InputContainer, wanted: Stream) -> None:

@@ -13,7 +13,7 @@ Long lists of numbers travel as `bytes` of native int64 or float64.
 from dataclasses import dataclass
 from typing import Literal, TypeVar, dataclass_transform
 
-FailureKind = Literal["source", "invalid", "unsupported", "damaged", "limit", "argument"]
+FailureKind = Literal["source", "invalid", "no_audio", "unsupported", "damaged", "limit", "argument"]
 PIXEL_BYTES = {"rgb24": 3, "bgr24": 3, "gray": 1, "rgb48": 6}
 SAMPLE_BYTES = 4
 MAX_SAVED_INDEX_BYTES = 64 << 20
