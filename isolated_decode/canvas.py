@@ -66,6 +66,7 @@ class Canvas:
         self.picture = PictureFormat(
             columns.scaled, rows.scaled, columns.start, rows.start, columns.length, rows.length,
             options.pixel_format, options.interpolation if geometry.is_resized else None,
+            options.bicubic_chroma,
         )  # fmt: skip
         channels = 1 if options.pixel_format == "gray" else 3
         lengths = {"T": count, "H": geometry.height, "W": geometry.width, "C": channels}

@@ -1,6 +1,5 @@
 """The keyword options of `read`, `open` and their kin."""
 
-import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal, TypedDict, get_args
@@ -42,10 +41,11 @@ class Options:
     on_damage: OnDamage = "raise"
     stream: int | None = None
     timeout: float | None = None
+    bicubic_chroma: bool = False  # Not a keyword: only the torchcodec drop-in sets it.
 
     @classmethod
     def checked(cls, keywords: OptionKeywords) -> "Options":
-        known = [field.name for field in dataclasses.fields(cls)]
+        known = OptionKeywords.__annotations__
         values: dict[str, Any] = dict(keywords)
         for name, value in values.items():
             if name not in known:

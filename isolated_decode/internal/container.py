@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from typing import Any
+from typing import Any, cast
 
 from isolated_decode_worker.wire.messages import StreamsListed
 
@@ -10,7 +10,7 @@ from ..audio import AudioRequest
 from ..client import Client
 from ..errors import naming
 from ..limits import check_size
-from ..options import Options
+from ..options import OptionKeywords, Options
 from ..reader import VideoReader
 from ..results import Audio
 from ..sources import SourceLike
@@ -37,15 +37,16 @@ class Container:
         with naming(self.label):
             check_size(f"{what} would take", size, "max_output", self.max_output, "ask for less")
 
-    def open(self, **options: Any) -> VideoReader:
-        return VideoReader(self._with(options))
+    def open(self, *, bicubic_chroma: bool = False, **keywords: Any) -> VideoReader:
+        options = Options.checked(cast(OptionKeywords, keywords))
+        return VideoReader(self._with(dataclasses.replace(options, bicubic_chroma=bicubic_chroma)))
 
     def read_audio(
         self, stream: int, start: float | None, end: float | None, rate: int | None, channels: int | None
     ) -> Audio:
         # The peers mix channels as swresample does by default, which can leave [-1, 1].
         request = dataclasses.replace(AudioRequest.checked(start, end, rate, channels), keep_level=False)
-        return self._with({"stream": stream}).run(request.read)
+        return self._with(Options.checked({"stream": stream})).run(request.read)
 
-    def _with(self, options: Any) -> Video:
-        return Video(self._video.service, self._video.source, Options.checked(options))
+    def _with(self, options: Options) -> Video:
+        return Video(self._video.service, self._video.source, options)

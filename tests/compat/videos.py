@@ -1,4 +1,5 @@
 import contextlib
+import wave
 
 import av
 import numpy as np
@@ -23,6 +24,33 @@ def frame_times(path):
     """Return each frame's time on the container's clock, as a Fraction."""
     with av.open(str(path)) as container:
         return [frame.pts * frame.time_base for frame in container.decode(video=0)]
+
+
+def noise(path, pixel_format, size, *, is_full_range=False, rotation=0, codec="ffv1", options=None):
+    """Write two frames of noise, in which any other way to upsample chroma shows."""
+    height, width = size
+    pictures = np.random.default_rng(0).integers(0, 256, (2, height, width, 3), np.uint8)
+    with av.open(str(path), "w") as container:
+        stream = container.add_stream(
+            codec, 25, options or {}, width=width, height=height, pix_fmt=pixel_format
+        )
+        stream.codec_context.color_range, stream.codec_context.colorspace = (
+            (2, 1) if is_full_range else (1, 9)
+        )
+        if rotation:
+            stream.set_display_rotation(rotation)
+        for picture in pictures:
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(picture)))
+        container.mux(stream.encode())
+    return path
+
+
+def wav_file(folder, samples):
+    """Write (samples, channels) of int16 at 8 kHz."""
+    with wave.open(str(folder / "sound.wav"), "wb") as file:
+        file.setparams((samples.shape[1], 2, 8000, 0, "NONE", ""))
+        file.writeframes(samples.tobytes())
+    return folder / "sound.wav"
 
 
 @contextlib.contextmanager

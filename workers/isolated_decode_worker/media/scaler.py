@@ -23,13 +23,15 @@ _FFMPEG_NAMES = {"rgb48": "rgb48le" if sys.byteorder == "little" else "rgb48be"}
 _USUAL_SOURCES, _USUAL_TARGETS = ("yuv420p", "yuvj420p"), {"rgb24": swscale.RGB24, "bgr24": swscale.BGR24}
 # AVColorSpace and AVColorRange
 _USUAL_MATRICES, _RESERVED_MATRIX, _FULL_RANGE = (1, 2, 5, 6, 9), 3, 2
+_PLAIN_MATRICES = (0, 1, 2, 3, 4, 5, 6, 7, 9)  # `swscale` would take any other for BT.601.
+_CONVERTED_IN_PAIRS = ("yuv420p", "yuvj420p", "yuva420p", "yuv422p", "yuvj422p")
 _MOST_SCRATCH_PIXELS = 1 << 21  # Each costs five bytes, which the worker keeps.
 
 _Rows = tuple[memoryview, int]  # A picture's bytes, and its stride.
 
 
 class Scaler:
-    """The usual frames, 8-bit 4:2:0 to RGB, have quick ways of their own. PyAV converts all others."""
+    """The usual frames, 8-bit 4:2:0 to RGB, have quick ways of their own. PyAV converts most others."""
 
     def __init__(self) -> None:
         self._reformatter = VideoReformatter()  # It keeps its filters while the formats stay the same.
@@ -38,6 +40,9 @@ class Scaler:
     def send(self, frame: av.VideoFrame, item: int, picture: PictureFormat, outbox: Outbox) -> None:
         try:
             if self._send_usual(frame, item, picture, outbox):
+                return
+            if _is_beyond_pyav(frame, picture):
+                _send_box(_converted(frame, picture.pixel_format), item, picture, outbox)
                 return
         except swscale.Declined:  # PyAV will say why.
             pass
@@ -52,7 +57,7 @@ class Scaler:
             or frame.interlaced_frame
         ):
             return False
-        colours = target, frame.colorspace, frame.color_range == _FULL_RANGE or source == "yuvj420p"
+        colours = target, frame.colorspace, _is_full_range(frame)
         size = width, height = frame.width, frame.height
         scaled = picture.scaled_width, picture.scaled_height
         if size == scaled == (picture.width, picture.height) and not (width | height) & 1:
@@ -108,6 +113,39 @@ class Scaler:
             starts = range(len(data) - stride, -1, -stride)
             data = memoryview(b"".join(data[at : at + stride] for at in starts))
         return data, stride
+
+
+def _is_beyond_pyav(frame: av.VideoFrame, picture: PictureFormat) -> bool:
+    """PyAV cannot be told to ignore the chroma siting, nor to convert an odd width as the next even one."""
+    # x86's SIMD code does write the last column of 8-bit RGB, so interlaced frames can be left to PyAV.
+    is_at_risk = picture.pixel_format == "rgb48" or (
+        picture.pixel_format != "gray" and not frame.interlaced_frame
+    )
+    return (
+        (picture.bicubic_chroma or (is_at_risk and _loses_last_column(frame)))
+        and (frame.width, frame.height) == (picture.scaled_width, picture.scaled_height)
+        and frame.colorspace in _PLAIN_MATRICES
+        and len(frame.format.components) >= 3  # Grey has no chroma, and its range is PyAV's to judge.
+    )
+
+
+def _loses_last_column(frame: av.VideoFrame) -> bool:
+    """libswscale converts these frames two pixels at a time, and leaves an odd one unwritten."""
+    return frame.width % 2 == 1 and frame.height % 2 == 0 and frame.format.name in _CONVERTED_IN_PAIRS
+
+
+def _converted(frame: av.VideoFrame, pixel_format: str) -> _Rows:
+    rgb = av.VideoFrame(
+        _rounded_up(frame.width, 32), frame.height, _FFMPEG_NAMES.get(pixel_format, pixel_format)
+    )
+    source = Shape(frame.width + _loses_last_column(frame), frame.height, swscale.format_of(frame))
+    to_rgb = swscale.to_rgb(source, swscale.format_of(rgb), frame.colorspace, _is_full_range(frame))
+    to_rgb.run(swscale.planes_of(frame), frame.height, swscale.planes_of(rgb))
+    return memoryview(rgb.planes[0]), rgb.planes[0].line_size
+
+
+def _is_full_range(frame: av.VideoFrame) -> bool:
+    return frame.color_range == _FULL_RANGE or frame.format.name.startswith("yuvj")
 
 
 def _convert_into_arena(frame: av.VideoFrame, to_rgb: swscale.Conversion, item: int, outbox: Outbox) -> None:

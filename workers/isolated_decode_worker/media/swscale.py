@@ -7,7 +7,7 @@ import ctypes
 import functools
 import struct
 import weakref
-from typing import NamedTuple
+from typing import NamedTuple, SupportsInt, cast
 
 import av.video.reformatter
 
@@ -16,7 +16,7 @@ _library = ctypes.CDLL(av.video.reformatter.__file__)
 _library.sws_getContext.restype = _library.sws_getCoefficients.restype = ctypes.c_void_p
 
 YUV420P, RGB24, BGR24, YUV422P = 0, 2, 3, 4  # AVPixelFormat
-_BILINEAR, _ONE = 2, 1 << 16
+_BICUBIC, _ONE = 4, 1 << 16
 _pack_addresses, _pack_strides = struct.Struct("4P").pack, struct.Struct("4i").pack
 
 
@@ -32,6 +32,17 @@ Planes = tuple[bytes, bytes]
 
 def planar(addresses: tuple[int, int, int], strides: tuple[int, int, int]) -> Planes:
     return _pack_addresses(*addresses, 0), _pack_strides(*strides, 0)
+
+
+def format_of(frame: av.VideoFrame) -> int:
+    return int(cast(SupportsInt, frame.format))  # PyAV's stubs leave this out.
+
+
+def planes_of(frame: av.VideoFrame) -> Planes:
+    planes = frame.planes
+    unused = (0,) * (4 - len(planes))
+    addresses, strides = (plane.buffer_ptr for plane in planes), (plane.line_size for plane in planes)
+    return _pack_addresses(*addresses, *unused), _pack_strides(*strides, *unused)
 
 
 def packed(address: int, stride: int) -> Planes:
@@ -61,8 +72,12 @@ class Conversion:
 
 @functools.lru_cache(maxsize=4)
 def to_rgb(source: Shape, target_format: int, matrix: int, is_full_range: bool) -> Conversion:
-    """The converter that PyAV picks for these even sizes. It can be run on any even number of rows."""
-    conversion = Conversion(source, source._replace(pixel_format=target_format), _BILINEAR)
+    """Where it interpolates chroma, it is bicubic and knows nothing of the siting.
+
+    8-bit 4:2:0 and 4:2:2 of an even size are not interpolated. They get the converter that PyAV picks, which
+    can be run on any even number of rows.
+    """
+    conversion = Conversion(source, source._replace(pixel_format=target_format), _BICUBIC)
     conversion.set_colours(matrix, is_full_range)
     return conversion
 

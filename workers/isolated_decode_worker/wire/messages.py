@@ -64,6 +64,7 @@ class PictureFormat:
     height: int
     pixel_format: str
     interpolation: str | None  # None if the caller asked for no resizing, and so for exactly PyAV's pixels.
+    bicubic_chroma: bool = False  # Upsample chroma with bicubic, whatever its siting, as torchcodec does.
 
 
 @_message

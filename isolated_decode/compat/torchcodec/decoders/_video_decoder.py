@@ -66,6 +66,7 @@ class VideoDecoder:
                 device="cpu" if self._device.type == "cpu" else str(self._device),
                 stream=stream.index,
                 pixel_format="rgb24" if output_dtype == torch.uint8 else "rgb48",
+                bicubic_chroma=True,
             )
             # An AVI holds no times. FFmpeg's are late by the decoder's delay, and torchcodec's are not.
             is_avi = self._reader.info.container == "avi"
