@@ -2,8 +2,12 @@
 
 import importlib
 import sys
+import warnings
 from collections.abc import Iterable
 from types import ModuleType
+from typing import Any
+
+from .. import VideoError
 
 
 def _decord(real: ModuleType) -> None:
@@ -16,6 +20,25 @@ def _torchvision(real: ModuleType) -> None:
     from . import torchvision
 
     _copy(torchvision, real, ["get_video_backend", "set_video_backend"])
+    video_utils = sys.modules.get("torchvision.datasets.video_utils")
+    if video_utils and hasattr(video_utils, "_VideoTimestampsDataset"):
+        # Up to 0.25 it takes these by name, which it may have done before `install`.
+        _copy(torchvision.io, video_utils, vars(video_utils).keys() & torchvision.io.__all__)
+        _pass_over_unreadable_files(video_utils._VideoTimestampsDataset)
+
+
+def _pass_over_unreadable_files(dataset: Any) -> None:
+    """`VideoClips`, and so `Kinetics` and its kin, get each file's timestamps and rate from this class."""
+    read_timestamps = dataset.__getitem__
+
+    def timestamps_or_none(self: Any, index: int) -> Any:
+        try:
+            return read_timestamps(self, index)
+        except VideoError as error:
+            warnings.warn(f"{error}; this file gives no clips", RuntimeWarning, stacklevel=1)
+            return [], None
+
+    dataset.__getitem__ = timestamps_or_none
 
 
 def _torchvision_io(real: ModuleType) -> None:

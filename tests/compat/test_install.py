@@ -71,6 +71,44 @@ def test_installed_packages_keep_all_but_their_decoders_and_a_broken_one_is_repl
     assert run_python(program, tmp_path).split() == ["isolated_decode"] * 3 + ["torchvision"]
 
 
+@pytest.mark.parametrize("earlier", ["", "import torchvision"])
+def test_torchvisions_datasets_pass_over_a_bad_file_but_not_a_bad_machine(tmp_path, earlier):
+    video_utils = """
+        from torchvision.io import read_video_timestamps
+
+        class _VideoTimestampsDataset(list):
+            def __getitem__(self, index):
+                return read_video_timestamps(super().__getitem__(index))
+    """
+    packages = {
+        "torchvision/__init__.py": "from .datasets import video_utils",
+        "torchvision/io/__init__.py": "read_video_timestamps = None",
+        "torchvision/datasets/video_utils.py": video_utils,
+    }
+    write(tmp_path, packages)
+    program = f"""
+        import sys
+        import pytest
+        import isolated_decode as iso
+        from isolated_decode import compat
+        sys.path.insert(0, sys.argv[1])
+        {earlier}
+        compat.install()
+        import torchvision
+
+        dataset = torchvision.video_utils._VideoTimestampsDataset([sys.argv[2], "absent.mp4"])
+        with pytest.warns(RuntimeWarning, match="absent.mp4: no such file"):
+            print(len(dataset[0][0]), dataset[1])
+        with pytest.raises(iso.SourceNotFoundError):
+            torchvision.io.read_video_timestamps("absent.mp4")
+        sys.executable = "/absent/python"
+        iso.set_default_client(iso.Client())
+        with pytest.raises(iso.SetupError):
+            dataset[0]
+    """
+    assert run_python(program, tmp_path, PLAIN) == "100 ([], None)"
+
+
 @pytest.mark.parametrize("target", [["train.py"], ["-m", "train"]])
 def test_run_is_python_with_the_drop_ins_and_decord_needs_no_torch(tmp_path, target):
     script = """
