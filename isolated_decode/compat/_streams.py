@@ -6,7 +6,7 @@ from fractions import Fraction
 import numpy as np
 from numpy.typing import NDArray
 
-from .. import VideoReader
+from .. import InvalidVideoError, NoAudioError, VideoReader
 from ..internal import Container, SourceLike, StreamHeader, default_client
 
 
@@ -16,6 +16,10 @@ def container_of(source: SourceLike) -> Container:
 
 def streams_of(container: Container, kind: str) -> list[StreamHeader]:
     return [stream for stream in container.header.streams if stream.kind == kind and not stream.is_cover]
+
+
+def missing_stream_error(container: Container, kind: str) -> type[InvalidVideoError]:
+    return NoAudioError if kind == "audio" and not streams_of(container, kind) else InvalidVideoError
 
 
 def time_base(stream: StreamHeader) -> Fraction:

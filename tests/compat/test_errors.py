@@ -7,8 +7,8 @@ import pytest
 import isolated_decode as iso
 from isolated_decode.compat import decord, torchcodec, torchvision
 
-from ..corpus import FILES
-from .videos import raises_all
+from ..corpus import FILES, PLAIN
+from .videos import WITH_AUDIO, raises_all
 
 
 @pytest.mark.parametrize(
@@ -29,6 +29,27 @@ def test_a_program_that_has_loaded_another_decord_can_catch_that_ones_error(monk
     monkeypatch.setitem(sys.modules, "decord", other)
     with raises_all(other.DECORDError, decord.DECORDError, iso.InvalidVideoError):
         decord.VideoReader(b"not a video")
+
+
+@pytest.mark.parametrize(
+    ("read", "theirs"),
+    [
+        (decord.AudioReader, decord.DECORDError),
+        (decord.AVReader, decord.DECORDError),
+        (torchcodec.decoders.AudioDecoder, ValueError),
+        (lambda path: torchcodec.decoders.AudioDecoder(path, stream_index=0), ValueError),
+        (lambda path: next(torchvision.io.VideoReader(path, "audio")), IndexError),
+    ],
+)
+def test_a_video_without_sound_is_a_no_audio_error(read, theirs):
+    with raises_all(iso.NoAudioError, theirs):
+        read(PLAIN)
+
+
+def test_a_wrong_stream_of_a_video_with_sound_is_not():
+    with pytest.raises(iso.InvalidVideoError) as caught:
+        torchcodec.decoders.AudioDecoder(WITH_AUDIO, stream_index=0)
+    assert not isinstance(caught.value, iso.NoAudioError)
 
 
 def test_damage_is_reported_without_advice_that_a_drop_in_cannot_take():

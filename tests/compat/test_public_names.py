@@ -28,7 +28,8 @@ PUBLIC = {
     ".torchvision.io.video_reader": "VideoReader",
     ".torchcodec": "AudioSamples Frame FrameBatch decoders samplers transforms",
     ".torchcodec.decoders": """AudioDecoder AudioStreamMetadata CpuFallbackStatus SimpleVideoDecoder
-        StreamMetadata VideoDecoder VideoStreamMetadata set_cuda_backend""",
+        StreamMetadata VideoDecoder VideoStreamMetadata WavDecoder get_nvdec_cache_capacity set_cuda_backend
+        set_nvdec_cache_capacity""",
     ".torchcodec.samplers": """clips_at_random_indices clips_at_random_timestamps clips_at_regular_indices
         clips_at_regular_timestamps""",
     ".torchcodec.transforms": "CenterCrop DecoderTransform RandomCrop Resize",

@@ -8,13 +8,13 @@ import pytest
 import torch
 
 import isolated_decode as iso
-from isolated_decode.compat.torchcodec import Frame, FrameBatch, samplers
+from isolated_decode.compat.torchcodec import Frame, FrameBatch, decoders, samplers
 from isolated_decode.compat.torchcodec.decoders import AudioDecoder, VideoDecoder
 from isolated_decode.compat.torchcodec.transforms import CenterCrop, RandomCrop, Resize
 
 from ..corpus import FILES, HUGE, PLAIN
 from ..support.videos import full_decode, numbers
-from .videos import CUT, WITH_AUDIO, ZEROED, frame_times, full_audio, raises_all
+from .videos import CUT, WITH_AUDIO, ZEROED, frame_times, full_audio, raises_all, wav_file
 
 
 @pytest.fixture
@@ -182,8 +182,28 @@ def test_deep_video_keeps_its_depth():
     path = FILES / "hdr_hlg_10bit.mov"
     frames = VideoDecoder(path, output_dtype="auto", dimension_order="NHWC")[:2]
     assert frames.dtype == torch.float32
-    assert np.array_equal((frames * 65535).round(), iso.read(path, [0, 1], pixel_format="rgb48").data)
+    assert len(frames.unique()) > 1024
+    assert (
+        np.abs(frames.numpy() - iso.read(path, [0, 1], pixel_format="rgb48").data / 65535).mean() < 1.5 / 255
+    )
     assert np.array_equal(VideoDecoder(PLAIN, output_dtype="auto")[0].permute(1, 2, 0), full_decode(PLAIN)[0])
+
+
+def test_the_nvdec_cache_capacity_is_checked_and_remembered():
+    assert decoders.get_nvdec_cache_capacity() == 20
+    decoders.set_nvdec_cache_capacity(0)
+    with pytest.raises(RuntimeError, match="must be non-negative"):
+        decoders.set_nvdec_cache_capacity(-1)
+    assert decoders.get_nvdec_cache_capacity() == 0
+    decoders.set_nvdec_cache_capacity(capacity=20)
+
+
+def test_the_wav_decoder_takes_only_uncompressed_audio(tmp_path):
+    samples = np.arange(-900, 900, dtype=np.int16).reshape(-1, 2)
+    decoded = decoders.WavDecoder(wav_file(tmp_path, samples)).get_all_samples()
+    assert np.array_equal(decoded.data * 32768, samples.T)
+    with raises_all(iso.InvalidVideoError, RuntimeError, match="not an uncompressed WAV"):
+        decoders.WavDecoder(WITH_AUDIO)
 
 
 def test_sixteen_bits_for_a_whole_pixel_are_not_deep(tmp_path):

@@ -1,5 +1,6 @@
 from fractions import Fraction
 
+import numpy as np
 import pytest
 import torch
 import torchcodec as real
@@ -7,6 +8,7 @@ from torchvision.transforms import v2
 
 from isolated_decode.compat import torchcodec as ours
 
+from ..compat.videos import noise, wav_file
 from .side_by_side import WITH_AUDIO, agree, assert_same, evaluate, expressions, paths, signatures
 
 ORDINARY = paths(
@@ -95,10 +97,100 @@ def test_video_decoder_arguments(path, code):
     agree(call, real, ours)
 
 
-@paths("hdr_hlg_10bit.mov")
-@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.uint8, 1.5), ("auto", 1.5 / 255)])
-def test_deep_video_differs_only_in_how_chroma_is_interpolated(path, dtype, tolerance):
-    agree(lambda module: module.decoders.VideoDecoder(path, output_dtype=dtype)[3:9], real, ours, tolerance)
+def assert_same_pixels(path, **options):
+    for dtype in (torch.uint8, torch.float32):
+        mine, theirs = (
+            module.decoders.VideoDecoder(path, output_dtype=dtype, **options)[:2] for module in (ours, real)
+        )
+        assert torch.equal(mine, theirs), dtype
+
+
+@paths("hdr_hlg_10bit.mov", "odd_size.webm", "../more/h264_422_10bit.mp4", "../more/prores.mov")
+def test_deep_and_odd_sized_files_have_the_same_pixels(path):
+    assert_same_pixels(path)
+    assert_same_pixels(path, transforms=[v2.CenterCrop(51)])
+    agree(lambda module: module.decoders.VideoDecoder(path, output_dtype="auto")[3:9], real, ours)
+
+
+# The peer converts a width that is a multiple of 32 by one route, and any other or a turned frame by another.
+@pytest.mark.parametrize("rotation", [0, 90])
+@pytest.mark.parametrize("is_full_range", [False, True])
+@pytest.mark.parametrize("size", [(48, 64), (48, 70), (47, 64), (48, 65), (47, 65)], ids=str)
+@pytest.mark.parametrize("depth", ["", "10le", "12le"])
+@pytest.mark.parametrize("chroma", ["420", "422", "444"])
+def test_every_yuv_format_has_the_same_pixels(tmp_path, chroma, depth, size, is_full_range, rotation):
+    tags = {"is_full_range": is_full_range, "options": {"chroma_sample_location": "left"}}
+    path = noise(tmp_path / "noise.mkv", f"yuv{chroma}p{depth}", size, rotation=rotation, **tags)
+    if size != (48, 65) or depth or chroma == "444":
+        assert_same_pixels(path)
+        return
+    agree(lambda module: module.decoders.VideoDecoder(path)[:], real, ours)
+    # The peer leaves the last column of these frames unwritten in float32.
+    written = np.s_[..., 1:, :] if rotation else np.s_[..., :-1]
+    agree(
+        lambda module: module.decoders.VideoDecoder(path, output_dtype=torch.float32)[:][written], real, ours
+    )
+
+
+@pytest.mark.parametrize("width", [64, 70])
+@pytest.mark.parametrize("pixel_format", ["yuv420p", "yuv420p10le"])
+def test_interlaced_video_has_the_same_pixels(tmp_path, pixel_format, width):
+    options = {"flags": "+ildct+ilme"}
+    assert_same_pixels(
+        noise(tmp_path / "fields.mp4", pixel_format, (48, width), codec="libx264", options=options)
+    )
+
+
+@paths("h264_bframes.mp4", "start_offset.mp4", "av1.mp4")
+@expressions("""
+    d.get_frames_played_at(times), d.get_frames_played_at(times.numpy()), d.get_frames_played_at(list(times))
+    [d.get_frame_played_at(time).pts_seconds for time in times]
+    [d.get_frames_played_in_range(time, time + 0.1).pts_seconds for time in times[:20]]
+""")
+def test_float32_times_give_the_same_frames(path, code):
+    def call(module):
+        decoder = module.decoders.VideoDecoder(path)
+        return evaluate(code, d=decoder, times=decoder.get_frames_in_range(1, 40).pts_seconds.float())
+
+    agree(call, real, ours)
+
+
+@paths("vfr.mp4", "h264_bframes.mkv")
+def test_float32_times_give_the_same_frames_where_durations_differ(path):
+    def call(module):
+        decoder = module.decoders.VideoDecoder(path)
+        frames = decoder.get_frames_played_at(decoder.get_frames_in_range(1, 40).pts_seconds.float())
+        return frames.data, frames.pts_seconds
+
+    agree(call, real, ours)
+
+
+@pytest.mark.parametrize(
+    "capacity", [0, 5, True, np.int64(3), -1, 1 << 31, 1 << 70, 2.0, "2", None], ids=repr
+)
+def test_nvdec_cache_capacity(capacity):
+    def call(module):
+        default = module.decoders.get_nvdec_cache_capacity()
+        try:
+            result = module.decoders.set_nvdec_cache_capacity(capacity=capacity)
+            return default, result, module.decoders.get_nvdec_cache_capacity()
+        finally:
+            module.decoders.set_nvdec_cache_capacity(default)
+
+    agree(call, real, ours)
+
+
+@expressions("""
+    Decoder(path).metadata, Decoder(path).stream_index
+    Decoder(path).get_all_samples(), Decoder(path.read_bytes()).get_samples_played_in_range(0.01234, 0.1)
+    Decoder(path).get_samples_played_in_range(-1, 999), Decoder(path).get_samples_played_in_range(0.1, 0.1)
+    Decoder(path).get_samples_played_in_range(999)
+    Decoder(path).get_samples_played_in_range(2, 1)
+    Decoder(FILES / "audio_only.mp4")
+""")
+def test_wav_decoder(tmp_path, code):
+    path = wav_file(tmp_path, np.arange(-2000, 2000, dtype=np.int16).reshape(-1, 2))
+    agree(lambda module: evaluate(code, Decoder=module.decoders.WavDecoder, path=path), real, ours)
 
 
 @paths("h264_bframes.mp4", "rotate_90.mp4")

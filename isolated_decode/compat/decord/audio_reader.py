@@ -3,7 +3,7 @@ from typing import Any
 
 import numpy as np
 
-from ... import InvalidVideoError
+from ... import NoAudioError
 from .._errors import also_raising, failure
 from .._streams import Sound, streams_of
 from . import _arguments
@@ -28,7 +28,7 @@ class AudioReader:
             self._label = container.label
             if not (streams := streams_of(container, "audio")):
                 raise failure(
-                    InvalidVideoError, self._label, "it has no audio stream", "RuntimeError", "DECORDError"
+                    NoAudioError, self._label, "it has no audio stream", "RuntimeError", "DECORDError"
                 )
             self._stream = streams[0]
             sound = Sound(

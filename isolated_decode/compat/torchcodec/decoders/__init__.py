@@ -1,5 +1,5 @@
-from ._audio_decoder import AudioDecoder
-from ._devices import CpuFallbackStatus, set_cuda_backend
+from ._audio_decoder import AudioDecoder, WavDecoder
+from ._devices import CpuFallbackStatus, get_nvdec_cache_capacity, set_cuda_backend, set_nvdec_cache_capacity
 from ._metadata import AudioStreamMetadata, StreamMetadata, VideoStreamMetadata
 from ._video_decoder import VideoDecoder
 
@@ -7,5 +7,6 @@ SimpleVideoDecoder = VideoDecoder
 
 __all__ = [
     "AudioDecoder", "AudioStreamMetadata", "CpuFallbackStatus", "SimpleVideoDecoder", "StreamMetadata",
-    "VideoDecoder", "VideoStreamMetadata", "set_cuda_backend",
+    "VideoDecoder", "VideoStreamMetadata", "WavDecoder", "get_nvdec_cache_capacity", "set_cuda_backend",
+    "set_nvdec_cache_capacity",
 ]  # fmt: skip

@@ -10,7 +10,7 @@ import torch
 from .... import InvalidVideoError
 from ....internal import Container, StreamHeader
 from ..._errors import failure
-from ..._streams import container_of
+from ..._streams import container_of, missing_stream_error
 
 
 def check_choice(what: str, value: Any, choices: tuple[Any, ...]) -> None:
@@ -50,7 +50,7 @@ def chosen_stream(container: Container, kind: str, index: int | None) -> StreamH
         problem = f"The stream at index {index} is not {'a' if kind == 'video' else 'an'} {kind} stream"
     else:
         return header.streams[index]
-    raise failure(InvalidVideoError, container.label, problem, "ValueError")
+    raise failure(missing_stream_error(container, kind), container.label, problem, "ValueError")
 
 
 def mapped_frame_count(mappings: Any) -> int:

@@ -3,7 +3,7 @@ from typing import Any
 
 import torch
 
-from .... import FrameOutOfRangeError
+from .... import FrameOutOfRangeError, InvalidVideoError
 from ..._errors import also_raising, bad_argument, failure
 from ..._streams import Sound
 from .._frames import AudioSamples
@@ -54,3 +54,22 @@ class AudioDecoder:
             raise failure(FrameOutOfRangeError, self._label, message, "RuntimeError")
         duration = data.shape[1] / sound.rate
         return AudioSamples(torch.from_numpy(data), max(start, sound.start), duration, sound.rate)
+
+
+class WavDecoder(AudioDecoder):
+    """torchcodec's WavDecoder, which takes only uncompressed audio."""
+
+    def __init__(self, source: Any) -> None:
+        super().__init__(source)
+        if not (self.metadata.codec or "").startswith("pcm_"):
+            raise failure(
+                InvalidVideoError, self._label, "it is not an uncompressed WAV file", "RuntimeError"
+            )
+
+    def get_samples_played_in_range(
+        self, start_seconds: float = 0.0, stop_seconds: float | None = None
+    ) -> AudioSamples:
+        """`pts_seconds` is the first sample's own time, not the one asked for."""
+        samples = super().get_samples_played_in_range(start_seconds, stop_seconds)
+        samples.pts_seconds = self._sound.number_at(samples.pts_seconds) / samples.sample_rate
+        return samples

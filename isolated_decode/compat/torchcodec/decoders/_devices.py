@@ -1,6 +1,12 @@
 import contextlib
+import operator
 from collections.abc import Iterator
 from dataclasses import dataclass
+
+from ..._errors import bad_argument
+
+_LARGEST_C_INT = (1 << 31) - 1
+_nvdec_cache_capacity = 20
 
 
 @dataclass
@@ -25,3 +31,20 @@ def set_cuda_backend(backend: str) -> Iterator[None]:
     if backend.lower() not in ("nvdec", "beta", "ffmpeg"):
         raise ValueError(f"Invalid CUDA backend ({backend}); the backends are 'nvdec' and 'ffmpeg'")
     yield
+
+
+def set_nvdec_cache_capacity(capacity: int) -> None:
+    """A speed hint without effect, which is only remembered."""
+    global _nvdec_cache_capacity
+    try:
+        whole = operator.index(capacity)
+    except TypeError:
+        raise bad_argument(f"capacity must be an int, not {capacity!r}", "RuntimeError") from None
+    if not 0 <= whole <= _LARGEST_C_INT:
+        rule = "must be non-negative" if whole < 0 else "is out of range for int type"
+        raise bad_argument(f"NVDEC cache capacity {rule}, got {whole}", "RuntimeError")
+    _nvdec_cache_capacity = whole
+
+
+def get_nvdec_cache_capacity() -> int:
+    return _nvdec_cache_capacity

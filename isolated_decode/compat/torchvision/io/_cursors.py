@@ -4,11 +4,10 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from .... import InvalidVideoError
 from ....internal import Container, StreamHeader, check_whole
 from ..._errors import failure
 from ..._read_ahead import ReadAhead
-from ..._streams import FrameTimes, Sound, streams_of
+from ..._streams import FrameTimes, Sound, missing_stream_error, streams_of
 from ._conventions import ERRORS, as_stored
 
 # torchvision gives audio in the codec's own frames, which are usually this long.
@@ -31,7 +30,8 @@ class CurrentStream:
         if self._cursor is None:
             if not (streams := streams_of(self._container, self._kind)[self._number :]):
                 message = f"it has no stream '{self._kind}:{self._number}'"
-                raise failure(InvalidVideoError, self._container.label, message, "IndexError", *ERRORS)
+                error = missing_stream_error(self._container, self._kind)
+                raise failure(error, self._container.label, message, "IndexError", *ERRORS)
             self._cursor = CURSORS[self._kind](self._container, streams[0])
         return self._cursor
 
