@@ -56,7 +56,7 @@ GPU_PYTHON ?= 3.12
 gpu-wheels:
 	$(PYTHON) -m pip download --quiet --dest .wheels --only-binary :all: --python-version $(GPU_PYTHON) \
 		--platform manylinux_2_28_x86_64 --platform manylinux2014_x86_64 \
-		'av>=18.1,<19' msgpack psutil pytest pytest-timeout
+		'av>=18.1.1,<19' msgpack psutil pytest pytest-timeout
 
 # The peers want a CUDA build of torch, and torchcodec wants FFmpeg from conda-forge: about 7 GB in all.
 BENCH_VENV ?= .venv-bench
@@ -72,7 +72,7 @@ bench-dataloader: $(BENCH_VENV)/.ready
 
 $(BENCH_VENV)/.ready:
 	test -x $(BENCH_VENV)/bin/pip || $(PYTHON) -m venv $(BENCH_VENV)
-	$(BENCH_VENV)/bin/pip install --quiet 'av>=18.1,<19' msgpack psutil matplotlib opencv-python-headless \
+	$(BENCH_VENV)/bin/pip install --quiet 'av>=18.1.1,<19' msgpack psutil matplotlib opencv-python-headless \
 		torch==2.14.1 torchvision==0.29.1 torchcodec==1.0.0 decord==0.6.0
 	$(BENCH_VENV)/bin/pip install --quiet --no-deps --upgrade --target $(BENCH_VENV)/decord2 decord2
 	test -d $(BENCH_VENV)/ffmpeg/lib || micromamba create -y -q -p $(abspath $(BENCH_VENV))/ffmpeg -c conda-forge ffmpeg=8

@@ -14,6 +14,7 @@ from .canvas import Allocate
 from .clips import read_clip
 from .errors import VideoError, bare
 from .frames import Frames
+from .interruptions import raise_if_interruption
 from .limits import Limits
 from .options import OptionKeywords, Options, Output
 from .reader import VideoReader
@@ -155,6 +156,7 @@ class Client:
         try:
             return _Read(self._video(source, options), wanted, allocate)
         except VideoError as error:
+            raise_if_interruption(error)
             return functools.partial(_fail, error)
 
     def _submit(self, job: prefetch.Job) -> Future[Clip]:

@@ -1,11 +1,12 @@
 """How much of the machine this process may really use, containers and launchers included."""
 
-import contextlib
 import math
 import os
 import sys
 from collections.abc import Iterator
 from pathlib import Path
+
+from .interruptions import suppress
 
 _PROC = Path("/proc")
 _CGROUPS = Path("/sys/fs/cgroup")
@@ -43,7 +44,7 @@ def available_memory() -> float:
     free = _statistic(_PROC / "meminfo", "MemAvailable:") * 1024.0
     if not free:
         free = math.inf
-        with contextlib.suppress(ValueError, OSError):
+        with suppress(ValueError, OSError):
             free = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     for folder in _cgroup_folders("memory"):
         version_2 = _numbers(folder / "memory.max", folder / "memory.current")
@@ -69,7 +70,7 @@ def _local_world_size() -> int:
 
 def _cgroup_folders(controller: str) -> Iterator[Path]:
     """Yield this process's group and all above it, for both versions of cgroups."""
-    for line in _text(_PROC / "self/cgroup").splitlines():
+    for line in read_text(_PROC / "self/cgroup").splitlines():
         _, controllers, path = line.split(":", 2)
         if not controllers or controller in controllers.split(","):
             group = Path(path.lstrip("/"))
@@ -78,19 +79,18 @@ def _cgroup_folders(controller: str) -> Iterator[Path]:
 
 def _numbers(*files: Path) -> list[int]:
     """Return nothing where a file says "max"."""
-    try:
-        return [int(word) for file in files for word in _text(file).split()]
-    except ValueError:
-        return []
+    with suppress(ValueError):
+        return [int(word) for file in files for word in read_text(file).split()]
+    return []
 
 
 def _statistic(file: Path, name: str) -> int:
-    rows = (line.split() for line in _text(file).splitlines())
+    rows = (line.split() for line in read_text(file).splitlines())
     return next((int(row[1]) for row in rows if row[:1] == [name]), 0)
 
 
-def _text(file: Path) -> str:
-    try:
-        return file.read_text(errors="surrogateescape")
-    except OSError:
-        return ""
+def read_text(file: str | Path) -> str:
+    """Return the text of one of the kernel's files, or nothing where this system lacks it."""
+    with suppress(OSError), open(file, "rb", buffering=0) as opened:
+        return os.fsdecode(opened.read())
+    return ""

@@ -2,12 +2,12 @@
 
 import collections
 import os
-import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import CancelledError, Future
+from concurrent.futures import CancelledError
 
 from .background import Background, IsCancelled
 from .errors import VideoError, bare
+from .interruptions import raise_if_interruption
 from .results import Clip
 
 Reserve = Callable[[int], None]
@@ -21,18 +21,16 @@ class Budget:
     def __init__(self, limit: float) -> None:
         self._limit = limit
         self._held: dict[object, int] = {}
-        self._lock = threading.RLock()  # The garbage collector may close an iterator at any point.
 
     def try_hold(self, holder: object, size: int) -> bool:
-        with self._lock:
-            self._held.pop(holder, None)
-            if fits := sum(list(self._held.values())) + size <= self._limit:
-                self._held[holder] = size
-            return fits
+        # There is no lock, because the garbage collector may close an iterator at any point.
+        self._held[holder] = size
+        if not (fits := sum(self._held.copy().values()) <= self._limit):
+            self.release(holder)
+        return fits
 
     def release(self, holder: object) -> None:
-        with self._lock:
-            self._held.pop(holder, None)
+        self._held.pop(holder, None)
 
 
 class _Postponed(Exception):
@@ -41,18 +39,26 @@ class _Postponed(Exception):
 
 class _Item:
     def __init__(self, job: Job, background: Background, budget: Budget) -> None:
-        self._job, self._background, self._budget = job, background, budget
+        self._job, self._budget = job, budget
         self._key = object()
         self._pid = os.getpid()
-        self._is_dropped = False
-        self._is_awaited = False
-        self._future = background.submit(self._run)
+        self._is_running = self._is_dropped = self._is_awaited = False
+        try:
+            self._future = background.submit(self._run)
+        except BaseException:
+            self.drop()
+            raise
 
     def _run(self, is_cancelled: IsCancelled) -> Clip | None:
+        self._is_running = True
         try:
             return None if self._is_dropped else self._job(is_cancelled, self._reserve)
         except _Postponed:
             return None
+        finally:
+            self._is_running = False
+            if self._is_dropped:
+                self.drop()
 
     def _reserve(self, size: int) -> None:
         if self._is_dropped or not (self._is_awaited or self._budget.try_hold(self._key, size)):
@@ -65,8 +71,10 @@ class _Item:
         try:
             return self._future.result() or self._job(lambda: False, lambda size: None)
         except VideoError as error:
+            raise_if_interruption(error)
             return bare(error)
-        except CancelledError:
+        except CancelledError as error:
+            raise_if_interruption(error)
             raise ValueError("the client is closed") from None
         finally:
             self.drop()
@@ -74,13 +82,8 @@ class _Item:
     def drop(self) -> None:
         """A decode under way is left to finish: cancelling would cost the worker."""
         self._is_dropped = True
-        budget, key = self._budget, self._key
-
-        def release(_: Future[Clip | None]) -> None:
-            budget.release(key)
-
-        if self._pid == os.getpid():  # In a forked child the future's lock may be held for good.
-            self._future.add_done_callback(release)
+        if not self._is_running:
+            self._budget.release(self._key)
 
 
 def in_order(
@@ -94,6 +97,7 @@ def in_order(
                 while failure is None and len(items) < ahead and (job := next(jobs, None)):
                     items.append(_Item(job, background, budget))
             except Exception as error:  # noqa: BLE001  It is raised in its turn, after the results before it.
+                raise_if_interruption(error)
                 failure = error
             if not items:
                 break

@@ -21,6 +21,7 @@ class VideoReader:
     """An open video, from `open`. It is a handle, not a process: it outlives a crash, a fork and pickling."""
 
     def __init__(self, video: Video) -> None:
+        video.source.keep()
         video.run(lambda session: session.info)
         self._open_video: Video | None = video
         self._label = video.source.label
@@ -51,9 +52,10 @@ class VideoReader:
 
     def read(self, frames: Frames = None) -> Clip:
         """Return these frames, or all of them."""
+        video = self._video  # A signal handler may close the reader meanwhile.
         plain = frames_argument.made_plain(frames_argument.checked(frames), self, self._label)
         try:
-            return self._video.run(lambda session: read_clip(session, plain, more_to_come=True))
+            return video.run(lambda session: read_clip(session, plain, more_to_come=True))
         except VideoError as error:
             raise bare(error) from error.__cause__
 
@@ -61,8 +63,9 @@ class VideoReader:
         """Return one frame for an int, and an array of frames for a slice or a list."""
         if frames is None:
             raise TypeError("a frame index must be an int, not NoneType")
+        layout = self._video.options.layout
         data = self.read(frames).data
-        return self._frame(data, 0) if frames_argument.is_single(frames) else data
+        return _frame(data, 0, layout) if frames_argument.is_single(frames) else data
 
     def chunks(self, length: int) -> Iterator[Clip]:
         """Yield the whole video as clips of `length` frames. Between two of them it holds no worker."""
@@ -86,17 +89,9 @@ class VideoReader:
         self._check_whole()
 
     def _frames(self, start: int, stop: int) -> Iterator[Any]:
+        layout = self._video.options.layout
         clip = self.read(slice(start, stop))
-        return (self._frame(clip.data, place) for place in range(len(clip.indices)))
-
-    def _frame(self, data: Any, place: int) -> Any:
-        if self._video.options.layout != "CTHW":
-            return data[place]
-        return (
-            np.ascontiguousarray(data[:, place])
-            if isinstance(data, np.ndarray)
-            else data[:, place].contiguous()
-        )
+        return (_frame(clip.data, place, layout) for place in range(len(clip.indices)))
 
     def _check_whole(self) -> None:
         if self._video.options.on_damage == "raise":
@@ -119,3 +114,11 @@ class VideoReader:
             f"{len(self)} frames of {self.info.width}x{self.info.height}" if self._open_video else "closed"
         )
         return f"<VideoReader {self._label!r}, {state}>"
+
+
+def _frame(data: Any, place: int, layout: str) -> Any:
+    if layout != "CTHW":
+        return data[place]
+    return (
+        np.ascontiguousarray(data[:, place]) if isinstance(data, np.ndarray) else data[:, place].contiguous()
+    )

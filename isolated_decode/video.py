@@ -16,7 +16,7 @@ from .options import Options
 from .results import AudioInfo, VideoInfo
 from .runtime import Service
 from .sources import Opened, Source
-from .supervisor import Affinity, Lease
+from .supervisor import Affinity, Lease, Pool
 from .supervisor.lease import RowsSink
 
 _T = TypeVar("_T")
@@ -36,7 +36,9 @@ class Video:
         self.info: VideoInfo | None = None
         self.lost_frames = False
         self.tables: tuple[NDArray[np.float64], NDArray[np.int64]] | None = None
-        self.saved_index: bytes | None = None  # Opaque here: only workers parse it.
+        # By the key of the bytes that it describes. It is opaque here: only workers parse it.
+        self.saved_index: dict[str, bytes | None] = {}
+        self._pool: Pool | None = None
         self._affinity = Affinity()
 
     @property
@@ -51,7 +53,8 @@ class Video:
         self.service.check_open()
         settings = self.service.settings
         with naming(self.source.label), self.source.open() as opened:
-            return self.service.runtime.pool_for(self.options.device).run(
+            pool = self._pool = self.service.runtime.pool_for(self.options.device)
+            return pool.run(
                 lambda lease: task(Session(self, opened, lease)),
                 timeout=timeout or self.options.timeout or settings.limits.timeout,
                 retries=settings.retries,
@@ -60,8 +63,8 @@ class Video:
             )
 
     def release_decoder(self) -> None:
-        pool = self.service.runtime.pool_for(self.options.device)
-        pool.tell_if_idle(messages.CloseReader(self.reader_number), self._affinity)
+        if self._pool:
+            self._pool.close_reader(self.reader_number, self._affinity)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return (
@@ -96,7 +99,8 @@ class Session:
     def info(self) -> VideoInfo:
         if self.video.info is None:
             reply = self._ask(lambda video: messages.Describe(video, exact=True), messages.Described)
-            self.video.lost_frames, self.video.saved_index = reply.lost_frames, reply.saved_index
+            self.video.lost_frames = reply.lost_frames
+            self.video.saved_index = {self._window.key: reply.saved_index}
             self.video.info = _public(reply.info)
         return self.video.info
 
@@ -152,7 +156,7 @@ class Session:
         expected: type[_T],
         sink: RowsSink | None = None,
     ) -> _T:
-        saved = self.video.saved_index
+        saved = self.video.saved_index.get(self._window.key)
         video = messages.VideoHandle(
             self._window,
             self.options.stream,

@@ -7,6 +7,7 @@ from isolated_decode_worker.wire import memory_file
 from isolated_decode_worker.wire.messages import StreamHeader, StreamsListed
 
 from .. import arguments, machine
+from ..blame import may_be_the_machine
 from ..canvas import Allocate
 from ..default_client import default_client
 from ..devices import checked as checked_device
@@ -14,6 +15,7 @@ from ..errors import naming
 from ..extras import import_extra
 from ..frames import Frames
 from ..geometry import Size
+from ..interruptions import raise_if_interruption, suppress
 from ..options import OnDamage, OptionKeywords
 from ..prefetch import Job
 from ..runtime import Settings
@@ -27,6 +29,7 @@ from ..sources import (
     without_password,
 )
 from ..text import byte_count, printable
+from ..threads import start_thread
 from .checks import Depth, Findings, check
 from .clients import check_input, lone_client, settings_of, worker_count, worker_report
 from .container import Container
@@ -48,5 +51,7 @@ __all__ = [  # noqa: RUF022  By subject.
     # Messages
     "byte_count", "naming", "printable",
     # This machine
-    "import_extra", "machine", "memory_file",
+    "import_extra", "machine", "may_be_the_machine", "memory_file", "start_thread",
+    # Exceptions from signal handlers
+    "raise_if_interruption", "suppress",
 ]  # fmt: skip

@@ -43,7 +43,7 @@ class Threads:
         self._jobs.put(job)
         if self._threads < self._unfinished:
             self._threads += 1
-            threading.Thread(target=self._work, name="isolated-decode-scan", daemon=True).start()
+            internal.start_thread(self._work, "isolated-decode-scan")
 
     def finished(self, *, wait: bool) -> list[Outcome]:
         if not self._unfinished or (not wait and self._outcomes.empty()):

@@ -6,10 +6,12 @@ import re
 from collections.abc import Iterator
 
 from ..errors import DecodeError, SetupError, SourceError, SourceNotFoundError
+from ..interruptions import raise_if_interruption
 from ..text import printable
 
 _PASSWORD = re.compile(r"(?<=://)([^/@:]*):[^/]*@")
 _MACHINE_IS_SHORT = (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.ENOSPC)
+_NO_THREAD = "can't start new thread"  # fsspec and aiohttp start threads, and this is a plain RuntimeError.
 
 
 @contextlib.contextmanager
@@ -20,9 +22,11 @@ def as_source_errors(caught: type[Exception] = OSError) -> Iterator[None]:
         raise
     except caught as raised:
         error = _true_cause(raised)
+        raise_if_interruption(raised)
+        raise_if_interruption(raised.__cause__ or raised)  # A library may have wrapped it.
         number = getattr(error, "errno", None)
         reason = without_password(getattr(error, "strerror", None) or f"{type(error).__name__}: {error}")
-        if number in _MACHINE_IS_SHORT:
+        if number in _MACHINE_IS_SHORT or isinstance(error, MemoryError) or _NO_THREAD in reason:
             raise SetupError(f"a source could not be opened: {reason}") from raised
         is_absent = isinstance(error, FileNotFoundError | NotADirectoryError)
         is_absent |= getattr(error, "status", None) in (404, 410)

@@ -5,7 +5,6 @@ import os
 import sys
 import threading
 import uuid
-import weakref
 from collections.abc import Iterator
 from typing import Any
 
@@ -14,8 +13,9 @@ import numpy as np
 from isolated_decode_worker.wire import memory_file, messages
 
 from ..errors import SetupError, SourceError
+from ..interruptions import raise_if_interruption
 from ..limits import check_size
-from ..supervisor import standard_streams
+from ..supervisor.descriptors import Descriptor, open_memory
 from .failures import as_source_errors
 from .protocol import Opened
 
@@ -28,7 +28,11 @@ class MemorySource:
     def __init__(self, content: bytes, label: str) -> None:
         self.label = label
         self._content: bytes | Opened = content
-        self._locks: dict[int, threading.Lock] = {}
+        self._files: list[Descriptor] = []  # A read from a signal handler may make a second one.
+        self._locks: dict[int, threading.RLock] = {}
+
+    def keep(self) -> None:
+        pass
 
     def _fetch(self) -> bytes | Opened:
         return self._content
@@ -36,20 +40,21 @@ class MemorySource:
     @contextlib.contextmanager
     def open(self) -> Iterator[Opened]:
         # A lock for each process: one that was held during a fork would stay held in the child.
-        with self._locks.setdefault(os.getpid(), threading.Lock()):
+        with self._locks.setdefault(os.getpid(), threading.RLock()):
             content = self._fetch()
             if isinstance(content, bytes):
                 self._content = content = self._share(content)
         yield content
 
     def _share(self, content: bytes) -> Opened:
-        standard_streams.plug()
         try:
-            descriptor = memory_file.create("isolated-decode-input")
-            weakref.finalize(self, os.close, descriptor).atexit = False
-            with open(descriptor, "wb", closefd=False) as file:
-                file.write(content)
+            self._files.append(memory := open_memory("isolated-decode-input"))
+            descriptor = memory.fileno()
+            rest = memoryview(content)
+            while rest:
+                rest = rest[os.write(descriptor, rest) :]
         except OSError as error:  # The bytes are at hand, so the source is not to blame.
+            raise_if_interruption(error)
             raise SetupError(f"a source could not be copied for a worker: {error}") from error
         memory_file.seal(descriptor, writable=False)
         return descriptor, messages.Source(uuid.uuid4().hex, 0, len(content))
@@ -77,7 +82,8 @@ def view_of_buffer(source: Any) -> memoryview:
         )
     try:
         return memoryview(source)
-    except TypeError:
+    except TypeError as error:
+        raise_if_interruption(error)
         kinds = "a path, a URL, bytes, a uint8 array, a binary file or a ByteRange"
         raise TypeError(f"a source must be {kinds}, not {type(source).__name__}") from None
 

@@ -3,16 +3,21 @@
 import contextlib
 import os
 import stat
+import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 from isolated_decode_worker.wire import messages
 
 from .. import arguments
 from ..errors import SetupError, SourceError, VideoError
-from ..supervisor import standard_streams
+from ..interruptions import raise_if_interruption
+from ..supervisor.descriptors import open_file
 from .failures import as_source_errors
 from .protocol import Opened
+
+_SAMPLES, _SAMPLE_BYTES = 5, 64 << 10
 
 
 @dataclass(frozen=True)
@@ -32,6 +37,11 @@ class ByteRange:
 class FileSource:
     """A path, and what the file was like when first opened. It holds no descriptor between requests."""
 
+    # These are defaults of the class, because older pickles lack them.
+    _is_kept = False
+    _checksum: int | None = None
+    _last_seen: os.stat_result | None = None
+
     def __init__(self, path: str, window: tuple[int, int] | None = None) -> None:
         if "\0" in path:
             raise ValueError("a path cannot contain a null character")
@@ -41,13 +51,17 @@ class FileSource:
         self._window = window
         self._identity: tuple[int, int] | None = None
 
+    def keep(self) -> None:
+        self._is_kept = True
+
     @contextlib.contextmanager
     def open(self) -> Iterator[Opened]:
-        standard_streams.plug()
         with as_source_errors():
-            # O_NONBLOCK, because opening a named pipe would otherwise wait for a writer.
-            descriptor = os.open(self._path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
-        try:
+            _require_regular(os.stat(self._path))
+            # O_NONBLOCK, in case it has just become a named pipe, which would wait for a writer.
+            file = open_file(self._path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
+        with file:
+            descriptor = file.fileno()
             status = self._unchanged_status(descriptor)
             offset, size = self._window or (0, status.st_size)
             if offset + size > status.st_size:
@@ -61,25 +75,60 @@ class FileSource:
                 self._unchanged_status(descriptor)  # A file that is being rewritten only looks bad.
                 raise
             self._unchanged_status(descriptor)
-        finally:
-            os.close(descriptor)
 
     def _unchanged_status(self, descriptor: int) -> os.stat_result:
         with as_source_errors():
             status = os.fstat(descriptor)
-        if stat.S_ISDIR(status.st_mode):
-            raise SourceError("it is a folder, not a file")
-        if not stat.S_ISREG(status.st_mode):
-            raise SourceError("it is not a regular file; to read a pipe, pass it as an open binary file")
-        identity = status.st_size, status.st_mtime_ns
-        if self._identity not in (None, identity):
-            raise SourceError("the file has changed since it was opened")
-        self._identity = identity
+            _require_regular(status)
+            identity = status.st_size, status.st_mtime_ns
+            if self._identity not in (None, identity) or self._is_impostor(descriptor, status):
+                raise SourceError("the file has changed since it was opened")
+        self._identity, self._last_seen = identity, status
         return status
+
+    def _is_impostor(self, descriptor: int, status: os.stat_result) -> bool:
+        """Say whether other bytes hide behind the same size and modification time.
+
+        A new ctime alone proves nothing, since chmod and link set it too. Nor does a new inode alone, since
+        FUSE renumbers files. An inode can also be written over or used again, which the checksum is for.
+        """
+        if last := self._last_seen:
+            if status.st_ctime_ns == last.st_ctime_ns:
+                if os.path.samestat(status, last):
+                    return False
+            elif status.st_dev == last.st_dev and status.st_ino != last.st_ino:
+                return True
+        if not self._is_kept:
+            return False
+        offset, size = self._window or (0, status.st_size)
+        checksum = _sampled_checksum(descriptor, min(offset, status.st_size), min(size, status.st_size))
+        if self._checksum is None:
+            self._checksum = checksum
+        return checksum != self._checksum
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_last_seen": None}  # Inodes mean nothing on another machine.
+
+
+def _require_regular(status: os.stat_result) -> None:
+    if stat.S_ISDIR(status.st_mode):
+        raise SourceError("it is a folder, not a file")
+    if not stat.S_ISREG(status.st_mode):
+        raise SourceError("it is not a regular file; to read a pipe, pass it as an open binary file")
+
+
+def _sampled_checksum(descriptor: int, offset: int, size: int) -> int:
+    """Cover all of a small video. Of a large one, cover a few parts and both ends, where an index lies."""
+    length, checksum = min(-(-size // _SAMPLES), _SAMPLE_BYTES), 0
+    for sample in range(_SAMPLES):
+        start = offset + (size - length) * sample // (_SAMPLES - 1)
+        checksum = zlib.crc32(os.pread(descriptor, length, start), checksum)
+    return checksum
 
 
 def _working_directory() -> str:
     try:
         return os.getcwd()
     except OSError as error:
+        raise_if_interruption(error)
         raise SetupError(f"a relative path needs the working directory: {error.strerror}") from error

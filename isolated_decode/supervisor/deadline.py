@@ -1,33 +1,69 @@
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
+
+from .process import Activity
 
 # Waits are cut into steps of this length, to notice a cancellation and to sample the worker's progress.
 STEP_SECONDS = 0.05
 # A step that took longer means that this process was suspended, which is not the worker's fault.
 _LONGEST_HONEST_STEP = 0.5
+_LOOKS_PER_LIMIT = 20
+# The share of the time for which a worker must be held up to be excused. Progress takes very little CPU.
+_EXCUSES_A_STALL, _EXCUSES_A_TIMEOUT = 0.9, 0.5
 
 
 class Expired(Exception):
-    pass
+    def __init__(self, message: str, *, was_held_up: bool) -> None:
+        super().__init__(message)
+        self.was_held_up = was_held_up
+
+
+@dataclass
+class _Period:
+    seconds: float = 0
+    watched: float = 0
+    held_up: float = 0  # The worker had work to do, but was stopped, or waited for a CPU, a disk or memory.
 
 
 class Deadline:
     """Bounds a request's total time, and the time for which its worker's counter may stand still."""
 
-    def __init__(self, total: float, stall: float, progress: Callable[[], int]) -> None:
+    def __init__(
+        self, total: float, stall: float, progress: Callable[[], int], activity: Callable[[], Activity]
+    ) -> None:
         self._total, self._stall = total, stall
-        self._progress = progress
+        self._progress, self._activity = progress, activity
         self._last_progress = progress()
         self._last_check = time.monotonic()
-        self._elapsed = self._stalled = 0.0
+        self._request, self._standstill = _Period(), _Period()
+        self._between_looks = max(min(total, stall) / _LOOKS_PER_LIMIT, STEP_SECONDS / 2)
+        self._last_look = 0.0
+        self._cpu_seconds: float | None = None
 
     def check(self) -> None:
         now, progress = time.monotonic(), self._progress()
         step = min(now - self._last_check, _LONGEST_HONEST_STEP)
-        self._elapsed += step
-        self._stalled = self._stalled + step if progress == self._last_progress else 0
+        self._request.seconds += step
+        self._standstill.seconds += step
+        if self._request.seconds > self._last_look + self._between_looks:
+            self._look_at_worker()
+        if progress != self._last_progress:
+            self._standstill = _Period()
         self._last_check, self._last_progress = now, progress
-        if self._stalled > self._stall:
-            raise Expired(f"made no progress for {self._stall:g} s (the limit `stall`)")
-        if self._elapsed > self._total:
-            raise Expired(f"did not finish within {self._total:g} s (the limit `timeout`)")
+        if (period := self._standstill).seconds > self._stall:
+            message = f"made no progress for {self._stall:g} s (the limit `stall`)"
+            raise Expired(message, was_held_up=period.held_up >= _EXCUSES_A_STALL * period.watched)
+        if (period := self._request).seconds > self._total:
+            message = f"did not finish within {self._total:g} s (the limit `timeout`)"
+            raise Expired(message, was_held_up=period.held_up >= _EXCUSES_A_TIMEOUT * period.watched)
+
+    def _look_at_worker(self) -> None:
+        cpu_seconds, is_asleep = self._activity()
+        if self._cpu_seconds is not None:
+            watched = self._request.seconds - self._last_look
+            held_up = 0 if is_asleep else max(watched - (cpu_seconds - self._cpu_seconds), 0)
+            for period in (self._request, self._standstill):
+                period.watched += watched
+                period.held_up += held_up
+        self._last_look, self._cpu_seconds = self._request.seconds, cpu_seconds

@@ -1,6 +1,7 @@
 """The use of one worker under one deadline, and the errors for each way in which that can end badly."""
 
-import contextlib
+import os
+import re
 import signal
 from collections.abc import Callable, Sequence
 
@@ -11,8 +12,10 @@ from isolated_decode_worker.wire import messages
 from isolated_decode_worker.wire.encoding import ProtocolError
 from isolated_decode_worker.wire.messages import Message, Request, Rows, Setup
 
-from .. import errors
+from .. import blame, errors
+from ..interruptions import raise_if_interruption, suppress
 from ..text import byte_count
+from . import launch
 from .deadline import Deadline, Expired
 from .replies import ReplyChecker
 from .worker import SETUP_ID, Gone, Worker
@@ -21,6 +24,9 @@ from .worker import SETUP_ID, Gone, Worker
 RowsSink = Callable[[Rows, NDArray[np.uint8]], None]
 
 _SECONDS_TO_START = 60
+_SECONDS_TO_PROVE_PYTHON = 5  # For a program with another name, which may be a server that never ends.
+# The last words of C++, glibc and Python when they give up for lack of memory.
+_FAILED_ALLOCATION = re.compile(r"std::bad_alloc|[Cc]annot allocate memory|^MemoryError", re.MULTILINE)
 _REFUSALS: dict[str, Callable[[str], Exception]] = {
     "source": errors.SourceError,
     "invalid": errors.InvalidVideoError,
@@ -36,24 +42,42 @@ class FoundDead(Exception):
 
 
 def wait_until_ready(worker: Worker, setup: Setup, check_wanted: Callable[[], None]) -> messages.Ready:
-    deadline = Deadline(_SECONDS_TO_START, _SECONDS_TO_START, lambda: 0)
+    """The worker stays busy, since its greeting is used up, until the caller has admitted it."""
+    checker = ReplyChecker(SETUP_ID, setup, setup)
+    seconds = _SECONDS_TO_START if launch.is_named_python() else _SECONDS_TO_PROVE_PYTHON
+    is_python = False
+    worker.is_busy = True
+    try:
+        if worker.read(1, _waiting(worker, seconds, check_wanted)) != launch.GREETING:
+            raise ProtocolError("no greeting")
+        is_python, seconds = True, _SECONDS_TO_START
+        ready = checker.check(
+            worker.receive(checker.longest_message, _waiting(worker, seconds, check_wanted))
+        )
+    except Gone:
+        check_wanted()
+        status = worker.exit_status()
+        why = f"{_death(status, setup)}\n{worker.last_words()}".strip()
+        if status != os.EX_CONFIG and (is_python or (status or 0) < 0):
+            raise FoundDead(why) from None
+    except (Expired, ProtocolError) as error:
+        _raise_if_mistaken(error)
+        why = f"was not ready within {seconds} s" if isinstance(error, Expired) else f"sent {error}"
+        why = f"{why}\n{worker.last_words()}".strip()
+    else:
+        assert isinstance(ready, messages.Ready)
+        return ready
+    raise errors.WorkerStartError(f"a new worker {why}") if is_python else launch.no_python(f"It {why}")
+
+
+def _waiting(worker: Worker, seconds: float, check_wanted: Callable[[], None]) -> Callable[[], None]:
+    deadline = Deadline(seconds, seconds, lambda: 0, worker.process.activity)
 
     def check() -> None:
         check_wanted()
         deadline.check()
 
-    checker = ReplyChecker(SETUP_ID, setup, setup)
-    worker.is_busy = True
-    try:
-        ready = checker.check(worker.receive(checker.longest_message, check))
-    except Gone:
-        raise FoundDead(f"{_death(worker.exit_status(), setup)}\n{worker.last_words()}".strip()) from None
-    except (Expired, ProtocolError) as error:
-        why = f"was not ready within {_SECONDS_TO_START} s" if isinstance(error, Expired) else f"sent {error}"
-        raise errors.WorkerStartError(f"a new worker {why}\n{worker.last_words()}".strip()) from None
-    assert isinstance(ready, messages.Ready)
-    worker.is_busy = False
-    return ready
+    return check
 
 
 class Lease:
@@ -63,7 +87,7 @@ class Lease:
         self._worker = worker
         self._setup = setup
         self._check_wanted = check_wanted
-        self._deadline = Deadline(timeout, stall, lambda: worker.arena.progress)
+        self._deadline = Deadline(timeout, stall, lambda: worker.arena.progress, worker.process.activity)
         self._first_request_id = worker.last_request_id + 1
         worker.forget_stderr()
 
@@ -77,8 +101,12 @@ class Lease:
             self._check_wanted()
             raise self._loss() from None
         except Expired as expired:
-            raise errors.WorkerTimeoutError(f"the worker {expired}", stderr=worker.last_words()) from None
+            why = blame.HELD_UP if expired.was_held_up or not self._was_accepted() else blame.NOT_HELD_UP
+            raise errors.WorkerTimeoutError(
+                f"the worker {expired}, {why}", stderr=worker.last_words()
+            ) from None
         except ProtocolError as lie:
+            _raise_if_mistaken(lie)
             message = f"the worker broke the protocol, and was killed: it sent {lie}"
             raise errors.WorkerCrashedError(message, stderr=worker.last_words()) from None
         worker.is_busy = False
@@ -112,10 +140,16 @@ class Lease:
         self._check_wanted()
         self._deadline.check()
 
+    def _was_accepted(self) -> bool:
+        return self._worker.arena.accepted >= self._first_request_id
+
     def _loss(self) -> Exception:
         status = self._worker.exit_status()
-        death, stderr = _death(status, self._setup), self._worker.last_words()
-        if self._worker.arena.accepted < self._first_request_id:
+        stderr = self._worker.last_words()
+        if _FAILED_ALLOCATION.search(stderr) and status not in (messages.DEVICE_FULL, messages.DEVICE_FAILED):
+            status = messages.OUT_OF_MEMORY
+        death = _death(status, self._setup)
+        if not self._was_accepted():
             return FoundDead(f"{death}\n{stderr}".strip())
         if status == messages.OUT_OF_MEMORY:
             return errors.WorkerMemoryError(f"the worker {death}", stderr=stderr)
@@ -128,6 +162,12 @@ class Lease:
             signal=_signal(-status) if status and by_signal else None,
             exit_code=None if by_signal else status,
         )
+
+
+def _raise_if_mistaken(lie: Exception) -> None:
+    """The decoding of a message takes any ValueError for a lie, even that of a signal handler."""
+    if lie.__suppress_context__ and lie.__context__:
+        raise_if_interruption(lie.__context__)
 
 
 def _death(status: int | None, setup: Setup) -> str:
@@ -145,6 +185,6 @@ def _death(status: int | None, setup: Setup) -> str:
 
 
 def _signal(number: int) -> int:
-    with contextlib.suppress(ValueError):
+    with suppress(ValueError):
         return signal.Signals(number)
     return number

@@ -4,7 +4,6 @@ import atexit
 import os
 import sys
 import threading
-import weakref
 from typing import Protocol
 
 
@@ -14,10 +13,11 @@ class Child(Protocol):
 
 
 # Held while a worker's descriptors are made or closed, so that a fork never copies ones it cannot find.
+# It is the supervisor's only lock, so a finaliser that runs under it cannot take two in the wrong order.
 no_fork = threading.RLock()
 is_exiting = False
 
-_children: "weakref.WeakSet[Child]" = weakref.WeakSet()
+_children: set[Child] = set()
 _exit_hook: object = None
 
 
@@ -28,6 +28,10 @@ def register(child: Child) -> None:
     util = sys.modules.get("multiprocessing.util")
     if util and not (isinstance(_exit_hook, util.Finalize) and _exit_hook.still_active()):
         _exit_hook = util.Finalize(None, _kill_all, exitpriority=0)
+
+
+def unregister(child: Child) -> None:
+    _children.discard(child)
 
 
 def _kill_all() -> None:

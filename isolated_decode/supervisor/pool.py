@@ -1,27 +1,27 @@
 """Lends workers to requests in the order they came, and replaces each one that is lost."""
 
-import collections
-import contextlib
-import threading
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import CancelledError
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeVar
 
-from isolated_decode_worker.wire.messages import Ready, Request, Setup
+from isolated_decode_worker.wire.messages import Ready, Setup
 
 from ..errors import (
     DeviceUnavailableError,
     SandboxUnavailableError,
+    SetupError,
     WorkerError,
     WorkerStartError,
     WorkerTimeoutError,
 )
+from ..interruptions import raise_if_interruption, suppress
 from ..results import Stats
-from . import lifecycle
+from . import lifecycle, turns
 from .deadline import STEP_SECONDS
 from .lease import FoundDead, Lease, wait_until_ready
+from .turns import Line, Ticket
 from .worker import Worker
 
 _T = TypeVar("_T")
@@ -33,7 +33,7 @@ _MOST_DEAD_IN_A_ROW = 5
 class Affinity:
     """Which worker served a reader last, and so may still have its video open."""
 
-    pid: int | None = None
+    worker: Worker | None = None
 
 
 @dataclass
@@ -41,7 +41,7 @@ class _Slot:
     """A place for one worker. A request keeps its slot while the worker in it is replaced."""
 
     worker: Worker | None = None
-    holder: object = None
+    holder: Line = field(default_factory=Line)
 
 
 class Pool:
@@ -52,9 +52,8 @@ class Pool:
         self._stall = stall
         self._sandbox = sandbox
         self._slots = [_Slot() for _ in range(size)]
-        self._waiting: collections.deque[object] = collections.deque()
-        self._changed = threading.Condition()
-        self._counts: collections.Counter[str] = collections.Counter()
+        self._waiting = Line()
+        self._counts = dict.fromkeys(("requests", "crashes", "timeouts", "restarts"), 0)
         self._is_closed = False
 
     def run(
@@ -72,14 +71,11 @@ class Pool:
             if is_cancelled():
                 raise CancelledError
 
-        self._count("requests")
-        found_dead = 0
-        with self._holding() as ticket:
-            slot = self._wait_for_slot(ticket, affinity, check_wanted)
+        def attempts(slot: _Slot) -> _T:
+            found_dead, retries_left = 0, retries
             while True:
                 try:
-                    worker = self._ready_worker(slot, check_wanted)
-                    affinity.pid = worker.pid
+                    worker = affinity.worker = self._ready_worker(slot, check_wanted)
                     return task(Lease(worker, self.setup, timeout, self._stall, check_wanted))
                 except FoundDead as death:
                     found_dead += 1
@@ -87,126 +83,140 @@ class Pool:
                         self._empty(slot)
                         raise WorkerStartError(f"workers die as they start; the last one {death}") from None
                 except WorkerError as error:
+                    raise_if_interruption(error)
                     self._count("timeouts" if isinstance(error, WorkerTimeoutError) else "crashes")
-                    if not retries:
+                    if not retries_left:
                         raise
-                    retries, found_dead = retries - 1, 0
+                    found_dead, retries_left = 0, retries_left - 1
 
-    def tell_if_idle(self, request: Request, affinity: Affinity) -> None:
-        """Send something that is not worth waiting for a worker, nor an error."""
-        with self._holding() as ticket, contextlib.suppress(FoundDead, WorkerError):
-            with self._changed:
-                slot = next(
-                    (slot for slot in self._slots if not slot.holder and _suits(slot, affinity)), None
-                )
-                if slot is None or slot.worker is None or not slot.worker.is_ready or slot.worker.is_busy:
-                    return
-                slot.holder = ticket
-            Lease(slot.worker, self.setup, self._stall, self._stall, lambda: None).ask(request)
+        self._count("requests")
+        ticket, is_nested = Ticket(), turns.is_nested()
+        turns.note_request(ticket)
+        try:
+            with ticket.validity:
+                if is_nested:
+                    slot = self._take_free_slot(ticket, affinity) or _Slot()
+                else:
+                    slot = self._wait_for_slot(ticket, affinity, check_wanted)
+                try:
+                    return attempts(slot)
+                finally:
+                    self._leave(slot)
+        finally:
+            self._tidy()
+
+    def close_reader(self, reader: int, affinity: Affinity) -> None:
+        """Have a reader's decoder freed, now or when its worker is idle. It never waits for anything."""
+        if (worker := affinity.worker) and not self._is_closed and not lifecycle.is_exiting:
+            worker.closed_readers.append(reader)
+            self._tidy()
 
     @property
     def demand(self) -> int:
         """The requests that hold a worker or wait for one."""
-        return len(self._waiting) + sum(slot.holder is not None for slot in self._slots)
+        return len(self._waiting) + sum(slot.holder.first() is not None for slot in self._slots)
 
     def stats(self) -> Stats:
-        workers = [slot.worker for slot in self._slots]
+        processes = [worker.process for slot in self._slots if (worker := slot.worker)]
         return Stats(
-            **{name: self._counts[name] for name in ("requests", "crashes", "timeouts", "restarts")},
-            worker_pids=tuple(worker.pid for worker in workers if worker and worker.is_running()),
+            **self._counts,
+            worker_pids=tuple(process.pid for process in processes if process.is_running()),
             sandbox=tuple(self.ready.layers) if self.ready else (),
         )
 
     def close(self) -> None:
-        with self._changed:
-            self._is_closed = True
-            slots = [(slot, slot.worker, slot.holder) for slot in self._slots]
-        for slot, worker, holder in slots:
-            if not holder:
-                self._empty(slot)
-            elif worker:
-                worker.kill()  # Its holder closes it: descriptors must not vanish under a thread.
+        self._is_closed = True
+        for slot in self._slots:
+            if worker := slot.worker:
+                worker.kill()  # Only a slot's holder closes it: descriptors must not vanish under a thread.
+        self._tidy()
 
-    @contextlib.contextmanager
-    def _holding(self) -> Iterator[object]:
-        """Yield a ticket, and free whatever it holds afterwards, wherever Ctrl-C may have struck."""
-        # A thread makes one request at a time, so its next one can finish a clean-up that Ctrl-C cut short.
-        ticket = threading.current_thread()
-        self._release(ticket)
-        try:
-            yield ticket
-        finally:
-            self._release(ticket)
+    def _wait_for_slot(self, ticket: Ticket, affinity: Affinity, check_wanted: Callable[[], None]) -> _Slot:
+        self._waiting.join(ticket)
+        while True:
+            check_wanted()
+            if self._waiting.first() is ticket and (slot := self._take_free_slot(ticket, affinity)):
+                self._waiting.leave(ticket)
+                self._wake_next()
+                return slot
+            ticket.sleep(STEP_SECONDS)
 
-    def _release(self, ticket: object) -> None:
-        held = next((slot for slot in self._slots if slot.holder is ticket), None)
-        try:
-            if held and held.worker and held.worker.is_busy:
-                with contextlib.suppress(WorkerStartError):  # The next request will report it.
-                    self._replace(held)
-        finally:
-            with self._changed:
-                if ticket in self._waiting:
-                    self._waiting.remove(ticket)
-                if held and self._is_closed:
-                    self._empty(held)
-                if held:
-                    held.holder = None
-                self._changed.notify_all()
-
-    def _wait_for_slot(self, ticket: object, affinity: Affinity, check_wanted: Callable[[], None]) -> _Slot:
+    def _take_free_slot(self, ticket: Ticket, affinity: Affinity) -> _Slot | None:
         def merit(slot: _Slot) -> tuple[bool, ...]:
-            return _suits(slot, affinity), bool(slot.worker and slot.worker.is_ready), bool(slot.worker)
+            return (worker is affinity.worker, worker.is_ready) if (worker := slot.worker) else ()
 
-        with self._changed:
-            self._waiting.append(ticket)
-            while True:
-                check_wanted()
-                free = [slot for slot in self._slots if not slot.holder]
-                if free and self._waiting[0] is ticket:
-                    slot = max(free, key=merit)
-                    slot.holder = self._waiting.popleft()
-                    self._changed.notify_all()
-                    return slot
-                self._changed.wait(STEP_SECONDS)
+        slots = sorted(self._slots, key=merit, reverse=True)
+        return next((slot for slot in slots if slot.holder.take_if_free(ticket)), None)
+
+    def _leave(self, slot: _Slot) -> None:
+        if slot not in self._slots:  # It was made for one nested request.
+            self._empty(slot)
+        elif slot.worker and slot.worker.is_busy:
+            with suppress(WorkerStartError):  # The next request will report it.
+                self._replace(slot)
+
+    def _tidy(self) -> None:
+        """Do what had to wait for a slot to be free. For a slot that is held, its holder does it later."""
+        for slot in self._slots:
+            while (worker := slot.worker) and (self._is_closed or worker.has_notices_to_send):
+                ticket = Ticket()
+                with ticket.validity:
+                    if not slot.holder.take_if_free(ticket):
+                        break
+                    if self._is_closed:
+                        self._empty(slot)
+                    else:
+                        worker.send_notices()
+        self._wake_next()
+
+    def _wake_next(self) -> None:
+        if ticket := self._waiting.first():
+            ticket.wake()
 
     def _ready_worker(self, slot: _Slot, check_wanted: Callable[[], None]) -> Worker:
-        if slot.worker and slot.worker.is_busy:
-            self._replace(slot)
+        if slot.worker:
+            slot.worker.send_notices()
+            if slot.worker.is_busy:
+                self._replace(slot)
         check_wanted()
-        worker = slot.worker = slot.worker or Worker(self.setup)
+        worker = slot.worker or self._fill(slot)
         if not worker.is_ready:
-            self._admit(slot, wait_until_ready(worker, self.setup, check_wanted))
-            worker.is_ready = True
+            try:
+                self._admit(wait_until_ready(worker, self.setup, check_wanted))
+            except (SetupError, RuntimeWarning):  # A successor would fare no better. Warnings may be errors.
+                self._empty(slot)
+                raise
+            worker.is_ready, worker.is_busy = True, False
         return worker
 
-    def _admit(self, slot: _Slot, ready: Ready) -> None:
+    def _admit(self, ready: Ready) -> None:
         """A worker has seen no input yet, so what it says of its sandbox is true."""
         if ready.device_problem:
-            self._empty(slot)
             raise DeviceUnavailableError(ready.device_problem)
         lacking = "; ".join(reason for reason in ready.missing if reason.startswith(_ESSENTIAL_LAYERS))
         if lacking and self._sandbox == "required":
-            self._empty(slot)
             raise SandboxUnavailableError(f"this system lacks part of the sandbox ({lacking})")
-        with self._changed:
+        with lifecycle.no_fork:
             is_first, self.ready = self.ready is None, ready
         if lacking and self._sandbox == "auto" and is_first:
-            try:
-                message = (
-                    f"video is decoded without part of the sandbox ({lacking}); crashes are still contained"
-                )
-                warnings.warn(message, RuntimeWarning, stacklevel=1)
-            except RuntimeWarning:  # Warnings are errors, and this worker's greeting is used up.
-                self._empty(slot)
-                raise
+            message = f"video is decoded without part of the sandbox ({lacking}); crashes are still contained"
+            warnings.warn(message, RuntimeWarning, stacklevel=1)
 
     def _replace(self, slot: _Slot) -> None:
         """Start the successor at once, so that it is warm when the next request comes."""
         self._empty(slot)
         if not self._is_closed and not lifecycle.is_exiting:
             self._count("restarts")
-            slot.worker = Worker(self.setup)
+            self._fill(slot)
+
+    def _fill(self, slot: _Slot) -> Worker:
+        worker = slot.worker = Worker()  # The slot owns it first, so that an interrupted start is cleaned up.
+        try:
+            worker.start(self.setup)
+        except WorkerStartError:
+            self._empty(slot)
+            raise
+        return worker
 
     def _empty(self, slot: _Slot) -> None:
         if worker := slot.worker:
@@ -214,9 +224,4 @@ class Pool:
             slot.worker = None
 
     def _count(self, event: str) -> None:
-        with self._changed:
-            self._counts[event] += 1
-
-
-def _suits(slot: _Slot, affinity: Affinity) -> bool:
-    return slot.worker is not None and slot.worker.pid == affinity.pid
+        self._counts[event] += 1  # Neither another thread nor a signal handler can cut into this line.

@@ -51,7 +51,7 @@ class ReplyChecker:
                 _require(
                     getattr(request, "channels", None), "a complaint about an argument that it never got"
                 )
-            case (_, messages.Failure()) | (messages.CloseReader(), messages.ReaderClosed()):
+            case _, messages.Failure():
                 pass
             case request, messages.NeedsIndex() if video := getattr(request, "video", None):
                 is_owed = video.has_saved_index and video.saved_index is None and not self._rows_received

@@ -1,23 +1,26 @@
 """One worker process, and the parent's ends of its channel, its stderr, its lifeline and its arena."""
 
-import contextlib
+import _socket
+import collections
 import os
 import select
-import signal
 import socket
 import struct
-import subprocess
 from collections.abc import Callable, Sequence
+from typing import Protocol, TypeVar
 
-from isolated_decode_worker.wire import channel
-from isolated_decode_worker.wire.arena import Arena, create_arena_file
+from isolated_decode_worker.wire import channel, memory_file
+from isolated_decode_worker.wire.arena import ARENA_BYTES, Arena
 from isolated_decode_worker.wire.encoding import ProtocolError
-from isolated_decode_worker.wire.messages import Message, Setup
+from isolated_decode_worker.wire.messages import CloseReader, Message, Setup
 
 from ..errors import SetupError, WorkerStartError
+from ..interruptions import raise_if_interruption, suppress
 from ..text import printable
-from . import launch, lifecycle, standard_streams
+from . import launch, lifecycle
 from .deadline import STEP_SECONDS
+from .descriptors import open_memory, open_pipe
+from .process import Process
 
 SETUP_ID = 0
 _STDERR_BYTES_KEPT = 8192
@@ -30,92 +33,101 @@ class Gone(Exception):
     """The channel has closed. This, and not an exit status, is how a crash is noticed."""
 
 
+class _Resource(Protocol):
+    def close(self) -> None: ...
+
+
+_R = TypeVar("_R", bound=_Resource)
+
+
 class Worker:
-    """Starts the process without waiting for it. No method blocks without calling `check` at every step."""
+    """No method blocks without calling `check` at every step. `close` is safe at any stage, and twice."""
 
-    def __init__(self, setup: Setup) -> None:
+    def __init__(self) -> None:
+        self.process = Process()
         self.is_ready = False
-        self.is_busy = False  # While this is set, the channel may hold half a message or a stale reply.
+        self.is_busy = True  # While this is set, the channel may hold half a message or a stale reply.
         self.last_request_id = SETUP_ID
+        self.closed_readers: collections.deque[int] = collections.deque()  # Each is due a notice.
         self._stderr_tail = b""
-        try:
-            with lifecycle.no_fork, contextlib.ExitStack() as ours, contextlib.ExitStack() as theirs:
-                self._start(setup, ours, theirs)
-                self._resources = ours.pop_all()
-                lifecycle.register(self)
-        except OSError as error:
-            raise WorkerStartError(f"a worker could not be started: {error}") from error
+        self._resources: list[_Resource] = []
 
-    def _start(self, setup: Setup, ours: contextlib.ExitStack, theirs: contextlib.ExitStack) -> None:
-        standard_streams.plug()
-        self._socket, their_socket = socket.socketpair()
-        ours.enter_context(self._socket)
-        theirs.enter_context(their_socket)
+    def start(self, setup: Setup) -> None:
+        """Start the process without waiting for it."""
+        try:
+            with lifecycle.no_fork:
+                lifecycle.register(self)
+                self._start(setup)
+        except OSError as error:
+            raise_if_interruption(error)
+            raise WorkerStartError(f"a worker could not be started: {error}") from error
+        self.is_busy = False
+
+    def _start(self, setup: Setup) -> None:
+        command = launch.command()
+        self._stderr, their_stderr = map(self._own, open_pipe())
+        their_lifeline, _ = map(self._own, open_pipe())
+        # socket.socketpair passes bare numbers through Python code, where Ctrl-C would leak them.
+        self._socket, their_socket = map(self._own, _socket.socketpair())
         their_socket.setblocking(True)  # Whatever socket.setdefaulttimeout says.
-        self._stderr, their_stderr = os.pipe()
-        ours.callback(os.close, self._stderr)
-        theirs.callback(os.close, their_stderr)
-        their_lifeline, lifeline = os.pipe()
-        ours.callback(os.close, lifeline)
-        theirs.callback(os.close, their_lifeline)
-        arena_file = create_arena_file()
-        theirs.callback(os.close, arena_file)
-        self.arena = ours.enter_context(contextlib.closing(Arena(arena_file)))
-        socket.send_fds(self._socket, [channel.frame(SETUP_ID, setup)], [arena_file, their_lifeline])
+        with self._own(open_memory("isolated-decode-arena")) as arena_file, their_lifeline:
+            os.ftruncate(arena_file.fileno(), ARENA_BYTES)
+            memory_file.seal(arena_file.fileno(), writable=True)
+            self.arena = self._own(Arena(arena_file.fileno()))
+            descriptors = [arena_file.fileno(), their_lifeline.fileno()]
+            self._socket.sendmsg([channel.frame(SETUP_ID, setup)], _rights(descriptors))
         self._socket.setblocking(False)
-        os.set_blocking(self._stderr, False)
+        os.set_blocking(self._stderr.fileno(), False)
         self._poll = select.poll()
         self._poll.register(self._stderr, select.POLLIN)
-        # Not multiprocessing, which a DataLoader worker may not use. A new session keeps Ctrl-C away.
-        self._process = subprocess.Popen(
-            launch.command(),
-            stdin=their_socket.fileno(),
-            stdout=their_stderr,
-            stderr=their_stderr,
-            env=launch.environment(),
-            cwd="/",
-            start_new_session=True,
-        )
+        streams = their_socket.fileno(), their_stderr.fileno(), their_stderr.fileno()
+        self.process.start(command, launch.environment(), streams)
+        their_socket.close()
+        their_stderr.close()
+
+    def _own(self, resource: _R) -> _R:
+        self._resources.append(resource)
+        return resource
 
     @property
-    def pid(self) -> int:
-        return self._process.pid
+    def has_notices_to_send(self) -> bool:
+        return bool(self.closed_readers) and not self.is_busy
 
-    def is_running(self) -> bool:
-        return self._process.poll() is None
+    def send_notices(self) -> None:
+        """This never waits or fails. A notice that is lost only leaves a decoder in the worker's cache."""
+        while self.has_notices_to_send:
+            notice = channel.frame(self.last_request_id, CloseReader(self.closed_readers.popleft()))
+            with suppress(OSError):
+                self.is_busy = self._socket.send(notice, _NO_SIGPIPE) < len(notice)
 
     def send(
         self, request_id: int, message: Message, descriptors: Sequence[int], check: Callable[[], None]
     ) -> None:
         rest = memoryview(channel.frame(request_id, message))
-        rights = [(socket.SOL_SOCKET, socket.SCM_RIGHTS, struct.pack("i", fd)) for fd in descriptors]
+        rights = _rights(descriptors)
         while rest:
             try:
                 rest, rights = rest[self._socket.sendmsg([rest], rights, _NO_SIGPIPE) :], []
-            except BlockingIOError:
+            except OSError as error:
+                _raise_unless_blocked(error)
                 self._wait(select.POLLOUT, check)
-            except ConnectionError:
-                raise Gone from None
-            except OSError as error:  # ETOOMANYREFS, say: `ulimit -n` also bounds descriptors in transit.
-                raise SetupError(f"a request could not be sent to a worker: {error}") from error
 
     def receive(self, at_most: int, check: Callable[[], None]) -> bytearray:
         self._wait(select.POLLIN, check)
-        (length,) = channel.LENGTH.unpack(self._read(channel.LENGTH.size, check))
+        (length,) = channel.LENGTH.unpack(self.read(channel.LENGTH.size, check))
         if length > at_most:
             raise ProtocolError(f"a message of {length} bytes")
-        return self._read(length, check)
+        return self.read(length, check)
 
-    def _read(self, count: int, check: Callable[[], None]) -> bytearray:
+    def read(self, count: int, check: Callable[[], None]) -> bytearray:
         data = bytearray()  # It grows with what arrives, not with what was announced.
         while len(data) < count:
             try:
                 received = self._socket.recv(min(count - len(data), 1 << 18))
-            except BlockingIOError:
+            except OSError as error:
+                _raise_unless_blocked(error)
                 self._wait(select.POLLIN, check)
                 continue
-            except ConnectionError:
-                raise Gone from None
             if not received:
                 raise Gone
             data += received
@@ -125,15 +137,15 @@ class Worker:
         self._poll.register(self._socket, event)
         while True:
             ready = [descriptor for descriptor, _ in self._poll.poll(STEP_SECONDS * 1000)]
-            if self._stderr in ready:
+            if self._stderr.fileno() in ready:
                 self._read_stderr()
             check()
             if self._socket.fileno() in ready:
                 return
 
     def _read_stderr(self) -> None:
-        with contextlib.suppress(BlockingIOError, KeyError):
-            if data := os.read(self._stderr, _PIPE_BYTES):
+        with suppress(BlockingIOError, KeyError):
+            if data := os.read(self._stderr.fileno(), _PIPE_BYTES):
                 self._stderr_tail = (self._stderr_tail + data)[-_STDERR_BYTES_KEPT:]
             else:
                 self._poll.unregister(self._stderr)
@@ -147,28 +159,44 @@ class Worker:
 
     def exit_status(self) -> int | None:
         """After `Gone`: the exit code, or minus the signal; None where it cannot be known."""
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            status = self._process.wait(_SECONDS_TO_EXIT)
-            return None if signal.getsignal(signal.SIGCHLD) == signal.SIG_IGN else status
-        return None
+        self.process.wait(_SECONDS_TO_EXIT)
+        return self.process.status
 
     def kill(self) -> None:
         """Safe from any thread. Whoever is using the worker then sees `Gone`."""
-        self._process.kill()
-        with contextlib.suppress(subprocess.TimeoutExpired):  # It may be stuck on a dead network disk.
-            self._process.wait(_SECONDS_TO_DIE)
+        self.process.kill()
+        self.process.wait(_SECONDS_TO_DIE)  # It may be stuck on a dead network disk.
 
     def close(self) -> None:
+        self.is_busy = True
         self.kill()
         with lifecycle.no_fork:
-            self._resources.close()
+            for resource in self._resources:
+                resource.close()
+            lifecycle.unregister(self)
 
     def end_at_exit(self) -> None:
         """A daemon thread may be using the descriptors, so they stay open, without a ResourceWarning."""
         self.kill()
-        self._socket.detach()
+        for resource in self._resources:
+            if isinstance(resource, _socket.socket):
+                resource.detach()
 
     def disown(self) -> None:
         """In a forked child: let go of the parent's worker. A copy of the lifeline would keep it alive."""
-        self._process.returncode = 0  # So Popen never signals it or waits for it.
-        self._resources.close()
+        self.process.disown()
+        self.close()
+
+
+def _rights(descriptors: Sequence[int]) -> list[tuple[int, int, bytes]]:
+    packed = struct.pack(f"{len(descriptors)}i", *descriptors)
+    return [(socket.SOL_SOCKET, socket.SCM_RIGHTS, packed)] if descriptors else []
+
+
+def _raise_unless_blocked(error: OSError) -> None:
+    raise_if_interruption(error)
+    if isinstance(error, ConnectionError):
+        raise Gone from None
+    # ETOOMANYREFS, say: `ulimit -n` also bounds descriptors in transit.
+    if not isinstance(error, BlockingIOError):
+        raise SetupError(f"the channel to a worker failed: {error}") from error

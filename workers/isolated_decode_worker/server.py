@@ -16,7 +16,7 @@ from .sandbox import Sandbox
 from .sandbox.resources import return_free_memory
 from .wire.arena import Arena
 from .wire.channel import Channel
-from .wire.messages import OUT_OF_MEMORY, Ready, Released, Reply, Request, Setup
+from .wire.messages import OUT_OF_MEMORY, CloseReader, Ready, Released, Reply, Request, Setup
 from .wire.outbox import Outbox
 
 # Memory that is given back costs page faults to get again, so a short pause between requests keeps it.
@@ -63,7 +63,8 @@ class Server:
             reply = self.answer(request_id, request, descriptors[0] if descriptors else -1)
             for descriptor in descriptors:
                 os.close(descriptor)
-            self.channel.send(request_id, reply)
+            if not isinstance(request, CloseReader):  # The parent does not wait for that.
+                self.channel.send(request_id, reply)
 
     def answer(self, request_id: int, request: Request, descriptor: int) -> Reply:
         outbox = Outbox(self.arena, self.channel, request_id)

@@ -3,6 +3,7 @@
 import contextlib
 from array import array
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 from ..wire import messages
 from ..wire.messages import MAX_SAVED_INDEX_BYTES, Reply, Request, Setup
@@ -28,6 +29,14 @@ class _IndexWanted(Exception):
     pass
 
 
+class _Position(NamedTuple):
+    """Where a reader is in the bytes that have this key."""
+
+    key: str
+    video: IndexedVideo
+    cursor: Cursor
+
+
 class Library:
     def __init__(self, setup: Setup, tick: Callable[[], None]) -> None:
         log.start_collecting()
@@ -36,7 +45,7 @@ class Library:
         self._scaler = Scaler()
         self.gpu: Gpu | None = None
         self._videos: Recent[tuple[str, int | None], IndexedVideo] = Recent(_MAX_VIDEOS, _MAX_INDEXED_PACKETS)
-        self._cursors: Recent[int, tuple[IndexedVideo, Cursor]] = Recent(_MAX_CURSORS, _MAX_CURSOR_PIXELS)
+        self._cursors: Recent[int, _Position] = Recent(_MAX_CURSORS, _MAX_CURSOR_PIXELS)
 
     def answer(self, request: Request, descriptor: int, outbox: Outbox) -> Reply:
         try:
@@ -113,10 +122,10 @@ class Library:
         assert reader is not None
         if len(video.index) != num_frames:
             raise Refusal("source", "the file has changed since it was opened")
-        _, cursor = self._cursors.pop(reader) or (None, None)
-        cursor = cursor or video.cursor(self.gpu)
+        kept = self._cursors.pop(reader)
+        cursor = kept.cursor if kept else video.cursor(self.gpu)
         cursor.decoders.threads = wanted.threads
-        self._keep_cursor(reader, video, cursor)
+        self._keep_cursor(reader, _Position(wanted.source.key, video, cursor))
         try:
             yield video, cursor
         except Refusal:
@@ -130,7 +139,10 @@ class Library:
         key = wanted.source.key, wanted.stream
         video = self._videos.pop(key)
         if wanted.reader is not None and (kept := self._cursors.get(wanted.reader)):
-            video, _ = kept
+            if kept.key == wanted.source.key:
+                video = kept.video
+            else:  # The file may have changed, so the old index must not be stored under its new key.
+                self._close_cursor(wanted.reader)
         video = video or self._open(wanted, descriptor)
         video.source.descriptor = descriptor
         self._videos.put(key, video, len(video.index.packets))
@@ -151,13 +163,14 @@ class Library:
         if wanted.reader is None:
             cursor.close()
         else:
-            self._keep_cursor(wanted.reader, video, cursor)
+            self._keep_cursor(wanted.reader, _Position(wanted.source.key, video, cursor))
         return video
 
-    def _keep_cursor(self, reader: int, video: IndexedVideo, cursor: Cursor) -> None:
-        for _, evicted in self._cursors.put(reader, (video, cursor), video.info.width * video.info.height):
-            evicted.close()
+    def _keep_cursor(self, reader: int, position: _Position) -> None:
+        info = position.video.info
+        for evicted in self._cursors.put(reader, position, info.width * info.height):
+            evicted.cursor.close()
 
     def _close_cursor(self, reader: int) -> None:
         if kept := self._cursors.pop(reader):
-            kept[1].close()
+            kept.cursor.close()

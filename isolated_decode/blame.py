@@ -1,0 +1,25 @@
+"""Decides which failures say nothing about a video, so that no scan or quarantine keeps them.
+
+It goes by the message, because that is all that a scan file or a quarantine holds of an error.
+"""
+
+import re
+
+# How the message of a timeout ends.
+HELD_UP, NOT_HELD_UP = "because the machine held it up", "though nothing held it up"
+
+_MACHINE_TROUBLES = (
+    # Only these signals come from a process's own instructions.
+    r"^the worker was killed by (?!SIG(SEGV|BUS|ABRT|ILL|FPE|TRAP|SYS)\b)",
+    r"^the worker (ran out of memory|died or hung up|was retired)",
+    HELD_UP,
+    r"\(the limit `(stall|timeout)`\)$",  # From version 0.1, which did not find out why a worker was late.
+    r"Cannot allocate memory",
+    r"Limits\(max_input=",  # By default, this limit follows the memory that is free.
+)
+_MACHINE_TROUBLE = re.compile("|".join(_MACHINE_TROUBLES))
+
+
+def may_be_the_machine(message: str) -> bool:
+    """Say whether a video may be fine in spite of this error. The message must not start with a label."""
+    return _MACHINE_TROUBLE.search(message) is not None

@@ -1,0 +1,52 @@
+"""A worker's first steps: leave the parent's surroundings, and import the packages that the parent chose."""
+
+import contextlib
+import gc
+import importlib
+import os
+import re
+import sys
+from importlib.machinery import ModuleSpec, PathFinder
+
+# In 18.1.0, freeing a threaded decoder that logs can deadlock.
+_OLDEST_AV = (18, 1, 1)
+
+
+class _ChosenCopies:
+    """Finds each package in its own folder, although an earlier folder may hold another copy of it."""
+
+    def __init__(self, folders: dict[str, str]) -> None:
+        self._folders = folders
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        return PathFinder.find_spec(name, [self._folders[name]]) if name in self._folders else None
+
+
+def main(server_module: str, *packages_and_folders: str) -> None:
+    gc.disable()  # Collecting garbage during the imports would only delay the first result after a crash.
+    _leave_surroundings()
+    folders = dict(zip(packages_and_folders[::2], packages_and_folders[1::2], strict=True))
+    sys.path += dict.fromkeys(folders.values())
+    sys.meta_path.insert(0, _ChosenCopies(folders))
+    _require_recent_av()
+    importlib.import_module(server_module).main()
+
+
+def _leave_surroundings() -> None:
+    with contextlib.suppress(PermissionError):  # A wrapper around Python has done it.
+        os.setsid()  # This keeps Ctrl-C and the terminal away.
+    os.chdir("/")
+    try:
+        highest = max(map(int, os.listdir("/proc/self/fd")))
+    except OSError:
+        highest = os.sysconf("SC_OPEN_MAX")
+    os.closerange(3, highest + 1)
+
+
+def _require_recent_av() -> None:
+    import av
+
+    if tuple(map(int, re.findall(r"\d+", av.__version__)[:3])) < _OLDEST_AV:
+        oldest = ".".join(map(str, _OLDEST_AV))
+        print(f"av {oldest} or later is required, but {av.__file__} is av {av.__version__}", file=sys.stderr)
+        sys.exit(os.EX_CONFIG)
