@@ -28,7 +28,8 @@ _MOST_THREADS = 1024
 _MAP_ITEMS_PER_WORKER = 2
 
 # See `internal.screening`.
-source_screen: ContextVar[Callable[[SourceLike, str], None] | None] = ContextVar("screen", default=None)
+Screen = Callable[[SourceLike, str, bool], None]
+source_screen: ContextVar[Screen | None] = ContextVar("screen", default=None)
 
 
 class Client:
@@ -119,7 +120,8 @@ class Client:
     ) -> Audio:
         """Return the samples in [start, end), in seconds from the first video frame. Gaps are silence."""
         request = AudioRequest.checked(start, end, sample_rate, channels)
-        return self._video(source, Options.checked({"stream": stream, "output": output})).run(request.read)
+        options = Options.checked({"stream": stream, "output": output})
+        return self._video(source, options, for_audio=True).run(request.read)
 
     def stats(self) -> Stats:
         return self._service.runtime.stats()
@@ -141,11 +143,11 @@ class Client:
         settings = ", ".join(f"{name}={value!r}" for name, value in vars(self._service.settings).items())
         return f"Client({settings})"
 
-    def _video(self, source: SourceLike, options: Options) -> Video:
+    def _video(self, source: SourceLike, options: Options, *, for_audio: bool = False) -> Video:
         self._service.check_open()
         taken = to_source(source, self._service.runtime.max_input)
         if screen := source_screen.get():
-            screen(source, taken.label)
+            screen(source, taken.label, options.stream is None and not for_audio)
         return Video(self._service, taken, options)
 
     def _job(

@@ -1,14 +1,14 @@
 """The steps of a read, for tools that take them apart."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
 from .. import frames as frames_argument
 from .. import prefetch
 from ..canvas import Allocate
-from ..client import Client, source_screen
+from ..client import Client, Screen, source_screen
 from ..errors import VideoError, naming
 from ..frames import Frames
 from ..options import OptionKeywords, Options
@@ -46,8 +46,11 @@ def read_ahead(client: Client, jobs: Iterator[Job], ahead: int) -> Iterator[Clip
 
 
 @contextlib.contextmanager
-def screening(screen: Callable[[SourceLike, str], None]) -> Iterator[None]:
-    """Show `screen` each source that this thread gives any client, and its label. It refuses by raising."""
+def screening(screen: Screen) -> Iterator[None]:
+    """Show `screen` each source that this thread gives any client, before it is read. It refuses by raising.
+
+    It also gets the source's label, and whether the request is for the main video stream.
+    """
     token = source_screen.set(screen)
     try:
         yield

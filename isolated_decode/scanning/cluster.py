@@ -8,7 +8,7 @@ import time
 from typing import Any
 
 from .. import Client, DecodeError, SetupError
-from ..internal import Depth, Settings, import_extra, lone_client
+from ..internal import Depth, Settings, import_extra, lone_client, raise_if_interruption
 from .records import ScanRecord
 from .threads import Outcome
 from .verdicts import Job, Method, judge
@@ -28,6 +28,7 @@ class Cluster:
             try:
                 ray.init(address=address, logging_level=logging.ERROR)
             except (OSError, ValueError, RuntimeError) as error:
+                raise_if_interruption(error)
                 raise SetupError(f"the Ray cluster at {address} cannot be reached: {error}") from error
         self._settings = dataclasses.replace(settings, threads=settings.threads or 1)
         # Ray shows a task only the GPU that it has given it.

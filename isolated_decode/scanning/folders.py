@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from .. import SourceError
-from ..internal import as_source_errors, is_url
+from ..internal import as_source_errors, is_url, raise_if_interruption
 from . import remote
 
 
@@ -77,7 +77,8 @@ def _listing(path: str, trees: set[str]) -> tuple[list[str], list[str]]:
 def _is_folder(child: os.DirEntry[str]) -> bool:
     try:
         return child.is_dir()
-    except OSError:  # A link to itself, or to somewhere forbidden.
+    except OSError as error:  # A link to itself, or to somewhere forbidden.
+        raise_if_interruption(error)
         return False
 
 

@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Iterator
 from typing import IO
 
+from ..internal import raise_if_interruption, suppress
 from .entries import key_of
 from .key_table import KeyTable
 from .records import ScanRecord, from_fields, to_line
@@ -50,7 +51,7 @@ class Journal:
         """Replace the file with its latest lines, sorted. They are copied, so unknown keys survive."""
         folder, name = os.path.split(self.path)
         draft = os.path.join(folder, f".{name[:200]}.compacting")
-        with contextlib.suppress(FileNotFoundError):  # Left by a scan that was killed.
+        with suppress(FileNotFoundError):  # Left by a scan that was killed.
             os.unlink(draft)
         try:
             with self._explained(), open(draft, "xb") as file:
@@ -60,7 +61,7 @@ class Journal:
                 os.fsync(file.fileno())
             os.replace(draft, self.path)
         finally:
-            with contextlib.suppress(FileNotFoundError):
+            with suppress(FileNotFoundError):
                 os.unlink(draft)
 
     def close(self) -> None:
@@ -91,6 +92,7 @@ class Journal:
         try:
             yield
         except OSError as error:
+            raise_if_interruption(error)
             message = f"{self.path} cannot be written ({error.strerror}); the same scan carries on from here"
             raise OSError(error.errno, message) from error
 
@@ -104,7 +106,8 @@ def _locked(path: str) -> Iterator[IO[bytes]]:
         with open(path, "a+b", buffering=0) as file:
             try:
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
+            except BlockingIOError as error:
+                raise_if_interruption(error)
                 raise BlockingIOError(f"another scan is writing to {path}") from None
             # A scan that finished in between has put another file under this name.
             if os.path.samestat(os.fstat(file.fileno()), os.stat(path)):

@@ -1,15 +1,14 @@
 """Answers from a scan file whether a source is known to be bad, so that training can leave it out."""
 
-import contextlib
 import os
 from collections.abc import Callable
 from typing import TypeAlias
 
 from .. import SourceError
-from ..internal import SourceLike, is_url, local_file
+from ..internal import SourceLike, is_url, local_file, suppress
 from . import remote
 from .entries import Stamp, key_of, stamp_of
-from .records import ScanRecord, from_fields, to_line
+from .records import ScanRecord, from_fields, is_lasting, to_line
 from .scan_file import checked_lines, raw_source
 
 # A file's device and inode, however its path is spelled, and a member's offset and size.
@@ -17,7 +16,7 @@ _Identity: TypeAlias = tuple[int, int, tuple[int, int] | None]
 
 
 def known_bad(scan_file: str | os.PathLike[str]) -> Callable[[SourceLike], bool]:
-    """Return a test for paths, URLs and ByteRanges. Records that are stale or `unreadable` do not count.
+    """Return a test for paths, URLs and ByteRanges. Records that are stale or not lasting do not count.
 
     Only bad records are kept, and only a source with a bad file's name costs a call to the system.
     """
@@ -41,13 +40,13 @@ class _KnownBad:
             return isinstance(source, str) and self._is_bad_url(source)
         path, window = file
         if (path.rpartition("/")[2], window) in self._names:
-            with contextlib.suppress(OSError):
+            with suppress(OSError):
                 status = os.stat(path)
                 return (status.st_dev, status.st_ino, window) in self._files
         return False
 
     def _add_file(self, record: ScanRecord, window: tuple[int, int] | None) -> None:
-        with contextlib.suppress(OSError, ValueError):  # The second: no file can have that name.
+        with suppress(OSError, ValueError):  # The second: no file can have that name.
             status = os.stat(record.source)
             if Stamp(status.st_size, status.st_mtime_ns).vouches_for(record):
                 self._names.add((os.path.basename(record.source), window))
@@ -71,7 +70,7 @@ def _bad_records(scan_file: str | os.PathLike[str]) -> list[ScanRecord]:
 
     with open(scan_file, "rb") as file:
         for _, fields in checked_lines(file, scan_file, is_needless):
-            if fields["status"] in ("ok", "unreadable"):
+            if fields["status"] == "ok" or not is_lasting(fields["status"], fields.get("error")):
                 bad.pop(key_of(fields), None)
             elif fields.get("row") is None:  # No source can name a Parquet row.
                 bad[key_of(fields)] = record = from_fields({**fields, "info": None})

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, TypeVar, get_args
 
 from .. import AudioInfo, VideoInfo
-from ..internal import Depth
+from ..internal import Depth, may_be_the_machine
 
 Status = Literal[
     "ok", "damaged", "invalid", "unsupported", "limit_exceeded", "crashed", "timeout", "out_of_memory",
@@ -70,6 +70,11 @@ def label_of(record: ScanRecord) -> str:
     if record.row is not None:
         return f"{record.source}::{record.column}[{record.row}]"
     return record.source if record.member is None else f"{record.source}::{record.member}"
+
+
+def is_lasting(status: str, error: str | None) -> bool:
+    """Say whether a record is a verdict on the video, and not on the machine or the network at that time."""
+    return status not in ("unreadable", "out_of_memory") and not (error and may_be_the_machine(error))
 
 
 def to_line(record: ScanRecord) -> bytes:

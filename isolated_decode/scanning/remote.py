@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import IO, Any
 
 from .. import SourceError
-from ..internal import as_source_errors, filesystem_of, is_url, is_web, without_password
+from ..internal import as_source_errors, filesystem_of, is_url, is_web, suppress, without_password
 
 # Each file system has its own word for it.
 _MTIME_KEYS = ("mtime", "LastModified", "last_modified", "Last-Modified", "updated", "created")
@@ -103,7 +103,7 @@ def _nanoseconds(time: object) -> int | None:
     if isinstance(time, str):
         text = time
         for parse in (datetime.datetime.fromisoformat, email.utils.parsedate_to_datetime):
-            with contextlib.suppress(ValueError):
+            with suppress(ValueError):
                 time = parse(text)
     if isinstance(time, datetime.datetime):
         time = time.replace(tzinfo=time.tzinfo or datetime.UTC).timestamp()

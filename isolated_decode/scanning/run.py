@@ -14,7 +14,7 @@ from .inputs import Input, Lister
 from .journal import Journal
 from .key_table import KeyTable
 from .parquet import RowLoader
-from .records import DEPTHS, STATUSES, ScanRecord, Status
+from .records import DEPTHS, STATUSES, ScanRecord, Status, is_lasting
 from .threads import Outcome, Runner, Threads
 from .verdicts import Job, Method, can_stand
 
@@ -171,7 +171,8 @@ class Scan:
 
 def _is_outage(record: ScanRecord, journal: Journal, key: bytes) -> bool:
     """Say whether a record would wipe out a verdict with no sign that the file has changed or gone."""
-    if record.status != "unreadable" or not (known := journal.latest(key)) or known.status == "unreadable":
+    known = None if is_lasting(record.status, record.error) else journal.latest(key)
+    if not known or not is_lasting(known.status, known.error):
         return False
     if record.error_type == SourceNotFoundError.__name__:  # Without its folder, a disk may not be mounted.
         return not is_url(record.source) and not os.path.isdir(os.path.dirname(record.source))
@@ -182,6 +183,7 @@ def _until_failure(entries: Iterable[Entry], failures: list[Exception]) -> Itera
     try:
         yield from entries
     except Exception as error:  # noqa: BLE001  It is raised in its turn, after the videos before it.
+        internal.raise_if_interruption(error)
         failures.append(error)
 
 

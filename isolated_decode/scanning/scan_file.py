@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from typing import IO, Any
 
-from ..internal import printable
+from ..internal import printable, raise_if_interruption
 from .entries import key_of
 from .key_table import KeyTable
 from .records import NewerFormat, ScanRecord, check_fields, from_fields
@@ -50,6 +50,7 @@ def checked_lines(
         except NewerFormat as error:
             raise ValueError(printable(f"{name} {error}")) from None
         except ValueError as error:
+            raise_if_interruption(error)
             raise ValueError(printable(f"{name} is not a scan file: line {number}: {error}")) from None
         has_records = True
         yield end - len(line), fields
@@ -80,7 +81,8 @@ def _after_torn_part(line: bytes) -> bytes:
 def _fields_or_none(line: bytes, follows_records: bool) -> Any:
     try:
         return parsed(line) or False
-    except (ValueError, RecursionError):
+    except (ValueError, RecursionError) as error:
+        raise_if_interruption(error)
         if _is_torn(line, follows_records):
             return None
         raise ValueError("it is not JSON") from None

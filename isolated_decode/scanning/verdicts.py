@@ -23,7 +23,7 @@ from .. import (
 from ..internal import Depth, Findings, SourceLike, is_url, printable
 from . import remote
 from .entries import Entry, Stamp, stamp_of
-from .records import DEPTHS, ScanRecord, Status
+from .records import DEPTHS, ScanRecord, Status, is_lasting
 
 _STATUSES: dict[type[VideoError], Status] = {
     SourceError: "unreadable",
@@ -55,7 +55,7 @@ def can_stand(record: ScanRecord, method: Method) -> bool:
     # A GPU's check holds for the packets. It misses errors in the bitstream, and has crashes of its own.
     holds_for_packets = method.depth != "decode" and record.info is not None
     is_trusted = record.decoder == "software" or method.device != "cpu" or holds_for_packets
-    return record.status != "unreadable" and is_deep_enough and is_trusted
+    return is_lasting(record.status, record.error) and is_deep_enough and is_trusted
 
 
 def judge(client: Client, job: Job, method: Method, is_cancelled: Callable[[], bool]) -> ScanRecord | None:

@@ -58,7 +58,8 @@ def wait_until_ready(worker: Worker, setup: Setup, check_wanted: Callable[[], No
         check_wanted()
         status = worker.exit_status()
         why = f"{_death(status, setup)}\n{worker.last_words()}".strip()
-        if status != os.EX_CONFIG and (is_python or (status or 0) < 0):
+        was_killed_early = (status or 0) < 0 and launch.is_named_python()
+        if status != os.EX_CONFIG and (is_python or was_killed_early):
             raise FoundDead(why) from None
     except (Expired, ProtocolError) as error:
         _raise_if_mistaken(error)
@@ -102,9 +103,8 @@ class Lease:
             raise self._loss() from None
         except Expired as expired:
             why = blame.HELD_UP if expired.was_held_up or not self._was_accepted() else blame.NOT_HELD_UP
-            raise errors.WorkerTimeoutError(
-                f"the worker {expired}, {why}", stderr=worker.last_words()
-            ) from None
+            message = f"the worker {expired}, {why}"
+            raise errors.WorkerTimeoutError(message, stderr=worker.last_words()) from None
         except ProtocolError as lie:
             _raise_if_mistaken(lie)
             message = f"the worker broke the protocol, and was killed: it sent {lie}"

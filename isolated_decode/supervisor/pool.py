@@ -36,7 +36,7 @@ class Affinity:
     worker: Worker | None = None
 
 
-@dataclass
+@dataclass(eq=False)
 class _Slot:
     """A place for one worker. A request keeps its slot while the worker in it is replaced."""
 
@@ -145,8 +145,10 @@ class Pool:
         def merit(slot: _Slot) -> tuple[bool, ...]:
             return (worker is affinity.worker, worker.is_ready) if (worker := slot.worker) else ()
 
-        slots = sorted(self._slots, key=merit, reverse=True)
-        return next((slot for slot in slots if slot.holder.take_if_free(ticket)), None)
+        for slot in sorted(self._slots, key=merit, reverse=True):
+            if slot.holder.take_if_free(ticket):
+                return slot
+        return None
 
     def _leave(self, slot: _Slot) -> None:
         if slot not in self._slots:  # It was made for one nested request.

@@ -20,7 +20,7 @@ from .. import Client, Clip, RandomClip, VideoError, internal
 from ..internal import Frames, arguments
 from ._batch import Batch
 from ._dataset import ClipDataset
-from ._quarantine import Identities
+from ._quarantine import Sightings
 from ._skipping import SkipErrors
 
 _FEWEST_BATCHES_AHEAD = 2
@@ -33,7 +33,7 @@ class _Request(NamedTuple):
     batch: Batch
     place: int
     is_last: bool
-    identities: Identities
+    sightings: Sightings
 
 
 class ClipLoader:
@@ -154,7 +154,7 @@ class ClipLoader:
         is_in_place = self._clips.transform is None and str(options.get("device", "cpu")) == "cpu"
         allocate = functools.partial(request.batch.allocate, request.place) if is_in_place else np.empty
         source, skipping = self._clips.sources[request.sample], self._skipping
-        with contextlib.nullcontext() if skipping is None else skipping._screening(request.identities):
+        with contextlib.nullcontext() if skipping is None else skipping._screening(request.sightings):
             return internal.prepare_read(client, source, request.frames, options, allocate)
 
     def _sample(self, client: Client, request: _Request, result: Clip | VideoError) -> dict[str, Any]:
@@ -176,4 +176,4 @@ class ClipLoader:
 
         if self._skipping is None:
             return fetch(request.sample)
-        return self._skipping._sample(request.sample, self._samples, fetch, fetch_again, request.identities)
+        return self._skipping._sample(request.sample, self._samples, fetch, fetch_again, request.sightings)

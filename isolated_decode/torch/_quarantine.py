@@ -6,18 +6,19 @@ import io
 import json
 import logging
 import os
-import signal
+import re
 from typing import NamedTuple
 
 from .. import (
     InvalidVideoError,
+    NoAudioError,
     UnsupportedVideoError,
     VideoError,
     WorkerCrashedError,
     WorkerTimeoutError,
     internal,
 )
-from ..internal import SourceLike, printable
+from ..internal import SourceLike, may_be_the_machine, printable, raise_if_interruption, suppress
 from ._sharing import thread_lock
 
 _log = logging.getLogger(__package__)
@@ -29,6 +30,10 @@ _REASONS: dict[str, type[VideoError]] = {
     "crashed": WorkerCrashedError,
     "timeout": WorkerTimeoutError,
 }
+# The main video may be fine after these. An entry keeps only the message, and the drop-ins have their own.
+_ABOUT_ANOTHER_STREAM = re.compile(
+    r"(no|its|best|an) audio|stream number|no stream '|not a valid stream|stream at index"
+)
 
 
 class Identity(NamedTuple):
@@ -40,8 +45,14 @@ class Identity(NamedTuple):
     mtime_ns: int
 
 
-# By label. Taken before the read, so that a download that ends just after it is not blamed.
-Identities = dict[str, Identity | None]
+class Sighting(NamedTuple):
+    """Taken before the read, so that a download that ends just after it is not blamed."""
+
+    identity: Identity | None
+    is_for_main_video: bool = True
+
+
+Sightings = dict[str, Sighting]  # By label.
 
 
 class Quarantine:
@@ -54,11 +65,12 @@ class Quarantine:
             open(self._path, "ab").close()
         self._catch_up()
 
-    def screening(self, identities: Identities) -> contextlib.AbstractContextManager[None]:
+    def screening(self, sightings: Sightings) -> contextlib.AbstractContextManager[None]:
         """Inside this, a read of a quarantined file fails at once, and other files' identities are noted."""
 
-        def screen(source: SourceLike, label: str) -> None:
-            identity = identities[label] = _identity(source)
+        def screen(source: SourceLike, label: str, is_for_main_video: bool) -> None:
+            identity = _identity(source)
+            sightings[label] = Sighting(identity, is_for_main_video)
             if identity and (entry := self._entry(identity)):
                 reason, message = entry
                 message = printable(f"{label}: {message} (quarantined in {self._path})")
@@ -66,23 +78,25 @@ class Quarantine:
 
         return internal.screening(screen)
 
-    def consider(self, errors: list[VideoError], identities: Identities) -> None:
+    def consider(self, errors: list[VideoError], sightings: Sightings) -> None:
         """Take the file if these errors, from the tries of one sample, prove it bad."""
         label, reason = errors[-1].source, _lasting_reason(errors)
         if label is None or reason is None:
             return
-        identity = identities[label] if label in identities else _identity(label)
-        if identity is None or self._entry(identity):
+        identity, is_for_main_video = sightings.get(label) or Sighting(_identity(label))
+        message = _message(errors[-1])
+        is_about_container = reason == "invalid" and not re.search("stream|frame|decode", message)
+        if identity is None or not (is_for_main_video or is_about_container) or self._entry(identity):
             return
-        message = str(errors[-1]).removeprefix(f"{printable(label)}: ")
         try:
             self._append(identity, reason, message)
         except OSError as error:  # A full disk is no reason to stop the run.
+            raise_if_interruption(error)
             _log.warning("%s could not be quarantined in %r: %s", printable(label), self._path, error)
         self._entries[identity] = reason, message
 
     def _entry(self, identity: Identity) -> tuple[str, str] | None:
-        with contextlib.suppress(OSError):
+        with suppress(OSError):
             self._catch_up()
         return self._entries.get(identity)
 
@@ -90,7 +104,7 @@ class Quarantine:
         line = json.dumps({"format": _FORMAT, **identity._asdict(), "reason": reason, "message": message})
         with thread_lock(), open(self._path, "a+b") as file:
             # Appending is not atomic on NFS. Some cluster file systems have no locks, but there it is.
-            with contextlib.suppress(OSError):
+            with suppress(OSError):
                 fcntl.lockf(file, fcntl.LOCK_EX)
             self._read_new_lines(file)
             if identity not in self._entries:
@@ -120,10 +134,11 @@ class Quarantine:
             if (version := record["format"]) <= _FORMAT:
                 span = record["byte_range"] and tuple(record["byte_range"])
                 identity = Identity(record["source"], span, record["size"], record["mtime_ns"])
-                if record["reason"] in _REASONS:
+                if record["reason"] in _REASONS and _can_stand(record["reason"], str(record["message"])):
                     self._entries[identity] = record["reason"], record["message"]
                 return
         except (KeyError, TypeError, ValueError, RecursionError) as error:
+            raise_if_interruption(error)
             is_torn = isinstance(error, ValueError) and _LINE_START.startswith(line[: len(_LINE_START)])
             if is_torn:  # Or blank.
                 return
@@ -142,9 +157,22 @@ def _lasting_reason(errors: list[VideoError]) -> str | None:
 
 
 def _reason(error: VideoError) -> str | None:
-    if getattr(error, "signal", None) == signal.SIGKILL:  # It comes from outside, as a rule the OOM killer.
+    if isinstance(error, NoAudioError) or not _blames_the_file(_message(error)):
         return None
     return next((reason for reason, kind in _REASONS.items() if isinstance(error, kind)), None)
+
+
+def _can_stand(reason: str, message: str) -> bool:
+    """Version 0.1 took more than we do. Its timeouts stay: each would cost two more stalls to confirm."""
+    return reason == "timeout" or _blames_the_file(message)
+
+
+def _blames_the_file(message: str) -> bool:
+    return not (may_be_the_machine(message) or _ABOUT_ANOTHER_STREAM.search(message))
+
+
+def _message(error: VideoError) -> str:
+    return str(error).removeprefix(f"{printable(error.source or '')}: ")
 
 
 def _identity(source: SourceLike) -> Identity | None:
@@ -154,8 +182,7 @@ def _identity(source: SourceLike) -> Identity | None:
     if (file := internal.local_file(source)) is None:
         return None
     path, span = file
-    try:
+    with suppress(OSError, ValueError):
         status = os.stat(path)
-    except (OSError, ValueError):
-        return None
-    return Identity(os.path.abspath(path), span, status.st_size, status.st_mtime_ns)
+        return Identity(os.path.abspath(path), span, status.st_size, status.st_mtime_ns)
+    return None

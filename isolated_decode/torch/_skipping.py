@@ -14,7 +14,7 @@ from torch.utils.data import Dataset, IterableDataset
 from .. import TooManyFailuresError, VideoError, WorkerError
 from ..internal import arguments, printable
 from ._packing import position
-from ._quarantine import Identities, Quarantine
+from ._quarantine import Quarantine, Sightings
 from ._sharing import SharedSet, thread_lock
 
 _T = TypeVar("_T")
@@ -63,8 +63,8 @@ class SkipErrors(Dataset[_T]):
         fetch = self.dataset.__getitem__
         return self._sample(position(index, len(self)), range(len(self)), fetch, fetch, {})
 
-    def _screening(self, identities: Identities) -> contextlib.AbstractContextManager[None]:
-        return self._quarantine.screening(identities) if self._quarantine else contextlib.nullcontext()
+    def _screening(self, sightings: Sightings) -> contextlib.AbstractContextManager[None]:
+        return self._quarantine.screening(sightings) if self._quarantine else contextlib.nullcontext()
 
     def _sample(
         self,
@@ -72,18 +72,18 @@ class SkipErrors(Dataset[_T]):
         among: Sequence[int],
         fetch: Callable[[int], _T],
         fetch_again: Callable[[int], _T],
-        identities: Identities,
+        sightings: Sightings,
     ) -> _T:
         """`ClipLoader` comes in here, with its own samples to draw from and its own ways to fetch."""
         errors: list[VideoError] = []
         for candidate in itertools.islice(_candidates(index, among), self._max_tries):
             _forget(errors)
             try:
-                with self._screening(identities):
+                with self._screening(sightings):
                     sample = _fetch_twice_if_need_be(candidate, fetch, fetch_again, errors)
             except VideoError as error:
                 errors.append(error)
-                self._report(candidate, errors, identities)
+                self._report(candidate, errors, sightings)
                 self._count(candidate, error)
             else:
                 _forget(errors)
@@ -94,13 +94,13 @@ class SkipErrors(Dataset[_T]):
             f"(max_tries={self._max_tries}). The last: {errors[-1]}"
         ) from errors[-1]
 
-    def _report(self, index: int, errors: list[VideoError], identities: Identities) -> None:
+    def _report(self, index: int, errors: list[VideoError], sightings: Sightings) -> None:
         error = errors[-1]
         is_named = error.source is not None and not error.source.startswith("<")
         if self._logged.add_if_new(f"file {error.source}" if is_named else f"sample {index}"):
             _log.warning("skipped sample %d: %s: %s", index, type(error).__name__, printable(str(error)))
         if self._quarantine:
-            self._quarantine.consider(errors, identities)
+            self._quarantine.consider(errors, sightings)
 
     def _count(self, index: int, error: VideoError | None) -> None:
         length = len(self)

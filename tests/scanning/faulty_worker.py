@@ -1,6 +1,7 @@
 """The faulty worker, with its faults moved to where a scan meets them: a scan reads no frames."""
 
 import os
+import signal
 
 from isolated_decode_worker import server
 
@@ -14,6 +15,10 @@ class FaultyScanServer(FaultyServer):
     def index_slowly(self, seconds):
         if self.request.exact:
             self.work_slowly(seconds)
+
+    def die_when_indexing(self):
+        if self.request.exact:
+            self.raise_signal(signal.SIGKILL)
 
     def segfault_in_any_of(self, pids):
         if os.getpid() in pids:

@@ -64,8 +64,11 @@ def test_a_scan_of_format_1_is_carried_on(checked, tmp_path, output):
     for record in files:
         Path(record.source).write_bytes(bytes(record.size))
         os.utime(record.source, ns=(0, record.mtime_ns))
-    assert checked([record.source for record in files]) == []
-    assert iso.load_scan(output) == records
+    doubtful = [record for record in files if record.status in ("timeout", "out_of_memory")]
+    bad = [record for record in files if record.status != "ok" and record not in doubtful]
+    assert [record for record in files if known_bad(output)(record.source)] == bad
+    assert checked([record.source for record in files]) == ["hang.mp4", "hungry.mp4"]
+    assert [record for record in records if record not in iso.load_scan(output)] == doubtful
     assert [known_bad(output)(record.source) for record in files] == [False] + [True] * 7
 
 

@@ -117,11 +117,22 @@ class FaultyServer(server.Server):
     def hang(self):
         holding_the_gil.sleep(1000)
 
+    def spin(self):
+        while True:
+            pass
+
     def work_slowly(self, seconds):
         end = time.monotonic() + seconds
         while time.monotonic() < end:
             time.sleep(0.01)
             self.arena.tick()
+
+    def allocate_a_gigabyte(self):
+        bytearray(1 << 30)
+
+    def abort_for_lack_of_memory(self):
+        os.write(2, b"terminate called after throwing an instance of 'std::bad_alloc'\n")
+        os.abort()
 
     def allocate_for_ever(self):
         hoard = []

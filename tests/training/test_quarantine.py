@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 
 import isolated_decode as iso
+from isolated_decode.compat import decord
+from isolated_decode.compat.torchcodec.decoders import VideoDecoder
 from isolated_decode.torch import ClipDataset, ClipLoader, SkipErrors
 
 from ..corpus import FILES, PLAIN
@@ -125,6 +127,53 @@ def test_a_hang_that_repeats_is_taken(faulty, file, saved):
     dataset = OwnDataset([hanging, None], lambda source: source and client.read(source, 0))
     assert SkipErrors(dataset, quarantine=file)[0] == 1
     assert ([record["reason"] for record in records(file)], client.stats().timeouts) == (["timeout"], 2)
+
+
+@pytest.mark.parametrize("number", [signal.SIGSTOP, signal.SIGTERM, signal.SIGHUP])
+def test_what_the_machine_does_to_a_worker_is_not_taken(faulty, file, saved, number):
+    client, path = faulty(stall=0.3), saved("good.mp4", with_fault("raise_signal", number))
+    dataset = OwnDataset([path, None], lambda source: source and client.read(source, 0))
+    assert SkipErrors(dataset, quarantine=file)[0] == 1
+    assert records(file) == []
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda client, path: client.read_audio(path),
+        lambda client, path: client.read(path, 0, stream=5),
+        lambda client, path: decord.AudioReader(str(path)),
+        lambda client, path: VideoDecoder(path, stream_index=5),
+    ],
+)
+def test_a_video_is_not_taken_for_a_stream_that_it_lacks(client, file, saved, read):
+    error_page = saved("page.mp4")
+    dataset = OwnDataset([PLAIN, error_page, None], lambda source: source and read(client, source))
+    assert [SkipErrors(dataset, quarantine=file)[index] for index in (0, 1)] == [2, 2]
+    assert [record["source"] for record in records(file)] == [str(error_page)]
+
+
+@pytest.mark.parametrize(
+    ("reason", "message", "stands"),
+    [
+        ("invalid", "it has no audio stream", False),
+        ("invalid", "it has no video stream number 5 (its video streams: [0])", False),
+        ("unsupported", "this build of FFmpeg has no decoder for its audio codec", False),
+        ("crashed", "the worker was killed by SIGTERM", False),
+        ("invalid", "it has no video stream: it is audio only", True),
+    ],
+)
+def test_an_entry_that_version_0_1_should_not_have_made_is_ignored(client, saved, reason, message, stands):
+    status = PLAIN.stat()
+    identity = {
+        "source": str(PLAIN),
+        "byte_range": None,
+        "size": status.st_size,
+        "mtime_ns": status.st_mtime_ns,
+    }
+    line = json.dumps({"format": 1, **identity, "reason": reason, "message": message})
+    file = saved("quarantine.jsonl", f"{line}\n".encode())
+    assert requests_made(client, [PLAIN, FILES / "vfr.mp4"], file) == (stands, 1)
 
 
 def test_the_loader_confirms_a_crash_on_a_worker_that_has_read_nothing(faulty, file, saved):

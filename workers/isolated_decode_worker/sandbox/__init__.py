@@ -1,6 +1,7 @@
 """Takes away from the worker everything that decoding does not need. See docs/threat-model.md."""
 
 import contextlib
+import os
 from collections.abc import Callable
 
 from ..wire.messages import Setup
@@ -11,7 +12,10 @@ _GPU_ALLOWANCE = 1 << 30
 
 
 class Sandbox:
-    """It closes in two steps, because a GPU's driver starts between them."""
+    """It closes in two steps, because a GPU's driver starts between them.
+
+    A layer counts only once it has been seen to work, since a kernel may accept it and do nothing.
+    """
 
     def __init__(self, setup: Setup, lifeline_fd: int) -> None:
         self.layers: list[str] = []
@@ -24,20 +28,32 @@ class Sandbox:
         """Call it after the last import, and while there is one thread: Landlock binds only its caller."""
         resources.step_aside()
         self._add("lifeline", lambda: lifeline.attach(self._lifeline_fd))
-        if self._setup.memory is not None:
-            limit = self._setup.memory + _GPU_ALLOWANCE * self._has_gpu
-            self._add("memory", lambda: resources.limit_memory(limit, self._setup.threads))
+        if (memory := self._setup.memory) is not None:
+            self._add("memory", lambda: self._limit_memory(memory))
         if self._setup.sandbox:
             with contextlib.suppress(OSError):
                 kernel.drop_capabilities()
-            self._add(
-                "landlock", lambda: landlock.restrict(landlock.driver_grants() if self._has_gpu else {})
-            )
+            self._add("landlock", self._restrict_files)
+        if "lifeline" not in self.layers:  # Only now, so that Landlock binds this thread too.
+            lifeline.watch_from_a_thread(self._lifeline_fd)
 
     def close_off_system_calls(self) -> None:
         if self._setup.sandbox:
-            install = seccomp.deny_what_no_driver_needs if self._has_gpu else seccomp.allow_only_decoding
-            self._add("seccomp", lambda: install(self._lifeline_fd))
+            self._add("seccomp", self._filter_system_calls)
+
+    def _limit_memory(self, limit: int) -> None:
+        resources.limit_memory(limit + _GPU_ALLOWANCE * self._has_gpu, self._setup.threads)
+        # A GPU's driver reserves far more address space than any limit would leave it.
+        resources.confirm_memory_limit(may_cap_address_space=not self._has_gpu)
+
+    def _restrict_files(self) -> None:
+        landlock.restrict(landlock.driver_grants() if self._has_gpu else {})
+        kernel.require_denial(lambda: os.close(os.open("/", os.O_RDONLY)))
+
+    def _filter_system_calls(self) -> None:
+        install = seccomp.deny_what_no_driver_needs if self._has_gpu else seccomp.allow_only_decoding
+        install(self._lifeline_fd)
+        kernel.require_denial(lambda: os.kill(os.getpid(), 0))
 
     def _add(self, layer: str, apply: Callable[[], None]) -> None:
         try:

@@ -3,6 +3,7 @@
 import ctypes
 import os
 import sys
+from collections.abc import Callable
 
 _PR_SET_NO_NEW_PRIVS = 38
 _CAPABILITY_VERSION = 0x20080522
@@ -13,6 +14,15 @@ libc = ctypes.CDLL(None, use_errno=True)
 def require_linux() -> None:
     if sys.platform != "linux":
         raise OSError("it needs Linux")
+
+
+def require_denial(attempt: Callable[[], object]) -> None:
+    """Test a layer by doing something harmless that it forbids."""
+    try:
+        attempt()
+    except PermissionError:
+        return
+    raise OSError("this kernel accepts the rules but does not apply them")
 
 
 def syscall(number: int, *arguments: int) -> int:

@@ -1,11 +1,13 @@
 """The worker's share of the machine."""
 
 import contextlib
+import mmap
 import resource
 
 from . import kernel
 
 _DEFAULT_STACK_BYTES = 8 << 20
+_MAP_NORESERVE, _M_ARENA_MAX = 0x4000, -8
 
 
 def step_aside() -> None:
@@ -20,10 +22,42 @@ def limit_memory(limit: int, threads: int) -> None:
     kernel.require_linux()  # Elsewhere RLIMIT_DATA does not count mmap.
     stack, _ = resource.getrlimit(resource.RLIMIT_STACK)
     limit += threads * max(0 if stack == resource.RLIM_INFINITY else stack, _DEFAULT_STACK_BYTES)
-    inherited, _ = resource.getrlimit(resource.RLIMIT_DATA)
+    _lower(resource.RLIMIT_DATA, limit)
+
+
+def confirm_memory_limit(*, may_cap_address_space: bool) -> None:
+    """gVisor accepts RLIMIT_DATA and does not apply it to mmap. Address space is the next best measure."""
+    limit, _ = resource.getrlimit(resource.RLIMIT_DATA)
+    if not _can_map(limit):
+        return
+    if may_cap_address_space:
+        _limit_further_address_space(limit)
+    if _can_map(limit + _DEFAULT_STACK_BYTES):
+        raise OSError("this kernel accepts the limit but does not apply it")
+
+
+def _limit_further_address_space(limit: int) -> None:
+    if hasattr(kernel.libc, "mallopt"):
+        kernel.libc.mallopt(_M_ARENA_MAX, 1)  # Or glibc would reserve 64 MiB for each thread.
+    with open("/proc/self/statm", "rb") as sizes:
+        limit += int(sizes.read().split()[0]) * mmap.PAGESIZE
+    _lower(resource.RLIMIT_AS, limit)
+
+
+def _lower(kind: int, limit: int) -> None:
+    inherited, _ = resource.getrlimit(kind)
     if inherited != resource.RLIM_INFINITY:
         limit = min(limit, inherited)
-    resource.setrlimit(resource.RLIMIT_DATA, (limit, limit))
+    resource.setrlimit(kind, (limit, limit))
+
+
+def _can_map(size: int) -> bool:
+    """No page is touched, so this takes no memory."""
+    try:
+        mmap.mmap(-1, size, mmap.MAP_PRIVATE | _MAP_NORESERVE).close()
+    except OSError:
+        return False
+    return True
 
 
 def return_free_memory() -> None:

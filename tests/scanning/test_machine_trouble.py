@@ -1,0 +1,89 @@
+"""What the machine did to a worker is reported, but never kept as a verdict on the video."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+
+import pytest
+
+import isolated_decode as iso
+from isolated_decode.scanning.known_bad import known_bad
+
+from ..support.faults import with_fault
+from ..support.processes import wait_until_decoding
+from .support import SOUND, lines_of, write_files
+
+
+def scanned(client, path, output, **options):
+    """Return the record, and whether the video was checked for it."""
+    before = client.stats().requests
+    (record,) = iso.scan(path, client=client, output=output, **options)
+    return record, client.stats().requests > before
+
+
+@pytest.mark.parametrize(
+    ("fault", "status", "is_lasting"),
+    [
+        (["raise_signal", signal.SIGKILL], "crashed", False),
+        (["raise_signal", signal.SIGTERM], "crashed", False),
+        (["raise_signal", signal.SIGSTOP], "timeout", False),
+        (["allocate_for_ever"], "out_of_memory", False),
+        (["abort_for_lack_of_memory"], "out_of_memory", False),
+        (["segfault"], "crashed", True),
+        (["hang"], "timeout", True),
+        (["spin"], "timeout", True),
+    ],
+)
+def test_only_a_videos_own_fault_lasts(faulty, tmp_path, output, fault, status, is_lasting):
+    path = write_files(tmp_path, {"a.mp4": with_fault("describe_by", *fault)}) / "a.mp4"
+    client = faulty(stall=0.4) if status == "timeout" else faulty(memory="128MiB")
+    assert scanned(client, path, output)[0].status == status
+    assert known_bad(output)(path) == is_lasting
+    assert scanned(client, path, output)[1] != is_lasting
+
+
+def test_a_worker_that_others_starve_of_cpu_was_held_up(faulty):
+    client, cpu = faulty(stall=1), {min(os.sched_getaffinity(0))}
+
+    with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as hog:
+        try:
+            os.sched_setaffinity(hog.pid, cpu)
+            future = client.submit(with_fault("spin"), 0)
+            pid = wait_until_decoding(client)
+            os.sched_setaffinity(pid, cpu)
+            os.sched_setscheduler(pid, os.SCHED_IDLE, os.sched_param(0))
+            if os.path.exists(group := f"/proc/{pid}/autogroup"):  # Each session has a share of its own.
+                with open(group, "w") as niceness:
+                    niceness.write("19")
+            assert "the machine held it up" in str(future.exception())
+        finally:
+            hog.kill()
+
+
+def test_it_does_not_replace_an_earlier_verdict(faulty, tmp_path, output):
+    path = write_files(tmp_path, {"a.mp4": with_fault("describe_by", "die_when_indexing")}) / "a.mp4"
+    assert scanned(client := faulty(), path, output, depth="header")[0].status == "ok"
+    assert scanned(client, path, output)[0].status == "crashed"
+    assert [line["status"] for line in lines_of(output)] == ["ok"]
+
+
+@pytest.mark.parametrize(
+    ("status", "error"),
+    [
+        ("crashed", "the worker was killed by SIGKILL, perhaps because the machine ran out of memory"),
+        ("crashed", "the worker was killed by SIGHUP"),
+        ("crashed", "the worker died or hung up, with no exit status to tell why"),
+        ("timeout", "the worker made no progress for 20 s (the limit `stall`)"),
+        ("timeout", "the worker did not finish within 610 s (the limit `timeout`)"),
+        ("out_of_memory", "the worker ran out of memory"),
+    ],
+)
+def test_such_a_record_from_version_0_1_is_checked_again(client, tmp_path, output, status, error):
+    path = write_files(tmp_path, {"a.mp4": SOUND}) / "a.mp4"
+    scanned(client, path, output)
+    output.write_text(json.dumps(lines_of(output)[0] | {"status": status, "error": error}) + "\n")
+    assert not known_bad(output)(path)
+    assert scanned(client, path, output)[0].status == "ok"
+    assert [(line["format"], line["status"]) for line in lines_of(output)] == [(1, "ok")]
