@@ -1,6 +1,7 @@
 """The built-in ways to choose frames. Each is a callable from a reader to indices, as a user's own can be."""
 
 import math
+import numbers
 import random
 import sys
 from collections.abc import Iterable
@@ -10,7 +11,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from . import arguments
+from . import arguments, times
 from .errors import FrameOutOfRangeError, LimitExceededError
 from .results import VideoInfo
 
@@ -49,7 +50,7 @@ class Uniform:
 
     def __post_init__(self) -> None:
         arguments.count("count", self.count)
-        _check_times(self.start, self.end)
+        _check_times(self)
 
     def __call__(self, video: Timeline) -> Indices:
         frames = _frames_between(video, self.start, self.end)
@@ -78,25 +79,30 @@ class AtRate:
     snap: bool = False
 
     def __post_init__(self) -> None:
+        _check_number(self, "fps")
         if math.isinf(arguments.positive("fps", self.fps)):
             raise ValueError("fps must be finite")
         least = 0 if self.min_frames is None else arguments.count("min_frames", self.min_frames, least=0)
         if self.max_frames is not None:
             arguments.count("max_frames", self.max_frames, least=max(least, 1))
-        _check_times(self.start, self.end)
+        _check_times(self)
 
     def __call__(self, video: Timeline) -> Indices:
-        start = max(float(self.start or 0), 0)
+        start, fps = max(float(self.start or 0), 0), float(self.fps)
         end = min(math.inf if self.end is None else float(self.end), _duration(video))
-        count = math.ceil(min(max(end - start - _TOLERANCE_SECONDS, 0) * self.fps, sys.maxsize))
+        start_error = times.allowance(self.start) if start else 0.0
+        end_error = times.allowance(self.end) if end < _duration(video) else 0.0
+        drift = 0.0 if fps.is_integer() else times.rounding_error(self.fps) / fps
+        span = max(end - start - _TOLERANCE_SECONDS, 0)
+        # A last time that may be the end itself is left out, but an allowance never costs a whole step.
+        span -= min(start_error + end_error + drift * span, 0.5 / fps, span / 2)
+        count = math.ceil(min(span * fps, sys.maxsize))
         bounded = min(max(count, self.min_frames or 0), self.max_frames or count + (self.min_frames or 0))
-        if bounded != count:
-            if count and not _frames_between(video, self.start, self.end):  # One frame stays on screen.
-                return np.repeat(
-                    AtRate(self.fps, start=start, end=end, snap=self.snap)(video)[:1], affordable(bounded)
-                )
+        if bounded != count and (not count or _frames_between(video, self.start, self.end)):
             return Uniform(bounded, start=self.start, end=self.end, snap=self.snap)(video)
-        chosen = _on_screen(video, start + np.arange(affordable(count)) / float(self.fps))
+        # If the count is out of bounds here, one frame stays on screen throughout.
+        elapsed = np.arange(affordable(count)) / fps if bounded == count else np.zeros(affordable(bounded))
+        chosen = _on_screen(video, _as_meant(video, start + elapsed, start_error + drift * elapsed))
         return nearest(video.keyframes, chosen) if self.snap else chosen
 
 
@@ -108,15 +114,17 @@ class AtTimes:
 
     def __init__(self, seconds: float | Iterable[float]) -> None:
         plain: Any = seconds.tolist() if hasattr(seconds, "tolist") else seconds
-        times = plain if isinstance(plain, Iterable) and not isinstance(plain, bytes) else [plain]
-        object.__setattr__(self, "seconds", tuple(arguments.number("a time", time) for time in times))
+        given = plain if isinstance(plain, Iterable) and not isinstance(plain, bytes) else [plain]
+        checked = tuple(times.checked("a time", time, within=seconds) for time in given)
+        object.__setattr__(self, "seconds", checked)
 
     def __call__(self, video: Timeline) -> Indices:
         duration = _duration(video)
-        for time in self.seconds:
+        meant = _as_meant(video, np.array(self.seconds), np.array(list(map(times.allowance, self.seconds))))
+        for time in meant.tolist():
             if not -_TOLERANCE_SECONDS <= time <= duration + _TOLERANCE_SECONDS:
                 raise FrameOutOfRangeError(f"there is no frame at {time:g} s; the video lasts {duration:g} s")
-        return _on_screen(video, np.array(self.seconds))
+        return _on_screen(video, meant)
 
 
 @dataclass(frozen=True)
@@ -127,7 +135,7 @@ class Between:
     end: float | None
 
     def __post_init__(self) -> None:
-        _check_times(self.start, self.end)
+        _check_times(self)
 
     def __call__(self, video: Timeline) -> Indices:
         frames = _frames_between(video, self.start, self.end)
@@ -169,11 +177,11 @@ class Keyframes:
 BuiltIn = Uniform | AtRate | AtTimes | Between | RandomClip | Keyframes
 
 
-def nearest(candidates: Indices, frames: Indices) -> Indices:
-    """Return, for each frame, the nearest of the rising candidates; the earlier one on a tie."""
-    after = np.minimum(np.searchsorted(candidates, frames), len(candidates) - 1)
+def nearest(candidates: NDArray[Any], values: NDArray[Any]) -> NDArray[Any]:
+    """Return, for each value, the nearest of the rising candidates; the earlier one on a tie."""
+    after = np.minimum(np.searchsorted(candidates, values), len(candidates) - 1)
     later, earlier = candidates[after], candidates[np.maximum(after - 1, 0)]
-    return np.where(np.abs(later - frames) < np.abs(frames - earlier), later, earlier)
+    return np.where(np.abs(later - values) < np.abs(values - earlier), later, earlier)
 
 
 def draw_seed() -> int:
@@ -189,10 +197,16 @@ def affordable(count: int) -> int:
     return count
 
 
-def _check_times(start: float | None, end: float | None) -> None:
-    for name, time in (("start", start), ("end", end)):
-        if time is not None:
-            arguments.number(name, time)
+def _check_times(selection: Uniform | AtRate | Between) -> None:
+    for name in ("start", "end"):
+        if getattr(selection, name) is not None:
+            _check_number(selection, name)
+
+
+def _check_number(selection: Uniform | AtRate | Between, name: str) -> None:
+    number = times.checked(name, given := getattr(selection, name))
+    if not isinstance(given, numbers.Real):  # An array or a tensor could change, and has no useful hash.
+        object.__setattr__(selection, name, number)
 
 
 def _duration(video: Timeline) -> float:
@@ -201,13 +215,23 @@ def _duration(video: Timeline) -> float:
 
 def _frames_between(video: Timeline, start: float | None, end: float | None) -> range:
     def first_from(time: float) -> int:
-        return int(np.searchsorted(video.timestamps, float(time) - _TOLERANCE_SECONDS))
+        meant = _as_meant(video, np.array(float(time)), times.allowance(time))
+        return int(np.searchsorted(video.timestamps, meant - _TOLERANCE_SECONDS))
 
     return range(0 if start is None else first_from(start), len(video) if end is None else first_from(end))
 
 
-def _on_screen(video: Timeline, times: NDArray[Any]) -> Indices:
-    return _indices(np.maximum(np.searchsorted(video.timestamps, times + _TOLERANCE_SECONDS, "right") - 1, 0))
+def _as_meant(video: Timeline, seconds: NDArray[Any], allowances: float | NDArray[Any]) -> NDArray[Any]:
+    """Move each time to the nearest start or end of a frame, if that is within its allowance."""
+    if not np.any(allowances):
+        return seconds
+    bounds = nearest(np.append(video.timestamps, _duration(video)), seconds)
+    return np.where(np.abs(bounds - seconds) <= allowances, bounds, seconds)
+
+
+def _on_screen(video: Timeline, seconds: NDArray[Any]) -> Indices:
+    following = np.searchsorted(video.timestamps, seconds + _TOLERANCE_SECONDS, "right")
+    return _indices(np.maximum(following - 1, 0))
 
 
 def _indices(values: Any) -> Indices:

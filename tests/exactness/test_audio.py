@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from fractions import Fraction
 
 import av
@@ -117,3 +119,32 @@ def test_damaged_audio_is_a_typed_error_only_where_it_is_read(client):
     with pytest.raises(iso.DamagedVideoError, match="audio is damaged"):
         client.read_audio(damaged)
     assert client.read_audio(damaged, end=1).data.shape == (1, 48000)
+
+
+@pytest.mark.parametrize("narrow", [np.float32, np.float16, torch.tensor])
+@pytest.mark.parametrize(("start", "end"), [(0.1, 0.3), (1.1, 2.7), (0.5, 2)])
+def test_a_range_in_a_narrow_type_means_the_same_samples(client, narrow, start, end):
+    expected = client.read_audio(TONE, start=start, end=end)
+    audio = client.read_audio(TONE, start=narrow(start), end=narrow(end))
+    assert audio.start == expected.start
+    assert np.array_equal(audio.data, expected.data)
+
+
+def test_float32_frame_times_cut_the_sound_between_frames(client):
+    for frame in range(20):
+        audio = client.read_audio(TONE, start=np.float32(frame / 30), end=np.float32((frame + 1) / 30))
+        assert (round(audio.start * 48000), audio.data.shape[1]) == (frame * 1600, 1600)
+
+
+def test_a_long_read_takes_little_more_memory_than_its_result(tmp_path):
+    path = write_audio(tmp_path / "long.wav", [(0, np.ones(2 * 8000 * 900, np.int16))])
+    program = """if True:
+        import re, sys, isolated_decode as iso
+        peak = lambda: int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]) << 10
+        iso.read_audio(sys.argv[1], end=100)
+        before, data = peak(), iso.read_audio(sys.argv[1]).data
+        assert data.shape == (2, 8000 * 900) and data.flags.c_contiguous and data.flags.writeable
+        print((peak() - before) / data.nbytes)
+        assert (data == 2**-15).all()
+    """
+    assert float(subprocess.check_output([sys.executable, "-c", program, path])) < 1.35
