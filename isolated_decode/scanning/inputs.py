@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import IO, TypeAlias
 
 from .. import SourceError, SourceNotFoundError, list_files
-from ..internal import is_url, is_web, naming
+from ..internal import is_url, is_web, local_file, naming
 from . import folders, parquet, remote, tars
 from .entries import Entry, Stamp, stamp_of
 
@@ -44,7 +44,7 @@ class Lister:
             if given == "-":
                 yield from self._piped(sys.stdin.buffer)
                 continue
-            name = os.fsdecode(given).removeprefix("file://")
+            name = _input_name(os.fsdecode(given))
             with naming(remote.public(name)):
                 if not name:
                     raise ValueError("an input is an empty string")
@@ -153,11 +153,17 @@ class Lister:
         return False
 
 
+def _input_name(given: str) -> str:
+    """A file:// URI is unescaped, unless it is a pattern that matches as it is written."""
+    literal, (name, _) = given.removeprefix("file://"), local_file(given) or (given, None)
+    return literal if name != literal and any(glob.iglob(literal, recursive=True)) else name
+
+
 def _settled(name: str) -> str:
     if "\0" in name:
         raise ValueError(f"a path cannot contain a null character, as {name!r} does")
-    name = name.removeprefix("file://")
-    return name if is_url(name) else folders.absolute(name)
+    file = local_file(name)
+    return name if file is None else folders.absolute(file[0])
 
 
 def _extension(source: str) -> str:

@@ -1,6 +1,7 @@
 """Turns whatever holds a video into a descriptor for the worker. No byte of it is looked at here."""
 
 import os
+import urllib.parse
 from typing import IO, Any, TypeAlias
 
 from ..errors import naming
@@ -24,8 +25,16 @@ def local_file(source: SourceLike) -> tuple[str, tuple[int, int] | None] | None:
     if isinstance(source, ByteRange):
         return os.fsdecode(source.path), (source.offset, source.size)
     if isinstance(source, str) and is_url(source):
-        return (source.removeprefix("file://"), None) if source.startswith("file://") else None
+        return (_path_of(source), None) if source.startswith("file://") else None
     return (os.fsdecode(source), None) if isinstance(source, str | os.PathLike) else None
+
+
+def _path_of(uri: str) -> str:
+    """Programs also write "file://" before a path without escaping it, so a file of that very name wins."""
+    literal = uri.removeprefix("file://")
+    escaped = literal.removeprefix("localhost") if literal.startswith("localhost/") else literal
+    path = os.fsdecode(urllib.parse.unquote_to_bytes(os.fsencode(escaped)))
+    return path if path == literal or not ("\0" in path or os.path.lexists(literal)) else literal
 
 
 def to_source(source: SourceLike, max_input: float) -> Source:
