@@ -1,6 +1,7 @@
 """What a video's header and its first picture say about it."""
 
 import math
+import re
 import struct
 from dataclasses import dataclass
 
@@ -22,6 +23,9 @@ _TRANSFERS = {1: "bt709", 4: "bt470m", 5: "bt470bg", 6: "smpte170m", 7: "smpte24
               15: "bt2020-12", 16: "smpte2084", 17: "smpte428", 18: "arib-std-b67"}  # fmt: skip
 _RANGES = {1: "tv", 2: "pc"}
 _LONGEST_HEAD_START = 24
+# In other formats, FFmpeg gives each stream the duration of the whole.
+_TIME_EACH_STREAM = {container.MP4, container.TRANSPORT_STREAM, "mpeg", "ogg", "mxf"}
+_DURATION_TAG = re.compile(r"(\d{1,9}):(\d\d):(\d\d(?:\.\d+)?)")
 
 
 @dataclass
@@ -143,11 +147,39 @@ def _audio_track(opened: av.container.InputContainer) -> AudioTrack | None:
     stream = container.best_audio_stream(opened)
     if stream is None:
         return None
-    codec, duration = stream.codec_context, _stated_duration(opened, stream)
+    codec, duration = stream.codec_context, stated_audio_duration(opened, stream)
     if codec is None:
         return AudioTrack(stream.index, None, None, None, duration)
     name = codec.codec.canonical_name
     return AudioTrack(stream.index, name, codec.sample_rate or None, codec.channels or None, duration)
+
+
+def stated_audio_duration(opened: av.container.InputContainer, stream: av.AudioStream) -> float | None:
+    """Return the track's own duration. The container's is that of its longest track."""
+    name, whole = opened.format.name, (opened.duration or 0) / av.time_base
+    if name == container.MATROSKA:
+        for key in sorted(key for key in stream.metadata if key.upper().partition("-")[0] == "DURATION"):
+            if tag := _DURATION_TAG.fullmatch(stream.metadata[key]):
+                seconds = int(tag[1]) * 3600 + int(tag[2]) * 60 + float(tag[3])
+                # A tag with a language, such as DURATION-eng, survives when FFmpeg trims the file.
+                if seconds and ("-" not in key or seconds <= whole + 0.1):
+                    return seconds
+    ticks = stream.frames if name == container.AVI else stream.duration if name in _TIME_EACH_STREAM else None
+    seconds = float((ticks or 0) * (stream.time_base or 0))
+    if len(opened.streams) == 1:
+        seconds = seconds or whole
+    elif name == container.MP4 and abs(seconds - whole) < 0.001 and stream.frames < len(stream.index_entries):
+        # FFmpeg does so for fragments too, but it has listed them all unless the file has an index of them.
+        is_listed = any(_listed_seconds(other) > whole - 1 for other in opened.streams)
+        seconds = min(_listed_seconds(stream), whole) if is_listed else 0
+    return seconds if seconds > 0 else None
+
+
+def _listed_seconds(stream: av.stream.Stream) -> float:
+    if len(entries := stream.index_entries) < 2:
+        return 0.0
+    first, before_last, last = (entries[n].timestamp for n in (0, len(entries) - 2, len(entries) - 1))
+    return float((last - first + last - before_last) * (stream.time_base or 0))
 
 
 def _stated_duration(opened: av.container.InputContainer, stream: av.stream.Stream) -> float | None:
