@@ -12,6 +12,8 @@ from .sound import RESET_SECONDS, TIMESTAMP_ERROR_SECONDS, Piece, is_gap
 # Garbage can pass for a few packets before one is refused, and a decoder needs a few good ones to recover.
 _SUSPECT_BEFORE_SECONDS, _SUSPECT_AFTER_SECONDS = 0.1, 0.2
 _MOST_SAMPLES = 1 << 53
+# The parent's work for each part that it gets outweighs copying a frame of audio.
+_PART_BYTES = 1 << 18
 
 
 class Track:
@@ -39,6 +41,8 @@ class Track:
         self._sound_until = 0.0  # No loss that is noticed later can reach back before this time.
         self._is_lost = False
         self._position = 0
+        self._row_bytes = SAMPLE_BYTES * layout.nb_channels
+        self._unsent = bytearray()  # These samples end at `length`.
 
     @property
     def length(self) -> int:
@@ -75,7 +79,7 @@ class Track:
             self._sound_until = max(self._next_time - _SUSPECT_BEFORE_SECONDS, 0)
         self._next_time += duration
         frame.pts = None
-        self._send(frame)
+        self._convert(frame)
 
     def finish(self, stated_end_if_cut: float | None) -> None:
         if self._is_lost:
@@ -85,7 +89,8 @@ class Track:
 
     def flush(self) -> None:
         if self._resampler is not None:
-            self._send(None)
+            self._convert(None)
+            self._send()
             self._resampler = None
 
     def _refuse_if_wanted(self, lost_until: float) -> None:
@@ -94,9 +99,8 @@ class Track:
             span = f"from {self._sound_until + self._offset:.2f} s {until}"
             raise Refusal("damaged", f"its audio is damaged (data is missing or corrupt {span})")
 
-    def _send(self, frame: av.AudioFrame | None) -> None:
+    def _convert(self, frame: av.AudioFrame | None) -> None:
         assert self._resampler is not None
-        row_bytes = SAMPLE_BYTES * self._layout.nb_channels
         try:
             converted = self._resampler.resample(frame)
         except MemoryError:
@@ -109,6 +113,13 @@ class Track:
             if first < stop:
                 if stop - self._start > _MOST_SAMPLES:
                     raise Refusal("damaged", "its audio is damaged (a timestamp lies years ahead)")
-                data = memoryview(samples.planes[0])[(first - self._position) * row_bytes :]
-                self._outbox.put(0, first - self._start, stop - first, row_bytes, data, row_bytes)
+                skipped, kept = (self._row_bytes * (edge - self._position) for edge in (first, stop))
+                self._unsent += memoryview(samples.planes[0])[skipped:kept]
             self._position += samples.samples
+        if len(self._unsent) >= _PART_BYTES:
+            self._send()
+
+    def _send(self) -> None:
+        data, row_bytes, self._unsent = memoryview(self._unsent), self._row_bytes, bytearray()
+        count = len(data) // row_bytes
+        self._outbox.put(0, self.length - count, count, row_bytes, data, row_bytes)
