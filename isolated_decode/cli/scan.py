@@ -42,6 +42,9 @@ def scan(
     ] = None,
     column: Annotated[str | None, typer.Option(help="The column of videos in Parquet, CSV or JSONL.")] = None,
     root: Annotated[str | None, typer.Option(help="Where the relative paths in a list start.")] = None,
+    encoding: Annotated[
+        str | None, typer.Option(help="The encoding of lists. By default it is detected.")
+    ] = None,
     shard: Annotated[str | None, typer.Option(metavar="I/N", help="Only part I of N, from 0.")] = None,
     ray: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Ray cluster.")] = None,
     workers: Annotated[int | None, typer.Option(min=1, help="By default one for each CPU.")] = None,
@@ -61,7 +64,16 @@ def scan(
         client = stack.enter_context(Client(workers, threads=1, limits=limits))
         again, part = statuses_in(retry), _shard(shard)
         run = Scan(
-            client, depth, device, output=output, retry=again, column=column, root=root, shard=part, ray=ray
+            client,
+            depth,
+            device,
+            output=output,
+            retry=again,
+            column=column,
+            root=root,
+            encoding=encoding,
+            shard=part,
+            ray=ray,
         )
         stack.enter_context(_explaining_interruption(output))
         stack.enter_context(run)

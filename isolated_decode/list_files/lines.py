@@ -1,18 +1,20 @@
 """From a list's bytes to its lines."""
 
-import codecs
 import io
 import itertools
 import re
 from collections.abc import Iterator
 from typing import IO, Any, NamedTuple
 
+from .encodings import legacy_encoding, wide_encoding
 from .names import SEPARATORS
 
-_TELLING_BYTES = 4  # A byte order mark, or two characters of UTF-16.
 _LONGEST_LINE = 1 << 24
-# Blank rows, comments (but not "#shorts.mp4"), Excel's hint at the separator, and Markdown's fences.
-_NO_CONTENT = re.compile(rf"[\s\"{SEPARATORS}]*|(#|//)(\s.*)?|#[#!a-zA-Z][^.]*|sep=.|```\w*")
+_SAMPLE_LINES = 10_000
+# Blank rows, comments (but not "#shorts.mp4" or "#dance"), Excel's "sep=", and Markdown's fences.
+_NO_CONTENT = re.compile(rf"[\s\"{SEPARATORS}]*|(#|//)(\s.*)?|#[#!][^.]*|sep=.|```\w*")
+UNDECODED = re.compile("[\udc80-\udcff]")  # Such bytes are kept, as they are in os.listdir.
+NAME_THE_ENCODING = "pass the list's encoding= (--encoding), or save it as UTF-8"
 
 
 class Line(NamedTuple):
@@ -40,33 +42,59 @@ class _Rejoined(io.RawIOBase):
         return len(data)
 
 
-def is_text(head: bytes) -> bool:
+def is_text(head: bytes, encoding: str | None = None) -> bool:
     """Say whether a file that starts so could be a list."""
-    return b"\0" not in head or _encoding(head[:_TELLING_BYTES]) != "utf-8"
+    return "\0" not in head.decode(encoding or wide_encoding(head) or "utf-8", "replace")
 
 
-def _encoding(head: bytes) -> str:
-    if head.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    zeros = tuple(place for place, byte in enumerate(head) if not byte)
-    return "utf-16-le" if zeros == (1, 3) else "utf-16-be" if zeros == (0, 2) else "utf-8"
+def checked_encoding(encoding: str | None) -> str | None:
+    try:
+        b" ".decode("utf-8" if encoding is None else encoding, "replace")
+    except LookupError:
+        raise ValueError(f'encoding must be a name such as "utf-8" or "gbk", not {encoding!r}') from None
+    return encoding
 
 
-def lines_of(stream: IO[bytes]) -> Iterator[Line]:
-    head = stream.read(_TELLING_BYTES)
-    if not isinstance(head, bytes):
-        raise TypeError('a list must be a path, or a file opened in binary mode ("rb")')
-    encoding = _encoding(head)
-    # Names that are not UTF-8 keep their bytes, as they do in os.listdir.
-    errors = "surrogateescape" if encoding == "utf-8" else "strict"
-    with io.TextIOWrapper(io.BufferedReader(_Rejoined(head, stream)), encoding, errors) as reader:
+class Text:
+    """The lines of a list, which is UTF-8 unless its start or a later line shows otherwise."""
+
+    def __init__(self, stream: IO[bytes], encoding: str | None) -> None:
+        self._stream = stream
+        self._encoding = checked_encoding(encoding)
+        self.code_page: str | None = None  # A guess, made at the first lines that are not UTF-8.
+
+    def lines(self) -> Iterator[Line]:
+        head = self._stream.read(4)
+        if not isinstance(head, bytes):
+            raise TypeError('a list must be a path, or a file opened in binary mode ("rb")')
+        encoding = self._encoding or wide_encoding(head)
+        lines = _lines(_Rejoined(head, self._stream), encoding or "utf-8")
+        return lines if encoding else self._recoded(lines)
+
+    def _recoded(self, lines: Iterator[Line]) -> Iterator[Line]:
+        for first in lines:
+            if first.text.isascii():
+                yield first
+                continue
+            # A word in a code page can pass for UTF-8, so the lines that follow are looked at first.
+            sample = [first, *itertools.islice(lines, _SAMPLE_LINES)]
+            if not self.code_page and (odd := [text for _, text in sample if UNDECODED.search(text)]):
+                self.code_page = legacy_encoding("\n".join(odd).encode(errors="surrogateescape"))
+            for number, text in sample:
+                # Lists from Windows and from elsewhere get joined, and no Western text passes for UTF-8.
+                if self.code_page and (self.code_page != "cp1252" or UNDECODED.search(text)):
+                    text = text.encode(errors="surrogateescape").decode(self.code_page, "surrogateescape")
+                yield Line(number, text)
+
+
+def _lines(stream: io.RawIOBase, encoding: str) -> Iterator[Line]:
+    with io.TextIOWrapper(io.BufferedReader(stream), encoding, "surrogateescape") as reader:
         for number in itertools.count(1):
             try:
                 text = reader.readline(_LONGEST_LINE)
             except UnicodeError:
-                raise Unclear(number, f"it starts as {encoding}, but does not go on so") from None
+                cause = f"it starts as {encoding.replace('_', '-')}, but does not go on so"
+                raise Unclear(number, f"{cause}; {NAME_THE_ENCODING}") from None
             if not text:
                 return
             if "\0" in text or len(text) == _LONGEST_LINE:

@@ -14,12 +14,14 @@ VIDEO_EXTENSIONS = (
 # The likeliest come first. They are compared without case, spaces or punctuation.
 PATH_NAMES = (
     "path", "videopath", "filepath", "filename", "file", "videofile", "video", "videoname", "clip", "source",
-    "url", "videourl", "uri", "paths", "files", "videos", "name",
+    "url", "videourl", "uri", "paths", "files", "videos", "name", "videoid", "clipid",
 )  # fmt: skip
 LABEL_NAMES = (
     "label", "labels", "labelid", "class", "classid", "target", "classname", "labelname", "category",
     "action",
 )  # fmt: skip
+# Columns that hold neither, but show that a line of several is the header.
+OTHER_NAME = re.compile(r"(?i:(.*[\s_-])?id|uid|ytid|split|subset|caption|duration)|\w*[a-z]I[Dd]")
 
 SEPARATORS = "\t,;|"
 

@@ -28,12 +28,20 @@ def rows_of(
     if (first := next(records, None)) is None:
         return
     width = len(header or first.cells)
-    path_at = _path_position(header, first) if path_column is None else _position(path_column, header, first)
-    if label_column is None:
-        label_at = _label_position(header, first, path_at)
-    else:
-        label_at = None if label_column is False else _position(label_column, header, first)
-    for line, cells in itertools.chain([first], records):
+    path_at, label_at = _positions(header, first, path_column, label_column)
+    for record in itertools.chain([first], records):
+        line, cells, keys = record
+        if added := list(keys[width:]):
+            header, width = header + added, len(keys)
+            if (label_at is None and label_column is None) or places_of(added, PATH_NAMES + LABEL_NAMES):
+                before, (path_at, label_at) = (
+                    (path_at, label_at),
+                    _positions(header, record, path_column, label_column),
+                )
+                if before not in ((path_at, label_at), (path_at, None)):
+                    raise Unclear(
+                        first.line, f"it has no {' or '.join(map(repr, added))}, though line {line} does"
+                    )
         # A label, though the first row had none.
         if width == 1 and len(cells) == 2 and cells[0] and not header:
             yield Row(cells[0], None if label_column is False else cells[1] or None, line)
@@ -52,6 +60,15 @@ def rows_of(
         if path_column is None and not ENDS_AS_VIDEO.search(path) and any(map(ENDS_AS_VIDEO.search, cells)):
             raise Unclear(line, f"{path!r} stands where line {first.line} has its path")
         yield Row(path, None if label_at is None else cells[label_at] or None, line)
+
+
+def _positions(
+    header: list[str], first: Record, path_column: Column | None, label_column: Column | Literal[False] | None
+) -> tuple[int, int | None]:
+    path_at = _path_position(header, first) if path_column is None else _position(path_column, header, first)
+    if label_column is None:
+        return path_at, _label_position(header, first, path_at)
+    return path_at, None if label_column is False else _position(label_column, header, first)
 
 
 def _position(column: Column, header: list[str], first: Record) -> int:

@@ -28,11 +28,18 @@ class Lister:
     """`on_listed` hears of each folder and archive whose content is known to its end."""
 
     def __init__(
-        self, *, column: str | None, root: str | None, output: str | None, on_listed: Callable[[str], None]
+        self,
+        *,
+        column: str | None,
+        root: str | None,
+        encoding: str | None,
+        output: str | None,
+        on_listed: Callable[[str], None],
     ) -> None:
         self.passed_over: collections.Counter[str] = collections.Counter()  # Files, by extension.
         self._column = column
         self._root = root
+        self._encoding = list_files.checked_encoding(encoding)
         self._output = output
         self._on_listed = on_listed
         self._tables_followed: set[str] = set()
@@ -64,7 +71,7 @@ class Lister:
         elif not is_remote and pathlib.Path(source).is_fifo():
             with remote.opened(source) as pipe:
                 yield from self._piped(pipe)
-        elif extension not in _LISTS or not list_files.is_text(_head(source)):
+        elif extension not in _LISTS or not list_files.is_text(_head(source), self._encoding):
             stamp_of(source)
             yield from self._file(source)
         elif is_remote or os.path.realpath(source) != self._output:
@@ -116,17 +123,19 @@ class Lister:
 
         def paths(root: str) -> Iterator[str]:
             file = source if content is None else io.BytesIO(content)
-            return list_files.read_paths(file, root=root, column=self._column)
+            return list_files.read_paths(file, root=root, column=self._column, encoding=self._encoding)
 
         return self._listed(paths(self._root_for(source, paths)))
 
     def _piped(self, pipe: IO[bytes]) -> Iterator[Entry]:
         buffered = pipe if isinstance(pipe, io.BufferedReader) else None
         root = self._root or ""
-        if buffered and _is_null_separated(buffered.peek()):
+        if buffered and _is_null_separated(buffered.peek(), self._encoding):
             names = map(os.fsdecode, _null_separated(buffered))
             return self._listed(name if is_url(name) else os.path.join(root, name) for name in names)
-        return self._listed(list_files.read_paths(pipe, root=root, column=self._column))
+        return self._listed(
+            list_files.read_paths(pipe, root=root, column=self._column, encoding=self._encoding)
+        )
 
     def _listed(self, paths: Iterable[str]) -> Iterator[Entry]:
         for source in map(_settled, paths):
@@ -193,8 +202,8 @@ def _head(source: str) -> bytes:
         return file.read(_HEAD_BYTES)
 
 
-def _is_null_separated(head: bytes) -> bool:
-    return not list_files.is_text(head) and not head.startswith(b"\0")
+def _is_null_separated(head: bytes, encoding: str | None) -> bool:
+    return not list_files.is_text(head, encoding) and not head.startswith(b"\0")
 
 
 def _null_separated(pipe: io.BufferedReader) -> Iterator[bytes]:

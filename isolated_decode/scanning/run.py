@@ -31,6 +31,7 @@ def scan(
     root: str | os.PathLike[str] | None = None,
     shard: tuple[int, int] | None = None,
     ray: str | None = None,
+    encoding: str | None = None,
 ) -> Generator[ScanRecord, None, None]:
     """Yield a record for each video in files, folders, globs, lists, tars, Parquet files and URLs.
 
@@ -38,9 +39,19 @@ def scan(
     records are reused unless their status is in `retry`. `column` is the one that holds the videos in a
     Parquet file or a list, and `root` is where their relative paths start. `shard=(i, n)` takes the i-th of
     n parts, counted from 0. `ray` is a cluster's address; `client` then only lends its settings.
+    `encoding` names the encoding of lists, which is otherwise detected.
     """
     run = Scan(
-        client, depth, device, output=output, retry=retry, column=column, root=root, shard=shard, ray=ray
+        client,
+        depth,
+        device,
+        output=output,
+        retry=retry,
+        column=column,
+        root=root,
+        encoding=encoding,
+        shard=shard,
+        ray=ray,
     )
     given = iter([inputs] if isinstance(inputs, str | bytes | os.PathLike) else inputs)
 
@@ -64,6 +75,7 @@ class Scan:
         retry: Collection[Status],
         column: str | None,
         root: str | os.PathLike[str] | None,
+        encoding: str | None,
         shard: tuple[int, int] | None,
         ray: str | None,
     ) -> None:
@@ -82,6 +94,7 @@ class Scan:
         self.lister = Lister(
             column=column,
             root=None if root is None else os.fspath(root),
+            encoding=encoding,
             output=self._output,
             on_listed=self._note_listed,
         )

@@ -80,6 +80,7 @@ class ClipDataset(Dataset[dict[str, Any]]):
         classes: Sequence[str] | None = None,
         path_column: Column | None = None,
         label_column: Column | Literal[False] | None = None,
+        encoding: str | None = None,
         **arguments: Any,
     ) -> Self:
         """Read a "path label" list, a CSV file or JSON lines.
@@ -87,12 +88,13 @@ class ClipDataset(Dataset[dict[str, Any]]):
         Relative paths start at `root`: by default the list's folder, or the working directory if the files
         are there. Labels that are names are numbered in sorted order, or as in `classes`. A column is a name
         or a position, needed only where the list is unclear; `label_column=False` reads no labels.
-        `labels`, one for each video, take the place of the list's.
+        `labels`, one for each video, take the place of the list's. `encoding` names the list's encoding,
+        which is otherwise detected.
         """
         folder = None if root is None else os.fspath(root)
         labels = arguments.pop("labels", None)
         listing = listings.of_list(
-            file, folder, classes, path_column, label_column if labels is None else False
+            file, folder, classes, path_column, label_column if labels is None else False, encoding
         )
         return cls._of(listing if labels is None else listing._replace(labels=labels), frames, arguments)
 

@@ -69,14 +69,19 @@ def of_list(
     classes: Sequence[str] | None,
     path_column: Column | None,
     label_column: Column | Literal[False] | None,
+    encoding: str | None,
 ) -> Listing:
     # Not for a pipe, which can be read only once.
     if root is None and isinstance(file, str | os.PathLike) and os.path.isfile(file):
-        root = likely_root(os.fspath(file), lambda start: read_paths(file, root=start, column=path_column))
+        root = likely_root(
+            os.fspath(file), lambda start: read_paths(file, root=start, column=path_column, encoding=encoding)
+        )
     paths: list[str] = []
     labels: list[str | None] = []
     first_lines: dict[str | None, int] = {}
-    for row in read_rows(file, root=root or "", path_column=path_column, label_column=label_column):
+    for row in read_rows(
+        file, root=root or "", path_column=path_column, label_column=label_column, encoding=encoding
+    ):
         paths.append(row.path)
         labels.append(row.label)
         first_lines.setdefault(row.label, row.line)

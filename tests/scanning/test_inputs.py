@@ -128,3 +128,17 @@ def test_shards_are_stable_disjoint_and_complete(client, tmp_path):
 def test_a_video_keeps_its_shard_in_every_release(client):
     paths = [f"/absent/{number}.mp4" for number in range(8)]
     assert sources(client, paths, shard=(0, 2)) == [paths[number] for number in (2, 3, 4, 7)]
+
+
+@pytest.mark.parametrize("encoding", ["cp949", "utf-16-be"])
+def test_a_lists_encoding_can_be_named(client, tmp_path, encoding):
+    write_files(tmp_path, {"춤.mp4": SOUND, "list.txt": "춤.mp4\n".encode(encoding)})
+    assert statuses(iso.scan(tmp_path / "list.txt", client=client, encoding=encoding)) == {"춤.mp4": "ok"}
+    with pytest.raises(ValueError, match="encoding must be"):
+        iso.scan(tmp_path, encoding="klingon")
+
+
+def test_names_in_a_list_keep_bytes_that_are_no_text(client, tmp_path):
+    names = [b"\xcc\xf8\xce\xe8.mp4", "é.mp4".encode(), b"\xff\x81\xfe.mp4"]
+    write_files(tmp_path, {**dict.fromkeys(map(os.fsdecode, names), SOUND), "list.txt": b"\n".join(names)})
+    assert list(statuses(iso.scan(tmp_path / "list.txt", client=client)).values()) == ["ok"] * 3

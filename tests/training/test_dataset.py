@@ -129,3 +129,9 @@ def test_relative_paths_start_where_the_files_are(client, videos, tmp_path, monk
     assert (numbers(sample["video"]), sample["label"]) == ([200], 7)
     monkeypatch.chdir(videos[2].parent)
     assert numbers(ClipDataset.from_list(file, 0, client=client)[0]["video"]) == [200]
+
+
+def test_from_list_takes_an_encoding(tmp_path):
+    (file := tmp_path / "train.csv").write_text("영상,종류\n춤.mp4,춤\n", "cp949")
+    dataset = ClipDataset.from_list(file, 0, encoding="cp949", path_column="영상")
+    assert (list(dataset.sources), dataset.classes) == ([f"{tmp_path}/춤.mp4"], ["춤"])

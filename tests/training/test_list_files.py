@@ -130,3 +130,83 @@ def test_an_accent_saved_as_two_characters_finds_the_file_with_one(tmp_path):
     (tmp_path / "caf\u00e9.mp4").touch()
     (row,) = read_rows(io.BytesIO("cafe\u0301.mp4 3\n".encode()), root=str(tmp_path))
     assert row.path == str(tmp_path / "caf\u00e9.mp4")
+
+
+@pytest.mark.parametrize(
+    ("encoding", "labels"),
+    [
+        ("cp1252", ["café"]),
+        ("cp1252", ["Übung", "5€", "natação", "it\u2019s", "à"]),
+        ("cp1251", ["ходьба", "прыжки", "танцы"]),
+        ("gbk", ["猫", "跳舞", "打篮球", "骑自行车"]),  # The first is valid UTF-8 too.
+    ],
+)
+@pytest.mark.parametrize("ascii_rows", [0, 12_000])
+def test_a_code_page_is_detected_and_the_guess_is_shown(caplog, encoding, labels, ascii_rows):
+    text = "a.mp4,run\n" * ascii_rows + "".join(f"b.mp4,{label}\n" for label in labels)
+    assert [label for _, label in rows(text.encode(encoding))[ascii_rows:]] == labels
+    (warning,) = caplog.messages
+    assert f"{labels[0]!r} as {encoding}" in warning
+
+
+@pytest.mark.parametrize(
+    ("encoding", "label"), [("gbk", "走路"), ("cp932", "サッカー"), ("big5", "跳躍踢足球")]
+)
+def test_an_unclear_encoding_must_be_named_for_labels_only(caplog, encoding, label):
+    content = f"a.mp4,{label}\n".encode(encoding)
+    with pytest.raises(ValueError, match=r"line 1: .* encoding="):
+        rows(content)
+    assert rows(content, encoding=encoding) == [("a.mp4", label)]
+    assert rows(content, label_column=False) == [("a.mp4", None)]
+    assert not caplog.messages
+
+
+def test_a_wrong_encoding_is_an_error():
+    with pytest.raises(ValueError, match=r"line 2: .* encoding="):
+        rows(b"a.mp4,tea\nb.mp4,th\xe9\n", encoding="utf-8")
+    for name in ("klingon", "hex", ""):
+        with pytest.raises(ValueError, match="encoding must be"):
+            rows("a.mp4\n", encoding=name)
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ("label,video\n#dance,vid001\nrun,vid002\n", [("vid001", "#dance"), ("vid002", "run")]),
+        ("label video\n#dance vid001\n", [("vid001", "#dance")]),
+        ("#dance,vid001\n#run,vid002\n", [("#dance", "vid001"), ("#run", "vid002")]),
+        ("#one 1\n#some comment\ntwo 2\n", [("#one", "1"), ("two", "2")]),
+        ("#made,today\npath,label\none,1\n#path,label\n#comment\n", [("one", "1")]),
+        ("#where,what\na.mp4,1\n#more videos, sorted\nb.mp4,2\n", [("a.mp4", "1"), ("b.mp4", "2")]),
+        ("#only a comment\n", []),
+        ("video_id,split\nvid001,train\n", [("vid001", "train")]),
+        ("Report\n\nvideo_id,split\nvid001,train\n", [("vid001", "train")]),
+        ("video_id split\na.mp4 train\n", [("a.mp4", "train")]),
+        ("video_id\nvid001\n", [("vid001", None)]),
+        ('{"path": "a.mp4"}\n{"path": "b.mp4", "label": 1}\n', [("a.mp4", None), ("b.mp4", "1")]),
+        (
+            '{"path": "a.mp4", "y": 0}\n{"note": "", "path": "b.mp4", "y": 1}\n',
+            [("a.mp4", "0"), ("b.mp4", "1")],
+        ),
+    ],
+)
+def test_rows_comments_and_headers_are_told_apart(content, expected):
+    assert rows(content) == expected
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("one,1\n#hip hop,2\n", "line 2: it could be a comment"),
+        ("youtube_id,subset\nx1,train\n", "line 2: it is unclear which .* is the path"),
+        (
+            '{"path": "a.mp4", "id": 7}\n' * 200 + '{"path": "b.mp4", "label": 1}\n',
+            "line 1: it has no 'label'",
+        ),
+        ('{"name": "a"}\n{"name": "b", "path": "b.mp4"}\n', "line 1: it has no 'path'"),
+    ],
+    ids=["hashtag", "header", "label key", "path key"],
+)
+def test_a_row_that_could_be_misread_is_an_error(content, message):
+    with pytest.raises(ValueError, match=message):
+        rows(content)
