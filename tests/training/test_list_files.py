@@ -210,3 +210,7 @@ def test_rows_comments_and_headers_are_told_apart(content, expected):
 def test_a_row_that_could_be_misread_is_an_error(content, message):
     with pytest.raises(ValueError, match=message):
         rows(content)
+
+
+def test_utf_16_may_begin_with_any_character():
+    assert rows("😀.mp4 1".encode("utf-16")) == [("😀.mp4", "1")]
