@@ -16,8 +16,10 @@ def wide_encoding(head: bytes) -> str | None:
     """Recognise UTF-16 and UTF-32 by a byte order mark, or by two characters of Latin text."""
     if b"\0" not in head[:4] and head[:4].isascii():
         return None
-    # Four bytes may end within a character, and then the first two are the mark.
-    readings = _readings(head[:4], _WIDE, math.inf) or _readings(head[:2], _WIDE, math.inf)
+    # Four bytes may end within a character, which hides the mark.
+    readings = _readings(head[:4], _WIDE, math.inf)
+    if not readings.keys() & set(_WIDE[:2]):
+        readings |= _readings(head[:2], _WIDE[:1], math.inf)
     latin = (name for name, text in readings.items() if re.fullmatch("[\1-\xff]{2}", text))
     return next((name for name in _WIDE[:2] if name in readings), None) or next(latin, None)
 
