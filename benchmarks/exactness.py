@@ -8,7 +8,7 @@ import sys
 
 import isolated_decode as iso
 from tests.corpus import EXPECTED, FILES, MORE, VALID, barcode
-from tests.support.damage import Score
+from tests.support.damage import KINDS, Score
 
 from .speed.readers import READERS, environment_for
 
@@ -17,6 +17,10 @@ DAMAGE_SAMPLES = [
     MORE / "dash_segments.mp4", FILES / "h264_bframes.mkv", FILES / "h264.ts", FILES / "hevc_open_gop.mp4",
     MORE / "hevc_temporal_layers.mp4", MORE / "hevc_cut.mkv", MORE / "vp9.mp4",
     FILES / "vp9_altref.webm",
+]  # fmt: skip
+OTHER_CONTAINERS = [
+    FILES / "fragmented.mp4", FILES / "h264_bframes.avi", MORE / "mpeg4_bframes.avi",
+    MORE / "stream_longer_audio.flv",
 ]  # fmt: skip
 
 
@@ -45,16 +49,30 @@ def tally(reader):
     print(f"{reader}, {len(VALID)} valid files:", ", ".join(f"{counts[word]} {word}" for word in VERDICTS))
 
 
+def report_damage():
+    with iso.Client(1, threads=1) as client:
+        score = Score()
+        for path in DAMAGE_SAMPLES:
+            score.add(client, path, range(30))
+        print(
+            f"{score.copies} cut or zeroed copies: {score.silently_wrong} gave an unflagged wrong frame,",
+            end=" ",
+        )
+        print(f"and {score.kept / score.sound:.1%} of the undamaged frames were kept")
+        print("| Damage | Copies | Unflagged and altered | Unflagged and misplaced | Frames kept |")
+        for kind in KINDS:
+            score = Score()
+            for path in [*DAMAGE_SAMPLES, *OTHER_CONTAINERS]:
+                score.add(client, path, range(30), kind)
+            altered, kept = score.silently_wrong - score.misplaced, score.kept / score.sound
+            print(f"| {kind} | {score.copies} | {altered} | {score.misplaced} | {kept:.1%} |", flush=True)
+
+
 def main():
     for reader in ("ours", "torchcodec exact", "decord"):
         command = [sys.executable, "-m", "benchmarks.exactness", reader]
         subprocess.run(command, env=environment_for(reader), stderr=subprocess.DEVNULL, check=True)
-    score = Score()
-    with iso.Client(1, threads=1) as client:
-        for path in DAMAGE_SAMPLES:
-            score.add(client, path, range(30))
-    print(f"{score.copies} damaged copies: {score.silently_wrong} gave an unflagged wrong frame,", end=" ")
-    print(f"and {score.kept / score.sound:.1%} of the sound frames were kept")
+    report_damage()
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from .errors import DeviceUnavailableError
 from .extras import import_extra
+from .interruptions import raise_if_interruption
 
 _DEVICE = re.compile(r"cpu|cuda(?::(\d{1,4}))?")
 
@@ -35,6 +36,7 @@ def check_can_hold_tensors(device: str) -> None:
         if (ordinal(device) or 0) >= torch.cuda.device_count():
             raise RuntimeError(f"it sees {torch.cuda.device_count()} devices")
     except (RuntimeError, AssertionError) as error:
+        raise_if_interruption(error)
         raise DeviceUnavailableError(
             f'torch cannot put a tensor on {device} in this process ({error}); output="numpy" needs no CUDA '
             "here, and works in forked DataLoader workers too"

@@ -4,7 +4,6 @@ The kernel clears fresh pages and faults them in, which costs several times more
 """
 
 import collections
-import contextlib
 import math
 import mmap
 import weakref
@@ -13,6 +12,8 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
+
+from .interruptions import raise_if_interruption, suppress
 
 _SMALLEST_BYTES, _MOST_BYTES_KEPT = 1 << 20, 256 << 20
 _HUGE_PAGE = 2 << 20
@@ -34,7 +35,7 @@ def empty(shape: Sequence[int], dtype: DTypeLike) -> NDArray[Any]:
 
 
 def _take_spare(size: int) -> mmap.mmap | None:
-    with contextlib.suppress(IndexError):
+    with suppress(IndexError):
         for _ in range(len(_spare)):
             memory = _spare.pop()
             if size <= len(memory) <= size + max(size // 4, _HUGE_PAGE):
@@ -45,7 +46,7 @@ def _take_spare(size: int) -> mmap.mmap | None:
 
 def _take_large_spare(size: int) -> mmap.mmap | None:
     """Its pages serve a result of any size, so they are never held beside fresh ones."""
-    with contextlib.suppress(IndexError, OSError, SystemError, BufferError):  # SystemError: no mremap.
+    with suppress(IndexError, OSError, SystemError, BufferError):  # SystemError: no mremap.
         memory = _large_spare.pop()
         if len(memory) != _whole_pages(size):
             memory.resize(_whole_pages(size))
@@ -55,12 +56,12 @@ def _take_large_spare(size: int) -> mmap.mmap | None:
 
 def _keep_spare(memory: mmap.mmap) -> None:
     if len(memory) > _MOST_BYTES_KEPT:
-        with contextlib.suppress(OSError):
+        with suppress(OSError):
             memory.madvise(_MADV_FREE)
             _large_spare.append(memory)
         return
     _spare.append(memory)
-    with contextlib.suppress(IndexError):
+    with suppress(IndexError):
         while sum(map(len, _spare.copy())) > _MOST_BYTES_KEPT:
             _spare.popleft()
 
@@ -69,8 +70,9 @@ def _fresh(size: int) -> mmap.mmap:
     try:
         memory = mmap.mmap(-1, _whole_pages(size), flags=mmap.MAP_PRIVATE)
     except OSError as error:
+        raise_if_interruption(error)
         raise MemoryError(f"no memory for a result of {size} bytes") from error
-    with contextlib.suppress(AttributeError, OSError):
+    with suppress(AttributeError, OSError):
         memory.madvise(mmap.MADV_HUGEPAGE)
     return memory
 

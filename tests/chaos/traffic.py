@@ -18,14 +18,23 @@ import numpy as np
 import isolated_decode as iso
 
 from ..corpus import FILES, MORE
-from ..support.damage import damaged_copy
+from ..support.damage import KINDS, damaged_copy, lists_its_frames
 from ..support.videos import full_decode
 
 _SOUND = (
     "open_gop_trim.mp4", "hevc_temporal_layers.mp4", "two_encodes.mp4", "negative_offsets.mp4", "av1.webm",
     "opencv_mp4v.mp4", "click_aac.mp4", "mpeg2.mkv", "hevc_cut.mkv", "one_frame.mp4",
 )  # fmt: skip
-_TO_DAMAGE = ("negative_offsets.mp4", "full_range.mp4", "opencv_mp4v.mp4", "mpeg2.mkv")
+_TO_DAMAGE = (
+    "negative_offsets.mp4",
+    "full_range.mp4",
+    "opencv_mp4v.mp4",
+    "mpeg2.mkv",
+    "dash_segments.mp4",
+    "mpeg4_bframes.avi",
+    "sorenson.flv",
+    "click_aac.ts",
+)
 _NOT_VIDEOS = ("empty.mp4", "html_error.mp4", "missing_moov.mp4")
 _WITH_AUDIO = MORE / "click_aac.mp4"
 _COPIES_OF_EACH = 12
@@ -36,7 +45,7 @@ _DAMAGE_ERRORS = (iso.DamagedVideoError, iso.InvalidVideoError, iso.FrameOutOfRa
 class Sample:
     path: Path
     frames: np.ndarray | None = None  # Of the undamaged file.
-    times: np.ndarray | None = None  # Only for a damaged copy, whose frames are known by their times.
+    times: np.ndarray | None = None  # Only for a damaged copy, whose frames may be known only by them.
     errors: tuple = ()  # Those that the file itself may cause.
 
 
@@ -68,7 +77,7 @@ class Stock:
                 times = video.timestamps + video.info.start_time
             for number in range(seed * _COPIES_OF_EACH, (seed + 1) * _COPIES_OF_EACH):
                 path = folder / f"{number}_{name}"
-                path.write_bytes(damaged_copy((MORE / name).read_bytes(), number))
+                path.write_bytes(damaged_copy((MORE / name).read_bytes(), number, KINDS[number % len(KINDS)]))
                 self.damaged.append(Sample(path, frames, times, _DAMAGE_ERRORS))
         self.readers = [(sample, client.open(sample.path)) for sample in self.sound]
         self.audio = client.read_audio(_WITH_AUDIO).data
@@ -212,5 +221,6 @@ def _check(clip, sample, frames, options):
     assert options.get("on_damage", "raise") != "raise" or not clip.damaged.any(), "damage did not raise"
     vouched = ~clip.damaged | is_moved
     at = clip.timestamps[vouched] + clip.info.start_time
-    originals = sample.frames[np.abs(at[:, None] - sample.times).argmin(axis=1)]
+    by_time = np.abs(at[:, None] - sample.times).argmin(axis=1)
+    originals = sample.frames[clip.indices[vouched] if lists_its_frames(sample.path) else by_time]
     assert np.array_equal(data[vouched], originals), "wrong pixels that are not flagged"

@@ -5,6 +5,7 @@ from pathlib import Path
 
 FILES = Path(__file__).parent / "files"
 MORE = Path(__file__).parent / "more"
+ODD = Path(__file__).parent / "odd"  # Valid, but edited or encoded so as to look damaged.
 EXPECTED = json.loads((FILES / "expected.json").read_text())
 VALID = [name for name, truth in EXPECTED.items() if truth["status"] == "ok"]
 DAMAGED = [name for name, truth in EXPECTED.items() if truth["status"] == "damaged"]

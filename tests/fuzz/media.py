@@ -7,8 +7,7 @@ from array import array
 
 import av
 
-from isolated_decode_worker.media import bitstream
-from isolated_decode_worker.media.indexing import boxes
+from isolated_decode_worker.media import bitstream, boxes
 from isolated_decode_worker.media.input import Input
 from isolated_decode_worker.wire import memory_file
 from isolated_decode_worker.wire.messages import Source

@@ -4,10 +4,10 @@ from .cursor import Cursor, Pictures
 from .damage import CORRUPT, Damage
 from .decoder import Output
 from .index import NO_FRAME
-from .packets import DISPOSABLE
+from .packets import DISPOSABLE, HEADERS_ONLY, HIDDEN
 from .plan import Run
 
-_MISSING = "a frame is missing"
+_MISSING, _NO_PICTURE = "a frame is missing", "its sample holds no picture"
 
 
 def examine(cursor: Cursor, run: Run, damage: Damage) -> Pictures:
@@ -30,11 +30,14 @@ def examine(cursor: Cursor, run: Run, damage: Damage) -> Pictures:
         packet, flags = cursor.feed.take_checked()
         disposable = bool(flags & DISPOSABLE)
         output = Output([], CORRUPT) if packet is None else decoder.decode(packet, number)
-        complaint = None if cursor.is_leading(number) else output.complaint
+        is_excused = cursor.is_leading(number) or (packet is not None and flags & HEADERS_ONLY)
+        complaint = None if is_excused else output.complaint
         if complaint:
             damage.add(number, complaint, disposable=disposable)
-        elif index.frame_of[number] != NO_FRAME and not cursor.is_leading(number):
-            owed[index.frame_of[number]] = disposable
+        elif (shows := index.frame_of[number]) != NO_FRAME and flags & HIDDEN:  # An MP4's tables cannot tell.
+            damage.add_frame(shows, _NO_PICTURE)
+        elif shows != NO_FRAME and not cursor.is_leading(number):
+            owed[shows] = disposable
         yield from judge(output)
         if complaint and not disposable:
             break
@@ -50,6 +53,8 @@ def inspect(cursor: Cursor, damage: Damage) -> None:
         packet, flags = cursor.feed.take_checked()
         if packet is None:
             damage.add(number, CORRUPT, disposable=bool(flags & DISPOSABLE))
+        elif flags & HIDDEN and (shows := cursor.index.frame_of[number]) != NO_FRAME:
+            damage.add_frame(shows, _NO_PICTURE)
 
 
 def salvage(cursor: Cursor, run: Run) -> Pictures:

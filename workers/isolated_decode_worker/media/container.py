@@ -9,11 +9,12 @@ from av.container import InputContainer
 from av.stream import Discard, Disposition, Stream
 
 from ..wire.messages import Setup
-from . import diagnosis, log
+from . import boxes, diagnosis, log
 from .input import Input, InputFile
 from .refusal import Refusal
 
-MP4, MATROSKA, TRANSPORT_STREAM, AVI = "mov,mp4,m4a,3gp,3g2,mj2", "matroska,webm", "mpegts", "avi"
+MP4, MATROSKA, TRANSPORT_STREAM = "mov,mp4,m4a,3gp,3g2,mj2", "matroska,webm", "mpegts"
+AVI, FLV = "avi", "flv"
 
 _FOLLOW_REFERENCES = {
     "concat",
@@ -32,6 +33,8 @@ _DRAW_TEXT_AS_VIDEO = {"adf", "bin", "idf", "tty", "xbin"}
 _FORMATS = ",".join(sorted(set(av.formats_available) - _FOLLOW_REFERENCES - _DRAW_TEXT_AS_VIDEO))
 # The headers of MP4 and Matroska say all we need. Left alone, FFmpeg would decode frames to learn more.
 _HEADER_ONLY = {"codec_whitelist": "none", "probesize": "32"}
+_QUICKTIME_STARTS = (b"moov", b"mdat", b"wide", b"free")
+_HEADROOM_TO_OPEN, _BYTES_PER_SAMPLE = 24 << 20, 96
 
 _StreamT = TypeVar("_StreamT", bound=Stream)
 
@@ -51,6 +54,9 @@ def open_container(source: Input, setup: Setup, *, header_only: bool = True) -> 
         options["format_whitelist"] = _FORMATS
     elif header_only:
         options |= _HEADER_ONLY
+    # Where an allocation for its index fails, FFmpeg goes on with fewer frames, or crashes.
+    samples = boxes.count_samples(source) if known == MP4 or head[4:] in _QUICKTIME_STARTS else 0
+    diagnosis.require_headroom(_HEADROOM_TO_OPEN + _BYTES_PER_SAMPLE * samples)
     log.take_complaints()
     try:
         # Tags are not always UTF-8.

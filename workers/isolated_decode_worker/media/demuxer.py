@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import av
 
 from ..wire.messages import Setup
-from . import container, log
+from . import container, diagnosis, log
 from .input import Input
 from .packets import ABSENT, ENTRY, REPEATED, UNKNOWN, PacketTable
 
@@ -34,7 +34,9 @@ class Demuxer:
         container.ignore_other_streams(self.container, self.stream)
         self.format = self.container.format.name
         self.time_base = self.stream.time_base or Fraction(1, av.time_base)
-        self.errors = 0
+        # Where FFmpeg complained or failed: the next packet's position (None at the end), and what it said.
+        self.stumbles: dict[int | None, str] = {}
+        log.take_latest(self.format)
         self._packets = self._demux()
         self._upcoming: collections.deque[Packet] = collections.deque()
         self._next_number: int | None = 0
@@ -134,23 +136,31 @@ class Demuxer:
         return self._upcoming.popleft() if self._upcoming else next(self._packets, None)
 
     def _demux(self) -> Iterator[Packet]:
-        errors_in_a_row = 0
+        errors_in_a_row, failure = 0, None
         while errors_in_a_row < _MAX_ERRORS_IN_A_ROW:
             try:
                 for packet in self.container.demux(self.stream):
                     self.source.tick()
-                    errors_in_a_row = 0
                     if packet.size:  # A decoder would take an empty packet for the end.
+                        if complaint := log.take_latest(self.format) or failure:
+                            self._note_stumble(packet.pos or UNKNOWN, complaint, failure)
+                        errors_in_a_row, failure = 0, None
                         yield packet
             except IndexError:  # See `container.packets`, which would cost a call for each packet.
-                return
+                break
             except MemoryError:
                 raise
-            except av.FFmpegError:
-                self.errors += 1
-                errors_in_a_row += 1
+            except av.FFmpegError as error:
+                errors_in_a_row, failure = errors_in_a_row + 1, error.strerror or "an error"
             else:
-                return
+                break
+        if complaint := log.take_latest(self.format) or failure:
+            self._note_stumble(None, complaint, failure)
+
+    def _note_stumble(self, position: int | None, complaint: str, failure: str | None) -> None:
+        diagnosis.require_headroom()
+        if failure or self.format == container.MATROSKA:  # Which skips damage with no more than a log line.
+            self.stumbles[position] = complaint
 
 
 def packet_of(data: bytes) -> Packet:

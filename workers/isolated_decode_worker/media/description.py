@@ -41,7 +41,7 @@ class HeadStart:
 class FirstPicture:
     info: Info  # Its frame count and times are only the header's claims.
     pts: int | None  # Of the first packet.
-    decoder_reorders: bool
+    reorder_depth: int  # How many frames the decoder holds back to show them in order.
     head_start: HeadStart | None  # None if the first packet gave no picture.
 
 
@@ -60,7 +60,7 @@ def first_picture(demuxer: Demuxer, decoder: Decoder, *, reads_on: bool) -> Firs
         output = Output(fed.frames + drained.frames, fed.complaint or drained.complaint)
         head = HeadStart(decoder, [output], is_drained=True) if output.frames else None
     frame = head.outputs[-1].frames[0][1] if head else _search(demuxer, decoder)
-    return FirstPicture(_info(demuxer, frame), packet.pts, decoder.codec.reorder_depth > 0, head)
+    return FirstPicture(_info(demuxer, frame), packet.pts, decoder.codec.reorder_depth, head)
 
 
 def _feed_on(demuxer: Demuxer, decoder: Decoder) -> HeadStart | None:
@@ -97,6 +97,8 @@ def _search(demuxer: Demuxer, decoder: Decoder) -> av.VideoFrame:
         output = decoder.drain()
     decoder.flush()
     if not output.frames:
+        if demuxer.format == "webp_pipe" and b"ANIM" in demuxer.source.read_at(0, 1 << 16):
+            raise Refusal("unsupported", "this build of FFmpeg cannot decode animated WebP")
         detail = f" ({complaint})" if complaint else ""
         raise Refusal("invalid", f"no frame of its video stream can be decoded{detail}")
     return output.frames[0][1]

@@ -1,6 +1,6 @@
 """Names the cause when FFmpeg says no more than "Invalid data"."""
 
-import mmap
+import ctypes
 import re
 from collections.abc import Iterable
 
@@ -24,6 +24,9 @@ _SIGNATURES = [
 _TOO_LARGE = re.compile(r"Picture size (\d+)x(\d+) exceeds")
 _LEAST_HEADROOM = 16 << 20
 
+_libc = ctypes.CDLL(None)
+_libc.malloc.restype = ctypes.c_void_p
+
 
 def why_unreadable(source: Input, error: av.FFmpegError, complaints: list[Complaint]) -> Refusal:
     head = source.read_at(0, 1024)
@@ -44,7 +47,11 @@ def rule_out_limits(complaints: Iterable[Complaint], setup: Setup, pixels: int =
     for complaint in complaints:
         if size := _TOO_LARGE.search(complaint.text):
             check_pixels(int(size[1]), int(size[2]), setup)
-    try:
-        mmap.mmap(-1, _LEAST_HEADROOM + 4 * pixels, flags=mmap.MAP_PRIVATE).close()
-    except OSError:
-        raise MemoryError from None
+    require_headroom(_LEAST_HEADROOM + 4 * pixels)
+
+
+def require_headroom(size: int = _LEAST_HEADROOM) -> None:
+    """Raise MemoryError unless so many bytes can be had. No page is touched, so asking costs little."""
+    if not (block := _libc.malloc(ctypes.c_size_t(size))):
+        raise MemoryError
+    _libc.free(ctypes.c_void_p(block))

@@ -42,13 +42,19 @@ class Feed:
             self.has_new_parameters = True
         return None if flags & BROKEN else packet, flags
 
+    def _take_measured(self) -> "tuple[Packet | None, int]":
+        """Measuring has checked every packet, and fed all but the bad ones."""
+        is_bad = self._index.packets.flags[self.position] & BROKEN
+        packet = self.take()
+        return None if is_bad else packet, 0
+
     def take_needed(self, last: int, is_wanted: Callable[[int], bool]) -> "list[tuple[int, Packet | None]]":
         """Read some of the packets up to `last`, at least one. Leave out those that no wanted frame needs."""
         first, index = self.position, self._index
         frame_of, sizes, is_measured = index.frame_of, index.packets.size, index.is_measured
         needed, room = [], _BATCH_BYTES
         for number in range(first, min(max(last, first) + 1, first + _BATCH_PACKETS)):
-            packet, flags = (self.take(), 0) if is_measured else self.take_checked()
+            packet, flags = self._take_measured() if is_measured else self.take_checked()
             if not flags & DISPOSABLE or is_wanted(frame_of[number]):
                 needed.append((number, packet))
                 if (room := room - sizes[number]) < 0:

@@ -10,7 +10,7 @@ from typing import Any
 
 import msgpack
 
-from .packets import OPEN, OTHER_COLOURS, PacketTable
+from .packets import AFTER_LOSS, BROKEN, DISPOSABLE, OPEN, OTHER_COLOURS, PacketTable
 
 NO_FRAME = -1
 
@@ -30,7 +30,8 @@ class FrameIndex:
     truncated: bool
     lost_frames: bool
     frame_of: "array[int]" = field(init=False)
-    # Entry points that need a new decoder: FFmpeg tags a frame when it comes out, by the latest parameters.
+    # Packets before which a decoder is drained. Damage could make it drop the frames that it holds, and
+    # FFmpeg tags a frame when it comes out, by the latest parameters.
     restarts: list[int] = field(init=False)
 
     def __post_init__(self) -> None:
@@ -38,9 +39,13 @@ class FrameIndex:
         for frame in reversed(range(len(self.packet_of))):  # Of a packet's frames, the first one counts.
             self.frame_of[self.packet_of[frame]] = frame
         flags = self.packets.flags
+        if self.is_measured:
+            bad = self.packets.having(BROKEN | AFTER_LOSS)
+            self.restarts = [at for at in bad if flags[at] & AFTER_LOSS or not flags[at] & DISPOSABLE]
+            return
         self.restarts = [
             entry
-            for previous, entry in itertools.pairwise(() if self.is_measured else self.entries)
+            for previous, entry in itertools.pairwise(self.entries)
             if (flags[previous] | flags[entry]) & OTHER_COLOURS and not flags[entry] & OPEN
         ]
 

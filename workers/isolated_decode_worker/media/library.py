@@ -62,7 +62,7 @@ class Library:
                     return self._read_frames(request, descriptor, outbox)
                 case messages.CheckFrames():
                     with self._cursor(request.video, request.num_frames, descriptor) as (video, cursor):
-                        video.check(cursor, decode=request.decode)
+                        self._scaler.check(frame for _, frame in video.check(cursor, decode=request.decode))
                     is_by_gpu = (
                         request.decode and bool(cursor.decoders.hardware) and not video.index.is_measured
                     )

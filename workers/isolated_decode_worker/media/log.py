@@ -14,7 +14,10 @@ import av.logging
 _HARMLESS = re.compile(
     r"mmco: unref short failure|number of reference frames .* exceeds max|illegal short term buffer state"
     r"|\bSEI\b|\bVUI\b|APP fields|^overread \d$|Invalid NAL unit 0, skipping|Failed to parse header of NALU"
-    r"|deprecated pixel format|[Dd]olby|DOVI|\bRPU\b|ICC|EXIF"
+    r"|deprecated pixel format|[Dd]olby|DOVI|\bRPU\b|ICC|EXIF|APP2|[Mm]etadata|[Cc]losed [Cc]aption"
+    r"|buffering period|picture_timing|sei_recovery_frame_cnt|active_parameter_set_id|num_sps_ids_minus1"
+    r"|time_scale/num_units_in_tick|num_reorder_frames|cpb_count|display window|aspect ratio"
+    r"|frame_rate_index|low_delay flag"
 )
 
 
@@ -25,6 +28,7 @@ class Complaint(NamedTuple):
 
 
 _complaints: collections.deque[Complaint] = collections.deque(maxlen=256)
+_latest: dict[str, str] = {}  # Of each origin.
 _count = 0
 
 
@@ -42,6 +46,7 @@ class _Collector(logging.Logger):
         origin = self.name.removeprefix("libav.")
         if not _HARMLESS.search(text):
             _count += 1
+            _latest[origin] = text
             _complaints.append(Complaint(origin, text, threading.get_ident()))
         with contextlib.suppress(OSError):  # The parent shows these lines if the worker goes on to crash.
             os.write(2, f"[{origin}] {text}\n".encode())
@@ -61,3 +66,8 @@ def complaints_so_far() -> int:
 def take_complaints() -> list[Complaint]:
     """Return what has been logged since the last call."""
     return [_complaints.popleft() for _ in range(len(_complaints))] if _complaints else []
+
+
+def take_latest(origin: str) -> str | None:
+    """Return this origin's last complaint since the last call, even if `take_complaints` has had it."""
+    return _latest.pop(origin, None)

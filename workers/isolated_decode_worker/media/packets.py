@@ -4,12 +4,13 @@ import itertools
 from array import array
 
 UNKNOWN = -(1 << 63)
+_DEEPEST_REORDERING = 16
 
 # Flags. Plain ints, because IntFlag arithmetic would be most of the cost of indexing.
 ENTRY = 1 << 0  # Decoding can start here.
 OPEN = 1 << 1  # An entry whose leading frames (shown before it) need earlier packets.
 HIDDEN = 1 << 2  # Shows no frame.
-DISPOSABLE = 1 << 3  # No other packet depends on it.
+DISPOSABLE = 1 << 3  # Leaving it out changes nothing in how later packets decode.
 B_FRAME = 1 << 4
 HAS_PARAMETERS = 1 << 5  # Brings its own parameter sets.
 NEW_PARAMETERS = 1 << 6  # Brings parameter sets that the stream's header lacks.
@@ -20,6 +21,7 @@ AFTER_LOSS = 1 << 10  # Packets just before it are lost.
 MISNUMBERED = 1 << 11  # It is sound, but frames shown just before it are lost.
 REPEATED = 1 << 12  # An edit list plays its bytes more than once.
 OTHER_COLOURS = 1 << 13  # Its parameter sets have other colour tags than the stream's first.
+HEADERS_ONLY = 1 << 14  # It holds no picture, of which a decoder may complain.
 
 
 class PacketTable:
@@ -42,6 +44,16 @@ class PacketTable:
         self.pts.append(UNKNOWN if pts is None else pts)
         self.dts.append(UNKNOWN if dts is None else dts)
         self.flags.append(flags)
+
+    def mark_broken(self, number: int) -> None:
+        """What its bytes seemed to say no longer counts."""
+        said = HIDDEN | HEADERS_ONLY if self.flags[number] & HEADERS_ONLY else 0
+        self.flags[number] = self.flags[number] & ~(said | IRREGULAR) | BROKEN
+
+    def doubt_numbers(self, first: int) -> None:
+        """Flag all from this packet on, and those before it that may be shown after it."""
+        for number in range(max(first - _DEEPEST_REORDERING, 0), len(self)):
+            self.flags[number] |= MISNUMBERED
 
     def having(self, flag: int) -> list[int]:
         flagged = itertools.compress(itertools.count(), self.flags)  # In an MP4's table, only the keyframes.

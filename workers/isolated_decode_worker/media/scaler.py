@@ -2,6 +2,7 @@
 
 import ctypes
 import sys
+from collections.abc import Iterable
 
 import av
 from av.video.reformatter import ColorRange, Colorspace, Interpolation, VideoReformatter
@@ -47,6 +48,16 @@ class Scaler:
         except swscale.Declined:  # PyAV will say why.
             pass
         _send_box(self._reformatted(frame, picture), item, picture, outbox)
+
+    def check(self, frames: Iterable[av.VideoFrame]) -> None:
+        """Refuse what `send` would, by converting one frame of each kind."""
+        kinds = set()
+        for frame in frames:
+            if (kind := (frame.format.name, frame.colorspace)) not in kinds:
+                kinds.add(kind)
+                if kind[0] not in _USUAL_SOURCES or kind[1] not in _USUAL_MATRICES:
+                    size = frame.width, frame.height
+                    self._reformatted(frame, PictureFormat(*size, 0, 0, *size, "rgb24", None))
 
     def _send_usual(self, frame: av.VideoFrame, item: int, picture: PictureFormat, outbox: Outbox) -> bool:
         source, target = frame.format.name, _USUAL_TARGETS.get(picture.pixel_format)

@@ -98,15 +98,15 @@ class IndexedVideo:
             unsent = [frame for frame in run.frames if frame not in sent]
             yield from self._look_again(cursor, unsent, sent)
 
-    def check(self, cursor: Cursor, *, decode: bool) -> None:
-        """Record all the damage that the packets show, or that decoding them does."""
-        if self.index.is_measured:  # Measuring was a full decode.
-            return
-        if not decode:
+    def check(self, cursor: Cursor, *, decode: bool) -> Pictures:
+        """Record all the damage that the packets show, or that decoding does, and yield what is decoded."""
+        if not decode and not self.index.is_measured:
             careful.inspect(cursor, self.damage)
-            return
-        for _ in self.read(cursor, range(len(self.index)), salvage=False, stay_ready=False):
-            pass
+        elif decode:
+            frames: Sequence[int] = range(len(self.index))
+            if self.index.is_measured:  # Measuring was a full decode.
+                frames = [frame for frame in self.index.keyframes() if frame not in self.damage][:1]
+            yield from self.read(cursor, frames, salvage=False, stay_ready=False)
 
     def _look_again(self, cursor: Cursor, frames: list[int], sent: set[int]) -> Pictures:
         """After Trouble, deliver at least one of the frames, find one damaged, or change the next plan."""

@@ -3,7 +3,6 @@
 conda's Python is built for an old glibc, and lacks `os.memfd_create` and these numbers whatever the kernel.
 """
 
-import contextlib
 import ctypes
 import errno
 import fcntl
@@ -35,5 +34,8 @@ def seal(descriptor: int, *, writable: bool) -> None:
     """Fix a memfd's size for good. Shrinking a mapped file would give its reader SIGBUS."""
     if sys.platform == "linux":
         seals = _NO_SHRINKING | _NO_GROWING | _NO_MORE_SEALS
-        with contextlib.suppress(OSError):  # A temporary file takes no seals.
+        try:
             fcntl.fcntl(descriptor, _ADD_SEALS, seals if writable else seals | _NO_WRITING)
+        except OSError as error:  # A temporary file takes no seals.
+            if error.errno is None:  # It is a signal handler's TimeoutError.
+                raise

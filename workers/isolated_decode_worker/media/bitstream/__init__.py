@@ -5,6 +5,7 @@ import av
 from .av1 import Av1
 from .h264 import H264
 from .hevc import Hevc
+from .jpeg import Jpeg
 from .mpeg import Mpeg2, Mpeg4
 from .syntax import IntraOnly, Syntax
 from .vpx import Vp8, Vp9
@@ -17,6 +18,7 @@ _SYNTAXES: dict[str, type[Syntax]] = {
     "vp8": Vp8,
     "vp9": Vp9,
     "av1": Av1,
+    "mjpeg": Jpeg,
     "mpeg4": Mpeg4,
     "mpeg1video": Mpeg2,
     "mpeg2video": Mpeg2,
@@ -25,4 +27,5 @@ _SYNTAXES: dict[str, type[Syntax]] = {
 
 def syntax_for(context: av.VideoCodecContext) -> Syntax:
     fallback = IntraOnly if context.codec.intra_only else Syntax
-    return _SYNTAXES.get(context.codec.canonical_name, fallback)(context.extradata or b"")
+    syntax = _SYNTAXES.get(context.codec.canonical_name, fallback)
+    return syntax(context.extradata or b"", context.width * context.height)

@@ -1,11 +1,12 @@
 """AV1 (its specification, sections 5.3, 5.5 and 5.9). A packet is a temporal unit, which shows one frame."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from ..packets import BROKEN, DISPOSABLE, ENTRY, HAS_PARAMETERS
+from ..packets import DISPOSABLE, ENTRY, HAS_PARAMETERS, HEADERS_ONLY, HIDDEN
 from .syntax import ArithmeticCoded, Bits
 
-_SEQUENCE_HEADER, _FRAME_HEADER, _FRAME = 1, 3, 6
+_SEQUENCE_HEADER, _DELIMITER, _FRAME_HEADER, _TILE_GROUP, _FRAME, _PADDING = 1, 2, 3, 4, 6, 15
 # show_existing_frame, frame_type and show_frame
 _SHOWN_KEY_FRAME, _SHOWN_INTER_FRAME = 0b0001, 0b0011
 _EACH_FRAME_CHOOSES = 2
@@ -22,28 +23,27 @@ class _Layout(NamedTuple):
 class Av1(ArithmeticCoded):
     one_frame_per_sample = True
 
-    def __init__(self, extradata: bytes) -> None:
-        super().__init__(extradata)
+    def __init__(self, extradata: bytes, pixels: int = 0) -> None:
+        super().__init__(extradata, pixels)
         self._layouts: set[_Layout | None] = set()  # Of all sequences seen. None for one that we cannot read.
 
     def _classify(self, data: bytes, marked_key: bool) -> int:
-        at, has_sequence_header, only_stills = 0, False, False
-        while True:
-            header = data[at]
-            kind = header >> 3
-            if not 0 < kind < 16:
-                return BROKEN
-            at += 2 if header & 4 else 1
-            size, at = _leb128(data, at) if header & 2 else (len(data) - at, at)
+        has_sequence_header, only_stills, is_alone = False, False, True
+        for kind, start, end in _units(data):
             if kind == _SEQUENCE_HEADER:
-                has_sequence_header, only_stills = True, bool(data[at] & 0x08)
-                self._layouts.add(_layout(Bits(data[at : at + 128])))
+                has_sequence_header, only_stills = True, bool(data[start] & 0x08)
+                self._layouts.add(_layout(Bits(data[start : start + 128])))
             elif kind in (_FRAME_HEADER, _FRAME):
                 if has_sequence_header:
-                    return ENTRY | HAS_PARAMETERS if only_stills or data[at] >> 4 == _SHOWN_KEY_FRAME else 0
-                is_alone = kind == _FRAME and at + size == len(data)
-                return DISPOSABLE if is_alone and self._refreshes_nothing(data[at : at + 4]) else 0
-            at += size
+                    is_key = only_stills or data[start] >> 4 == _SHOWN_KEY_FRAME
+                    return ENTRY | HAS_PARAMETERS if is_key else 0
+                is_alone &= kind == _FRAME and end == len(data)
+                return DISPOSABLE if is_alone and self._refreshes_nothing(data[start : start + 4]) else 0
+            is_alone &= kind in (_DELIMITER, _PADDING)
+        return HIDDEN | HEADERS_ONLY
+
+    def _coded_parts(self, data: bytes) -> list[bytes]:
+        return [data[start:end] for kind, start, end in _units(data) if kind in (_TILE_GROUP, _FRAME)]
 
     def _refreshes_nothing(self, frame_header: bytes) -> bool:
         """Whether a frame is shown and then forgotten. Later ones inherit only from the reference slots."""
@@ -58,6 +58,21 @@ class Av1(ArithmeticCoded):
             bits.take(layout.integer_motion == _EACH_FRAME_CHOOSES)
         bits.take(1 + layout.order_hint_bits + (0 if is_error_resilient else 3))  # Up to primary_ref_frame.
         return bits.take(8) == 0  # refresh_frame_flags
+
+
+def _units(data: bytes) -> Iterator[tuple[int, int, int]]:
+    """Yield each unit's type, and where its payload starts and ends. Raises IndexError at garbage."""
+    end, content_end = 0, len(data.rstrip(b"\0")) or len(data)
+    while end < content_end:
+        header = data[end]
+        if not 0 < header >> 3 < 16:
+            raise IndexError
+        start = end + (2 if header & 4 else 1)
+        size, start = _leb128(data, start) if header & 2 else (len(data) - start, start)
+        end = start + size
+        yield header >> 3, start, end
+    if end > len(data):
+        raise IndexError
 
 
 def _layout(bits: Bits) -> _Layout | None:

@@ -1,12 +1,11 @@
 """H.264 (ITU-T H.264, clause 7.3)."""
 
-import contextlib
-
-from ..packets import B_FRAME, BROKEN, DISPOSABLE, ENTRY, HIDDEN, IRREGULAR, OPEN, OTHER_COLOURS
-from .nal import NalSyntax, bits_of, unescape, units_between_start_codes
+from ..packets import B_FRAME, BROKEN, DISPOSABLE, ENTRY, HEADERS_ONLY, HIDDEN, IRREGULAR, OPEN, OTHER_COLOURS
+from .nal import NalSyntax, bits_of, is_passing, sei_messages, units_between_start_codes
 from .syntax import Bits
 
 _SLICE, _IDR_SLICE, _SEI, _SPS, _PPS = 1, 5, 6, 7, 8
+_PASSING_UNITS = (9, 12, 14, 20, 21)  # Delimiters, filler, and the layers that FFmpeg passes over.
 _B_SLICE, _I_SLICE = 1, 2
 _RECOVERY_POINT = 6
 _BASELINE = 66
@@ -16,7 +15,7 @@ _OUTPUT_IN_DECODE_ORDER = 2
 
 
 class H264(NalSyntax):
-    def __init__(self, extradata: bytes) -> None:
+    def __init__(self, extradata: bytes, pixels: int = 0) -> None:
         super().__init__(extradata, length_size_at=4)
         # Where sequences allow field pictures: the bits of a slice's header before field_pic_flag.
         self._bits_before_field_flag: set[int] = set()
@@ -37,33 +36,45 @@ class H264(NalSyntax):
         return super().judge(data)
 
     def _classify(self, data: bytes, marked_key: bool) -> int:
-        flags, recovers_at_once = 0, False
+        flags, picture, recovers_at_once, lasts = 0, None, False, False
         for start, end in self.units(data):
-            header = data[start]
-            kind = header & 31
+            if start == end:
+                break
+            kind = data[start] & 31
             if kind in (_SLICE, _IDR_SLICE):
-                bits = bits_of(data[start + 1 : start + 13])
-                bits.unsigned()  # first_mb_in_slice
-                slice_type = bits.unsigned() % 5
-                if self._bits_before_field_flag and self._may_be_field(bits):
-                    flags |= IRREGULAR  # Two packets may make one frame.
-                if kind == _IDR_SLICE:
-                    return flags | ENTRY
-                if slice_type == _I_SLICE and recovers_at_once:
-                    return flags | ENTRY | OPEN
-                if not header & 0x60 and not flags & ~IRREGULAR:
-                    flags |= DISPOSABLE
-                return flags | B_FRAME if slice_type == _B_SLICE else flags
-            if kind == _SEI:
-                recovers_at_once |= _recovers_at_once(unescape(data[start + 1 : end]))
-            elif kind in (_SPS, _PPS) and end <= len(data):
-                flags |= self.parameter_flags(data[start:end], is_sequence=kind == _SPS)
-                if kind == _SPS:
-                    self._read_sequence(data[start:end])
-                    flags |= OTHER_COLOURS if len(set(self._colour_tags)) > 1 else 0
-            elif start == end:
-                return BROKEN
-        return flags | IRREGULAR | HIDDEN
+                lasts |= bool(data[start] & 0x60)  # nal_ref_idc
+                if picture is None:
+                    picture = self._picture_flags(data[start : start + 13], recovers_at_once)
+            elif kind == _SEI:
+                for message, content in sei_messages(data[start + 1 : end]):
+                    lasts |= not is_passing(message, content)
+                    # recovery_frame_cnt is 0. Intra refresh takes more frames.
+                    recovers_at_once |= message == _RECOVERY_POINT and content >= b"\x80"
+            elif kind not in _PASSING_UNITS:
+                lasts = True
+                if kind in (_SPS, _PPS) and end <= len(data):
+                    flags |= self._read_parameters(data[start:end])
+        if picture is None:
+            return flags | HIDDEN | HEADERS_ONLY if self.has_units(data) else BROKEN
+        return flags | picture | (0 if lasts else DISPOSABLE)
+
+    def _picture_flags(self, unit: bytes, recovers_at_once: bool) -> int:
+        bits = bits_of(unit[1:])
+        bits.unsigned()  # first_mb_in_slice
+        slice_type = bits.unsigned() % 5
+        # Two packets with a field each may make one frame.
+        flags = IRREGULAR if self._bits_before_field_flag and self._may_be_field(bits) else 0
+        if unit[0] & 31 == _IDR_SLICE:
+            return flags | ENTRY
+        if slice_type == _I_SLICE and recovers_at_once:
+            return flags | ENTRY | OPEN
+        return flags | B_FRAME if slice_type == _B_SLICE else flags
+
+    def _read_parameters(self, unit: bytes) -> int:
+        flags = self.parameter_flags(unit, is_sequence=(is_sequence := unit[0] & 31 == _SPS))
+        if is_sequence:
+            self._read_sequence(unit)
+        return flags | OTHER_COLOURS if is_sequence and len(set(self._colour_tags)) > 1 else flags
 
     def _header_sequences(self) -> list[bytes]:
         data = self.extradata
@@ -141,24 +152,3 @@ def _skip_scaling_list(bits: Bits, size: int) -> None:
         scale = (scale + bits.signed()) % 256
         if not scale:
             return
-
-
-def _recovers_at_once(messages: bytes) -> bool:
-    """Whether there is a recovery point with recovery_frame_cnt 0. Intra refresh takes more frames."""
-    at = 0
-
-    def number() -> int:
-        nonlocal at
-        start = at
-        while messages[at] == 255:
-            at += 1
-        at += 1
-        return sum(messages[start:at])
-
-    with contextlib.suppress(IndexError):
-        while True:
-            kind, size = number(), number()
-            if kind == _RECOVERY_POINT:
-                return bool(messages[at] & 0x80)
-            at += size
-    return False

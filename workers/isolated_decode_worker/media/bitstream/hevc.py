@@ -1,19 +1,23 @@
 """HEVC (ITU-T H.265, clause 7.3)."""
 
-from ..packets import B_FRAME, BROKEN, DISPOSABLE, ENTRY, HIDDEN, IRREGULAR, OPEN
-from .nal import NalSyntax, bits_of, units_between_start_codes
+import itertools
+
+from ..packets import B_FRAME, BROKEN, DISPOSABLE, ENTRY, HEADERS_ONLY, HIDDEN, IRREGULAR, OPEN
+from .nal import NalSyntax, bits_of, is_passing, sei_messages, units_between_start_codes
 
 _LAST_SUB_LAYER_NON_REFERENCE = 14
 _FIRST_BLA, _FIRST_IDR, _CRA, _LAST_SLICE = 16, 19, 21, 31
 _VPS, _SPS, _PPS = 32, 33, 34
-_END_OF_SEQUENCE = (b"\0\0\1\x48\x01", b"\0\0\0\2\x48\x01")
+_ENDS, _SEI = (36, 37), (39, 40)
+_PASSING_UNITS = (35, 38, 62, 63)  # Delimiters, filler and Dolby Vision's.
 _B_SLICE = 0
 
 
 class Hevc(NalSyntax):
     b_frames_always_reorder = False
+    odd_padding = 200  # Unlike H.264's, this decoder takes a slice whose end is zeroed without a word.
 
-    def __init__(self, extradata: bytes) -> None:
+    def __init__(self, extradata: bytes, pixels: int = 0) -> None:
         super().__init__(extradata, length_size_at=21)
         # A "non-reference" picture may still be used by a higher temporal layer.
         self._top_layer: int | None = None
@@ -26,29 +30,39 @@ class Hevc(NalSyntax):
         return header >> 1 <= _LAST_SLICE
 
     def _classify(self, data: bytes, marked_key: bool) -> int:
-        flags = 0
+        flags, picture, lasts = 0, None, False
         for start, end in self.units(data):
+            if start == end or (picture is not None and start + 1 == len(data)):
+                break
             kind, layer = data[start] >> 1, data[start + 1] & 7
-            if start == end or not layer:
+            if not layer:
                 return BROKEN
-            if _VPS <= kind <= _PPS and end <= len(data):
-                flags |= self.parameter_flags(data[start:end], is_sequence=kind == _SPS)
-                self._read_parameters(data[start:end])
-            elif kind <= _LAST_SLICE:
-                # A splice (a broken link, or the end of a sequence) drops pictures.
-                if _FIRST_BLA <= kind < _FIRST_IDR or data.endswith(_END_OF_SEQUENCE):
+            if kind <= _LAST_SLICE:
+                lasts |= kind > _LAST_SUB_LAYER_NON_REFERENCE or kind % 2 == 1 or layer != self._top_layer
+                if picture is None:
+                    picture = self._picture_flags(data[start : start + 8])
+            elif kind in _SEI:
+                lasts |= not all(itertools.starmap(is_passing, sei_messages(data[start + 2 : end])))
+            elif kind not in _PASSING_UNITS:
+                lasts = True
+                if kind in _ENDS:  # The next sequence drops its leading pictures.
                     flags |= IRREGULAR
-                if self._pictures_may_be_withheld:
-                    flags |= IRREGULAR
-                if _FIRST_BLA <= kind <= _CRA:
-                    return flags | ENTRY | (OPEN if kind == _CRA else 0)
-                unreferenced = kind <= _LAST_SUB_LAYER_NON_REFERENCE and kind % 2 == 0
-                if unreferenced and layer == self._top_layer and not flags:
-                    flags = DISPOSABLE
-                bits = bits_of(data[start + 2 : start + 8])
-                bits.take(1), bits.unsigned(), bits.take(self._extra_slice_bits)
-                return flags | B_FRAME if bits.unsigned() == _B_SLICE else flags
-        return flags | IRREGULAR | HIDDEN
+                elif _VPS <= kind <= _PPS and end <= len(data):
+                    flags |= self.parameter_flags(data[start:end], is_sequence=kind == _SPS)
+                    self._read_parameters(data[start:end])
+        if picture is None:
+            return flags | HIDDEN | HEADERS_ONLY if self.has_units(data) else BROKEN
+        return flags | picture | (0 if lasts else DISPOSABLE)
+
+    def _picture_flags(self, unit: bytes) -> int:
+        kind = unit[0] >> 1
+        # A broken link drops its leading pictures.
+        flags = IRREGULAR if _FIRST_BLA <= kind < _FIRST_IDR or self._pictures_may_be_withheld else 0
+        if _FIRST_BLA <= kind <= _CRA:
+            return flags | ENTRY | (OPEN if kind == _CRA else 0)
+        bits = bits_of(unit[2:])
+        bits.take(1), bits.unsigned(), bits.take(self._extra_slice_bits)
+        return flags | B_FRAME if bits.unsigned() == _B_SLICE else flags
 
     def _header_units(self) -> list[bytes]:
         data = self.extradata

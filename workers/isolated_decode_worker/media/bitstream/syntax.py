@@ -1,9 +1,10 @@
 import re
+from collections.abc import Iterable
 
-from ..packets import BROKEN, DISPOSABLE, ENTRY, IRREGULAR
+from ..packets import BROKEN, ENTRY, HEADERS_ONLY, IRREGULAR
 
-# Start-code formats allow three zero bytes only as stuffing before a start code.
-ZEROS_IN_PAYLOAD = re.compile(rb"\0\0\0[^\0\1]")
+# More zeros than any header holds, and not stuffing before a start code.
+HOLE = re.compile(rb"\0\0\0\0\0\0\0\0\0{40}[^\0\1]")
 
 
 class Syntax:
@@ -21,28 +22,36 @@ class Syntax:
     placeholder_bytes = 0
     # Whether the decoder needs only a packet's bytes, and nothing that a demuxer adds, such as a palette.
     needs_only_bytes = False
-    # Whether a long run of zeros at the end of a packet is out of the ordinary.
-    ends_in_data = False
+    # So many zeros at the end of a packet are out of the ordinary. None where they are not.
+    odd_padding: int | None = None
+    # Every packet starts with one of these. Such a decoder would search a misplaced packet for its start.
+    openings: tuple[bytes, ...] = (b"",)
 
-    def __init__(self, extradata: bytes) -> None:
+    def __init__(self, extradata: bytes, pixels: int = 0) -> None:
         self.extradata = extradata
+        self.pixels = pixels
 
     def classify(self, data: bytes, marked_key: bool) -> int:
         """Return the flags of `packets` for a packet.
 
-        The start of a packet is enough, unless the answer for it is BROKEN or IRREGULAR.
+        The start of a packet is enough, unless the answer for it is BROKEN, IRREGULAR or HIDDEN.
         """
         try:
-            return self._classify(data, marked_key)
+            flags = self._classify(data, marked_key)
         except IndexError:
             return BROKEN
+        return BROKEN if flags & HEADERS_ONLY and data.endswith(bytes(5)) else flags  # Its picture is zeroed.
 
     def _classify(self, data: bytes, marked_key: bool) -> int:
         return IRREGULAR | (ENTRY if marked_key else 0)
 
     def judge(self, data: bytes) -> int:
-        """Return at least the flags BROKEN, DISPOSABLE and NEW_PARAMETERS of a whole packet."""
+        """Return the flags of a whole packet that matter when feeding it; not ENTRY, say."""
         return self.classify(data, False) | (0 if self.is_intact(data) else BROKEN)
+
+    def is_framed(self, data: bytes) -> bool:
+        """Return False if these bytes are not one packet from its start to its end."""
+        return not self.classify(data, False) & BROKEN
 
     def is_intact(self, data: bytes) -> bool:
         """Return False if the packet holds something no encoder writes, such as a block of zeros."""
@@ -53,18 +62,26 @@ class IntraOnly(Syntax):
     one_frame_per_sample = True
 
     def _classify(self, data: bytes, marked_key: bool) -> int:
-        return ENTRY | DISPOSABLE
+        return ENTRY
 
 
 class ArithmeticCoded(Syntax):
-    """VP8, VP9 and AV1 forbid no byte pattern, but their entropy coders hardly ever write many zeros."""
+    """VP8, VP9 and AV1 forbid no byte pattern. A flat area can give zeros, and a larger one gives more."""
 
-    _ZEROED_BLOCK = bytes(24)
     needs_only_bytes = True
-    ends_in_data = True
+    odd_padding = 200
+    _SHORTEST_HOLE, _PIXELS_PER_ZERO = 48, 8192
 
     def is_intact(self, data: bytes) -> bool:
-        return self._ZEROED_BLOCK not in data.rstrip(b"\0")
+        hole = bytes(max(self._SHORTEST_HOLE, self.pixels // self._PIXELS_PER_ZERO))
+        try:
+            return hole not in data or all(hole not in part.rstrip(b"\0") for part in self._coded_parts(data))
+        except IndexError:
+            return False
+
+    def _coded_parts(self, data: bytes) -> Iterable[bytes]:
+        """Return the parts that the entropy coder wrote. Each may end in padding."""
+        return [data]
 
 
 class Bits:

@@ -22,4 +22,6 @@ def from_header(demuxer: Demuxer, syntax: Syntax, first: FirstPicture) -> FrameI
 def from_packets(demuxer: Demuxer, syntax: Syntax, first: FirstPicture) -> FrameIndex:
     """Leaves the demuxer's own decoder used."""
     listing = scan.list_packets(demuxer, syntax)
-    return deduce.index(listing, syntax, first) or measure.index(listing, demuxer, syntax)
+    return deduce.index(listing, syntax, first) or measure.index(
+        listing, demuxer, syntax, first.reorder_depth
+    )

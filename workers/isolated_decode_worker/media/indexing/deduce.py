@@ -6,11 +6,12 @@ from array import array
 from bisect import bisect_left
 
 from ..bitstream import Syntax
-from ..container import MATROSKA, MP4, TRANSPORT_STREAM
+from ..container import FLV, MATROSKA, MP4, TRANSPORT_STREAM
 from ..description import FirstPicture
 from ..index import FrameIndex
 from ..packets import (
     ABSENT,
+    AFTER_LOSS,
     B_FRAME,
     BROKEN,
     ENTRY,
@@ -24,7 +25,7 @@ from ..packets import (
 from .listing import Listing
 from .timeline import frame_duration
 
-_STORE_DISPLAY_ORDER = {MP4, MATROSKA, TRANSPORT_STREAM, "flv", "nut"}
+_STORE_DISPLAY_ORDER = {MP4, MATROSKA, TRANSPORT_STREAM, FLV, "nut"}
 _FARTHEST_REORDERING = 64
 
 
@@ -44,9 +45,13 @@ def index(listing: Listing, syntax: Syntax, first: FirstPicture) -> FrameIndex |
 
     entries = listing.entry_points()
     order = _display_order(listing, shown, entries)
-    may_have_b_frames = any(kind & B_FRAME for kind in kinds) or not listing.every_packet_seen
+    is_damaged = listing.truncated or any(kind & (BROKEN | ABSENT | AFTER_LOSS) for kind in kinds)
+    if is_damaged and any(0 < size <= syntax.placeholder_bytes for size in listing.packets.size):
+        return None
+    is_all_seen = listing.every_packet_seen and not (is_damaged and first.reorder_depth)
+    may_have_b_frames = any(kind & B_FRAME for kind in kinds) or not is_all_seen
     # The decoder can speak only for the parameters that it has seen.
-    may_reorder = first.decoder_reorders or any(kind & NEW_PARAMETERS for kind in kinds)
+    may_reorder = first.reorder_depth > 0 or any(kind & NEW_PARAMETERS for kind in kinds)
     b_frames_reorder = syntax.can_reorder and (syntax.b_frames_always_reorder or may_reorder)
     if order is None or order == shown:
         if may_have_b_frames and b_frames_reorder:  # Then the timestamps are not the display order.

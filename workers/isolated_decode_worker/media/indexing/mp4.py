@@ -9,17 +9,18 @@ import operator
 
 import av.index
 
+from .. import boxes, integrity
 from ..bitstream import Syntax
 from ..container import MP4
 from ..demuxer import Demuxer
 from ..description import FirstPicture
-from ..input import Input
-from ..packets import ABSENT, BROKEN, HIDDEN, IRREGULAR, PacketTable
+from ..packets import ABSENT, BROKEN, DISPOSABLE, HEADERS_ONLY, HIDDEN, IRREGULAR, PacketTable
 from ..refusal import check_frames
-from . import boxes
+from . import framing
 from .listing import Listing
 
 _HEAD_BYTES = (128, 1024, 4096)
+_TINY_BYTES = 7
 _ENTRIES_AT_A_TIME = 4096
 
 
@@ -48,9 +49,17 @@ def list_packets(demuxer: Demuxer, syntax: Syntax, first: FirstPicture) -> Listi
     while present and position[present - 1] + size[present - 1] > source.size:
         present -= 1
         flags[present] |= ABSENT
-    for number in dict.fromkeys([0, *keyframes]):
+    # A muxer writes headers without a picture at either end, and an end of sequence is too short for one.
+    tiny = (
+        [number for number, each in enumerate(size) if each <= _TINY_BYTES]
+        if min(size) <= _TINY_BYTES
+        else []
+    )
+    for number in dict.fromkeys([0, *keyframes, *tiny, count - 1]):
         if number < present:
-            flags[number] |= _classify(source, position[number], size[number], syntax)
+            flags[number] |= _classify(demuxer, position[number], size[number], syntax)
+    if not boxes.fill_file(source):
+        framing.mark_splice(demuxer, syntax, packets, present)
     if not syntax.one_frame_per_sample:  # A keyframe brought parameters that say otherwise.
         return None
     packets.is_direct = syntax.needs_only_bytes
@@ -82,10 +91,15 @@ def _from_ffmpegs_index(entries: av.index.IndexEntries) -> tuple[PacketTable, li
     return packets, keyframes
 
 
-def _classify(source: Input, position: int, size: int, syntax: Syntax) -> int:
+def _classify(demuxer: Demuxer, position: int, size: int, syntax: Syntax) -> int:
     """Read no more of a packet than it takes."""
     for length in (*(length for length in _HEAD_BYTES if length < size), size):
-        flags = syntax.classify(source.read_at(position, length), True)
-        if not flags & (BROKEN | IRREGULAR):
-            break
-    return flags
+        data = demuxer.source.read_at(position, length)
+        if integrity.is_misplaced(data, syntax, demuxer):
+            return BROKEN
+        flags = syntax.classify(data, True)
+        if not flags & (BROKEN | IRREGULAR | HIDDEN):
+            return flags & ~DISPOSABLE  # Only the whole packet could tell.
+    if not syntax.is_intact(data):
+        return BROKEN
+    return flags if flags & HEADERS_ONLY else flags & ~HIDDEN  # Garbage can look like a hidden frame.

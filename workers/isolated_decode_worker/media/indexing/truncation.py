@@ -6,23 +6,14 @@ import itertools
 import av
 
 from .. import container
-from ..container import AVI, MATROSKA, TRANSPORT_STREAM, open_container
+from ..container import AVI, FLV, MATROSKA, open_container
 from ..demuxer import Demuxer
 from ..input import Input
 from ..packets import UNKNOWN, PacketTable
 
-_STATE_A_DURATION = {MATROSKA, "flv", "asf", "mxf"}
+_STATE_A_DURATION = {MATROSKA, FLV, "asf", "mxf"}
 _DURATION_SLACK_SECONDS = 1.0
-_TS_PACKET_SIZES = (188, 192, 204)
 _SEGMENT = b"\x18\x53\x80\x67"
-
-
-def ends_within_packet(demuxer: Demuxer, packets: PacketTable) -> bool:
-    """A transport stream states no length for a video packet, but comes in units of one size."""
-    if demuxer.format != TRANSPORT_STREAM or packets.position[-1] == UNKNOWN:
-        return False
-    start, size = packets.position[-1], demuxer.source.size
-    return all((size - start) % unit for unit in _TS_PACKET_SIZES)
 
 
 def is_shorter_than_stated(demuxer: Demuxer, packets: PacketTable) -> bool:
