@@ -3,8 +3,8 @@ import os
 
 import numpy as np
 
-from isolated_decode import recycling
-from isolated_decode_worker.media import Library
+from isolated_decode.reading import recycling
+from isolated_decode_worker.handlers import Library
 from isolated_decode_worker.wire import messages
 
 

@@ -6,22 +6,24 @@ from concurrent.futures import Future
 from contextvars import ContextVar
 from typing import Any, Literal, Self, Unpack, get_args
 
-from . import arguments, prefetch, recycling
-from . import frames as frames_argument
-from .audio import AudioRequest
-from .background import IsCancelled
-from .canvas import Allocate
-from .clips import read_clip
+from .common import arguments
+from .common.interruptions import raise_if_interruption
 from .errors import VideoError, bare
-from .frames import Frames
-from .interruptions import raise_if_interruption
 from .limits import Limits
 from .options import OptionKeywords, Options, Output
 from .reader import VideoReader
+from .reading import frames as frames_argument
+from .reading import recycling
+from .reading.audio import AudioRequest
+from .reading.clips import read_clip
+from .reading.destination import Allocate
+from .reading.frames import Frames
+from .reading.video import Video
 from .results import Audio, Clip, Stats, VideoInfo
-from .runtime import Service, Settings
+from .scheduling import prefetch
+from .scheduling.background import IsCancelled
+from .scheduling.runtime import Service, Settings
 from .sources import SourceLike, to_source
-from .video import Video
 
 Sandbox = Literal["auto", "required", "off"]
 _MOST_THREADS = 1024

@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any
 
-from .text import printable
+from .common.text import printable
 
 
 class DecodeError(Exception):

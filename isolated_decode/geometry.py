@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 from numpy.typing import NDArray
 
-from . import arguments
+from .common import arguments
 from .results import VideoInfo
 
 

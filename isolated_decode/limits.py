@@ -2,9 +2,9 @@ import math
 import re
 from dataclasses import dataclass
 
-from . import arguments, machine
+from .common import arguments, machine
+from .common.text import byte_count
 from .errors import LimitExceededError
-from .text import byte_count
 
 _SIZE = re.compile(r"\s*(\d+(?:\.\d+)?)\s*(?:([kmgt])(i?))?b?\s*", re.IGNORECASE)
 _MOST_AUTOMATIC_BYTES = 4 << 30

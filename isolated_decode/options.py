@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal, TypedDict, get_args
 
-from . import arguments, devices
+from .common import arguments, devices
 from .geometry import Fit, Size
 
 Interpolation = Literal["bilinear", "bicubic", "area", "lanczos", "nearest"]

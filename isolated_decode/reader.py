@@ -4,14 +4,14 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from . import arguments
-from . import frames as frames_argument
-from .canvas import frame_bytes
-from .clips import check_whole, read_clip
+from .common import arguments
 from .errors import DamagedVideoError, VideoError, bare, naming
-from .frames import Frames
+from .reading import frames as frames_argument
+from .reading.clips import check_whole, read_clip
+from .reading.destination import frame_bytes
+from .reading.frames import Frames
+from .reading.video import Session, Video
 from .results import Clip, VideoInfo
-from .video import Session, Video
 
 # How far iteration reads ahead.
 _ITERATION_FRAMES, _ITERATION_BYTES = 32, 32 << 20

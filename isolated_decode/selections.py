@@ -11,7 +11,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from . import arguments, times
+from .common import arguments, times
 from .errors import FrameOutOfRangeError, LimitExceededError
 from .results import VideoInfo
 

@@ -8,7 +8,7 @@ from unittest import mock
 import av
 import numpy as np
 
-from isolated_decode_worker.media.decoder import Decoder
+from isolated_decode_worker.ffmpeg.decoder import Decoder
 
 from .. import footage
 from ..in_process import InProcess

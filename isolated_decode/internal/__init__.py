@@ -6,19 +6,21 @@ The modules beside this one do what needs a client's or a reader's insides. The 
 from isolated_decode_worker.wire import memory_file
 from isolated_decode_worker.wire.messages import StreamHeader, StreamsListed
 
-from .. import arguments, machine
-from ..blame import may_be_the_machine
-from ..canvas import Allocate
+from ..common import arguments, machine
+from ..common.blame import may_be_the_machine
+from ..common.devices import checked as checked_device
+from ..common.interruptions import raise_if_interruption, suppress
+from ..common.text import byte_count, printable
 from ..default_client import default_client
-from ..devices import checked as checked_device
 from ..errors import naming
 from ..extras import import_extra
-from ..frames import Frames
 from ..geometry import Size
-from ..interruptions import raise_if_interruption, suppress
 from ..options import OnDamage, OptionKeywords
-from ..prefetch import Job
-from ..runtime import Settings
+from ..reading.destination import Allocate
+from ..reading.frames import Frames
+from ..scheduling.prefetch import Job
+from ..scheduling.runtime import Settings
+from ..scheduling.threads import start_thread
 from ..sources import (
     SourceLike,
     as_source_errors,
@@ -28,8 +30,6 @@ from ..sources import (
     local_file,
     without_password,
 )
-from ..text import byte_count, printable
-from ..threads import start_thread
 from .checks import Depth, Findings, check
 from .clients import check_input, lone_client, settings_of, worker_count, worker_report
 from .container import Container

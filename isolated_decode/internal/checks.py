@@ -6,10 +6,10 @@ from typing import Literal
 
 import numpy as np
 
-from ..background import IsCancelled
 from ..client import Client
 from ..options import Options
 from ..results import VideoInfo
+from ..scheduling.background import IsCancelled
 from ..sources import SourceLike
 
 Depth = Literal["header", "packets", "decode"]

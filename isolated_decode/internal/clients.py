@@ -2,10 +2,10 @@
 
 from isolated_decode_worker.wire.messages import Ready
 
-from .. import devices, machine
 from ..client import Client
+from ..common import devices, machine
 from ..limits import check_size
-from ..runtime import Settings
+from ..scheduling.runtime import Settings
 from ..supervisor import Affinity
 
 

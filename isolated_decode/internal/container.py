@@ -6,15 +6,15 @@ from typing import Any, cast
 
 from isolated_decode_worker.wire.messages import StreamsListed
 
-from ..audio import AudioRequest
 from ..client import Client
 from ..errors import naming
 from ..limits import check_size
 from ..options import OptionKeywords, Options
 from ..reader import VideoReader
+from ..reading.audio import AudioRequest
+from ..reading.video import Session, Video
 from ..results import Audio
 from ..sources import SourceLike
-from ..video import Session, Video
 
 
 class Container:

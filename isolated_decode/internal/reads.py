@@ -5,16 +5,16 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from .. import frames as frames_argument
-from .. import prefetch
-from ..canvas import Allocate
 from ..client import Client, Screen, source_screen
 from ..errors import VideoError, naming
-from ..frames import Frames
 from ..options import OptionKeywords, Options
-from ..prefetch import Job
 from ..reader import VideoReader
+from ..reading import frames as frames_argument
+from ..reading.destination import Allocate
+from ..reading.frames import Frames
 from ..results import Clip
+from ..scheduling import prefetch
+from ..scheduling.prefetch import Job
 from ..selections import Indices
 from ..sources import SourceLike
 

@@ -9,7 +9,7 @@ from .failures import as_source_errors, without_password
 from .memory import MemorySource, check_input, content_of_file, view_of_buffer
 from .paths import ByteRange, FileSource
 from .protocol import Opened, Source
-from .urls import UrlSource, filesystem_of, is_url, is_web
+from .remote import UrlSource, filesystem_of, is_url, is_web
 
 __all__ = [
     "ByteRange", "Opened", "Source", "SourceLike", "as_source_errors", "filesystem_of", "is_url", "is_web",

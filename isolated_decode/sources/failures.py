@@ -5,9 +5,9 @@ import errno
 import re
 from collections.abc import Iterator
 
+from ..common.interruptions import raise_if_interruption
+from ..common.text import printable
 from ..errors import DecodeError, SetupError, SourceError, SourceNotFoundError
-from ..interruptions import raise_if_interruption
-from ..text import printable
 
 _PASSWORD = re.compile(r"(?<=://)([^/@:]*):[^/]*@")
 _MACHINE_IS_SHORT = (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.ENOSPC)

@@ -12,10 +12,10 @@ import numpy as np
 
 from isolated_decode_worker.wire import memory_file, messages
 
+from ..common.descriptors import Descriptor, open_memory
+from ..common.interruptions import raise_if_interruption
 from ..errors import SetupError, SourceError
-from ..interruptions import raise_if_interruption
 from ..limits import check_size
-from ..supervisor.descriptors import Descriptor, open_memory
 from .failures import as_source_errors
 from .protocol import Opened
 

@@ -10,10 +10,10 @@ from typing import Any
 
 from isolated_decode_worker.wire import messages
 
-from .. import arguments
+from ..common import arguments
+from ..common.descriptors import open_file
+from ..common.interruptions import raise_if_interruption
 from ..errors import SetupError, SourceError, VideoError
-from ..interruptions import raise_if_interruption
-from ..supervisor.descriptors import open_file
 from .failures import as_source_errors
 from .protocol import Opened
 

@@ -12,9 +12,10 @@ from isolated_decode_worker.wire import messages
 from isolated_decode_worker.wire.encoding import ProtocolError
 from isolated_decode_worker.wire.messages import Message, Request, Rows, Setup
 
-from .. import blame, errors
-from ..interruptions import raise_if_interruption, suppress
-from ..text import byte_count
+from .. import errors
+from ..common import blame
+from ..common.interruptions import raise_if_interruption, suppress
+from ..common.text import byte_count
 from . import launch
 from .deadline import Deadline, Expired
 from .replies import ReplyChecker

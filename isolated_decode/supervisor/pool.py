@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from isolated_decode_worker.wire.messages import Ready, Setup
 
+from ..common.interruptions import raise_if_interruption, suppress
 from ..errors import (
     DeviceUnavailableError,
     SandboxUnavailableError,
@@ -16,7 +17,6 @@ from ..errors import (
     WorkerStartError,
     WorkerTimeoutError,
 )
-from ..interruptions import raise_if_interruption, suppress
 from ..results import Stats
 from . import lifecycle, turns
 from .deadline import STEP_SECONDS

@@ -7,8 +7,8 @@ import signal
 import time
 from typing import NamedTuple
 
-from ..interruptions import raise_if_interruption, suppress
-from ..machine import read_text
+from ..common.interruptions import raise_if_interruption, suppress
+from ..common.machine import read_text
 from . import lifecycle
 
 # Where in the kernel a thread sleeps by its own choice, and not on a disk or in a frozen cgroup.

@@ -11,7 +11,7 @@ from isolated_decode_worker.wire.arena import ARENA_BYTES, HEADER_BYTES
 from isolated_decode_worker.wire.encoding import ProtocolError, decode
 from isolated_decode_worker.wire.messages import PIXEL_BYTES, SAMPLE_BYTES, Message, Request, Setup
 
-from ..text import printable
+from ..common.text import printable
 
 _SMALL_MESSAGE_BYTES = 1 << 18
 _MOST_FRAMES = 1 << 31

@@ -6,7 +6,7 @@ They take no lock, because a finaliser or a signal handler may enter them on a t
 import queue
 import threading
 
-from ..interruptions import suppress
+from ..common.interruptions import suppress
 
 
 class Ticket:

@@ -14,12 +14,12 @@ from isolated_decode_worker.wire.arena import ARENA_BYTES, Arena
 from isolated_decode_worker.wire.encoding import ProtocolError
 from isolated_decode_worker.wire.messages import CloseReader, Message, Setup
 
+from ..common.descriptors import open_memory, open_pipe
+from ..common.interruptions import raise_if_interruption, suppress
+from ..common.text import printable
 from ..errors import SetupError, WorkerStartError
-from ..interruptions import raise_if_interruption, suppress
-from ..text import printable
 from . import launch, lifecycle
 from .deadline import STEP_SECONDS
-from .descriptors import open_memory, open_pipe
 from .process import Process
 
 SETUP_ID = 0

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 import isolated_decode as iso
-from isolated_decode.video import Session
+from isolated_decode.reading.video import Session
 
 from ..corpus import FILES, PLAIN
 from ..support.processes import run_python

@@ -9,7 +9,7 @@ import pytest
 
 import isolated_decode as iso
 from isolated_decode import default_client
-from isolated_decode.canvas import Canvas
+from isolated_decode.reading.destination import Canvas
 
 from ..corpus import FILES, PLAIN
 from ..support.processes import wait_for

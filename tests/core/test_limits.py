@@ -4,7 +4,7 @@ import math
 import pytest
 
 import isolated_decode as iso
-from isolated_decode import machine
+from isolated_decode.common import machine
 from isolated_decode.limits import in_bytes
 
 from ..corpus import FILES, PLAIN

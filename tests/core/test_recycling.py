@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from isolated_decode import recycling
+from isolated_decode.reading import recycling
 
 SMALL, LARGE = 4 << 20, 300 << 20
 

@@ -5,8 +5,8 @@ import pytest
 
 import isolated_decode as iso
 from isolated_decode.supervisor import launch
-from isolated_decode_worker.media import lanes
-from isolated_decode_worker.media.plan import Run
+from isolated_decode_worker.decode import lanes
+from isolated_decode_worker.decode.plan import Run
 
 from ..corpus import FILES, MORE, PLAIN
 from ..support import faults

@@ -6,11 +6,11 @@ from fractions import Fraction
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from isolated_decode_worker.media.damage import Damage
-from isolated_decode_worker.media.index import FrameIndex
-from isolated_decode_worker.media.indexing.timeline import timeline
-from isolated_decode_worker.media.packets import UNKNOWN, PacketTable
-from isolated_decode_worker.media.plan import plan
+from isolated_decode_worker.decode.damage import Damage
+from isolated_decode_worker.decode.plan import plan
+from isolated_decode_worker.demux.packets import UNKNOWN, PacketTable
+from isolated_decode_worker.index.frame_index import FrameIndex
+from isolated_decode_worker.index.timeline import timeline
 
 quick = settings(max_examples=300, derandomize=True, deadline=None, database=None)
 

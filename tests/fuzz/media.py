@@ -7,8 +7,9 @@ from array import array
 
 import av
 
-from isolated_decode_worker.media import bitstream, boxes
-from isolated_decode_worker.media.input import Input
+from isolated_decode_worker import bitstream
+from isolated_decode_worker.demux import boxes
+from isolated_decode_worker.ffmpeg.input import Input
 from isolated_decode_worker.wire import memory_file
 from isolated_decode_worker.wire.messages import Source
 

@@ -9,12 +9,12 @@ from unittest import mock
 import msgpack
 
 import isolated_decode as iso
-from isolated_decode.audio import AudioRequest
-from isolated_decode.clips import read_clip
 from isolated_decode.options import Options
+from isolated_decode.reading.audio import AudioRequest
+from isolated_decode.reading.clips import read_clip
+from isolated_decode.reading.video import Session
 from isolated_decode.supervisor.lease import Lease
 from isolated_decode.supervisor.worker import Gone, Worker
-from isolated_decode.video import Session
 from isolated_decode_worker.wire.arena import ARENA_BYTES
 from isolated_decode_worker.wire.encoding import ProtocolError
 from isolated_decode_worker.wire.messages import Source

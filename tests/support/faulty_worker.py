@@ -11,9 +11,9 @@ import socket
 import time
 
 from isolated_decode_worker import server
-from isolated_decode_worker.media import lanes
-from isolated_decode_worker.media.decoder import Decoder
-from isolated_decode_worker.media.demuxer import Demuxer
+from isolated_decode_worker.decode import lanes
+from isolated_decode_worker.demux.demuxer import Demuxer
+from isolated_decode_worker.ffmpeg.decoder import Decoder
 from isolated_decode_worker.wire import channel, messages
 from isolated_decode_worker.wire.arena import ARENA_BYTES, HEADER_BYTES
 from isolated_decode_worker.wire.encoding import encode

@@ -9,15 +9,20 @@ import sys
 
 import av
 
-from . import media
-from .media import cuda
-from .media.nvdec import Gpu
+# PyAV imports these at the first open, when the sandbox no longer allows it.
+import av.subtitles.codeccontext
+import av.subtitles.stream
+
+from .ffmpeg import cuda
+from .ffmpeg.nvdec import Gpu
+from .handlers import Library
+from .output.outbox import Outbox
+from .refusal import Refusal
 from .sandbox import Sandbox
 from .sandbox.resources import return_free_memory
 from .wire.arena import Arena
 from .wire.channel import Channel
 from .wire.messages import OUT_OF_MEMORY, CloseReader, Ready, Released, Reply, Request, Setup
-from .wire.outbox import Outbox
 
 # Memory that is given back costs page faults to get again, so a short pause between requests keeps it.
 _IDLE_SECONDS = 1.0
@@ -32,7 +37,7 @@ class Server:
         assert isinstance(setup, Setup)
         self.arena = Arena(arena_fd)
         os.close(arena_fd)
-        self.library = media.Library(setup, self.arena.tick)
+        self.library = Library(setup, self.arena.tick)
         gc.freeze()
         gc.enable()
         sandbox, problem = Sandbox(setup, lifeline_fd), None
@@ -70,7 +75,7 @@ class Server:
         outbox = Outbox(self.arena, self.channel, request_id)
         try:
             reply = self.library.answer(request, descriptor, outbox)
-        except media.Refusal as refusal:
+        except Refusal as refusal:
             return refusal.failure
         outbox.flush()
         return reply

@@ -1,0 +1,47 @@
+"""The `device` option, as far as it concerns the parent. Only a CUDA tensor needs CUDA in this process."""
+
+import re
+import sys
+from typing import Any
+
+from numpy.typing import NDArray
+
+from ..errors import DeviceUnavailableError
+from ..extras import import_extra
+from .interruptions import raise_if_interruption
+
+_DEVICE = re.compile(r"cpu|cuda(?::(\d{1,4}))?")
+
+
+def checked(device: Any) -> str:
+    """Return "cpu" or "cuda:N". A torch.device is welcome."""
+    if not (match := _DEVICE.fullmatch(str(device))):
+        raise ValueError(f'device must be "cpu", "cuda" or "cuda:N", not {device!r}')
+    if match[0] != "cuda":
+        return match[0]
+    torch = sys.modules.get("torch")
+    return f"cuda:{torch.cuda.current_device() if torch and torch.cuda.is_initialized() else 0}"
+
+
+def ordinal(device: str) -> int | None:
+    return None if device == "cpu" else int(device.removeprefix("cuda:"))
+
+
+def check_can_hold_tensors(device: str) -> None:
+    torch = import_extra("torch", "torch", 'output="torch"')
+    if device == "cpu":
+        return
+    try:
+        torch.cuda.init()
+        if (ordinal(device) or 0) >= torch.cuda.device_count():
+            raise RuntimeError(f"it sees {torch.cuda.device_count()} devices")
+    except (RuntimeError, AssertionError) as error:
+        raise_if_interruption(error)
+        raise DeviceUnavailableError(
+            f'torch cannot put a tensor on {device} in this process ({error}); output="numpy" needs no CUDA '
+            "here, and works in forked DataLoader workers too"
+        ) from error
+
+
+def as_tensor(data: NDArray[Any], device: str) -> Any:
+    return import_extra("torch", "torch", 'output="torch"').from_numpy(data).to(device)

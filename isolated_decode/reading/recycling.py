@@ -1,0 +1,81 @@
+"""Memory for results, used again once a result and all its views are gone.
+
+The kernel clears fresh pages and faults them in, which costs several times more than the copy into them.
+"""
+
+import collections
+import math
+import mmap
+import weakref
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from ..common.interruptions import raise_if_interruption, suppress
+
+_SMALLEST_BYTES, _MOST_BYTES_KEPT = 1 << 20, 256 << 20
+_HUGE_PAGE = 2 << 20
+_MADV_FREE = getattr(mmap, "MADV_FREE", 8)  # conda's Python is built for an old glibc, which lacks the name.
+# No lock: a finaliser may run at any point, and each operation on a deque is atomic.
+_spare: collections.deque[mmap.mmap] = collections.deque(maxlen=4)
+# The latest that is too large for those. The kernel may take its pages back whenever it is short of memory.
+_large_spare: collections.deque[mmap.mmap] = collections.deque(maxlen=1)
+
+
+def empty(shape: Sequence[int], dtype: DTypeLike) -> NDArray[Any]:
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    if size < _SMALLEST_BYTES:
+        return np.empty(shape, dtype)
+    memory = (_take_spare(size) if size <= _MOST_BYTES_KEPT else _take_large_spare(size)) or _fresh(size)
+    base = np.frombuffer(memory, dtype, math.prod(shape))  # Every view and tensor keeps this alive.
+    weakref.finalize(base, _keep_spare, memory).atexit = False
+    return base.reshape(shape)
+
+
+def _take_spare(size: int) -> mmap.mmap | None:
+    with suppress(IndexError):
+        for _ in range(len(_spare)):
+            memory = _spare.pop()
+            if size <= len(memory) <= size + max(size // 4, _HUGE_PAGE):
+                return memory
+            _spare.appendleft(memory)
+    return None
+
+
+def _take_large_spare(size: int) -> mmap.mmap | None:
+    """Its pages serve a result of any size, so they are never held beside fresh ones."""
+    with suppress(IndexError, OSError, SystemError, BufferError):  # SystemError: no mremap.
+        memory = _large_spare.pop()
+        if len(memory) != _whole_pages(size):
+            memory.resize(_whole_pages(size))
+        return memory
+    return None
+
+
+def _keep_spare(memory: mmap.mmap) -> None:
+    if len(memory) > _MOST_BYTES_KEPT:
+        with suppress(OSError):
+            memory.madvise(_MADV_FREE)
+            _large_spare.append(memory)
+        return
+    _spare.append(memory)
+    with suppress(IndexError):
+        while sum(map(len, _spare.copy())) > _MOST_BYTES_KEPT:
+            _spare.popleft()
+
+
+def _fresh(size: int) -> mmap.mmap:
+    try:
+        memory = mmap.mmap(-1, _whole_pages(size), flags=mmap.MAP_PRIVATE)
+    except OSError as error:
+        raise_if_interruption(error)
+        raise MemoryError(f"no memory for a result of {size} bytes") from error
+    with suppress(AttributeError, OSError):
+        memory.madvise(mmap.MADV_HUGEPAGE)
+    return memory
+
+
+def _whole_pages(size: int) -> int:
+    return math.ceil(size / _HUGE_PAGE) * _HUGE_PAGE

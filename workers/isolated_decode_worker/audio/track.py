@@ -1,0 +1,125 @@
+"""Lays decoded audio out in time, and sends the range that was asked for."""
+
+import math
+
+import av
+
+from ..output.outbox import Outbox
+from ..refusal import Refusal
+from ..wire.messages import SAMPLE_BYTES
+from .sound import RESET_SECONDS, TIMESTAMP_ERROR_SECONDS, Piece, is_gap
+
+# Garbage can pass for a few packets before one is refused, and a decoder needs a few good ones to recover.
+_SUSPECT_BEFORE_SECONDS, _SUSPECT_AFTER_SECONDS = 0.1, 0.2
+_MOST_SAMPLES = 1 << 53
+# The parent's work for each part that it gets outweighs copying a frame of audio.
+_PART_BYTES = 1 << 18
+
+
+class Track:
+    """Sends samples [start, end). Sample 0 is at `origin` on the stream's clock, `offset` on the video's."""
+
+    def __init__(
+        self,
+        layout: av.AudioLayout,
+        rate: int,
+        start: int,
+        end: float,
+        outbox: Outbox,
+        mixing: dict[str, str],
+        *,
+        origin: float,
+        offset: float,
+    ) -> None:
+        self._layout, self._rate = layout, rate
+        self._start, self._end = start, end
+        self._outbox, self._mixing = outbox, mixing
+        self._origin, self._offset = origin, offset
+        self._resampler: av.AudioResampler | None = None
+        self._input_format: tuple[str, str, int] | None = None
+        self._next_time = 0.0
+        self._sound_until = 0.0  # No loss that is noticed later can reach back before this time.
+        self._is_lost = False
+        self._position = 0
+        self._row_bytes = SAMPLE_BYTES * layout.nb_channels
+        self._unsent = bytearray()  # These samples end at `length`.
+
+    @property
+    def length(self) -> int:
+        return int(max(min(self._position, self._end) - self._start, 0))
+
+    @property
+    def is_complete(self) -> bool:
+        return self._position >= self._end and self._sound_until * self._rate >= self._end
+
+    def add(self, piece: Piece) -> None:
+        frame = piece.frame
+        duration = frame.samples / frame.sample_rate
+        gap = 0.0 if piece.time is None else piece.time - self._origin - self._next_time
+        if piece.follows_loss or self._is_lost:
+            self._refuse_if_wanted(self._next_time + max(gap, 0) + _SUSPECT_AFTER_SECONDS)
+            # Whole frames were lost, and counting them is more exact than a timestamp in milliseconds.
+            if abs(gap - (whole := round(gap / duration) * duration)) <= TIMESTAMP_ERROR_SECONDS:
+                gap = whole
+            self._is_lost = gap < 0  # Garbage or repeated data has taken this frame's place.
+            if self._is_lost:
+                return
+        elif not is_gap(gap, duration):
+            if gap < -RESET_SECONDS:
+                self._origin += gap
+            gap = 0.0
+        input_format = frame.format.name, frame.layout.name, frame.sample_rate
+        if self._resampler is None or gap or input_format != self._input_format:
+            self.flush()
+            self._next_time += gap
+            self._position = max(self._position, round(self._next_time * self._rate))
+            self._resampler = av.AudioResampler("flt", self._layout, self._rate, options=self._mixing)
+            self._input_format = input_format
+        if piece.is_anchor:
+            self._sound_until = max(self._next_time - _SUSPECT_BEFORE_SECONDS, 0)
+        self._next_time += duration
+        frame.pts = None
+        self._convert(frame)
+
+    def finish(self, stated_end_if_cut: float | None) -> None:
+        if self._is_lost:
+            self._refuse_if_wanted(math.inf)
+        elif stated_end_if_cut is not None:
+            self._refuse_if_wanted(stated_end_if_cut - self._origin)
+
+    def flush(self) -> None:
+        if self._resampler is not None:
+            self._convert(None)
+            self._send()
+            self._resampler = None
+
+    def _refuse_if_wanted(self, lost_until: float) -> None:
+        if max(self._sound_until * self._rate, self._start) < min(lost_until * self._rate, self._end):
+            until = "on" if math.isinf(lost_until) else f"to {lost_until + self._offset:.2f} s"
+            span = f"from {self._sound_until + self._offset:.2f} s {until}"
+            raise Refusal("damaged", f"its audio is damaged (data is missing or corrupt {span})")
+
+    def _convert(self, frame: av.AudioFrame | None) -> None:
+        assert self._resampler is not None
+        try:
+            converted = self._resampler.resample(frame)
+        except MemoryError:
+            raise
+        except av.FFmpegError as error:
+            raise Refusal("unsupported", f"FFmpeg cannot convert its audio: {error.strerror}") from None
+        for samples in converted:
+            first = max(self._position, self._start)
+            stop = int(min(self._position + samples.samples, self._end))
+            if first < stop:
+                if stop - self._start > _MOST_SAMPLES:
+                    raise Refusal("damaged", "its audio is damaged (a timestamp lies years ahead)")
+                skipped, kept = (self._row_bytes * (edge - self._position) for edge in (first, stop))
+                self._unsent += memoryview(samples.planes[0])[skipped:kept]
+            self._position += samples.samples
+        if len(self._unsent) >= _PART_BYTES:
+            self._send()
+
+    def _send(self) -> None:
+        data, row_bytes, self._unsent = memoryview(self._unsent), self._row_bytes, bytearray()
+        count = len(data) // row_bytes
+        self._outbox.put(0, self.length - count, count, row_bytes, data, row_bytes)

@@ -1,0 +1,63 @@
+"""Finds damage that decoders accept without a word, above all the zeroed blocks of a broken download."""
+
+from ..demux.container import MATROSKA, MP4
+from ..demux.demuxer import Demuxer
+from ..demux.packets import BROKEN, UNKNOWN, PacketTable
+from ..ffmpeg.input import Input
+from . import Syntax
+
+_ZEROS = bytes(8)
+_NEIGHBOURS = 64
+# A Matroska packet's position is that of its block, whose header usually has this size.
+BLOCK_HEADER_BYTES = 4
+
+
+def judge(data: bytes, number: int, table: PacketTable, syntax: Syntax, demuxer: Demuxer) -> int:
+    """Return the flags that matter when feeding a packet."""
+    if is_misplaced(data, syntax, demuxer):
+        return BROKEN
+    flags = syntax.judge(data)
+    if (
+        data.endswith(b"\0\0")
+        and syntax.needs_only_bytes
+        and _ends_in_hole(data, number, table, syntax, demuxer)
+    ):
+        return flags | BROKEN
+    return flags
+
+
+def is_misplaced(data: bytes, syntax: Syntax, demuxer: Demuxer) -> bool:
+    """An MP4 has nothing between its samples, so bytes that are added or lost shift all later ones unseen."""
+    return (
+        not data.startswith(syntax.openings)
+        and demuxer.format == MP4
+        and len(data) > syntax.placeholder_bytes
+    )
+
+
+def _ends_in_hole(data: bytes, number: int, table: PacketTable, syntax: Syntax, demuxer: Demuxer) -> bool:
+    """Zeros at the end of a packet are either padding or the start of a zeroed block."""
+    if demuxer.format not in (MP4, MATROSKA):
+        return False
+    source, header = demuxer.source, BLOCK_HEADER_BYTES if demuxer.format == MATROSKA else 0
+    runs_on = _surroundings_of_end(source, table, number, header).endswith(_ZEROS)
+    end = table.position[number] + table.size[number]
+    if runs_on and (header or end in table.position[number + 1 : number + 2]):  # Else it may be silent PCM.
+        return True
+    length = len(_ZEROS) if runs_on else syntax.odd_padding
+    if length is None or not data.endswith(bytes(length)):
+        return False
+    # An encoder that pads does so more than once.
+    for other in range(max(number - _NEIGHBOURS, 0), min(number + _NEIGHBOURS, len(table))):
+        around = _surroundings_of_end(source, table, other, header)
+        if other != number and around.startswith(_ZEROS) and not around.endswith(_ZEROS):
+            return False
+    return True
+
+
+def _surroundings_of_end(source: Input, table: PacketTable, number: int, header: int) -> bytes:
+    if table.position[number] == UNKNOWN:
+        return b""
+    end = table.position[number] + header + table.size[number]
+    around = source.read_at(end - len(_ZEROS), 2 * len(_ZEROS))
+    return around.ljust(2 * len(_ZEROS), b"\xff")

@@ -1,0 +1,1 @@
+"""Plans which packets the wanted frames need, and decodes them."""

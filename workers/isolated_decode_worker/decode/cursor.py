@@ -1,0 +1,189 @@
+"""A place in a video: a demuxer and a decoder that can play the runs of a plan."""
+
+import collections
+import heapq
+import itertools
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+
+import av
+
+from ..bitstream import Syntax
+from ..demux.demuxer import Demuxer, Packet
+from ..demux.packets import NEW_PARAMETERS, OPEN
+from ..ffmpeg.decoder import Decoder, Output, Trouble
+from ..index.checksum import checksum
+from ..index.first_picture import HeadStart
+from ..index.frame_index import NO_FRAME, FrameIndex
+from .decoder_choice import Decoders
+from .feed import Feed
+from .plan import Run
+
+Pictures = Iterator[tuple[int, av.VideoFrame]]
+
+
+class Cursor:
+    """`play` is the fast way through a run. The module `careful` has the slow ways."""
+
+    def __init__(self, demuxer: Demuxer, index: FrameIndex, syntax: Syntax) -> None:
+        self.index = index
+        self.decoders = Decoders(demuxer, index, syntax)
+        self.feed = Feed(demuxer, index, syntax)
+        self._demuxer = demuxer
+        self._head_start: HeadStart | None = None
+        self._entry = self._first_frame = 0
+        self._last_frame = NO_FRAME
+        self._queued: collections.deque[tuple[int, Packet | None]] = collections.deque()
+        self._expected: list[int] = []  # A heap of the frames that the decoder still owes.
+        self._ready: collections.deque[tuple[int, av.VideoFrame]] = collections.deque()
+        self._resumes_from: int | None = None  # No frame from here on has been dropped or handed out.
+
+    def take_over(self, head_start: HeadStart) -> None:
+        """Go on from where reading the first picture left off, rather than decode it twice."""
+        self.decoders.current, self._head_start = head_start.decoder, head_start
+        self.feed.has_new_parameters = bool(self.index.packets.flags[0] & NEW_PARAMETERS)
+
+    def close(self) -> None:
+        self._ready.clear()
+        self.decoders.current = self._head_start = None
+        self._demuxer.close()
+
+    def can_resume(self, run: Run) -> bool:
+        """Whether the run lies just ahead, so that playing it needs no seek."""
+        is_ahead = self._resumes_from is not None and self._resumes_from <= run.frames[0]
+        farthest = min(self.feed.position, self.index.next_restart(self._entry) - 1)
+        return is_ahead and self._entry <= run.entry <= farthest
+
+    def play(self, run: Run, *, stay_ready: bool) -> Pictures:
+        """Yield the run's frames, decoding as little as possible. Raises Trouble at anything unexpected.
+
+        To `stay_ready` for the frames that follow, it feeds a few more packets instead of draining.
+        """
+        index, feed, wanted, last = self.index, self.feed, set(run.frames), run.frames[-1]
+        decoder = self.decoders.current if self.can_resume(run) else self._start(run, stay_ready)
+        assert decoder is not None
+        self._resumes_from = None
+        # In a measured stream, a frame may need packets after its own.
+        stop = index.next_restart(run.entry) if stay_ready or index.is_measured else run.last_packet + 1
+        has_checksums = index.is_measured and len(index.entries) > 1
+
+        def is_wanted(frame: int) -> bool:
+            return frame in wanted or (stay_ready and frame > last)
+
+        for target in run.frames:
+            while (frame := self._take_ready(target)) is None:
+                if self._queued:
+                    self._decode_some(decoder)
+                elif feed.position < stop:
+                    self._queued.extend(feed.take_needed(run.last_packet, is_wanted))
+                elif feed.position <= len(index.packets):
+                    self._collect(decoder.drain())
+                    feed.position = len(index.packets) + 1
+                else:
+                    raise Trouble
+            frame = decoder.on_host(frame)
+            if has_checksums and checksum(frame) != index.checksums[target]:
+                raise Trouble
+            yield target, frame
+        if stay_ready:
+            self._resumes_from = last + 1
+
+    def _start(self, run: Run, stay_ready: bool) -> Decoder:
+        head = self._head_start
+        if head is None or run.entry or (head.is_drained and (stay_ready or run.last_packet)):
+            return self.enter(run.entry, careful=self.index.is_measured and len(self.index.entries) == 1)
+        self._demuxer.rewind()  # After a scan. A seek would flush the decoder.
+        self._reset(0)
+        for number, output in enumerate(head.outputs):
+            packet, _ = self.feed.take_checked()
+            self._collect(None if packet is None else output, [number])
+        return head.decoder
+
+    def _decode_some(self, decoder: Decoder) -> None:
+        """Feed the next packet, and with it more where none of them may fail."""
+        queued, frame_of = self._queued, self.index.frame_of
+        room = 1 if self.index.is_measured else decoder.batch_length
+        numbers, packets = [], []
+        for number, packet in itertools.islice(queued, room):
+            if packet is None or frame_of[number] < self._first_frame:
+                break
+            numbers.append(number)
+            packets.append(packet)
+        if numbers:
+            for _ in numbers:
+                queued.popleft()
+            self._collect(decoder.decode_all(packets, numbers), numbers)
+        else:
+            number, packet = queued.popleft()
+            self._collect(None if packet is None else decoder.decode(packet, number), [number])
+
+    def _collect(self, output: Output | None, fed: Sequence[int] = ()) -> None:
+        """Take what feeding packets, or draining, gave. There is no output for a bad packet."""
+        # A measured stream's damage is known, and checksums guard the rest.
+        is_checked, expected = not self.index.is_measured, self._expected
+        if is_checked and fed and self.is_leading(fed[0]):
+            # On several threads a complaint comes late, and may be about an earlier packet.
+            if output and output.complaint and self.decoders.current and self.decoders.current.is_threaded:
+                raise Trouble
+        elif is_checked:
+            if output is None or output.complaint:
+                raise Trouble((output and output.complaint) or "")
+            for shows in map(self.index.frame_of.__getitem__, fed):
+                if shows != NO_FRAME:
+                    heapq.heappush(expected, shows)
+        for number, frame in self.numbered(output) if output and output.frames else ():
+            if is_checked and (frame.is_corrupt or not expected or heapq.heappop(expected) != number):
+                raise Trouble
+            self._ready.append((number, frame))
+
+    def _take_ready(self, target: int) -> av.VideoFrame | None:
+        while self._ready:
+            number, frame = self._ready.popleft()
+            if number == target:
+                return frame
+            if number > target:
+                raise Trouble
+        return None
+
+    def enter(self, entry: int, *, careful: bool) -> Decoder:
+        """Stand before an entry point, and return a decoder that holds nothing from elsewhere."""
+        decoder = self.decoders.clean(entry, careful=careful, is_tainted=self.feed.has_new_parameters)
+        self.feed.has_new_parameters = False
+        self._reset(entry)
+        return decoder
+
+    def _reset(self, entry: int) -> None:
+        self._entry = self.feed.position = entry
+        self._first_frame = self.index.first_frame_from(entry)
+        self._last_frame, self._resumes_from, self._head_start = NO_FRAME, None, None
+        self._queued.clear()
+        self._expected.clear()
+        self._ready.clear()
+
+    def rewind(self) -> None:
+        """Stand before the first packet, to read packets without decoding them."""
+        self._reset(0)
+
+    def is_leading(self, number: int) -> bool:
+        """Whether this packet's frame needs packets from before the entry point, and so is bound to fail."""
+        index = self.index
+        if index.frame_of[number] != NO_FRAME:
+            return index.frame_of[number] < self._first_frame
+        # An edit list may jump to an open GOP, whose leading frames it then hides.
+        entry = index.entries[bisect_right(index.entries, number) - 1]
+        return (
+            bool(index.packets.flags[entry] & OPEN) and index.packets.pts[number] < index.packets.pts[entry]
+        )
+
+    def numbered(self, output: Output) -> Pictures:
+        """Give frames their numbers, leaving out those that are hidden or leading."""
+        packet_of, frame_of = self.index.packet_of, self.index.frame_of
+        for packet, frame in output.frames:
+            following = self._last_frame + 1  # One packet may show several frames.
+            if following < len(packet_of) and packet_of[following] == packet:
+                number = following
+            else:
+                number = frame_of[packet] if 0 <= packet < len(frame_of) else NO_FRAME
+            if number >= self._first_frame:
+                self._last_frame = number
+                yield number, frame

@@ -1,0 +1,61 @@
+"""A stream's packets on their way to a decoder: read in order, checked, and thinned out."""
+
+from collections.abc import Callable
+
+from ..bitstream import Syntax, integrity
+from ..demux.demuxer import Demuxer, Packet
+from ..demux.packets import BROKEN, DISPOSABLE, NEW_PARAMETERS
+from ..index.frame_index import FrameIndex
+
+# Many are read at a time: between two decodes, the code for that finds its caches cold.
+_BATCH_PACKETS, _BATCH_BYTES = 64, 4 << 20
+
+
+class Feed:
+    def __init__(self, demuxer: Demuxer, index: FrameIndex, syntax: Syntax) -> None:
+        self.position = 0  # The number of the next packet.
+        self.has_new_parameters = False  # Whether any packet taken brought some.
+        self._demuxer = demuxer
+        self._index = index
+        self._syntax = syntax
+
+    def take(self) -> "Packet | None":
+        """Return the next packet whatever its state, or None if the file does not give it."""
+        number, table = self.position, self._index.packets
+        self.position += 1
+        if table.flags[number] & NEW_PARAMETERS:
+            self.has_new_parameters = True
+        return self._demuxer.fetch(table, number)
+
+    def take_checked(self) -> "tuple[Packet | None, int]":
+        """Return the next packet, or None if it is bad, and its flags.
+
+        An index made from an MP4's tables has not seen most packets, so each is looked at here.
+        """
+        number, table = self.position, self._index.packets
+        packet = self.take()
+        if packet is None or table.flags[number] & BROKEN:
+            return None, table.flags[number]
+        flags = integrity.judge(bytes(packet), number, table, self._syntax, self._demuxer)
+        if flags & NEW_PARAMETERS:
+            self.has_new_parameters = True
+        return None if flags & BROKEN else packet, flags
+
+    def _take_measured(self) -> "tuple[Packet | None, int]":
+        """Measuring has checked every packet, and fed all but the bad ones."""
+        is_bad = self._index.packets.flags[self.position] & BROKEN
+        packet = self.take()
+        return None if is_bad else packet, 0
+
+    def take_needed(self, last: int, is_wanted: Callable[[int], bool]) -> "list[tuple[int, Packet | None]]":
+        """Read some of the packets up to `last`, at least one. Leave out those that no wanted frame needs."""
+        first, index = self.position, self._index
+        frame_of, sizes, is_measured = index.frame_of, index.packets.size, index.is_measured
+        needed, room = [], _BATCH_BYTES
+        for number in range(first, min(max(last, first) + 1, first + _BATCH_PACKETS)):
+            packet, flags = self._take_measured() if is_measured else self.take_checked()
+            if not flags & DISPOSABLE or is_wanted(frame_of[number]):
+                needed.append((number, packet))
+                if (room := room - sizes[number]) < 0:
+                    break
+        return needed

@@ -1,0 +1,69 @@
+"""Plays the runs of a sparse read side by side, each on a thread with a cursor of its own.
+
+FFmpeg's frame threads gain little there, because nearly every frame that is decoded waits for the one before.
+"""
+
+import collections
+import contextlib
+import queue
+import threading
+from collections.abc import Callable, Sequence
+
+import av
+
+from ..ffmpeg import log
+from .cursor import Cursor, Pictures
+from .plan import Run
+
+# Less work than this does not pay for opening the file again.
+_LEAST_PIXELS_TO_DECODE = 1 << 21
+# A decoder's pictures and tables, twice over, so that lanes leave half of the memory limit alone.
+_BYTES_PER_PIXEL = 128
+
+
+def count_for(runs: Sequence[Run], threads: int, pixels: int, memory: int | None) -> int:
+    """Return how many lanes these runs can keep busy."""
+    lengths = [run.length for run in runs]
+    if sum(lengths) * pixels < _LEAST_PIXELS_TO_DECODE:
+        return 1
+    affordable = threads if memory is None else memory // (_BYTES_PER_PIXEL * pixels)
+    return min(threads, affordable, round(sum(lengths) / max(lengths)))
+
+
+def play(runs: Sequence[Run], count: int, new_cursor: Callable[[], Cursor]) -> Pictures:
+    """Yield the runs' frames in any order. At the first sign of a problem, stop without a word.
+
+    The log does not say whose complaint it is, so the caller must read the other frames in the usual way.
+    """
+    waiting = collections.deque(sorted(runs, key=lambda run: run.length))
+    results: queue.Queue[tuple[int, av.VideoFrame] | None] = queue.Queue(count)
+    is_over, complaints = threading.Event(), log.complaints_so_far()
+
+    def lane() -> None:
+        # Whatever went wrong will happen again, where it can be told. An IndexError means all is done.
+        with contextlib.suppress(Exception), contextlib.closing(new_cursor()) as cursor:
+            while not is_over.is_set():
+                for picture in cursor.play(waiting.pop(), stay_ready=False):
+                    if is_over.is_set():
+                        break
+                    results.put(picture)
+        results.put(None)
+
+    running = 0
+    try:
+        with contextlib.suppress(RuntimeError):  # There is no room for another thread.
+            while running < count:
+                threading.Thread(target=lane, daemon=True).start()
+                running += 1
+        while running:
+            if (picture := results.get()) is None:
+                running -= 1
+            elif log.complaints_so_far() == complaints:
+                yield picture
+            else:
+                break
+    finally:
+        is_over.set()
+        while running:
+            running -= results.get() is None
+        log.take_complaints()

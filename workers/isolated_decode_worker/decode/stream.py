@@ -1,0 +1,138 @@
+"""One video stream: its index, its known damage, and how to get frames out of it."""
+
+import dataclasses
+import functools
+from array import array
+from collections.abc import Sequence
+
+from ..bitstream import syntax_for
+from ..demux.demuxer import Demuxer
+from ..ffmpeg.decoder import Trouble
+from ..ffmpeg.nvdec import Gpu, HardwareDecoder
+from ..index import from_header, from_packets
+from ..index.first_picture import FirstPicture, HeadStart
+from ..index.frame_index import FrameIndex
+from ..wire.messages import Info
+from . import damage_search, lanes
+from .cursor import Cursor, Pictures
+from .damage import Damage
+from .plan import plan
+
+# Each damaged spot costs a new plan, which must not be as long as the video.
+_FRAMES_PER_PLAN = 1024
+
+
+class IndexedVideo:
+    """What is worth remembering between requests. It holds nothing of FFmpeg's; a `Cursor` does."""
+
+    def __init__(self, demuxer: Demuxer, first: FirstPicture, saved_index: bytes | None) -> None:
+        self.source = demuxer.source
+        self.stream = demuxer.stream.index
+        self._setup = demuxer.setup
+        self._syntax = syntax_for(demuxer.stream.codec_context)
+        index = from_header(demuxer, self._syntax, first) if saved_index is None else None
+        self.is_worth_saving = index is None
+        if saved_index is not None:
+            index = FrameIndex.load(saved_index)
+        self.index = index or from_packets(demuxer, self._syntax, first)
+        self.damage = Damage(self.index)
+        self.info = _exact(first.info, self.index)
+
+    def cursor(
+        self, gpu: Gpu | None, demuxer: Demuxer | None = None, head_start: HeadStart | None = None
+    ) -> Cursor:
+        cursor = Cursor(demuxer or Demuxer(self.source, self.stream, self._setup), self.index, self._syntax)
+        if gpu:
+            cursor.decoders.hardware = functools.partial(
+                HardwareDecoder, gpu=gpu, pixel_format=self.info.pixel_format
+            )
+        elif head_start and not self.index.is_measured and not self.index.restarts:
+            cursor.take_over(head_start)
+        return cursor
+
+    def read(self, cursor: Cursor, frames: Sequence[int], *, salvage: bool, stay_ready: bool) -> Pictures:
+        """Yield each sound one of the rising `frames`, and with `salvage` what there is of the others.
+
+        A frame may turn out to be damaged after it was yielded, so ask `damage` at the end.
+        """
+        sent: set[int] = set()
+        for start in range(0, len(frames), _FRAMES_PER_PLAN):
+            stop = start + _FRAMES_PER_PLAN
+            if cursor.decoders.threads > 1 and not cursor.decoders.hardware and not self.index.is_measured:
+                yield from self._read_in_lanes(frames[start:stop], cursor.decoders.threads, sent)
+            yield from self._read_sound(cursor, frames[start:stop], sent, stay_ready or stop < len(frames))
+        if salvage:
+            for run in plan(self.index, [frame for frame in frames if frame not in sent]):
+                yield from damage_search.salvage(cursor, run)
+
+    def _read_in_lanes(self, frames: Sequence[int], threads: int, sent: set[int]) -> Pictures:
+        runs = list(plan(self.index, [f for f in frames if f not in self.damage], self.damage.barriers))
+        count = lanes.count_for(runs, threads, self.info.width * self.info.height, self._setup.memory)
+
+        def new_cursor() -> Cursor:
+            cursor = self.cursor(gpu=None)
+            cursor.decoders.threads = threads // count
+            return cursor
+
+        for number, frame in lanes.play(runs, count, new_cursor) if count > 1 else ():
+            sent.add(number)
+            yield number, frame
+
+    def _read_sound(
+        self, cursor: Cursor, frames: Sequence[int], sent: set[int], stay_ready: bool
+    ) -> Pictures:
+        while remaining := [frame for frame in frames if frame not in sent and frame not in self.damage]:
+            for run in plan(cursor.index, remaining, self.damage.barriers):
+                reads_on = stay_ready and (run.frames[-1] == remaining[-1] or cursor.can_resume(run))
+                try:
+                    for number, frame in cursor.play(run, stay_ready=reads_on):
+                        sent.add(number)
+                        yield number, frame
+                except Trouble as trouble:
+                    reason = f"NVDEC, {self.info.codec}: {str(trouble) or 'frames not as expected'}"
+                    break
+            else:
+                break
+            if cursor.decoders.hardware:
+                cursor.decoders.leave_hardware(reason)
+                continue
+            unsent = [frame for frame in run.frames if frame not in sent]
+            yield from self._look_again(cursor, unsent, sent)
+
+    def check(self, cursor: Cursor, *, decode: bool) -> Pictures:
+        """Record all the damage that the packets show, or that decoding does, and yield what is decoded."""
+        if not decode and not self.index.is_measured:
+            damage_search.inspect(cursor, self.damage)
+        elif decode:
+            frames: Sequence[int] = range(len(self.index))
+            if self.index.is_measured:  # Measuring was a full decode.
+                frames = [frame for frame in self.index.keyframes() if frame not in self.damage][:1]
+            yield from self.read(cursor, frames, salvage=False, stay_ready=False)
+
+    def _look_again(self, cursor: Cursor, frames: list[int], sent: set[int]) -> Pictures:
+        """After Trouble, deliver at least one of the frames, find one damaged, or change the next plan."""
+        index = cursor.index
+        if not index.is_measured:
+            run = next(plan(index, frames, self.damage.barriers))
+            for number, frame in damage_search.examine(cursor, run, self.damage):
+                sent.add(number)
+                yield number, frame
+        elif len(index.entries) > 1:
+            # A keyframe did not reproduce the measured frames, so from now on only the start is trusted.
+            only_start = array("i", [0])
+            cursor.index = dataclasses.replace(index, entries=only_start, first_frames=only_start)
+            return
+        if not any(frame in sent or frame in self.damage for frame in frames):
+            self.damage.add_frame(frames[0], "it could not be decoded")
+
+
+def _exact(claimed: Info, index: FrameIndex) -> Info:
+    return dataclasses.replace(
+        claimed,
+        num_frames=len(index),
+        fps=len(index) / index.duration,
+        duration=index.duration,
+        start_time=index.start_time,
+        bit_rate=round(8 * sum(index.packets.size) / index.duration),
+        truncated=index.truncated,
+    )

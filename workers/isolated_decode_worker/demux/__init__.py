@@ -1,0 +1,1 @@
+"""Opens a container, and reads a stream's packets from it."""

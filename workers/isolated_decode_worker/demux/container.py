@@ -1,0 +1,142 @@
+"""Opening a container and choosing its streams."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any, TypeVar
+
+import av
+from av.container import InputContainer
+from av.stream import Discard, Disposition, Stream
+
+from ..ffmpeg import diagnosis, log
+from ..ffmpeg.input import Input, InputFile
+from ..refusal import Refusal
+from ..wire.messages import Setup
+from . import boxes
+
+MP4, MATROSKA, TRANSPORT_STREAM = "mov,mp4,m4a,3gp,3g2,mj2", "matroska,webm", "mpegts"
+AVI, FLV = "avi", "flv"
+
+_FOLLOW_REFERENCES = {
+    "concat",
+    "dash",
+    "hls",
+    "image2",
+    "imf",
+    "lavfi",
+    "rtp",
+    "rtsp",
+    "sap",
+    "sdp",
+    "vobsub",
+}
+_DRAW_TEXT_AS_VIDEO = {"adf", "bin", "idf", "tty", "xbin"}
+_FORMATS = ",".join(sorted(set(av.formats_available) - _FOLLOW_REFERENCES - _DRAW_TEXT_AS_VIDEO))
+# The headers of MP4 and Matroska say all we need. Left alone, FFmpeg would decode frames to learn more.
+_HEADER_ONLY = {"codec_whitelist": "none", "probesize": "32"}
+_QUICKTIME_STARTS = (b"moov", b"mdat", b"wide", b"free")
+_HEADROOM_TO_OPEN, _BYTES_PER_SAMPLE = 24 << 20, 96
+
+_StreamT = TypeVar("_StreamT", bound=Stream)
+
+
+def decoder_options(setup: Setup) -> dict[str, str]:
+    if setup.max_pixels is None:
+        return {}
+    # FFmpeg counts padding too, so this is a backstop; `check_pixels` is exact.
+    return {"max_pixels": str(min(setup.max_pixels * 5 // 4 + (1 << 16), (1 << 31) - 1))}
+
+
+def open_container(source: Input, setup: Setup, *, header_only: bool = True) -> InputContainer:
+    options = {"protocol_whitelist": "none", **decoder_options(setup)}
+    head = source.read_at(0, 8)
+    known = MP4 if head[4:] == b"ftyp" else MATROSKA if head[:4] == b"\x1a\x45\xdf\xa3" else None
+    if known is None:
+        options["format_whitelist"] = _FORMATS
+    elif header_only:
+        options |= _HEADER_ONLY
+    # Where an allocation for its index fails, FFmpeg goes on with fewer frames, or crashes.
+    samples = boxes.count_samples(source) if known == MP4 or head[4:] in _QUICKTIME_STARTS else 0
+    diagnosis.require_headroom(_HEADROOM_TO_OPEN + _BYTES_PER_SAMPLE * samples)
+    log.take_complaints()
+    try:
+        # Tags are not always UTF-8.
+        return av.open(InputFile(source), "r", format=known, options=options, metadata_errors="replace")
+    except MemoryError:
+        raise
+    except av.FFmpegError as error:
+        complaints = log.take_complaints()
+        diagnosis.rule_out_limits(complaints, setup)
+        raise diagnosis.why_unreadable(source, error, complaints) from None
+
+
+def is_cover(stream: Stream) -> bool:
+    return bool(stream.disposition & (Disposition.attached_pic | Disposition.timed_thumbnails))
+
+
+def best_video_stream(container: InputContainer) -> av.VideoStream | None:
+    """Return the largest of those that are marked as default."""
+    return max(
+        (stream for stream in container.streams.video if not is_cover(stream)), key=_merit, default=None
+    )
+
+
+def video_stream(container: InputContainer, index: int | None) -> av.VideoStream:
+    if index is not None:
+        return _decodable(_numbered(container.streams.video, index, "video"))
+    best = best_video_stream(container)
+    if best is None and container.streams.audio:
+        cover = " and cover art" if container.streams.video else ""
+        raise Refusal("invalid", f"it has no video stream: it is audio only{cover}")
+    if best is None:
+        raise Refusal("invalid", "it has no video stream")
+    return _decodable(best)
+
+
+def best_audio_stream(container: InputContainer) -> av.AudioStream | None:
+    return max(container.streams.audio, key=_merit, default=None)
+
+
+def audio_stream(container: InputContainer, index: int | None) -> av.AudioStream:
+    if (best := best_audio_stream(container)) is None:
+        raise Refusal("no_audio", "it has no audio stream")
+    return _decodable(best if index is None else _numbered(container.streams.audio, index, "audio"))
+
+
+def ignore_other_streams(container: InputContainer, wanted: Stream) -> None:
+    for stream in container.streams:
+        if stream.index != wanted.index:
+            stream.discard = Discard.all
+
+
+def packets(container: InputContainer, *streams: Stream) -> "Iterator[av.Packet[Any]]":
+    """Like `demux`, which at the end may raise IndexError for a stream that began after the header."""
+    with contextlib.suppress(IndexError):
+        yield from container.demux(*streams)
+
+
+def refuse_if_encrypted(stream: _StreamT, packet: "av.Packet[_StreamT]") -> None:
+    if packet.has_sidedata("encryption_info") or "enc_key_id" in stream.metadata:
+        raise Refusal("unsupported", f"its {stream.type} stream is encrypted (DRM)")
+
+
+def _merit(stream: av.VideoStream | av.AudioStream) -> tuple[int, ...]:
+    codec = stream.codec_context
+    if codec is None:
+        return ()
+    detail = codec.width * codec.height if isinstance(codec, av.VideoCodecContext) else codec.sample_rate
+    return bool(stream.disposition & Disposition.default), detail, codec.bit_rate or 0
+
+
+def _numbered(streams: tuple[_StreamT, ...], index: int, kind: str) -> _StreamT:
+    for stream in streams:
+        if stream.index == index:
+            return stream
+    choices = [stream.index for stream in streams] or "none"
+    raise Refusal("invalid", f"it has no {kind} stream number {index} (its {kind} streams: {choices})")
+
+
+def _decodable(stream: _StreamT) -> _StreamT:
+    if stream.codec_context is None:
+        raise Refusal("unsupported", f"this build of FFmpeg has no decoder for its {stream.type} codec")
+    return stream

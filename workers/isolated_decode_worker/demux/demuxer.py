@@ -1,0 +1,178 @@
+"""Reads a video stream's packets: in order, or by their number in a packet table."""
+
+import collections
+import functools
+import itertools
+from collections.abc import Callable, Iterator
+from fractions import Fraction
+from typing import Any, TypeAlias
+
+import av
+
+from ..ffmpeg import diagnosis, log
+from ..ffmpeg.input import Input
+from ..wire.messages import Setup
+from . import container
+from .packets import ABSENT, ENTRY, REPEATED, UNKNOWN, PacketTable
+
+Packet: TypeAlias = "av.Packet[av.VideoStream]"
+
+# These have no index, and their timestamps may repeat or be missing.
+_SEEK_BY_BYTE = {"mpegts", "mpeg", "h264", "hevc", "m4v", "mpegvideo"}
+_NEAR_ENOUGH_TO_READ_ON = 16
+_MAX_ERRORS_IN_A_ROW = 8
+
+
+class Demuxer:
+    def __init__(self, source: Input, stream: int | None, setup: Setup) -> None:
+        self.source = source
+        self.setup = setup
+        self._open(stream)
+
+    def _open(self, stream: int | None) -> None:
+        self.container = container.open_container(self.source, self.setup)
+        self.stream = container.video_stream(self.container, stream)
+        container.ignore_other_streams(self.container, self.stream)
+        self.format = self.container.format.name
+        self.time_base = self.stream.time_base or Fraction(1, av.time_base)
+        # Where FFmpeg complained or failed: the next packet's position (None at the end), and what it said.
+        self.stumbles: dict[int | None, str] = {}
+        log.take_latest(self.format)
+        self._packets = self._demux()
+        self._upcoming: collections.deque[Packet] = collections.deque()
+        self._next_number: int | None = 0
+        self._has_sought = False
+
+    def reopen(self) -> None:
+        """Go back to the start, and get a stream whose decoder is unused. Works where no seek does."""
+        stream = self.stream.index
+        self.close()
+        self._open(stream)
+
+    def rewind(self) -> None:
+        if self._next_number != 0:
+            self.reopen()
+
+    def close(self) -> None:
+        self._packets = iter(())
+        self._upcoming.clear()
+        self.container.close()
+
+    def peek(self, ahead: int = 0) -> "Packet | None":
+        self._upcoming.extend(itertools.islice(self._packets, max(ahead + 1 - len(self._upcoming), 0)))
+        return self._upcoming[ahead] if ahead < len(self._upcoming) else None
+
+    def __iter__(self) -> Iterator[Packet]:
+        """Read on to the end, without a table."""
+        self._next_number = None
+        return iter(self._take, None)
+
+    def fetch(self, table: PacketTable, number: int) -> "Packet | None":
+        """Return exactly this packet, or None if the file does not give it."""
+        if table.flags[number] & ABSENT:
+            return None
+        if table.is_direct:
+            return packet_of(self.source.read_at(table.position[number], table.size[number]))
+        at = self._next_number
+        if at is None or not 0 <= number - at <= _NEAR_ENOUGH_TO_READ_ON:
+            self._seek(table, number)
+        packet = self._read_on_to(table, number)
+        if packet is None and self._has_sought:  # A parser may split the stream differently after a seek.
+            self.reopen()
+            packet = self._read_on_to(table, number)
+        return packet
+
+    def _read_on_to(self, table: PacketTable, number: int) -> "Packet | None":
+        assert self._next_number is not None
+        for passed in range(self._next_number, number):
+            if not table.flags[passed] & ABSENT:
+                self._take()
+        packet = self._take()
+        if packet is None or not self._is(packet, table, number):
+            self._next_number = None
+            return None
+        self._next_number = number + 1
+        return packet
+
+    def _seek(self, table: PacketTable, number: int) -> None:
+        """Stand at this packet or before it. Demuxers land early or late, so every landing is checked."""
+        anchor = _last_placed(table, number)
+        for attempt in self._ways_to_seek(table, anchor):
+            self._has_sought = True
+            try:
+                attempt()
+            except av.FFmpegError:
+                continue
+            self._packets = self._demux()
+            self._upcoming.clear()
+            while (packet := self.peek()) is not None and (packet.pos or 0) <= table.position[anchor]:
+                if self._is(packet, table, anchor):
+                    self._next_number = anchor
+                    log.take_complaints()  # About the half packets where it landed.
+                    return
+                self._take()
+        self.reopen()
+
+    def _ways_to_seek(self, table: PacketTable, number: int) -> Iterator[Callable[[], None]]:
+        if table.position[number] == UNKNOWN or table.flags[number] & REPEATED:
+            return
+        earlier = next((n for n in range(number - 1, 0, -1) if table.flags[n] & ENTRY), 0)
+        for target in dict.fromkeys((number, _last_placed(table, earlier))):
+            if self.format in _SEEK_BY_BYTE:
+                position = max(table.position[target], 0)
+                yield functools.partial(self.container.seek, position, unsupported_byte_offset=True)
+                continue
+            for time in dict.fromkeys((table.pts[target], table.dts[target])):
+                if time != UNKNOWN:
+                    yield functools.partial(self.container.seek, time, stream=self.stream)
+
+    def _is(self, packet: Packet, table: PacketTable, number: int) -> bool:
+        position = UNKNOWN if packet.pos is None else packet.pos
+        if packet.size != table.size[number] or position != table.position[number]:
+            return False
+        # This checks the times taken from an MP4's tables. Other formats' may be guesses.
+        return self.format != container.MP4 or table.pts[number] in (packet.pts, UNKNOWN)
+
+    def _take(self) -> "Packet | None":
+        return self._upcoming.popleft() if self._upcoming else next(self._packets, None)
+
+    def _demux(self) -> Iterator[Packet]:
+        errors_in_a_row, failure = 0, None
+        while errors_in_a_row < _MAX_ERRORS_IN_A_ROW:
+            try:
+                for packet in self.container.demux(self.stream):
+                    self.source.tick()
+                    if packet.size:  # A decoder would take an empty packet for the end.
+                        if complaint := log.take_latest(self.format) or failure:
+                            self._note_stumble(packet.pos or UNKNOWN, complaint, failure)
+                        errors_in_a_row, failure = 0, None
+                        yield packet
+            except IndexError:  # See `container.packets`, which would cost a call for each packet.
+                break
+            except MemoryError:
+                raise
+            except av.FFmpegError as error:
+                errors_in_a_row, failure = errors_in_a_row + 1, error.strerror or "an error"
+            else:
+                break
+        if complaint := log.take_latest(self.format) or failure:
+            self._note_stumble(None, complaint, failure)
+
+    def _note_stumble(self, position: int | None, complaint: str, failure: str | None) -> None:
+        diagnosis.require_headroom()
+        if failure or self.format == container.MATROSKA:  # Which skips damage with no more than a log line.
+            self.stumbles[position] = complaint
+
+
+def packet_of(data: bytes) -> Packet:
+    # Not av.Packet(data), which lacks the padding that decoders read.
+    packet: av.Packet[Any] = av.Packet(len(data))
+    packet.update(data)
+    return packet
+
+
+def _last_placed(table: PacketTable, number: int) -> int:
+    """Return a packet that can be recognised after a seek. Some have no position, and some share one."""
+    while number and (table.position[number] == UNKNOWN or table.flags[number] & REPEATED):
+        number -= 1
+    return number

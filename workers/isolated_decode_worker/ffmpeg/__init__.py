@@ -1,0 +1,1 @@
+"""FFmpeg as PyAV has it: its input, its log, its decoders and its scaler."""

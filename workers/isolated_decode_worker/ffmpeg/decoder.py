@@ -1,0 +1,146 @@
+"""FFmpeg's software decoder. Packets go in with a number, and their frames come out with it."""
+
+import contextlib
+import threading
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import av
+
+from ..demux import container
+from ..demux.demuxer import Demuxer, Packet
+from ..refusal import Refusal, check_pixels
+from . import diagnosis, log
+
+_DEEPEST_H264_REORDERING = 16
+# Decoding pushes our own code out of the CPU's caches. With small frames, reloading it is a tenth of a read.
+_BATCH_PIXELS, _LONGEST_BATCH = 2 << 20, 16
+
+
+class Trouble(Exception):
+    """Something was not as the index said. It may be damage; only a careful second look can tell."""
+
+
+class Output(NamedTuple):
+    frames: list[tuple[int, av.VideoFrame]]  # Each with the number of its packet.
+    complaint: str | None
+
+
+class Decoder:
+    def __init__(
+        self,
+        demuxer: Demuxer,
+        *,
+        threads: int = 1,
+        careful: bool = False,
+        codec: av.VideoCodecContext | None = None,
+    ) -> None:
+        """Open a codec context; by default the demuxer's own, which must be unused.
+
+        A careful one runs on one thread, so that a complaint belongs to the packet just fed.
+        """
+        self.careful = careful
+        self.is_threaded = threads > 1 and not careful
+        self.codec = codec = codec or demuxer.stream.codec_context
+        self._setup = demuxer.setup
+        self._tick = demuxer.source.tick
+        self._last_number = 0
+        self._complaints_at_start: int | None = None  # The log's count when it began to be fed.
+        self._max_pixels = self._setup.max_pixels or 0
+        check_pixels(codec.width, codec.height, self._setup)
+        codec.options = container.decoder_options(self._setup)
+        codec.thread_count = threads if self.is_threaded else 1
+        codec.thread_type = "AUTO"
+        if careful and codec.name == "h264":
+            # A stream need not state its depth, and FFmpeg drops frames until it has learnt it.
+            codec.reorder_depth = _DEEPEST_H264_REORDERING
+        try:
+            codec.open()
+        except (MemoryError, BlockingIOError):  # The second is a thread without room for its stack.
+            raise MemoryError from None
+        except av.FFmpegError as error:
+            complaints = log.take_complaints()
+            self._explain(complaints)
+            detail = complaints[-1].text if complaints else error.strerror
+            if isinstance(error, av.error.PatchWelcomeError | av.error.NotImplementedError):
+                raise Refusal("unsupported", f"FFmpeg lacks a feature of its {codec.name} stream") from None
+            raise Refusal("invalid", f"the header of its {codec.name} stream is broken ({detail})") from None
+        log.take_complaints()
+
+    def decode(self, packet: Packet, number: int) -> Output:
+        return self.decode_all([packet], [number])
+
+    def decode_all(self, packets: Sequence[Packet], numbers: Sequence[int]) -> Output:
+        """Stops at a packet that is refused."""
+        for packet, number in zip(packets, numbers, strict=True):
+            # The pts carries the number: the real one may be missing or repeated.
+            packet.pts, packet.dts = number, None
+        return self._send(packets)
+
+    @property
+    def batch_length(self) -> int:
+        """How many packets to decode before their frames are looked at."""
+        return min(max(_BATCH_PIXELS // (self.codec.width * self.codec.height or 1), 1), _LONGEST_BATCH)
+
+    def drain(self) -> Output:
+        """Return the frames still held back. The decoder is then ready for any entry point."""
+        output = self._send([None])
+        self.flush()
+        return output
+
+    def flush(self) -> None:
+        self.codec.flush_buffers()
+        self._complaints_at_start = None
+        log.take_complaints()
+
+    def read_headers(self, packet: Packet) -> None:
+        """Take in what a first packet says about the whole stream, without decoding its picture."""
+        self.codec.skip_frame = "ALL"
+        with contextlib.suppress(av.FFmpegError):
+            self.codec.decode(packet)
+        self.flush()
+        self.codec.skip_frame = "DEFAULT"
+
+    def on_host(self, frame: av.VideoFrame) -> av.VideoFrame:
+        return frame
+
+    def _explain(self, complaints: list[log.Complaint]) -> None:
+        """Raise if a failure is not the stream's fault."""
+        diagnosis.rule_out_limits(complaints, self._setup, self.codec.width * self.codec.height)
+
+    def _send(self, packets: "Sequence[Packet | None]") -> Output:
+        self._tick()
+        if self.careful:
+            log.take_complaints()  # These are the demuxer's.
+        if self._complaints_at_start is None:
+            self._complaints_at_start = log.complaints_so_far()
+        frames, problem = [], None
+        try:
+            for packet in packets:
+                frames += self.codec.decode(packet)
+        except av.FFmpegError as error:
+            # On several threads, libdav1d may say this of corrupt data. A careful look tells which it is.
+            if isinstance(error, MemoryError) and not self.is_threaded:
+                raise
+            problem = error.strerror or "a decoding error"
+        problem = self._complaint(problem)
+        numbered = []
+        for frame in frames:
+            if frame.width * frame.height > self._max_pixels:
+                check_pixels(frame.width, frame.height, self._setup)
+            if (number := frame.pts) is not None:
+                self._last_number = number
+            numbered.append((self._last_number, frame))
+        return Output(numbered, problem)
+
+    def _complaint(self, error: str | None) -> str | None:
+        """The log is shared, and a decoder's threads go on after its request has ended."""
+        complaints = log.take_complaints()
+        if complaints and not self.is_threaded:
+            complaints = [complaint for complaint in complaints if complaint.thread == threading.get_ident()]
+        if complaints or error:
+            self._explain(complaints)
+            return complaints[0].text if complaints else error
+        # Someone else may have taken a complaint of our threads, so each one since the start counts.
+        is_suspect = self.is_threaded and log.complaints_so_far() != self._complaints_at_start
+        return "a decoder complained" if is_suspect else None

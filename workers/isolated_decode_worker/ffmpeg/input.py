@@ -1,0 +1,55 @@
+"""A video's bytes, as FFmpeg and our own parsers read them."""
+
+import os
+from collections.abc import Callable
+
+from ..refusal import Refusal
+from ..wire.messages import Source
+
+
+class Input:
+    """A window of a descriptor. Each request brings the descriptor anew, so an idle worker holds no file."""
+
+    def __init__(self, source: Source, descriptor: int, tick: Callable[[], None]) -> None:
+        self.size = source.size
+        self.descriptor = descriptor
+        self.tick = tick
+        self._offset = source.offset
+
+    def read_at(self, position: int, count: int) -> bytes:
+        """Return `count` bytes, or fewer where the window ends."""
+        count = min(count, self.size - position)
+        if position < 0 or count <= 0:
+            return b""
+        self.tick()
+        try:
+            # pread leaves alone the file offset, which is shared with the parent and other workers.
+            data = os.pread(self.descriptor, count, self._offset + position)
+        except OSError as error:
+            raise Refusal("source", f"reading failed: {error.strerror}") from None
+        if not data:
+            raise Refusal("source", "the file shrank while it was being read")
+        return data if len(data) == count else data + self.read_at(position + len(data), count - len(data))
+
+
+class InputFile:
+    """What PyAV is given. It has no name, from which FFmpeg would guess formats and neighbouring files."""
+
+    def __init__(self, source: Input) -> None:
+        self._source = source
+        self._position = 0
+
+    def read(self, count: int) -> bytes:
+        data = self._source.read_at(self._position, count)
+        self._position += len(data)
+        return data
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        position = (0, self._position, self._source.size)[whence] + offset
+        if not 0 <= position < 1 << 63:
+            return -1
+        self._position = position
+        return position
+
+    def tell(self) -> int:
+        return self._position

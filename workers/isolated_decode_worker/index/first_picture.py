@@ -1,0 +1,190 @@
+"""What a video's header and its first picture say about it."""
+
+import math
+import re
+import struct
+from dataclasses import dataclass
+
+import av
+
+from ..demux import container
+from ..demux.demuxer import Demuxer, Packet, packet_of
+from ..ffmpeg.decoder import Decoder, Output
+from ..refusal import Refusal
+from ..wire.messages import AudioTrack, Info
+
+# The numbers of ITU-T H.273, with FFmpeg's names.
+_SPACES = {0: "gbr", 1: "bt709", 4: "fcc", 5: "bt470bg", 6: "smpte170m", 7: "smpte240m", 8: "ycgco",
+           9: "bt2020nc", 10: "bt2020c", 11: "smpte2085", 14: "ictcp"}  # fmt: skip
+_PRIMARIES = {1: "bt709", 4: "bt470m", 5: "bt470bg", 6: "smpte170m", 7: "smpte240m", 8: "film", 9: "bt2020",
+              10: "smpte428", 11: "smpte431", 12: "smpte432", 22: "ebu3213"}  # fmt: skip
+_TRANSFERS = {1: "bt709", 4: "bt470m", 5: "bt470bg", 6: "smpte170m", 7: "smpte240m", 8: "linear", 9: "log100",
+              10: "log316", 11: "iec61966-2-4", 12: "bt1361e", 13: "iec61966-2-1", 14: "bt2020-10",
+              15: "bt2020-12", 16: "smpte2084", 17: "smpte428", 18: "arib-std-b67"}  # fmt: skip
+_RANGES = {1: "tv", 2: "pc"}
+_LONGEST_HEAD_START = 24
+# In other formats, FFmpeg gives each stream the duration of the whole.
+_TIME_EACH_STREAM = {container.MP4, container.TRANSPORT_STREAM, "mpeg", "ogg", "mxf"}
+_DURATION_TAG = re.compile(r"(\d{1,9}):(\d\d):(\d\d(?:\.\d+)?)")
+
+
+@dataclass
+class HeadStart:
+    """A decoder that has been fed the first packets, and what each of them gave."""
+
+    decoder: Decoder
+    outputs: list[Output]
+    is_drained: bool  # Then it has no pictures left to go on from.
+
+
+@dataclass
+class FirstPicture:
+    info: Info  # Its frame count and times are only the header's claims.
+    pts: int | None  # Of the first packet.
+    reorder_depth: int  # How many frames the decoder holds back to show them in order.
+    head_start: HeadStart | None  # None if the first packet gave no picture.
+
+
+def first_picture(demuxer: Demuxer, decoder: Decoder, *, reads_on: bool) -> FirstPicture:
+    """Decode one frame from an unused demuxer: size and orientation are certain only on a frame.
+
+    A decoder holds a frame back until it is drained or fed more. If a read goes on from here, it is fed more.
+    """
+    packet = demuxer.peek()
+    if packet is None:
+        raise Refusal("invalid", "its video stream holds no frames")
+    container.refuse_if_encrypted(demuxer.stream, packet)
+    head = _feed_on(demuxer, decoder) if reads_on else None
+    if head is None:
+        fed, drained = decoder.decode(_copy(packet), 0), decoder.drain()
+        output = Output(fed.frames + drained.frames, fed.complaint or drained.complaint)
+        head = HeadStart(decoder, [output], is_drained=True) if output.frames else None
+    frame = head.outputs[-1].frames[0][1] if head else _search(demuxer, decoder)
+    return FirstPicture(_info(demuxer, frame), packet.pts, decoder.codec.reorder_depth, head)
+
+
+def _feed_on(demuxer: Demuxer, decoder: Decoder) -> HeadStart | None:
+    outputs: list[Output] = []
+    while len(outputs) < _LONGEST_HEAD_START and (packet := demuxer.peek(len(outputs))) is not None:
+        outputs.append(output := decoder.decode(_copy(packet), len(outputs)))
+        if output.frames and output.frames[0][0] == 0 and not output.complaint:
+            return HeadStart(decoder, outputs, is_drained=False)
+        if output.frames or output.complaint:
+            break
+    decoder.flush()
+    return None
+
+
+def _copy(packet: Packet) -> Packet:
+    """An edit list does not hide the copy, and the decoder may overwrite its timestamps."""
+    copy = packet_of(bytes(packet))
+    copy.is_keyframe = packet.is_keyframe
+    for side_data in packet.iter_sidedata():
+        copy.set_sidedata(side_data)
+    return copy
+
+
+def _search(demuxer: Demuxer, decoder: Decoder) -> av.VideoFrame:
+    complaint = None
+    for packet in demuxer:
+        if complaint and packet.is_keyframe:
+            decoder.flush()  # After a bad packet, VP9's decoder may refuse all others until it is flushed.
+        output = decoder.decode(packet, 0)
+        complaint = complaint or output.complaint
+        if output.frames:
+            break
+    else:
+        output = decoder.drain()
+    decoder.flush()
+    if not output.frames:
+        if demuxer.format == "webp_pipe" and b"ANIM" in demuxer.source.read_at(0, 1 << 16):
+            raise Refusal("unsupported", "this build of FFmpeg cannot decode animated WebP")
+        detail = f" ({complaint})" if complaint else ""
+        raise Refusal("invalid", f"no frame of its video stream can be decoded{detail}")
+    return output.frames[0][1]
+
+
+def _info(demuxer: Demuxer, frame: av.VideoFrame) -> Info:
+    stream, codec = demuxer.stream, demuxer.stream.codec_context
+    rotation, mirrored = _orientation(frame)
+    aspect = float(stream.sample_aspect_ratio or codec.sample_aspect_ratio or 1)
+    is_sideways = rotation % 180
+    return Info(
+        num_frames=stream.frames if 0 < stream.frames <= (demuxer.setup.max_frames or math.inf) else None,
+        fps=float(stream.average_rate) if stream.average_rate else None,
+        duration=_stated_duration(demuxer.container, stream),
+        start_time=None,
+        width=frame.height if is_sideways else frame.width,
+        height=frame.width if is_sideways else frame.height,
+        rotation=rotation,
+        mirrored=mirrored,
+        sample_aspect_ratio=1 / aspect if is_sideways else aspect,
+        codec=codec.codec.canonical_name,
+        container=demuxer.format,
+        pixel_format=frame.format.name,
+        bit_rate=codec.bit_rate,
+        color_space=_SPACES.get(frame.colorspace),
+        color_range=_RANGES.get(frame.color_range),
+        color_primaries=_PRIMARIES.get(frame.color_primaries),
+        color_transfer=_TRANSFERS.get(frame.color_trc),
+        truncated=None,
+        stream=stream.index,
+        audio=_audio_track(demuxer.container),
+    )
+
+
+def _orientation(frame: av.VideoFrame) -> tuple[int, bool]:
+    """Return the clockwise turn that follows an optional left-right flip. `frame.rotation` misses flips."""
+    matrix = frame.side_data.get("DISPLAYMATRIX")
+    if matrix is None:
+        return 0, False
+    a, b, _, c, d = struct.unpack_from("=5i", bytes(matrix))
+    mirrored = a * d < b * c
+    if mirrored:
+        a, b = -a, -b
+    return round(math.atan2(b, a) / (math.pi / 2)) % 4 * 90, mirrored
+
+
+def _audio_track(opened: av.container.InputContainer) -> AudioTrack | None:
+    stream = container.best_audio_stream(opened)
+    if stream is None:
+        return None
+    codec, duration = stream.codec_context, stated_audio_duration(opened, stream)
+    if codec is None:
+        return AudioTrack(stream.index, None, None, None, duration)
+    name = codec.codec.canonical_name
+    return AudioTrack(stream.index, name, codec.sample_rate or None, codec.channels or None, duration)
+
+
+def stated_audio_duration(opened: av.container.InputContainer, stream: av.AudioStream) -> float | None:
+    """Return the track's own duration. The container's is that of its longest track."""
+    name, whole = opened.format.name, (opened.duration or 0) / av.time_base
+    if name == container.MATROSKA:
+        for key in sorted(key for key in stream.metadata if key.upper().partition("-")[0] == "DURATION"):
+            if tag := _DURATION_TAG.fullmatch(stream.metadata[key]):
+                seconds = int(tag[1]) * 3600 + int(tag[2]) * 60 + float(tag[3])
+                # A tag with a language, such as DURATION-eng, survives when FFmpeg trims the file.
+                if seconds and ("-" not in key or seconds <= whole + 0.1):
+                    return seconds
+    ticks = stream.frames if name == container.AVI else stream.duration if name in _TIME_EACH_STREAM else None
+    seconds = float((ticks or 0) * (stream.time_base or 0))
+    if len(opened.streams) == 1:
+        seconds = seconds or whole
+    elif name == container.MP4 and abs(seconds - whole) < 0.001 and stream.frames < len(stream.index_entries):
+        # FFmpeg does so for fragments too, but it has listed them all unless the file has an index of them.
+        is_listed = any(_listed_seconds(other) > whole - 1 for other in opened.streams)
+        seconds = min(_listed_seconds(stream), whole) if is_listed else 0
+    return seconds if seconds > 0 else None
+
+
+def _listed_seconds(stream: av.stream.Stream) -> float:
+    if len(entries := stream.index_entries) < 2:
+        return 0.0
+    first, before_last, last = (entries[n].timestamp for n in (0, len(entries) - 2, len(entries) - 1))
+    return float((last - first + last - before_last) * (stream.time_base or 0))
+
+
+def _stated_duration(opened: av.container.InputContainer, stream: av.stream.Stream) -> float | None:
+    if opened.format.name == container.MP4 and stream.duration and stream.time_base:
+        return float(stream.duration * stream.time_base)
+    return opened.duration / av.time_base if opened.duration else None

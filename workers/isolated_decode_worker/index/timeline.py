@@ -1,0 +1,53 @@
+"""Turns a container's timestamps into seconds from the first frame that never go back."""
+
+import itertools
+import operator
+from array import array
+from collections.abc import Sequence
+from fractions import Fraction
+
+from ..demux.packets import UNKNOWN
+
+_FALLBACK_RATE = 25
+
+
+def timeline(
+    times: Sequence[int], last_duration: int, time_base: Fraction, stated_rate: Fraction | None
+) -> "tuple[array[float], float, float]":
+    """Return each frame's time, the container's time for the first frame, and the video's duration."""
+    unit, ticks = time_base.numerator, time_base.denominator
+    is_regular = times[0] != UNKNOWN and all(map(operator.le, times, itertools.islice(times, 1, None)))
+    # Without a stated rate, FFmpeg makes durations up from the time base.
+    has_last_duration = last_duration > 0 and stated_rate is not None
+    step = 0.0 if is_regular and has_last_duration else frame_duration(times, time_base, stated_rate)
+    # Only differences become floats: a frame's duration would vanish beside a large enough time.
+    origin = next((time for time in times if time != UNKNOWN), 0)
+    mended: Sequence[float] = times if is_regular else _mend(times, origin, step)
+    first = mended[0]
+    seconds = array("d", [(time - first) * unit / ticks for time in mended])
+    duration = mended[-1] - first + (last_duration if has_last_duration else step)
+    return seconds, (first if is_regular else origin + first) * unit / ticks, duration * unit / ticks
+
+
+def frame_duration(times: Sequence[int], time_base: Fraction, stated_rate: Fraction | None) -> float:
+    steps = sorted(b - a for a, b in itertools.pairwise(times) if UNKNOWN != a < b)
+    return steps[len(steps) // 2] if steps else float(1 / (time_base * (stated_rate or _FALLBACK_RATE)))
+
+
+def _mend(times: Sequence[int], origin: int, step: float) -> "array[float]":
+    """Count from `origin`, the first time that is known.
+
+    A missing or backward time becomes the previous one plus `step`, and later ones shift with it.
+    """
+    leading = next((count for count, time in enumerate(times) if time != UNKNOWN), 0)
+    previous = -(leading + 1) * step
+    mended, shift = array("d"), 0.0
+    for time in times:
+        if time == UNKNOWN:
+            previous += step
+        else:
+            if time - origin + shift < previous:
+                shift = previous + step - (time - origin)
+            previous = max(time - origin + shift, previous)  # Whatever the rounding.
+        mended.append(previous)
+    return mended

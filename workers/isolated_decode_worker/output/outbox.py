@@ -1,0 +1,63 @@
+"""The worker's way of sending rows: fill a slot, announce it, and go on while the parent copies it out."""
+
+import ctypes
+
+from ..wire.arena import HEADER_BYTES, SLOT_BYTES, SLOTS, Arena
+from ..wire.channel import Channel
+from ..wire.messages import Chunk, Rows
+
+_MAX_PARTS_PER_CHUNK = 1024
+
+
+class Outbox:
+    """Carries the rows of one request."""
+
+    def __init__(self, arena: Arena, channel: Channel, request_id: int) -> None:
+        self._address = ctypes.addressof(ctypes.c_char.from_buffer(arena.memory))
+        self._memory = arena.memory
+        self._channel = channel
+        self._request_id = request_id
+        self._chunks_sent = 0
+        self._chunks_released = 0
+        self._parts: list[Rows] = []
+        self._used = 0
+
+    def put(self, item: int, first: int, count: int, row_bytes: int, data: memoryview, stride: int) -> None:
+        """Queue `count` rows that lie `stride` apart in `data`, splitting them over slots as needed."""
+        while count:
+            address, fitting = self.reserve(item, first, count, row_bytes, stride)
+            offset, length = address - self._address, (fitting - 1) * stride + row_bytes
+            self._memory[offset : offset + length] = data[:length]
+            first, count, data = first + fitting, count - fitting, data[fitting * stride :]
+
+    def reserve(
+        self, item: int, first: int, count: int, row_bytes: int, stride: int, multiple: int = 1
+    ) -> tuple[int, int]:
+        """Return where to write some of these rows, and how many. Write them before the next call."""
+        if self._used + count * stride > SLOT_BYTES or len(self._parts) == _MAX_PARTS_PER_CHUNK:
+            self.flush()
+        fitting = min(count, SLOT_BYTES // stride // multiple * multiple)
+        assert fitting, "a row is larger than a slot"
+        while self._chunks_sent - self._chunks_released == SLOTS:
+            self._channel.receive()
+            self._chunks_released += 1
+        offset = HEADER_BYTES + self._chunks_sent % SLOTS * SLOT_BYTES + self._used
+        last = self._parts[-1] if self._parts else None
+        # One part for many frames, since the parent's work for a part outweighs copying a small frame.
+        if last and (last.item + last.items, last.first, last.count, last.stride) == (
+            item,
+            first,
+            fitting,
+            stride,
+        ):
+            last.items += 1
+        else:
+            self._parts.append(Rows(item, first, fitting, row_bytes, offset, stride))
+        self._used += fitting * stride
+        return self._address + offset, fitting
+
+    def flush(self) -> None:
+        if self._parts:
+            self._channel.send(self._request_id, Chunk(self._parts))
+            self._chunks_sent += 1
+            self._parts, self._used = [], 0

@@ -1,0 +1,186 @@
+"""Turns a decoded frame into the picture that was asked for, and sends it."""
+
+import ctypes
+import sys
+from collections.abc import Iterable
+
+import av
+from av.video.reformatter import ColorRange, Colorspace, Interpolation, VideoReformatter
+
+from ..ffmpeg import swscale
+from ..ffmpeg.swscale import YUV420P, YUV422P, Shape
+from ..refusal import Refusal
+from ..wire.messages import PIXEL_BYTES, PictureFormat
+from .outbox import Outbox
+
+_FILTERS = {
+    "bilinear": Interpolation.BILINEAR,
+    "bicubic": Interpolation.BICUBIC,
+    "area": Interpolation.AREA,
+    "lanczos": Interpolation.LANCZOS,
+    "nearest": Interpolation.POINT,
+}
+_FFMPEG_NAMES = {"rgb48": "rgb48le" if sys.byteorder == "little" else "rgb48be"}
+_USUAL_SOURCES, _USUAL_TARGETS = ("yuv420p", "yuvj420p"), {"rgb24": swscale.RGB24, "bgr24": swscale.BGR24}
+# AVColorSpace and AVColorRange
+_USUAL_MATRICES, _RESERVED_MATRIX, _FULL_RANGE = (1, 2, 5, 6, 9), 3, 2
+_PLAIN_MATRICES = (0, 1, 2, 3, 4, 5, 6, 7, 9)  # `swscale` would take any other for BT.601.
+_CONVERTED_IN_PAIRS = ("yuv420p", "yuvj420p", "yuva420p", "yuv422p", "yuvj422p")
+_MOST_SCRATCH_PIXELS = 1 << 21  # Each costs five bytes, which the worker keeps.
+
+_Rows = tuple[memoryview, int]  # A picture's bytes, and its stride.
+
+
+class Scaler:
+    """The usual frames, 8-bit 4:2:0 to RGB, have quick ways of their own. PyAV converts most others."""
+
+    def __init__(self) -> None:
+        self._reformatter = VideoReformatter()  # It keeps its filters while the formats stay the same.
+        self._scratch = bytearray()
+
+    def send(self, frame: av.VideoFrame, item: int, picture: PictureFormat, outbox: Outbox) -> None:
+        try:
+            if self._send_usual(frame, item, picture, outbox):
+                return
+            if _is_beyond_pyav(frame, picture):
+                _send_box(_converted(frame, picture.pixel_format), item, picture, outbox)
+                return
+        except swscale.Declined:  # PyAV will say why.
+            pass
+        _send_box(self._reformatted(frame, picture), item, picture, outbox)
+
+    def check(self, frames: Iterable[av.VideoFrame]) -> None:
+        """Refuse what `send` would, by converting one frame of each kind."""
+        kinds = set()
+        for frame in frames:
+            if (kind := (frame.format.name, frame.colorspace)) not in kinds:
+                kinds.add(kind)
+                if kind[0] not in _USUAL_SOURCES or kind[1] not in _USUAL_MATRICES:
+                    size = frame.width, frame.height
+                    self._reformatted(frame, PictureFormat(*size, 0, 0, *size, "rgb24", None))
+
+    def _send_usual(self, frame: av.VideoFrame, item: int, picture: PictureFormat, outbox: Outbox) -> bool:
+        source, target = frame.format.name, _USUAL_TARGETS.get(picture.pixel_format)
+        if (
+            source not in _USUAL_SOURCES
+            or target is None
+            or frame.colorspace not in _USUAL_MATRICES
+            or frame.interlaced_frame
+        ):
+            return False
+        colours = target, frame.colorspace, _is_full_range(frame)
+        size = width, height = frame.width, frame.height
+        scaled = picture.scaled_width, picture.scaled_height
+        if size == scaled == (picture.width, picture.height) and not (width | height) & 1:
+            _convert_into_arena(frame, swscale.to_rgb(Shape(width, height, YUV420P), *colours), item, outbox)
+        elif picture.interpolation and scaled[0] * scaled[1] <= _MOST_SCRATCH_PIXELS:
+            _send_box(self._resized(frame, picture, colours), item, picture, outbox)
+        else:
+            return False
+        return True
+
+    def _resized(self, frame: av.VideoFrame, picture: PictureFormat, colours: tuple[int, int, bool]) -> _Rows:
+        """Scale in YUV and then convert. Both steps have SIMD code, which scaling straight to RGB lacks."""
+        scaled = Shape(picture.scaled_width, picture.scaled_height, YUV422P)
+        even = Shape(_rounded_up(scaled.width, 2), _rounded_up(scaled.height, 2), YUV422P)
+        stride = _rounded_up(scaled.width, 64)
+        luma_bytes = stride * even.height
+        if len(self._scratch) < 5 * luma_bytes + 128:
+            self._scratch = bytearray(5 * luma_bytes + 128)
+        start = ctypes.addressof(ctypes.c_char.from_buffer(self._scratch))
+        rgb = _rounded_up(start, 64)
+        y = rgb + 3 * luma_bytes
+        yuv = swscale.planar((y, y + luma_bytes, y + luma_bytes * 3 // 2), (stride, stride // 2, stride // 2))
+        flags = _FILTERS[picture.interpolation or "bilinear"].value
+        resizing = swscale.resizing(Shape(frame.width, frame.height, YUV420P), scaled, flags)
+        resizing.run(_planes(frame, 0), frame.height, yuv)
+        swscale.to_rgb(even, *colours).run(yuv, even.height, swscale.packed(rgb, 3 * stride))
+        return memoryview(self._scratch)[rgb - start :], 3 * stride
+
+    def _reformatted(self, frame: av.VideoFrame, picture: PictureFormat) -> _Rows:
+        size = picture.scaled_width, picture.scaled_height
+        is_resized = size != (frame.width, frame.height)
+        matrix = Colorspace.DEFAULT if frame.colorspace == _RESERVED_MATRIX else None
+        try:
+            plane = self._reformatter.reformat(
+                frame,
+                *size,
+                format=_FFMPEG_NAMES.get(picture.pixel_format, picture.pixel_format),
+                interpolation=_FILTERS[(is_resized and picture.interpolation) or "bilinear"],
+                src_colorspace=matrix,
+                dst_colorspace=matrix,
+                dst_color_range=ColorRange.JPEG,
+                threads=1,
+            ).planes[0]
+        except MemoryError:
+            raise
+        except av.FFmpegError as error:
+            what = f"{frame.format.name} (colour matrix {frame.colorspace}) to {picture.pixel_format}"
+            raise Refusal(
+                "unsupported", f"FFmpeg cannot convert its frames from {what}: {error.strerror}"
+            ) from None
+        data, stride = memoryview(plane), abs(plane.line_size)
+        if plane.line_size < 0:  # A bottom-up frame that needed no conversion.
+            starts = range(len(data) - stride, -1, -stride)
+            data = memoryview(b"".join(data[at : at + stride] for at in starts))
+        return data, stride
+
+
+def _is_beyond_pyav(frame: av.VideoFrame, picture: PictureFormat) -> bool:
+    """PyAV cannot be told to ignore the chroma siting, nor to convert an odd width as the next even one."""
+    # x86's SIMD code does write the last column of 8-bit RGB, so interlaced frames can be left to PyAV.
+    is_at_risk = picture.pixel_format == "rgb48" or (
+        picture.pixel_format != "gray" and not frame.interlaced_frame
+    )
+    return (
+        (picture.bicubic_chroma or (is_at_risk and _loses_last_column(frame)))
+        and (frame.width, frame.height) == (picture.scaled_width, picture.scaled_height)
+        and frame.colorspace in _PLAIN_MATRICES
+        and len(frame.format.components) >= 3  # Grey has no chroma, and its range is PyAV's to judge.
+    )
+
+
+def _loses_last_column(frame: av.VideoFrame) -> bool:
+    """libswscale converts these frames two pixels at a time, and leaves an odd one unwritten."""
+    return frame.width % 2 == 1 and frame.height % 2 == 0 and frame.format.name in _CONVERTED_IN_PAIRS
+
+
+def _converted(frame: av.VideoFrame, pixel_format: str) -> _Rows:
+    rgb = av.VideoFrame(
+        _rounded_up(frame.width, 32), frame.height, _FFMPEG_NAMES.get(pixel_format, pixel_format)
+    )
+    source = Shape(frame.width + _loses_last_column(frame), frame.height, swscale.format_of(frame))
+    to_rgb = swscale.to_rgb(source, swscale.format_of(rgb), frame.colorspace, _is_full_range(frame))
+    to_rgb.run(swscale.planes_of(frame), frame.height, swscale.planes_of(rgb))
+    return memoryview(rgb.planes[0]), rgb.planes[0].line_size
+
+
+def _is_full_range(frame: av.VideoFrame) -> bool:
+    return frame.color_range == _FULL_RANGE or frame.format.name.startswith("yuvj")
+
+
+def _convert_into_arena(frame: av.VideoFrame, to_rgb: swscale.Conversion, item: int, outbox: Outbox) -> None:
+    width, height, row = frame.width, frame.height, 0
+    stride = 3 * _rounded_up(width, 32)
+    while row < height:
+        address, count = outbox.reserve(item, row, height - row, 3 * width, stride, multiple=2)
+        to_rgb.run(_planes(frame, row), count, swscale.packed(address, stride))
+        row += count
+
+
+def _send_box(rows: _Rows, item: int, picture: PictureFormat, outbox: Outbox) -> None:
+    (data, stride), pixel_bytes = rows, PIXEL_BYTES[picture.pixel_format]
+    box = data[picture.top * stride + picture.left * pixel_bytes :]
+    outbox.put(item, 0, picture.height, picture.width * pixel_bytes, box, stride)
+
+
+def _planes(frame: av.VideoFrame, row: int) -> swscale.Planes:
+    """Return a 4:2:0 frame from an even row on."""
+    y, u, v = frame.planes
+    strides = y.line_size, u.line_size, v.line_size
+    down = row * strides[0], row // 2 * strides[1], row // 2 * strides[2]
+    return swscale.planar((y.buffer_ptr + down[0], u.buffer_ptr + down[1], v.buffer_ptr + down[2]), strides)
+
+
+def _rounded_up(number: int, multiple: int) -> int:
+    return -number // multiple * -multiple
