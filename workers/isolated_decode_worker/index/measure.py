@@ -97,9 +97,9 @@ class _Measurement:
                     suspects.add(frames[-1][0])
             check_frames(len(self.order) + len(frames), self._demuxer.setup)
 
-        stop = start
+        stop, has_lead_in = start, not start and not self._starts_cleanly()
         while stop < len(flags) and not (stop > start and flags[stop] & AFTER_LOSS):
-            may_be_lead_in = not start and not frames and not self._starts_cleanly()
+            may_be_lead_in = has_lead_in and not frames
             packet = self._demuxer.fetch(self._packets, stop)
             if (
                 packet is None
@@ -108,16 +108,13 @@ class _Measurement:
                 flags[stop] |= BROKEN
             if packet is not None and not flags[stop] & BROKEN:
                 record(self._decoder.decode(packet, stop), stop)
-            elif may_be_lead_in and self._demuxer.format not in (
-                MP4,
-                MATROSKA,
-                AVI,
-            ):  # A capture's half packet.
-                suspects.add(stop)
+            elif may_be_lead_in and self._demuxer.format not in (MP4, MATROSKA, AVI):
+                suspects.add(stop)  # A capture may begin with half a packet.
             elif not flags[stop] & DISPOSABLE:
                 break
             stop += 1
-            is_bad = start in suspects or (stop - 1 in suspects and not self._may_lead(stop - 1, start))
+            is_bad = stop - 1 in suspects and not self._may_lead(stop - 1, start)
+            is_bad |= start in suspects and not has_lead_in
             if is_bad and not may_be_lead_in:
                 break
         record(self._decoder.drain(), max(stop - 1, start))

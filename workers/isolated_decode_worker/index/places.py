@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from ..bitstream import Syntax
 from ..demux.container import AVI, MP4
-from ..demux.packets import ABSENT, AFTER_LOSS, BROKEN, DISPOSABLE, HIDDEN, MISNUMBERED, UNKNOWN
+from ..demux.packets import ABSENT, AFTER_LOSS, BROKEN, DISPOSABLE, ENTRY, HIDDEN, MISNUMBERED, UNKNOWN
 from .listing import Listing
 
 Frame = tuple[int, int | None]  # Its packet, and its place in `order` unless it is lost.
@@ -35,7 +35,9 @@ def with_lost_frames(
             flags[packet] & DISPOSABLE and place and _follows_damage(listing, in_decode_order[place - 1])
         )
         waiting[place - 1 if is_leading else place].append(packet)
-    doubtful = list(waiting) if listing.format in (MP4, AVI) else []
+    # From an entry point on, no frame is shown before those of earlier packets.
+    doubtful = [place for place, packets in waiting.items() if not flags[packets[0]] & ENTRY]
+    doubtful = doubtful if listing.format in (MP4, AVI) else []
     for place in [*doubtful, *([len(order)] if listing.truncated else [])]:
         for packet in order[max(place - depth, 0) : place]:
             flags[packet] |= MISNUMBERED
