@@ -199,3 +199,13 @@ def test_one_packet_padded_with_zeros_is_not_damaged(client, plain_frames):
         return [(len(data) + 296).to_bytes(4) + data[4:] + bytes(300) if number == 5 else data]
 
     assert np.array_equal(client.read(rewritten(PLAIN, change)).data, plain_frames)
+
+
+@pytest.mark.parametrize("kind", ["zeroed", "missing"])
+def test_an_avi_that_lost_its_first_chunks_is_not_renumbered(client, kind):
+    score = Score().add(client, MORE / "mpeg4_bframes.avi", [14, 18, 21], kind)
+    assert (score.copies, score.silently_wrong) == (3, 0)
+
+
+def test_frames_keep_their_times_in_a_file_that_has_a_hole_and_seems_cut(client):
+    assert Score().add(client, MORE / "hevc_cut.mkv", [10], "missing").silently_wrong == 0

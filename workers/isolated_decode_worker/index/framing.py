@@ -18,6 +18,7 @@ CHUNK_HEADER_BYTES = 8
 TS_PACKET_BYTES = 188
 
 _SYNC = 0x47
+_RIFF_HEADER_BYTES = 12
 _FOUR_LETTERS = re.compile(rb"[ -~]{4}")
 _FLV_HEADER_BYTES, _TAG_HEADER_BYTES = 13, 11
 # What can follow a Matroska block: another, a field of its group, a cluster or the cues. Or a zeroed block.
@@ -41,6 +42,9 @@ def breaks(demuxer: Demuxer, packets: PacketTable) -> list[Break]:
     source, found = demuxer.source, []
     judge = _JUDGES.get(demuxer.format, lambda demuxer, first: lambda start, size, stop: None)
     look = judge(demuxer, packets.position[placed[0]])
+    lacks_chunks = demuxer.format == AVI and len(packets) < demuxer.stream.frames
+    if lacks_chunks and look(_RIFF_HEADER_BYTES, 0, packets.position[placed[0]]) is not None:
+        found.append(Break(-1, is_in_packet=False))  # The very first ones are lost.
     for number, following in zip(placed, [*placed[1:], len(packets)], strict=True):
         start, size = packets.position[number], packets.size[number]
         stop = packets.position[following] if following < len(packets) else None

@@ -23,11 +23,18 @@ def with_lost_frames(
     lost = _lost_packets(listing, order, syntax)
     if not lost and not listing.truncated:
         return frames
+    # A frame is shown before at most `depth` of those that were decoded before it.
+    depth, in_decode_order = max(stated_depth, _reorder_depth(order)), sorted(order)
+
+    def doubt_frames_before(place: int) -> None:
+        for packet in order[max(place - depth, 0) : place]:
+            flags[packet] |= MISNUMBERED
+
+    if listing.truncated:
+        doubt_frames_before(len(order))
     if _is_in_order_of_times(listing, order, lost):
         return sorted([*frames, *((packet, None) for packet in lost)], key=lambda frame: pts[frame[0]])
 
-    # A frame is shown before at most `depth` of those that were decoded before it.
-    depth, in_decode_order = max(stated_depth, _reorder_depth(order)), sorted(order)
     waiting = collections.defaultdict(list)
     for packet in lost:
         place = bisect_left(in_decode_order, packet)
@@ -35,12 +42,10 @@ def with_lost_frames(
             flags[packet] & DISPOSABLE and place and _follows_damage(listing, in_decode_order[place - 1])
         )
         waiting[place - 1 if is_leading else place].append(packet)
-    # From an entry point on, no frame is shown before those of earlier packets.
-    doubtful = [place for place, packets in waiting.items() if not flags[packets[0]] & ENTRY]
-    doubtful = doubtful if listing.format in (MP4, AVI) else []
-    for place in [*doubtful, *([len(order)] if listing.truncated else [])]:
-        for packet in order[max(place - depth, 0) : place]:
-            flags[packet] |= MISNUMBERED
+    for place, packets in waiting.items():
+        # From an entry point on, no frame is shown before those of earlier packets.
+        if listing.format in (MP4, AVI) and not flags[packets[0]] & ENTRY:
+            doubt_frames_before(place)
     merged: list[Frame] = []
     for place in range(len(order) + 1):
         merged += [*((packet, None) for packet in waiting.get(place, ())), *frames[place : place + 1]]
@@ -75,7 +80,8 @@ def _lost_packets(listing: Listing, order: Sequence[int], syntax: Syntax) -> lis
 def _is_in_order_of_times(listing: Listing, order: Sequence[int], lost: list[int]) -> bool:
     """Whether the container stores the display order. Times that only rise may be the order of decoding."""
     pts = listing.packets.pts
-    if listing.format == AVI or listing.truncated or any(pts[packet] == UNKNOWN for packet in lost):
+    has_guesses = listing.truncated and listing.format == MP4
+    if listing.format == AVI or has_guesses or any(pts[packet] == UNKNOWN for packet in lost):
         return False
     is_reordered = any(a > b for a, b in itertools.pairwise(pts))
     return is_reordered and all(UNKNOWN != pts[a] < pts[b] for a, b in itertools.pairwise(order))
