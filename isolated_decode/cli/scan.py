@@ -32,7 +32,7 @@ def scan(
         ),
     ],
     output: Annotated[
-        Path, typer.Option("--output", "-o", help="The scan file. One that exists is carried on.")
+        Path, typer.Option("--output", "-o", help="The scan file. If it exists, the scan resumes.")
     ] = Path("scan.jsonl"),
     depth: Annotated[Depth, typer.Option(help="How much of each video to check.")] = "decode",
     device: Annotated[str, typer.Option(help="Where to decode: cpu, cuda or cuda:N.")] = "cpu",
@@ -49,14 +49,14 @@ def scan(
     ray: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Ray cluster.")] = None,
     workers: Annotated[int | None, typer.Option(min=1, help="By default one for each CPU.")] = None,
     timeout: Annotated[
-        float, typer.Option(help="Seconds for each video, and as many again for each minute of it.")
+        float, typer.Option(help="Seconds allowed for each video, plus that many for each minute of it.")
     ] = _DEFAULTS.timeout,
-    stall: Annotated[float, typer.Option(help="Seconds without progress.")] = _DEFAULTS.stall,
+    stall: Annotated[float, typer.Option(help="Seconds allowed without progress.")] = _DEFAULTS.stall,
     memory: Annotated[str, typer.Option(help="Memory for each worker.")] = str(_DEFAULTS.memory),
-    max_pixels: Annotated[int, typer.Option(help="Pixels in a frame.")] = int(_DEFAULTS.max_pixels),
-    max_frames: Annotated[int, typer.Option(help="Frames in a video.")] = int(_DEFAULTS.max_frames),
+    max_pixels: Annotated[int, typer.Option(help="The most pixels in a frame.")] = int(_DEFAULTS.max_pixels),
+    max_frames: Annotated[int, typer.Option(help="The most frames in a video.")] = int(_DEFAULTS.max_frames),
 ) -> None:
-    """Find the bad videos in a corpus. After any interruption, the same command carries on."""
+    """Find the bad videos in a corpus. If a scan is interrupted, the same command resumes it."""
     with refusing_bad_input(), contextlib.ExitStack() as stack:
         limits = Limits(
             timeout=timeout, stall=stall, memory=memory, max_pixels=max_pixels, max_frames=max_frames

@@ -39,8 +39,8 @@ class _Request(NamedTuple):
 class ClipLoader:
     """Stands in for a DataLoader over a `ClipDataset`, or over `SkipErrors` of one.
 
-    The dataset's client decodes straight into each batch's tensor, so there are no DataLoader processes and
-    nothing passes through /dev/shm. The dataset's `transform` runs on the thread that iterates.
+    The dataset's client copies each clip from its workers into the batch's tensor. There are no DataLoader
+    workers, and nothing goes through /dev/shm. The dataset's `transform` runs on the thread that iterates.
 
     Samples are shuffled by `seed` and the epoch, and shared out as `DistributedSampler` does it, so that all
     ranks have the same number of batches. `rank` and `world_size` default to torch.distributed's. Up to
@@ -87,7 +87,7 @@ class ClipLoader:
             self._shard = ranks, arguments.count("rank", rank, least=0, most=ranks - 1)
 
     def set_epoch(self, epoch: int) -> None:
-        """Set the epoch of the next pass. Without this, passes count up from 0."""
+        """Set the epoch of the next loop over the loader. Without this, epochs count up from 0."""
         self._epoch = arguments.count("epoch", epoch, least=0)
 
     def __len__(self) -> int:
