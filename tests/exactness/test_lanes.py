@@ -32,6 +32,17 @@ def test_each_run_is_decoded_once_on_as_many_lanes_as_threads(splitting_client, 
     assert work["packets"] <= 3 * 2 + 3  # Asking for the counts opens a file too.
 
 
+def test_a_bug_in_a_lane_is_reported_and_a_lack_of_memory_is_left_to_one_cursor(monkeypatch, plain_frames):
+    monkeypatch.setattr(launch, "SERVER_MODULE", faults.MODULE)
+    frames = [28, 52, 76]
+    with iso.Client(1, threads=3) as client:
+        clip = client.read(faults.with_fault("fail_in_lanes", "MemoryError"), frames)
+        assert np.array_equal(clip.data, plain_frames[frames])
+        with pytest.raises(iso.WorkerCrashedError) as caught:
+            client.read(faults.with_fault("fail_in_lanes", "KeyError"), frames)
+    assert "KeyError: 'in a lane'" in caught.value.stderr
+
+
 @pytest.mark.parametrize("path", PATHS, ids=lambda path: path.name)
 def test_frames_equal_those_of_a_full_decode(splitting_client, path):
     clip = splitting_client.read(path, iso.Uniform(7))

@@ -1,5 +1,6 @@
 """The real worker, in the real sandbox, plus faults. A video asks for one as `faults.with_fault` shows."""
 
+import builtins
 import ctypes
 import dataclasses
 import errno
@@ -8,6 +9,7 @@ import mmap
 import os
 import signal
 import socket
+import threading
 import time
 
 from isolated_decode_worker import server
@@ -111,6 +113,17 @@ class FaultyServer(server.Server):
             os.write(2, b"x" * 1000)
         os.write(2, b"\x1b[2Jthe end")
         os._exit(1)
+
+    def fail_in_lanes(self, name):
+        """Make decoding raise this built-in exception on every thread but the main one."""
+        decode_all = Decoder.decode_all
+
+        def failing(*arguments):
+            if threading.current_thread() is not threading.main_thread():
+                raise getattr(builtins, name)("in a lane")
+            return decode_all(*arguments)
+
+        Decoder.decode_all = failing
 
     # Time and memory
 

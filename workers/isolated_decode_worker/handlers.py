@@ -8,15 +8,12 @@ from typing import NamedTuple
 from . import audio
 from .cache import Recent
 from .decode.cursor import Cursor
-from .decode.stream import IndexedVideo
+from .decode.stream import IndexedStream, describe_header, open_stream
 from .demux import container
-from .demux.demuxer import Demuxer
 from .demux.streams import list_streams
 from .ffmpeg import log
-from .ffmpeg.decoder import Decoder
 from .ffmpeg.input import Input
 from .ffmpeg.nvdec import Gpu
-from .index.first_picture import first_picture
 from .output.outbox import Outbox
 from .output.scaler import Scaler
 from .refusal import Refusal
@@ -35,7 +32,7 @@ class _Position(NamedTuple):
     """Where a reader is in the bytes that have this key."""
 
     key: str
-    video: IndexedVideo
+    video: IndexedStream
     cursor: Cursor
 
 
@@ -46,7 +43,9 @@ class Library:
         self._tick = tick
         self._scaler = Scaler()
         self.gpu: Gpu | None = None
-        self._videos: Recent[tuple[str, int | None], IndexedVideo] = Recent(_MAX_VIDEOS, _MAX_INDEXED_PACKETS)
+        self._videos: Recent[tuple[str, int | None], IndexedStream] = Recent(
+            _MAX_VIDEOS, _MAX_INDEXED_PACKETS
+        )
         self._cursors: Recent[int, _Position] = Recent(_MAX_CURSORS, _MAX_CURSOR_PIXELS)
 
     def answer(self, request: Request, descriptor: int, outbox: Outbox) -> Reply:
@@ -65,9 +64,7 @@ class Library:
                 case messages.CheckFrames():
                     with self._cursor(request.video, request.num_frames, descriptor) as (video, cursor):
                         self._scaler.check(frame for _, frame in video.check(cursor, decode=request.decode))
-                    is_by_gpu = (
-                        request.decode and bool(cursor.decoders.hardware) and not video.index.is_measured
-                    )
+                    is_by_gpu = request.decode and bool(cursor.gpu) and not video.index.is_measured
                     return messages.FramesChecked(video.damage.ranges(), video.damage.cause, is_by_gpu)
                 case messages.ListStreams():
                     return list_streams(Input(request.source, descriptor, self._tick), self._setup)
@@ -80,10 +77,8 @@ class Library:
             return messages.NeedsIndex()
 
     def _describe_header(self, wanted: messages.VideoHandle, descriptor: int) -> Reply:
-        source = Input(wanted.source, descriptor, self._tick)
-        with contextlib.closing(Demuxer(source, wanted.stream, self._setup)) as demuxer:
-            first = first_picture(demuxer, Decoder(demuxer), reads_on=False)
-        return messages.Described(first.info, False, None)
+        info = describe_header(Input(wanted.source, descriptor, self._tick), wanted.stream, self._setup)
+        return messages.Described(info, False, None)
 
     def _describe(self, wanted: messages.VideoHandle, descriptor: int) -> Reply:
         video = self._video(wanted, descriptor)
@@ -101,9 +96,7 @@ class Library:
             outbox.flush()  # The parent can copy while the decoder is torn down.
         timestamps = array("d", map(video.index.timestamps.__getitem__, frames))
         damaged = video.damage.ranges(frames[0], frames[-1]) if frames else b""
-        return messages.FramesRead(
-            timestamps.tobytes(), damaged, video.damage.cause, cursor.decoders.fallback_reason
-        )
+        return messages.FramesRead(timestamps.tobytes(), damaged, video.damage.cause, cursor.fallback_reason)
 
     def _read_audio(self, request: messages.ReadAudio, descriptor: int, outbox: Outbox) -> Reply:
         source = Input(request.source, descriptor, self._tick)
@@ -119,14 +112,14 @@ class Library:
     @contextlib.contextmanager
     def _cursor(
         self, wanted: messages.VideoHandle, num_frames: int, descriptor: int, *, keep: bool = False
-    ) -> Iterator[tuple[IndexedVideo, Cursor]]:
+    ) -> Iterator[tuple[IndexedStream, Cursor]]:
         video, reader = self._video(wanted, descriptor), wanted.reader
         assert reader is not None
         if len(video.index) != num_frames:
             raise Refusal("source", "the file has changed since it was opened")
         kept = self._cursors.pop(reader)
         cursor = kept.cursor if kept else video.cursor(self.gpu)
-        cursor.decoders.threads = wanted.threads
+        cursor.threads = wanted.threads
         self._keep_cursor(reader, _Position(wanted.source.key, video, cursor))
         try:
             yield video, cursor
@@ -137,7 +130,7 @@ class Library:
             if not keep:
                 self._close_cursor(reader)
 
-    def _video(self, wanted: messages.VideoHandle, descriptor: int) -> IndexedVideo:
+    def _video(self, wanted: messages.VideoHandle, descriptor: int) -> IndexedStream:
         key = wanted.source.key, wanted.stream
         video = self._videos.pop(key)
         if wanted.reader is not None and (kept := self._cursors.get(wanted.reader)):
@@ -146,22 +139,22 @@ class Library:
             else:  # The file may have changed, so the old index must not be stored under its new key.
                 self._close_cursor(wanted.reader)
         video = video or self._open(wanted, descriptor)
-        video.source.descriptor = descriptor
+        video.file.descriptor = descriptor
         self._videos.put(key, video, len(video.index.packets))
         return video
 
-    def _open(self, wanted: messages.VideoHandle, descriptor: int) -> IndexedVideo:
+    def _open(self, wanted: messages.VideoHandle, descriptor: int) -> IndexedStream:
         if wanted.has_saved_index and wanted.saved_index is None:
             raise _IndexWanted
-        demuxer = Demuxer(Input(wanted.source, descriptor, self._tick), wanted.stream, self._setup)
-        try:
-            reads_on = wanted.reads_on and self.gpu is None
-            first = first_picture(demuxer, Decoder(demuxer, threads=wanted.threads), reads_on=reads_on)
-            video = IndexedVideo(demuxer, first, wanted.saved_index)
-        except BaseException:
-            demuxer.close()
-            raise
-        cursor = video.cursor(self.gpu, demuxer, first.head_start)
+        video, cursor = open_stream(
+            Input(wanted.source, descriptor, self._tick),
+            wanted.stream,
+            self._setup,
+            self.gpu,
+            threads=wanted.threads,
+            reads_on=wanted.reads_on,
+            saved_index=wanted.saved_index,
+        )
         if wanted.reader is None:
             cursor.close()
         else:

@@ -1,7 +1,6 @@
 """AV1 (its specification, sections 5.3, 5.5 and 5.9). A packet is a temporal unit, which shows one frame."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from ..demux.packets import DISPOSABLE, ENTRY, HAS_PARAMETERS, HEADERS_ONLY, HIDDEN
 from .syntax import ArithmeticCoded, Bits
@@ -11,13 +10,8 @@ _SEQUENCE_HEADER, _DELIMITER, _FRAME_HEADER, _TILE_GROUP, _FRAME, _PADDING = 1, 
 _SHOWN_KEY_FRAME, _SHOWN_INTER_FRAME = 0b0001, 0b0011
 _EACH_FRAME_CHOOSES = 2
 
-
-class _Layout(NamedTuple):
-    """What a sequence header says about the fields of its frames' headers."""
-
-    screen_content_tools: int
-    integer_motion: int
-    order_hint_bits: int
+# From a sequence header: the use of screen content tools and integer motion, and the bits of an order hint.
+_Layout = tuple[int, int, int]
 
 
 class Av1(ArithmeticCoded):
@@ -53,10 +47,10 @@ class Av1(ArithmeticCoded):
         if bits.take(4) != _SHOWN_INTER_FRAME:
             return False
         is_error_resilient = bits.take(2) >> 1  # And disable_cdf_update.
-        tools = layout.screen_content_tools
+        tools, integer_motion, order_hint_bits = layout
         if bits.take(1) if tools == _EACH_FRAME_CHOOSES else tools:
-            bits.take(layout.integer_motion == _EACH_FRAME_CHOOSES)
-        bits.take(1 + layout.order_hint_bits + (0 if is_error_resilient else 3))  # Up to primary_ref_frame.
+            bits.take(integer_motion == _EACH_FRAME_CHOOSES)
+        bits.take(1 + order_hint_bits + (0 if is_error_resilient else 3))  # Up to primary_ref_frame.
         return bits.take(8) == 0  # refresh_frame_flags
 
 
@@ -91,7 +85,7 @@ def _layout(bits: Bits) -> _Layout | None:
     bits.take(2 * has_order_hint)
     tools = _EACH_FRAME_CHOOSES if bits.take(1) else bits.take(1)
     integer_motion = _EACH_FRAME_CHOOSES if not tools or bits.take(1) else bits.take(1)
-    return _Layout(tools, integer_motion, bits.take(3) + 1 if has_order_hint else 0)
+    return tools, integer_motion, bits.take(3) + 1 if has_order_hint else 0
 
 
 def _leb128(data: bytes, at: int) -> tuple[int, int]:

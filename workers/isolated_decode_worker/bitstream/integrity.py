@@ -17,30 +17,24 @@ def judge(data: bytes, number: int, table: PacketTable, syntax: Syntax, demuxer:
     if is_misplaced(data, syntax, demuxer):
         return BROKEN
     flags = syntax.judge(data)
-    if (
-        data.endswith(b"\0\0")
-        and syntax.needs_only_bytes
-        and _ends_in_hole(data, number, table, syntax, demuxer)
-    ):
-        return flags | BROKEN
-    return flags
+    may_end_in_hole = data.endswith(b"\0\0") and syntax.needs_only_bytes
+    return (
+        flags | BROKEN if may_end_in_hole and _ends_in_hole(data, number, table, syntax, demuxer) else flags
+    )
 
 
 def is_misplaced(data: bytes, syntax: Syntax, demuxer: Demuxer) -> bool:
     """An MP4 has nothing between its samples, so bytes that are added or lost shift all later ones unseen."""
-    return (
-        not data.startswith(syntax.openings)
-        and demuxer.format == MP4
-        and len(data) > syntax.placeholder_bytes
-    )
+    is_strange = not data.startswith(syntax.openings)
+    return is_strange and demuxer.format == MP4 and len(data) > syntax.placeholder_bytes
 
 
 def _ends_in_hole(data: bytes, number: int, table: PacketTable, syntax: Syntax, demuxer: Demuxer) -> bool:
     """Zeros at the end of a packet are either padding or the start of a zeroed block."""
     if demuxer.format not in (MP4, MATROSKA):
         return False
-    source, header = demuxer.source, BLOCK_HEADER_BYTES if demuxer.format == MATROSKA else 0
-    runs_on = _surroundings_of_end(source, table, number, header).endswith(_ZEROS)
+    file, header = demuxer.file, BLOCK_HEADER_BYTES if demuxer.format == MATROSKA else 0
+    runs_on = _surroundings_of_end(file, table, number, header).endswith(_ZEROS)
     end = table.position[number] + table.size[number]
     if runs_on and (header or end in table.position[number + 1 : number + 2]):  # Else it may be silent PCM.
         return True
@@ -49,15 +43,15 @@ def _ends_in_hole(data: bytes, number: int, table: PacketTable, syntax: Syntax, 
         return False
     # An encoder that pads does so more than once.
     for other in range(max(number - _NEIGHBOURS, 0), min(number + _NEIGHBOURS, len(table))):
-        around = _surroundings_of_end(source, table, other, header)
+        around = _surroundings_of_end(file, table, other, header)
         if other != number and around.startswith(_ZEROS) and not around.endswith(_ZEROS):
             return False
     return True
 
 
-def _surroundings_of_end(source: Input, table: PacketTable, number: int, header: int) -> bytes:
+def _surroundings_of_end(file: Input, table: PacketTable, number: int, header: int) -> bytes:
     if table.position[number] == UNKNOWN:
         return b""
     end = table.position[number] + header + table.size[number]
-    around = source.read_at(end - len(_ZEROS), 2 * len(_ZEROS))
+    around = file.read_at(end - len(_ZEROS), 2 * len(_ZEROS))
     return around.ljust(2 * len(_ZEROS), b"\xff")

@@ -3,7 +3,7 @@
 from ..demux.packets import BROKEN, ENTRY, HAS_PARAMETERS, NEW_PARAMETERS
 from .syntax import IntraOnly
 
-_START, _HUFFMAN_TABLES, _QUANTISERS, _SCAN = b"\xff\xd8", 0xC4, 0xDB, 0xDA
+_START, _HUFFMAN_TABLES, _QUANTISERS, _PICTURE_DATA = b"\xff\xd8", 0xC4, 0xDB, 0xDA
 
 
 class Jpeg(IntraOnly):
@@ -13,7 +13,7 @@ class Jpeg(IntraOnly):
         at, markers = data.find(_START) + len(_START), set()
         if at < len(_START):
             return BROKEN
-        while (at := data.find(b"\xff", at)) >= 0 and (marker := data[at + 1]) != _SCAN:
+        while (at := data.find(b"\xff", at)) >= 0 and (marker := data[at + 1]) != _PICTURE_DATA:
             markers.add(marker)
             at += 1 if marker in (0, 0xFF) else 2 + int.from_bytes(data[at + 2 : at + 4])
         if at < 0:

@@ -9,13 +9,13 @@ from collections.abc import Iterator, Sequence
 import av
 
 from ..bitstream import Syntax
-from ..demux.demuxer import Demuxer, Packet
+from ..demux.demuxer import Demuxer
 from ..demux.packets import NEW_PARAMETERS, OPEN
-from ..ffmpeg.decoder import Decoder, Output, Trouble
+from ..ffmpeg.decoder import Decoder, Output, Packet, Trouble
+from ..ffmpeg.nvdec import Gpu, HardwareDecoder
 from ..index.checksum import checksum
-from ..index.first_picture import HeadStart
+from ..index.first_picture import FirstPicture
 from ..index.frame_index import NO_FRAME, FrameIndex
-from .decoder_choice import Decoders
 from .feed import Feed
 from .plan import Run
 
@@ -23,14 +23,19 @@ Pictures = Iterator[tuple[int, av.VideoFrame]]
 
 
 class Cursor:
-    """`play` is the fast way through a run. The module `careful` has the slow ways."""
+    """`play` is the fast way through a run. `damage_search` has the slow ways."""
 
-    def __init__(self, demuxer: Demuxer, index: FrameIndex, syntax: Syntax) -> None:
+    def __init__(self, demuxer: Demuxer, index: FrameIndex, syntax: Syntax, pixel_format: str) -> None:
         self.index = index
-        self.decoders = Decoders(demuxer, index, syntax)
+        self.threads = 1  # For the next decoder that is opened.
+        self.gpu: Gpu | None = None
+        self.fallback_reason: str | None = None  # Why it has left the GPU.
         self.feed = Feed(demuxer, index, syntax)
         self._demuxer = demuxer
-        self._head_start: HeadStart | None = None
+        self._syntax = syntax
+        self._pixel_format = pixel_format
+        self._decoder: Decoder | None = None
+        self._head_start: FirstPicture | None = None
         self._entry = self._first_frame = 0
         self._last_frame = NO_FRAME
         self._queued: collections.deque[tuple[int, Packet | None]] = collections.deque()
@@ -38,15 +43,19 @@ class Cursor:
         self._ready: collections.deque[tuple[int, av.VideoFrame]] = collections.deque()
         self._resumes_from: int | None = None  # No frame from here on has been dropped or handed out.
 
-    def take_over(self, head_start: HeadStart) -> None:
+    def take_over(self, first: FirstPicture) -> None:
         """Go on from where reading the first picture left off, rather than decode it twice."""
-        self.decoders.current, self._head_start = head_start.decoder, head_start
+        self._decoder, self._head_start = first.decoder, first
         self.feed.has_new_parameters = bool(self.index.packets.flags[0] & NEW_PARAMETERS)
 
     def close(self) -> None:
         self._ready.clear()
-        self.decoders.current = self._head_start = None
+        self._decoder = self._head_start = None
         self._demuxer.close()
+
+    def leave_gpu(self, reason: str) -> None:
+        if self.gpu:
+            self.gpu, self._decoder, self.fallback_reason = None, None, reason
 
     def can_resume(self, run: Run) -> bool:
         """Whether the run lies just ahead, so that playing it needs no seek."""
@@ -60,7 +69,7 @@ class Cursor:
         To `stay_ready` for the frames that follow, it feeds a few more packets instead of draining.
         """
         index, feed, wanted, last = self.index, self.feed, set(run.frames), run.frames[-1]
-        decoder = self.decoders.current if self.can_resume(run) else self._start(run, stay_ready)
+        decoder = self._decoder if self.can_resume(run) else self._start(run, stay_ready)
         assert decoder is not None
         self._resumes_from = None
         # In a measured stream, a frame may need packets after its own.
@@ -91,8 +100,8 @@ class Cursor:
     def _start(self, run: Run, stay_ready: bool) -> Decoder:
         head = self._head_start
         if head is None or run.entry or (head.is_drained and (stay_ready or run.last_packet)):
-            return self.enter(run.entry, careful=self.index.is_measured and len(self.index.entries) == 1)
-        self._demuxer.rewind()  # After a scan. A seek would flush the decoder.
+            return self.enter(run.entry, strict=self.index.is_measured and len(self.index.entries) == 1)
+        self._demuxer.rewind()  # After a pass. A seek would flush the decoder.
         self._reset(0)
         for number, output in enumerate(head.outputs):
             packet, _ = self.feed.take_checked()
@@ -123,7 +132,7 @@ class Cursor:
         is_checked, expected = not self.index.is_measured, self._expected
         if is_checked and fed and self.is_leading(fed[0]):
             # On several threads a complaint comes late, and may be about an earlier packet.
-            if output and output.complaint and self.decoders.current and self.decoders.current.is_threaded:
+            if output and output.complaint and self._decoder and self._decoder.is_threaded:
                 raise Trouble
         elif is_checked:
             if output is None or output.complaint:
@@ -145,12 +154,30 @@ class Cursor:
                 raise Trouble
         return None
 
-    def enter(self, entry: int, *, careful: bool) -> Decoder:
+    def enter(self, entry: int, *, strict: bool) -> Decoder:
         """Stand before an entry point, and return a decoder that holds nothing from elsewhere."""
-        decoder = self.decoders.clean(entry, careful=careful, is_tainted=self.feed.has_new_parameters)
+        if strict:
+            self.leave_gpu("only the software decoder can vouch for a damaged or irregular stream")
+        # A flush leaves a decoder its parameter sets and colour tags, and whatever a damaged packet did.
+        is_tainted = self.feed.has_new_parameters or self.index.restarts
+        if self._decoder and not (strict or self._decoder.is_strict or is_tainted):
+            self._decoder.flush()
+        else:
+            self._decoder = None  # Its memory goes before the next one's comes.
+            self._decoder = self._new_decoder(strict)
+            needs_headers = entry and self._syntax.has_stream_headers
+            if needs_headers and (first := self._demuxer.fetch(self.index.packets, 0)):
+                self._decoder.read_headers(first)
         self.feed.has_new_parameters = False
         self._reset(entry)
-        return decoder
+        return self._decoder
+
+    def _new_decoder(self, strict: bool) -> Decoder:
+        demuxer = self._demuxer
+        codec = demuxer.unused_codec(may_change=self.index.is_measured)
+        if self.gpu:
+            return HardwareDecoder(codec, demuxer.setup, demuxer.file.tick, self.gpu, self._pixel_format)
+        return Decoder(codec, demuxer.setup, demuxer.file.tick, self.threads, strict=strict)
 
     def _reset(self, entry: int) -> None:
         self._entry = self.feed.position = entry

@@ -13,7 +13,7 @@ _MISSING, _NO_PICTURE = "a frame is missing", "its sample holds no picture"
 def examine(cursor: Cursor, run: Run, damage: Damage) -> Pictures:
     """Play a run on one thread with nothing skipped, recording damage. Stops at a bad reference."""
     index, wanted = cursor.index, set(run.frames)
-    decoder = cursor.enter(run.entry, careful=True)
+    decoder = cursor.enter(run.entry, strict=True)
     owed: dict[int, bool] = {}  # Whether each fed frame that has not come out yet is disposable.
 
     def judge(output: Output) -> Pictures:
@@ -59,7 +59,7 @@ def inspect(cursor: Cursor, damage: Damage) -> None:
 
 def salvage(cursor: Cursor, run: Run) -> Pictures:
     """Yield whatever picture the decoder makes for the run's frames."""
-    decoder, wanted = cursor.enter(run.entry, careful=True), set(run.frames)
+    decoder, wanted = cursor.enter(run.entry, strict=True), set(run.frames)
 
     def keep(output: Output) -> Pictures:
         for number, frame in cursor.numbered(output):

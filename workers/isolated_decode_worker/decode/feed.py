@@ -3,8 +3,9 @@
 from collections.abc import Callable
 
 from ..bitstream import Syntax, integrity
-from ..demux.demuxer import Demuxer, Packet
+from ..demux.demuxer import Demuxer
 from ..demux.packets import BROKEN, DISPOSABLE, NEW_PARAMETERS
+from ..ffmpeg.decoder import Packet
 from ..index.frame_index import FrameIndex
 
 # Many are read at a time: between two decodes, the code for that finds its caches cold.
@@ -35,25 +36,21 @@ class Feed:
         number, table = self.position, self._index.packets
         packet = self.take()
         if packet is None or table.flags[number] & BROKEN:
-            return None, table.flags[number]
+            return None, 0 if self._index.is_measured else table.flags[number]
+        if self._index.is_measured:  # Measuring has checked every packet, and skipped none.
+            return packet, 0
         flags = integrity.judge(bytes(packet), number, table, self._syntax, self._demuxer)
         if flags & NEW_PARAMETERS:
             self.has_new_parameters = True
         return None if flags & BROKEN else packet, flags
 
-    def _take_measured(self) -> "tuple[Packet | None, int]":
-        """Measuring has checked every packet, and fed all but the bad ones."""
-        is_bad = self._index.packets.flags[self.position] & BROKEN
-        packet = self.take()
-        return None if is_bad else packet, 0
-
     def take_needed(self, last: int, is_wanted: Callable[[int], bool]) -> "list[tuple[int, Packet | None]]":
         """Read some of the packets up to `last`, at least one. Leave out those that no wanted frame needs."""
         first, index = self.position, self._index
-        frame_of, sizes, is_measured = index.frame_of, index.packets.size, index.is_measured
+        frame_of, sizes = index.frame_of, index.packets.size
         needed, room = [], _BATCH_BYTES
         for number in range(first, min(max(last, first) + 1, first + _BATCH_PACKETS)):
-            packet, flags = self._take_measured() if is_measured else self.take_checked()
+            packet, flags = self.take_checked()
             if not flags & DISPOSABLE or is_wanted(frame_of[number]):
                 needed.append((number, packet))
                 if (room := room - sizes[number]) < 0:

@@ -3,7 +3,6 @@
 FFmpeg's frame threads gain little there, because nearly every frame that is decoded waits for the one before.
 """
 
-import collections
 import contextlib
 import queue
 import threading
@@ -12,6 +11,8 @@ from collections.abc import Callable, Sequence
 import av
 
 from ..ffmpeg import log
+from ..ffmpeg.decoder import Trouble
+from ..refusal import Refusal
 from .cursor import Cursor, Pictures
 from .plan import Run
 
@@ -31,23 +32,27 @@ def count_for(runs: Sequence[Run], threads: int, pixels: int, memory: int | None
 
 
 def play(runs: Sequence[Run], count: int, new_cursor: Callable[[], Cursor]) -> Pictures:
-    """Yield the runs' frames in any order. At the first sign of a problem, stop without a word.
+    """Yield the runs' frames in any order, but stop early at any sign of damage.
 
-    The log does not say whose complaint it is, so the caller must read the other frames in the usual way.
+    The log does not say which lane a complaint is about, so the caller must read the rest with one cursor.
     """
-    waiting = collections.deque(sorted(runs, key=lambda run: run.length))
+    waiting = iter(sorted(runs, key=lambda run: -run.length))
     results: queue.Queue[tuple[int, av.VideoFrame] | None] = queue.Queue(count)
-    is_over, complaints = threading.Event(), log.complaints_so_far()
+    is_over, complaints, failures = threading.Event(), log.complaints_so_far(), list[Exception]()
 
     def lane() -> None:
-        # Whatever went wrong will happen again, where it can be told. An IndexError means all is done.
-        with contextlib.suppress(Exception), contextlib.closing(new_cursor()) as cursor:
-            while not is_over.is_set():
-                for picture in cursor.play(waiting.pop(), stay_ready=False):
+        try:
+            with contextlib.closing(new_cursor()) as cursor:
+                for picture in (each for run in waiting for each in cursor.play(run, stay_ready=False)):
                     if is_over.is_set():
                         break
                     results.put(picture)
-        results.put(None)
+        except (Trouble, Refusal, MemoryError):
+            pass  # A single cursor needs less memory, and tells the cause if it meets the same.
+        except Exception as failure:  # noqa: BLE001  The caller's thread raises it.
+            failures.append(failure)
+        finally:
+            results.put(None)
 
     running = 0
     try:
@@ -67,3 +72,5 @@ def play(runs: Sequence[Run], count: int, new_cursor: Callable[[], Cursor]) -> P
         while running:
             running -= results.get() is None
         log.take_complaints()
+    if failures:
+        raise failures[0]

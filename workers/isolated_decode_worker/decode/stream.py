@@ -1,18 +1,19 @@
 """One video stream: its index, its known damage, and how to get frames out of it."""
 
+import contextlib
 import dataclasses
-import functools
 from array import array
 from collections.abc import Sequence
 
 from ..bitstream import syntax_for
 from ..demux.demuxer import Demuxer
 from ..ffmpeg.decoder import Trouble
-from ..ffmpeg.nvdec import Gpu, HardwareDecoder
+from ..ffmpeg.input import Input
+from ..ffmpeg.nvdec import Gpu
 from ..index import from_header, from_packets
-from ..index.first_picture import FirstPicture, HeadStart
+from ..index.first_picture import FirstPicture, first_picture
 from ..index.frame_index import FrameIndex
-from ..wire.messages import Info
+from ..wire.messages import Info, Setup
 from . import damage_search, lanes
 from .cursor import Cursor, Pictures
 from .damage import Damage
@@ -22,12 +23,41 @@ from .plan import plan
 _FRAMES_PER_PLAN = 1024
 
 
-class IndexedVideo:
+def describe_header(file: Input, number: int | None, setup: Setup) -> Info:
+    """Return what the header claims about a stream, without indexing it."""
+    with contextlib.closing(Demuxer(file, number, setup)) as demuxer:
+        return first_picture(demuxer).info
+
+
+def open_stream(
+    file: Input,
+    number: int | None,
+    setup: Setup,
+    gpu: Gpu | None,
+    *,
+    threads: int,
+    reads_on: bool,
+    saved_index: bytes | None,
+) -> "tuple[IndexedStream, Cursor]":
+    """Index a stream. The cursor keeps what opening has read and decoded, and the caller must close it."""
+    demuxer = Demuxer(file, number, setup)
+    try:
+        first = first_picture(demuxer, threads, reads_on=reads_on and gpu is None)
+        stream = IndexedStream(demuxer, first, saved_index)
+    except BaseException:
+        demuxer.close()
+        raise
+    cursor = stream.cursor(gpu, demuxer)
+    if first.outputs and not (gpu or stream.index.is_measured or stream.index.restarts):
+        cursor.take_over(first)
+    return stream, cursor
+
+
+class IndexedStream:
     """What is worth remembering between requests. It holds nothing of FFmpeg's; a `Cursor` does."""
 
     def __init__(self, demuxer: Demuxer, first: FirstPicture, saved_index: bytes | None) -> None:
-        self.source = demuxer.source
-        self.stream = demuxer.stream.index
+        self.file = demuxer.file
         self._setup = demuxer.setup
         self._syntax = syntax_for(demuxer.stream.codec_context)
         index = from_header(demuxer, self._syntax, first) if saved_index is None else None
@@ -38,29 +68,23 @@ class IndexedVideo:
         self.damage = Damage(self.index)
         self.info = _exact(first.info, self.index)
 
-    def cursor(
-        self, gpu: Gpu | None, demuxer: Demuxer | None = None, head_start: HeadStart | None = None
-    ) -> Cursor:
-        cursor = Cursor(demuxer or Demuxer(self.source, self.stream, self._setup), self.index, self._syntax)
-        if gpu:
-            cursor.decoders.hardware = functools.partial(
-                HardwareDecoder, gpu=gpu, pixel_format=self.info.pixel_format
-            )
-        elif head_start and not self.index.is_measured and not self.index.restarts:
-            cursor.take_over(head_start)
+    def cursor(self, gpu: Gpu | None, demuxer: Demuxer | None = None) -> Cursor:
+        demuxer = demuxer or Demuxer(self.file, self.info.stream, self._setup)
+        cursor = Cursor(demuxer, self.index, self._syntax, self.info.pixel_format)
+        cursor.gpu = gpu
         return cursor
 
     def read(self, cursor: Cursor, frames: Sequence[int], *, salvage: bool, stay_ready: bool) -> Pictures:
-        """Yield each sound one of the rising `frames`, and with `salvage` what there is of the others.
+        """Yield those of the rising `frames` that are intact, and with `salvage` what there is of the others.
 
         A frame may turn out to be damaged after it was yielded, so ask `damage` at the end.
         """
         sent: set[int] = set()
         for start in range(0, len(frames), _FRAMES_PER_PLAN):
             stop = start + _FRAMES_PER_PLAN
-            if cursor.decoders.threads > 1 and not cursor.decoders.hardware and not self.index.is_measured:
-                yield from self._read_in_lanes(frames[start:stop], cursor.decoders.threads, sent)
-            yield from self._read_sound(cursor, frames[start:stop], sent, stay_ready or stop < len(frames))
+            if cursor.threads > 1 and not cursor.gpu and not self.index.is_measured:
+                yield from self._read_in_lanes(frames[start:stop], cursor.threads, sent)
+            yield from self._read_intact(cursor, frames[start:stop], sent, stay_ready or stop < len(frames))
         if salvage:
             for run in plan(self.index, [frame for frame in frames if frame not in sent]):
                 yield from damage_search.salvage(cursor, run)
@@ -71,14 +95,14 @@ class IndexedVideo:
 
         def new_cursor() -> Cursor:
             cursor = self.cursor(gpu=None)
-            cursor.decoders.threads = threads // count
+            cursor.threads = threads // count
             return cursor
 
         for number, frame in lanes.play(runs, count, new_cursor) if count > 1 else ():
             sent.add(number)
             yield number, frame
 
-    def _read_sound(
+    def _read_intact(
         self, cursor: Cursor, frames: Sequence[int], sent: set[int], stay_ready: bool
     ) -> Pictures:
         while remaining := [frame for frame in frames if frame not in sent and frame not in self.damage]:
@@ -93,8 +117,8 @@ class IndexedVideo:
                     break
             else:
                 break
-            if cursor.decoders.hardware:
-                cursor.decoders.leave_hardware(reason)
+            if cursor.gpu:
+                cursor.leave_gpu(reason)
                 continue
             unsent = [frame for frame in run.frames if frame not in sent]
             yield from self._look_again(cursor, unsent, sent)

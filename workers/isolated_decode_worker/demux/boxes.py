@@ -15,12 +15,12 @@ _SMALL_MOVIE_BYTES = 1 << 20
 _HEADER = struct.Struct(">I4s")
 
 
-def sample_timing(source: Input, track_id: int, count: int) -> "tuple[array[int], array[int]] | None":
+def sample_timing(file: Input, track_id: int, count: int) -> "tuple[array[int], array[int]] | None":
     """Return each sample's composition offset and duration, or None unless the track is plain."""
     try:
-        table = _sample_table(children(_movie(source)), track_id)
-        (descriptions,) = struct.unpack_from(">I", only(table, b"stsd"), 4)
-        if descriptions != 1:  # With several, the decoder's settings change on the way.
+        table = _sample_table(children(_movie(file)), track_id)
+        (settings,) = struct.unpack_from(">I", only(table, b"stsd"), 4)
+        if settings != 1:  # With several, the decoder's settings change on the way.
             return None
         offsets = _expand(only(table, b"ctts"), count) if b"ctts" in table else array("i", [0]) * count
         return offsets, _expand(only(table, b"stts"), count)
@@ -28,55 +28,55 @@ def sample_timing(source: Input, track_id: int, count: int) -> "tuple[array[int]
         return None
 
 
-def fill_file(source: Input) -> bool:
+def fill_file(file: Input) -> bool:
     """Whether the outermost boxes end where the file does."""
     try:
-        return max((end for _, _, end in _outermost(source)), default=0) == source.size
+        return max((end for _, _, end in _outermost(file)), default=0) == file.size
     except (ValueError, struct.error):
         return False
 
 
-def announces_fragments(source: Input) -> bool:
+def announces_fragments(file: Input) -> bool:
     try:
-        defaults = children(only(children(_movie(source)), b"mvex"))[b"trex"]
+        defaults = children(only(children(_movie(file)), b"mvex"))[b"trex"]
         return all(any(track[4:8]) for track in defaults)  # A zeroed id sends samples to another track.
     except (KeyError, ValueError, struct.error):
         return False
 
 
-def count_samples(source: Input) -> int:
+def count_samples(file: Input) -> int:
     """Return how many samples the tables of all tracks list one by one. A small movie counts as none."""
     try:
-        start, end = _movie_span(source)
-        tracks = children(_movie(source))[b"trak"] if end - start > _SMALL_MOVIE_BYTES else []
+        start, end = _movie_span(file)
+        tracks = children(_movie(file))[b"trak"] if end - start > _SMALL_MOVIE_BYTES else []
         return sum(len(only(_table_of(children(track)), b"stsz")) // 4 for track in tracks)
     except (KeyError, ValueError, struct.error):
         return 0
 
 
-def _outermost(source: Input) -> Iterator[tuple[bytes, int, int]]:
+def _outermost(file: Input) -> Iterator[tuple[bytes, int, int]]:
     at = 0
     for _ in range(_MOST_CHILDREN):
-        if at >= source.size:
+        if at >= file.size:
             return
-        head = source.read_at(at, 16)
-        name, start, end = header(head, 0, 1 << 63 if any(head[:4]) else source.size - at)
+        head = file.read_at(at, 16)
+        name, start, end = header(head, 0, 1 << 63 if any(head[:4]) else file.size - at)
         yield name, at + start, at + end
         at += end
 
 
-def _movie_span(source: Input) -> tuple[int, int]:
-    for name, start, end in _outermost(source):
+def _movie_span(file: Input) -> tuple[int, int]:
+    for name, start, end in _outermost(file):
         if name == b"moov":
-            return start, min(end, source.size)
+            return start, min(end, file.size)
     raise ValueError("there is no movie box")
 
 
-def _movie(source: Input) -> memoryview:
-    start, end = _movie_span(source)
+def _movie(file: Input) -> memoryview:
+    start, end = _movie_span(file)
     if end - start > _LARGEST_MOVIE_BYTES:
         raise ValueError("the movie box is too large")
-    return memoryview(source.read_at(start, end - start))
+    return memoryview(file.read_at(start, end - start))
 
 
 def _sample_table(movie: _Children, track_id: int) -> _Children:

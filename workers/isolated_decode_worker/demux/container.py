@@ -8,7 +8,7 @@ import av
 from av.container import InputContainer
 from av.stream import Discard, Disposition, Stream
 
-from ..ffmpeg import diagnosis, log
+from ..ffmpeg import decoder, diagnosis, log
 from ..ffmpeg.input import Input, InputFile
 from ..refusal import Refusal
 from ..wire.messages import Setup
@@ -17,19 +17,8 @@ from . import boxes
 MP4, MATROSKA, TRANSPORT_STREAM = "mov,mp4,m4a,3gp,3g2,mj2", "matroska,webm", "mpegts"
 AVI, FLV = "avi", "flv"
 
-_FOLLOW_REFERENCES = {
-    "concat",
-    "dash",
-    "hls",
-    "image2",
-    "imf",
-    "lavfi",
-    "rtp",
-    "rtsp",
-    "sap",
-    "sdp",
-    "vobsub",
-}
+_FOLLOW_REFERENCES = {"concat", "dash", "hls", "image2", "imf", "lavfi",
+                      "rtp", "rtsp", "sap", "sdp", "vobsub"}  # fmt: skip
 _DRAW_TEXT_AS_VIDEO = {"adf", "bin", "idf", "tty", "xbin"}
 _FORMATS = ",".join(sorted(set(av.formats_available) - _FOLLOW_REFERENCES - _DRAW_TEXT_AS_VIDEO))
 # The headers of MP4 and Matroska say all we need. Left alone, FFmpeg would decode frames to learn more.
@@ -40,34 +29,27 @@ _HEADROOM_TO_OPEN, _BYTES_PER_SAMPLE = 24 << 20, 96
 _StreamT = TypeVar("_StreamT", bound=Stream)
 
 
-def decoder_options(setup: Setup) -> dict[str, str]:
-    if setup.max_pixels is None:
-        return {}
-    # FFmpeg counts padding too, so this is a backstop; `check_pixels` is exact.
-    return {"max_pixels": str(min(setup.max_pixels * 5 // 4 + (1 << 16), (1 << 31) - 1))}
-
-
-def open_container(source: Input, setup: Setup, *, header_only: bool = True) -> InputContainer:
-    options = {"protocol_whitelist": "none", **decoder_options(setup)}
-    head = source.read_at(0, 8)
+def open_container(file: Input, setup: Setup, *, header_only: bool = True) -> InputContainer:
+    options = {"protocol_whitelist": "none", **decoder.options_for(setup)}
+    head = file.read_at(0, 8)
     known = MP4 if head[4:] == b"ftyp" else MATROSKA if head[:4] == b"\x1a\x45\xdf\xa3" else None
     if known is None:
         options["format_whitelist"] = _FORMATS
     elif header_only:
         options |= _HEADER_ONLY
     # Where an allocation for its index fails, FFmpeg goes on with fewer frames, or crashes.
-    samples = boxes.count_samples(source) if known == MP4 or head[4:] in _QUICKTIME_STARTS else 0
+    samples = boxes.count_samples(file) if known == MP4 or head[4:] in _QUICKTIME_STARTS else 0
     diagnosis.require_headroom(_HEADROOM_TO_OPEN + _BYTES_PER_SAMPLE * samples)
     log.take_complaints()
     try:
         # Tags are not always UTF-8.
-        return av.open(InputFile(source), "r", format=known, options=options, metadata_errors="replace")
+        return av.open(InputFile(file), "r", format=known, options=options, metadata_errors="replace")
     except MemoryError:
         raise
     except av.FFmpegError as error:
         complaints = log.take_complaints()
         diagnosis.rule_out_limits(complaints, setup)
-        raise diagnosis.why_unreadable(source, error, complaints) from None
+        raise diagnosis.why_unreadable(file, error, complaints) from None
 
 
 def is_cover(stream: Stream) -> bool:

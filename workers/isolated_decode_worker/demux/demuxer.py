@@ -2,35 +2,37 @@
 
 import collections
 import functools
+import io
 import itertools
 from collections.abc import Callable, Iterator
 from fractions import Fraction
-from typing import Any, TypeAlias
 
 import av
 
 from ..ffmpeg import diagnosis, log
+from ..ffmpeg.decoder import Packet, packet_of
 from ..ffmpeg.input import Input
 from ..wire.messages import Setup
 from . import container
+from .container import AVI, MATROSKA, MP4
 from .packets import ABSENT, ENTRY, REPEATED, UNKNOWN, PacketTable
-
-Packet: TypeAlias = "av.Packet[av.VideoStream]"
 
 # These have no index, and their timestamps may repeat or be missing.
 _SEEK_BY_BYTE = {"mpegts", "mpeg", "h264", "hevc", "m4v", "mpegvideo"}
+# Other codecs may need a palette, which a demuxer hands over only once.
+_WITHOUT_PALETTE = {"h264", "hevc", "vp8", "vp9", "av1", "mpeg4", "mpeg2video", "mjpeg", "prores"}
 _NEAR_ENOUGH_TO_READ_ON = 16
 _MAX_ERRORS_IN_A_ROW = 8
 
 
 class Demuxer:
-    def __init__(self, source: Input, stream: int | None, setup: Setup) -> None:
-        self.source = source
+    def __init__(self, file: Input, stream: int | None, setup: Setup) -> None:
+        self.file = file
         self.setup = setup
         self._open(stream)
 
     def _open(self, stream: int | None) -> None:
-        self.container = container.open_container(self.source, self.setup)
+        self.container = container.open_container(self.file, self.setup)
         self.stream = container.video_stream(self.container, stream)
         container.ignore_other_streams(self.container, self.stream)
         self.format = self.container.format.name
@@ -44,10 +46,28 @@ class Demuxer:
         self._has_sought = False
 
     def reopen(self) -> None:
-        """Go back to the start, and get a stream whose decoder is unused. Works where no seek does."""
+        """Go back to the start. This works where no seek does."""
         stream = self.stream.index
         self.close()
         self._open(stream)
+
+    def unused_codec(self, *, may_change: bool = True) -> av.VideoCodecContext:
+        """Return a codec context for a new decoder, if possible without reading the container's index again.
+
+        An MP4 that `may_change` its codec's settings is opened again: FFmpeg remembers which it sent last.
+        """
+        used = self.stream.codec_context
+        if not used.is_open:
+            return used
+        is_fixed = self.format in (MATROSKA, AVI) or (self.format == MP4 and not may_change)
+        if not is_fixed or used.codec.canonical_name not in _WITHOUT_PALETTE:
+            self.reopen()
+            return self.stream.codec_context
+        # PyAV has no other way to copy all of a stream's parameters.
+        with av.open(io.BytesIO(), "w", format="null") as nowhere:
+            codec = nowhere.add_stream_from_template(self.stream, opaque=True).codec_context
+        codec.codec_tag, codec.flags = used.codec_tag, used.flags
+        return codec
 
     def rewind(self) -> None:
         if self._next_number != 0:
@@ -72,7 +92,7 @@ class Demuxer:
         if table.flags[number] & ABSENT:
             return None
         if table.is_direct:
-            return packet_of(self.source.read_at(table.position[number], table.size[number]))
+            return packet_of(self.file.read_at(table.position[number], table.size[number]))
         at = self._next_number
         if at is None or not 0 <= number - at <= _NEAR_ENOUGH_TO_READ_ON:
             self._seek(table, number)
@@ -131,7 +151,7 @@ class Demuxer:
         if packet.size != table.size[number] or position != table.position[number]:
             return False
         # This checks the times taken from an MP4's tables. Other formats' may be guesses.
-        return self.format != container.MP4 or table.pts[number] in (packet.pts, UNKNOWN)
+        return self.format != MP4 or table.pts[number] in (packet.pts, UNKNOWN)
 
     def _take(self) -> "Packet | None":
         return self._upcoming.popleft() if self._upcoming else next(self._packets, None)
@@ -141,7 +161,7 @@ class Demuxer:
         while errors_in_a_row < _MAX_ERRORS_IN_A_ROW:
             try:
                 for packet in self.container.demux(self.stream):
-                    self.source.tick()
+                    self.file.tick()
                     if packet.size:  # A decoder would take an empty packet for the end.
                         if complaint := log.take_latest(self.format) or failure:
                             self._note_stumble(packet.pos or UNKNOWN, complaint, failure)
@@ -160,15 +180,8 @@ class Demuxer:
 
     def _note_stumble(self, position: int | None, complaint: str, failure: str | None) -> None:
         diagnosis.require_headroom()
-        if failure or self.format == container.MATROSKA:  # Which skips damage with no more than a log line.
+        if failure or self.format == MATROSKA:  # Which skips damage with no more than a log line.
             self.stumbles[position] = complaint
-
-
-def packet_of(data: bytes) -> Packet:
-    # Not av.Packet(data), which lacks the padding that decoders read.
-    packet: av.Packet[Any] = av.Packet(len(data))
-    packet.update(data)
-    return packet
 
 
 def _last_placed(table: PacketTable, number: int) -> int:

@@ -10,8 +10,8 @@ from ..wire.messages import Setup, StreamHeader, StreamsListed
 from . import container
 
 
-def list_streams(source: Input, setup: Setup) -> StreamsListed:
-    with container.open_container(source, setup, header_only=False) as opened:
+def list_streams(file: Input, setup: Setup) -> StreamsListed:
+    with container.open_container(file, setup, header_only=False) as opened:
         video, audio = container.best_video_stream(opened), container.best_audio_stream(opened)
         return StreamsListed(
             [_header(stream) for stream in opened.streams],

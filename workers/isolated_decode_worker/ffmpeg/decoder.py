@@ -2,15 +2,16 @@
 
 import contextlib
 import threading
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 import av
 
-from ..demux import container
-from ..demux.demuxer import Demuxer, Packet
 from ..refusal import Refusal, check_pixels
+from ..wire.messages import Setup
 from . import diagnosis, log
+
+Packet: TypeAlias = "av.Packet[av.VideoStream]"
 
 _DEEPEST_H264_REORDERING = 16
 # Decoding pushes our own code out of the CPU's caches. With small frames, reloading it is a tenth of a read.
@@ -18,7 +19,7 @@ _BATCH_PIXELS, _LONGEST_BATCH = 2 << 20, 16
 
 
 class Trouble(Exception):
-    """Something was not as the index said. It may be damage; only a careful second look can tell."""
+    """Something was not as the index said. It may be damage, which a strict decoder can tell."""
 
 
 class Output(NamedTuple):
@@ -26,32 +27,47 @@ class Output(NamedTuple):
     complaint: str | None
 
 
+def options_for(setup: Setup) -> dict[str, str]:
+    if setup.max_pixels is None:
+        return {}
+    # FFmpeg counts padding too, so this is a backstop; `check_pixels` is exact.
+    return {"max_pixels": str(min(setup.max_pixels * 5 // 4 + (1 << 16), (1 << 31) - 1))}
+
+
+def packet_of(data: bytes) -> Packet:
+    packet: av.Packet[Any] = av.Packet(len(data))  # av.Packet(data) lacks the padding that decoders read.
+    packet.update(data)
+    return packet
+
+
 class Decoder:
+    """Opens an unused codec context.
+
+    A strict decoder runs on one thread, so that a complaint belongs to the packet just fed.
+    """
+
     def __init__(
         self,
-        demuxer: Demuxer,
-        *,
+        codec: av.VideoCodecContext,
+        setup: Setup,
+        tick: Callable[[], None],
         threads: int = 1,
-        careful: bool = False,
-        codec: av.VideoCodecContext | None = None,
+        *,
+        strict: bool = False,
     ) -> None:
-        """Open a codec context; by default the demuxer's own, which must be unused.
-
-        A careful one runs on one thread, so that a complaint belongs to the packet just fed.
-        """
-        self.careful = careful
-        self.is_threaded = threads > 1 and not careful
-        self.codec = codec = codec or demuxer.stream.codec_context
-        self._setup = demuxer.setup
-        self._tick = demuxer.source.tick
+        self.codec = codec
+        self.is_strict = strict
+        self.is_threaded = threads > 1 and not strict
+        self._setup = setup
+        self._tick = tick
         self._last_number = 0
         self._complaints_at_start: int | None = None  # The log's count when it began to be fed.
-        self._max_pixels = self._setup.max_pixels or 0
-        check_pixels(codec.width, codec.height, self._setup)
-        codec.options = container.decoder_options(self._setup)
+        self._max_pixels = setup.max_pixels or 0
+        check_pixels(codec.width, codec.height, setup)
+        codec.options = options_for(setup)
         codec.thread_count = threads if self.is_threaded else 1
         codec.thread_type = "AUTO"
-        if careful and codec.name == "h264":
+        if strict and codec.name == "h264":
             # A stream need not state its depth, and FFmpeg drops frames until it has learnt it.
             codec.reorder_depth = _DEEPEST_H264_REORDERING
         try:
@@ -71,7 +87,7 @@ class Decoder:
         return self.decode_all([packet], [number])
 
     def decode_all(self, packets: Sequence[Packet], numbers: Sequence[int]) -> Output:
-        """Stops at a packet that is refused."""
+        """Feed the packets in order, and stop at one that FFmpeg refuses."""
         for packet, number in zip(packets, numbers, strict=True):
             # The pts carries the number: the real one may be missing or repeated.
             packet.pts, packet.dts = number, None
@@ -110,7 +126,7 @@ class Decoder:
 
     def _send(self, packets: "Sequence[Packet | None]") -> Output:
         self._tick()
-        if self.careful:
+        if self.is_strict:
             log.take_complaints()  # These are the demuxer's.
         if self._complaints_at_start is None:
             self._complaints_at_start = log.complaints_so_far()
@@ -119,7 +135,7 @@ class Decoder:
             for packet in packets:
                 frames += self.codec.decode(packet)
         except av.FFmpegError as error:
-            # On several threads, libdav1d may say this of corrupt data. A careful look tells which it is.
+            # On several threads, libdav1d may say this of corrupt data. A strict decoder tells which it is.
             if isinstance(error, MemoryError) and not self.is_threaded:
                 raise
             problem = error.strerror or "a decoding error"
@@ -134,7 +150,7 @@ class Decoder:
         return Output(numbered, problem)
 
     def _complaint(self, error: str | None) -> str | None:
-        """The log is shared, and a decoder's threads go on after its request has ended."""
+        """Return what was logged about our packets. Other decoders' threads write to the same log."""
         complaints = log.take_complaints()
         if complaints and not self.is_threaded:
             complaints = [complaint for complaint in complaints if complaint.thread == threading.get_ident()]

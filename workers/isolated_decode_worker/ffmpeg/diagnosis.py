@@ -28,8 +28,8 @@ _libc = ctypes.CDLL(None)
 _libc.malloc.restype = ctypes.c_void_p
 
 
-def why_unreadable(source: Input, error: av.FFmpegError, complaints: list[Complaint]) -> Refusal:
-    head = source.read_at(0, 1024)
+def why_unreadable(file: Input, error: av.FFmpegError, complaints: list[Complaint]) -> Refusal:
+    head = file.read_at(0, 1024)
     if not head:
         return Refusal("invalid", "it is empty (0 bytes)")
     for pattern, cause in _SIGNATURES:

@@ -35,17 +35,17 @@ class Input:
 class InputFile:
     """What PyAV is given. It has no name, from which FFmpeg would guess formats and neighbouring files."""
 
-    def __init__(self, source: Input) -> None:
-        self._source = source
+    def __init__(self, file: Input) -> None:
+        self._file = file
         self._position = 0
 
     def read(self, count: int) -> bytes:
-        data = self._source.read_at(self._position, count)
+        data = self._file.read_at(self._position, count)
         self._position += len(data)
         return data
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        position = (0, self._position, self._source.size)[whence] + offset
+        position = (0, self._position, self._file.size)[whence] + offset
         if not 0 <= position < 1 << 63:
             return -1
         self._position = position

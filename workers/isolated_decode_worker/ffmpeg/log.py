@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import av.logging
 
-# Logged as errors for streams whose pictures are sound: cut open GOPs and sloppy metadata.
+# Logged as errors for streams whose pictures are intact: cut open GOPs and sloppy metadata.
 _HARMLESS = re.compile(
     r"mmco: unref short failure|number of reference frames .* exceeds max|illegal short term buffer state"
     r"|\bSEI\b|\bVUI\b|APP fields|^overread \d$|Invalid NAL unit 0, skipping|Failed to parse header of NALU"

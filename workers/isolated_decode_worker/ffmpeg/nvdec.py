@@ -1,19 +1,18 @@
 """Decoding on an NVIDIA GPU, through FFmpeg's hwaccel. docs/gpu.md gives the reasons for this route."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import av
 from av.codec.hwaccel import HWAccel
 from av.video.reformatter import VideoReformatter
 
-from ..demux.demuxer import Demuxer, Packet
-from ..wire.messages import DEVICE_FAILED, DEVICE_FULL
+from ..wire.messages import DEVICE_FAILED, DEVICE_FULL, Setup
 from . import log
-from .decoder import Decoder, Output, Trouble
+from .decoder import Decoder, Output, Packet, Trouble
 
 # What FFmpeg needs to decode a stream, and to label its frames, without the container.
 _PARAMETERS = ("extradata", "width", "height", "codec_tag", "colorspace", "color_range")
-# How the driver declines a stream. These leave the context sound; other errors may not.
+# How the driver declines a stream. These leave the context usable; other errors may not.
 _DECLINED = ("CUDA_ERROR_NOT_SUPPORTED", "CUDA_ERROR_INVALID_VALUE")
 
 
@@ -33,8 +32,14 @@ class Gpu:
 class HardwareDecoder(Decoder):
     """Raises Trouble, with the reason, for a stream that has to be decoded in software."""
 
-    def __init__(self, demuxer: Demuxer, gpu: Gpu, pixel_format: str) -> None:
-        software = demuxer.stream.codec_context
+    def __init__(
+        self,
+        software: av.VideoCodecContext,
+        setup: Setup,
+        tick: Callable[[], None],
+        gpu: Gpu,
+        pixel_format: str,
+    ) -> None:
         name = software.codec.canonical_name  # Not its `name`: libdav1d has no hwaccel, and "av1" has.
         try:
             codec = av.CodecContext.create(name, "r", hwaccel=gpu.hwaccel)
@@ -47,7 +52,7 @@ class HardwareDecoder(Decoder):
             setattr(codec, parameter, getattr(software, parameter))
         self._pixel_format = pixel_format
         self._reformatter = VideoReformatter()
-        super().__init__(demuxer, codec=codec)  # On one thread: more would only hold more surfaces.
+        super().__init__(codec, setup, tick)  # On one thread: more would only hold more surfaces.
 
     @property
     def batch_length(self) -> int:
@@ -90,10 +95,10 @@ def _cropped(frame: av.VideoFrame, width: int, height: int) -> av.VideoFrame:
     """NVDEC rounds an odd size up, and FFmpeg then loses the last row of chroma: the one above stands in."""
     cropped = av.VideoFrame(width, height, frame.format.name)
     cropped.colorspace, cropped.color_range = frame.colorspace, frame.color_range
-    for source, target in zip(frame.planes, cropped.planes, strict=True):
-        rows, room, length = memoryview(source), memoryview(target), min(source.line_size, target.line_size)
+    for padded, target in zip(frame.planes, cropped.planes, strict=True):
+        rows, room, length = memoryview(padded), memoryview(target), min(padded.line_size, target.line_size)
         last_row = (height if target.height == height else height // 2) - 1
         for row in range(target.height):
-            start, at = min(row, last_row) * source.line_size, row * target.line_size
+            start, at = min(row, last_row) * padded.line_size, row * target.line_size
             room[at : at + length] = rows[start : start + length]
     return cropped

@@ -54,8 +54,8 @@ class Declined(Exception):
 
 
 class Conversion:
-    def __init__(self, source: Shape, target: Shape, flags: int) -> None:
-        self._context = ctypes.c_void_p(_library.sws_getContext(*source, *target, flags, None, None, None))
+    def __init__(self, origin: Shape, target: Shape, flags: int) -> None:
+        self._context = ctypes.c_void_p(_library.sws_getContext(*origin, *target, flags, None, None, None))
         if not self._context:
             raise Declined
         weakref.finalize(self, _library.sws_freeContext, self._context)
@@ -64,20 +64,20 @@ class Conversion:
         table = ctypes.c_void_p(_library.sws_getCoefficients(matrix))
         _library.sws_setColorspaceDetails(self._context, table, int(is_full_range), table, 1, 0, _ONE, _ONE)
 
-    def run(self, source: Planes, rows: int, target: Planes) -> None:
+    def run(self, origin: Planes, rows: int, target: Planes) -> None:
         """Nothing is checked: both pictures must have the room, and rows padded to 32 pixels."""
-        done = _library.sws_scale(self._context, *source, 0, rows, *target)
+        done = _library.sws_scale(self._context, *origin, 0, rows, *target)
         assert done > 0
 
 
 @functools.lru_cache(maxsize=4)
-def to_rgb(source: Shape, target_format: int, matrix: int, is_full_range: bool) -> Conversion:
+def to_rgb(origin: Shape, target_format: int, matrix: int, is_full_range: bool) -> Conversion:
     """Where it interpolates chroma, it is bicubic and knows nothing of the siting.
 
     8-bit 4:2:0 and 4:2:2 of an even size are not interpolated. They get the converter that PyAV picks, which
     can be run on any even number of rows.
     """
-    conversion = Conversion(source, source._replace(pixel_format=target_format), _BICUBIC)
+    conversion = Conversion(origin, origin._replace(pixel_format=target_format), _BICUBIC)
     conversion.set_colours(matrix, is_full_range)
     return conversion
 

@@ -1,7 +1,7 @@
 """Builds a frame index in the cheapest way that is certain to be right.
 
 1. `mp4`: from an MP4's sample tables and the first bytes of its keyframes.
-2. `scan`: from one pass over the packets, without decoding.
+2. `packet_pass`: from one pass over the packets, without decoding.
 3. `measure`: from one full decode.
 
 The first two list packets; `deduce` turns such a list into an index, or declines if the stream is irregular.
@@ -20,8 +20,6 @@ def from_header(demuxer: Demuxer, syntax: Syntax, first: FirstPicture) -> FrameI
 
 
 def from_packets(demuxer: Demuxer, syntax: Syntax, first: FirstPicture) -> FrameIndex:
-    """Leaves the demuxer's own decoder used."""
     listing = packet_pass.list_packets(demuxer, syntax)
-    return deduce.index(listing, syntax, first) or measure.index(
-        listing, demuxer, syntax, first.reorder_depth
-    )
+    deduced = deduce.index(listing, syntax, first)
+    return deduced or measure.index(listing, demuxer, syntax, first.reorder_depth)

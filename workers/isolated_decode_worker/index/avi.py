@@ -42,21 +42,16 @@ def ffmpegs_chunks(demuxer: Demuxer) -> list[Chunk]:
 
 def renumbered(found: PacketTable, demuxer: Demuxer, known: list[Chunk]) -> PacketTable:
     """Return the packets with a place for each that is lost, and with doubtful numbers flagged."""
-    index, shift = _find_index(demuxer.source)
+    movie, index, shift = _find_index(demuxer.file)
     back = next((n for n in range(1, len(found)) if found.position[n] <= found.position[n - 1]), None)
-    if (
-        back and index and not ends_in_index(demuxer.source)
-    ):  # FFmpeg follows an index with bytes added to it.
+    if back and index and not ends_in_index(demuxer.file):  # FFmpeg follows an index with added bytes.
         found.doubt_numbers(back)
         return found
     if not shift and not found.having(AFTER_LOSS):
         return found
-    listed, is_whole = _chunks_in(index, demuxer)
-    if (
-        len(known) > len(listed)
-        and known[-1].time + 1 == demuxer.stream.frames
-        and known == sorted(set(known))
-    ):  # From OpenDML's indexes.
+    listed, is_whole = _chunks_in(index, movie, demuxer)
+    is_longer = len(known) > len(listed) and known[-1].time + 1 == demuxer.stream.frames
+    if is_longer and known == sorted(set(known)):  # From OpenDML's indexes.
         listed, is_whole = known, True
     numbers = {(chunk.position, chunk.size): number for number, chunk in enumerate(listed)}
     delay = 0 if UNKNOWN in (found.pts[0], found.dts[0]) else found.pts[0] - found.dts[0]
@@ -80,9 +75,8 @@ def renumbered(found: PacketTable, demuxer: Demuxer, known: list[Chunk]) -> Pack
             table.append(position, size, None, None, HIDDEN | BROKEN)
         else:
             # A recording that was never finished states no count, and so promises no numbers.
-            table.append(
-                position, size, pts, dts, flags | (MISNUMBERED if is_astray and demuxer.stream.frames else 0)
-            )
+            doubt = MISNUMBERED if is_astray and demuxer.stream.frames else 0
+            table.append(position, size, pts, dts, flags | doubt)
     for chunk in listed[expected:]:
         add(chunk, None, ABSENT)
     if len(found) != len(listed) and shift in shifts[1:] and not found.having(AFTER_LOSS | BROKEN):
@@ -90,57 +84,47 @@ def renumbered(found: PacketTable, demuxer: Demuxer, known: list[Chunk]) -> Pack
     return table
 
 
-class _Index(NamedTuple):
-    movie: int  # Where the chunks' list has its name, from which most writers count.
-    start: int
-    size: int
+def ends_in_index(file: Input) -> bool:
+    _, index, _ = _find_index(file)
+    return index.stop == file.size
 
 
-def ends_in_index(source: Input) -> bool:
-    index, _ = _find_index(source)
-    return index is not None and index.start + index.size == source.size
-
-
-def _find_index(source: Input) -> tuple[_Index | None, int]:
-    """Return `idx1`, and how far it lies from its place: as far as the file has grown or shrunk."""
-    at, growth = 12, source.size - CHUNK_HEADER_BYTES - _header(source, 0)[1]
+def _find_index(file: Input) -> tuple[int, range, int]:
+    """Return the place from which `idx1` counts, its bytes (none if it is lost), and how far it has moved."""
+    at, growth = 12, file.size - CHUNK_HEADER_BYTES - _header(file, 0)[1]
     for _ in range(_MOST_CHUNKS_BEFORE_MOVIE):
-        name, size, kind = _header(source, at)
+        name, size, kind = _header(file, at)
         following = at + CHUNK_HEADER_BYTES + size + size % 2
         if (name, kind) == (b"LIST", b"movi"):
             for shift in (0, growth):
-                name, size, _ = _header(source, following + shift)
+                name, size, _ = _header(file, following + shift)
                 if name == b"idx1":
-                    return _Index(
-                        at + CHUNK_HEADER_BYTES, following + shift + CHUNK_HEADER_BYTES, size
-                    ), shift
+                    start = following + shift + CHUNK_HEADER_BYTES
+                    return at + CHUNK_HEADER_BYTES, range(start, start + size), shift
             break
         at = following
-    return None, 0
+    return 0, range(0), 0
 
 
-def _header(source: Input, at: int) -> tuple[bytes, int, bytes]:
-    return _HEADER.unpack(source.read_at(at, _HEADER.size).ljust(_HEADER.size, b"\0"))
+def _header(file: Input, at: int) -> tuple[bytes, int, bytes]:
+    return _HEADER.unpack(file.read_at(at, _HEADER.size).ljust(_HEADER.size, b"\0"))
 
 
-def _chunks_in(index: _Index | None, demuxer: Demuxer) -> tuple[list[Chunk], bool]:
+def _chunks_in(index: range, movie: int, demuxer: Demuxer) -> tuple[list[Chunk], bool]:
     """Return the stream's chunks up to any damage in the index itself, and whether those are all."""
-    if index is None:
-        return [], False
-    data, prefix = demuxer.source.read_at(index.start, index.size), b"%02d" % demuxer.stream.index
+    data, prefix = demuxer.file.read_at(index.start, len(index)), b"%02d" % demuxer.stream.index
     chunks: list[Chunk] = []
     origin, time = None, 0
     for name, marks, offset, size in _ENTRY.iter_unpack(data[: len(data) - len(data) % _ENTRY.size]):
         if not offset or size >> 31 or not (name[:2].isdigit() or name in (b"rec ", b"7Fxx")):
             break
-        origin = (index.movie if offset < index.movie else 0) if origin is None else origin
+        origin = (movie if offset < movie else 0) if origin is None else origin
         if name.startswith(prefix) and not name.endswith(b"pc"):  # A change of palette.
             if size and chunks and origin + offset < chunks[-1].position:
                 break
             if size:
-                chunks.append(
-                    Chunk(origin + offset + CHUNK_HEADER_BYTES, size, time, bool(marks & _KEYFRAME))
-                )
+                position = origin + offset + CHUNK_HEADER_BYTES
+                chunks.append(Chunk(position, size, time, bool(marks & _KEYFRAME)))
             time += 1
             check_frames(time, demuxer.setup)
     return chunks, time >= demuxer.stream.frames > 0

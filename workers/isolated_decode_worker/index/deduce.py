@@ -38,7 +38,7 @@ def index(listing: Listing, syntax: Syntax, first: FirstPicture) -> FrameIndex |
         shown = array("i", (number for number in shown if not flags[number] & HIDDEN))
     if not shown or any(kind & IRREGULAR for kind in kinds):
         return None
-    starts_cleanly = flags[0] & ENTRY and first.head_start is not None
+    starts_cleanly = flags[0] & ENTRY and bool(first.outputs)
     starts_damaged = flags[0] & (BROKEN | ABSENT) and listing.format in (MP4, MATROSKA)
     if not starts_cleanly and not starts_damaged:
         return None

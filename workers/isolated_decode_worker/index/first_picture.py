@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import av
 
 from ..demux import container
-from ..demux.demuxer import Demuxer, Packet, packet_of
-from ..ffmpeg.decoder import Decoder, Output
+from ..demux.demuxer import Demuxer
+from ..ffmpeg.decoder import Decoder, Output, Packet, packet_of
 from ..refusal import Refusal
 from ..wire.messages import AudioTrack, Info
 
@@ -29,54 +29,50 @@ _DURATION_TAG = re.compile(r"(\d{1,9}):(\d\d):(\d\d(?:\.\d+)?)")
 
 
 @dataclass
-class HeadStart:
-    """A decoder that has been fed the first packets, and what each of them gave."""
-
-    decoder: Decoder
-    outputs: list[Output]
-    is_drained: bool  # Then it has no pictures left to go on from.
-
-
-@dataclass
 class FirstPicture:
     info: Info  # Its frame count and times are only the header's claims.
     pts: int | None  # Of the first packet.
     reorder_depth: int  # How many frames the decoder holds back to show them in order.
-    head_start: HeadStart | None  # None if the first packet gave no picture.
+    decoder: Decoder
+    outputs: list[Output]  # What each packet that it was fed gave. Empty if the first gave no picture.
+    is_drained: bool  # Then the decoder has no pictures left to go on from.
 
 
-def first_picture(demuxer: Demuxer, decoder: Decoder, *, reads_on: bool) -> FirstPicture:
+def first_picture(demuxer: Demuxer, threads: int = 1, *, reads_on: bool = False) -> FirstPicture:
     """Decode one frame from an unused demuxer: size and orientation are certain only on a frame.
 
     A decoder holds a frame back until it is drained or fed more. If a read goes on from here, it is fed more.
     """
+    decoder = Decoder(demuxer.stream.codec_context, demuxer.setup, demuxer.file.tick, threads)
     packet = demuxer.peek()
     if packet is None:
         raise Refusal("invalid", "its video stream holds no frames")
     container.refuse_if_encrypted(demuxer.stream, packet)
-    head = _feed_on(demuxer, decoder) if reads_on else None
-    if head is None:
+    outputs = _feed_on(demuxer, decoder) if reads_on else []
+    if is_drained := not outputs:
         fed, drained = decoder.decode(_copy(packet), 0), decoder.drain()
         output = Output(fed.frames + drained.frames, fed.complaint or drained.complaint)
-        head = HeadStart(decoder, [output], is_drained=True) if output.frames else None
-    frame = head.outputs[-1].frames[0][1] if head else _search(demuxer, decoder)
-    return FirstPicture(_info(demuxer, frame), packet.pts, decoder.codec.reorder_depth, head)
+        outputs = [output] if output.frames else []
+    frame = outputs[-1].frames[0][1] if outputs else _search(demuxer, decoder)
+    return FirstPicture(
+        _info(demuxer, frame), packet.pts, decoder.codec.reorder_depth, decoder, outputs, is_drained
+    )
 
 
-def _feed_on(demuxer: Demuxer, decoder: Decoder) -> HeadStart | None:
+def _feed_on(demuxer: Demuxer, decoder: Decoder) -> list[Output]:
     outputs: list[Output] = []
     while len(outputs) < _LONGEST_HEAD_START and (packet := demuxer.peek(len(outputs))) is not None:
         outputs.append(output := decoder.decode(_copy(packet), len(outputs)))
         if output.frames and output.frames[0][0] == 0 and not output.complaint:
-            return HeadStart(decoder, outputs, is_drained=False)
+            return outputs
         if output.frames or output.complaint:
             break
     decoder.flush()
-    return None
+    return []
 
 
 def _copy(packet: Packet) -> Packet:
-    """An edit list does not hide the copy, and the decoder may overwrite its timestamps."""
+    """Return a packet that no edit list hides, and whose timestamps the decoder may overwrite."""
     copy = packet_of(bytes(packet))
     copy.is_keyframe = packet.is_keyframe
     for side_data in packet.iter_sidedata():
@@ -97,7 +93,7 @@ def _search(demuxer: Demuxer, decoder: Decoder) -> av.VideoFrame:
         output = decoder.drain()
     decoder.flush()
     if not output.frames:
-        if demuxer.format == "webp_pipe" and b"ANIM" in demuxer.source.read_at(0, 1 << 16):
+        if demuxer.format == "webp_pipe" and b"ANIM" in demuxer.file.read_at(0, 1 << 16):
             raise Refusal("unsupported", "this build of FFmpeg cannot decode animated WebP")
         detail = f" ({complaint})" if complaint else ""
         raise Refusal("invalid", f"no frame of its video stream can be decoded{detail}")

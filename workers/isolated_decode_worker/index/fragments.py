@@ -24,30 +24,30 @@ class Fault(NamedTuple):
     is_garbage: bool = False  # Other bytes stand where a box should, so the fragment before has shifted.
 
 
-def first_fault(source: Input) -> Fault | None:
-    """Return None for a sound file, and for one that is not fragmented."""
+def first_fault(file: Input) -> Fault | None:
+    """Return None for an intact file, and for one that is not fragmented."""
     fragments: list[tuple[int, int]] = []  # Each one's position and number.
-    at, previous, are_announced = 0, b"", boxes.announces_fragments(source)
-    while source.size - at >= 8 and previous != b"mfra":
-        head = source.read_at(at, 16)
+    at, previous, are_announced = 0, b"", boxes.announces_fragments(file)
+    while file.size - at >= 8 and previous != b"mfra":
+        head = file.read_at(at, 16)
         name, is_open_ended = head[4:8], not any(head[:4])
         try:
             _, start, length = boxes.header(head, 0, 1 << 63)
             if is_open_ended and name == b"mdat":
                 break
-            if not _NAME.match(name) or is_open_ended or at + length > source.size:
+            if not _NAME.match(name) or is_open_ended or at + length > file.size:
                 raise ValueError("there is no whole box")
             if name == b"moof":
                 if not are_announced:
                     return Fault(0, is_broken=True)
-                content = source.read_at(at + start, min(length, _LARGEST_FRAGMENT_HEADER) - start)
+                content = file.read_at(at + start, min(length, _LARGEST_FRAGMENT_HEADER) - start)
                 fragments.append((at, _checked_number(memoryview(content))))
         except (KeyError, ValueError, struct.error):
-            is_stray = name not in _OF_A_FRAGMENT and (name == b"mfra" or source.size - at < STRAY_BYTES)
+            is_stray = name not in _OF_A_FRAGMENT and (name == b"mfra" or file.size - at < STRAY_BYTES)
             if not are_announced or (is_stray and previous != b"moof"):
                 break
             if name == b"mdat":  # It is cut off, and all its samples are listed.
-                return Fault(source.size, is_broken=True)
+                return Fault(file.size, is_broken=True)
             if previous == b"moof":
                 return Fault(fragments[-1][0], is_broken=True)
             return Fault(at, is_broken=True, is_garbage=name not in _OF_A_FRAGMENT and any(head[4:]))

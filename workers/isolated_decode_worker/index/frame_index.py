@@ -30,8 +30,8 @@ class FrameIndex:
     truncated: bool
     lost_frames: bool
     frame_of: "array[int]" = field(init=False)
-    # Packets before which a decoder is drained. Damage could make it drop the frames that it holds, and
-    # FFmpeg tags a frame when it comes out, by the latest parameters.
+    # Packets before which a decoder is drained. Damage could make it drop the frames that it holds, and new
+    # parameters would give those frames the wrong colour tags.
     restarts: list[int] = field(init=False)
 
     def __post_init__(self) -> None:

@@ -3,7 +3,6 @@
 import re
 from bisect import bisect_left
 from collections.abc import Callable
-from typing import NamedTuple
 
 from ..bitstream import Syntax, integrity
 from ..bitstream.integrity import BLOCK_HEADER_BYTES
@@ -29,17 +28,15 @@ _AFTER_BLOCK = re.compile(
 _LAST_POSITION = re.compile(r"at pos\.? (\d+)")
 
 
-class Break(NamedTuple):
-    after: int  # The last packet before it.
-    is_in_packet: bool  # Whether that packet does not end where it should, and so holds other bytes.
+def breaks(demuxer: Demuxer, packets: PacketTable) -> dict[int, bool]:
+    """Return the last packet before each place where bytes are lost or added, after a pass over all packets.
 
-
-def breaks(demuxer: Demuxer, packets: PacketTable) -> list[Break]:
-    """Return the places where bytes are lost or added, after a pass over all packets."""
+    With it comes `is_in_packet`: whether it does not end where it should, and so holds other bytes.
+    """
     placed = [number for number, position in enumerate(packets.position) if position != UNKNOWN]
     if not placed:
-        return []
-    source, found = demuxer.source, []
+        return {}
+    file, found = demuxer.file, {}
     judge = _JUDGES.get(demuxer.format, lambda demuxer, first: lambda start, size, stop: None)
     look = judge(demuxer, packets.position[placed[0]])
     lacks_chunks = demuxer.format == AVI and len(packets) < demuxer.stream.frames
@@ -50,12 +47,12 @@ def breaks(demuxer: Demuxer, packets: PacketTable) -> list[Break]:
         stop = packets.position[following] if following < len(packets) else None
         is_in_packet = look(start, size, stop)
         if is_in_packet is None and (complaint := demuxer.stumbles.get(stop)):
-            if stop is None and demuxer.format == MATROSKA and _is_about_stray_bytes(complaint, source):
+            if stop is None and demuxer.format == MATROSKA and _is_about_stray_bytes(complaint, file):
                 continue
             end = start + BLOCK_HEADER_BYTES + size
-            is_in_packet = demuxer.format == MATROSKA and not _AFTER_BLOCK.match(source.read_at(end, 12))
+            is_in_packet = demuxer.format == MATROSKA and not _AFTER_BLOCK.match(file.read_at(end, 12))
         if is_in_packet is not None:
-            found.append(Break(following - 1, is_in_packet))
+            found[following - 1] = is_in_packet
     return found
 
 
@@ -68,7 +65,7 @@ def mark_splice(
     """
 
     def is_misplaced(number: int) -> bool:
-        data = demuxer.source.read_at(packets.position[number], packets.size[number])
+        data = demuxer.file.read_at(packets.position[number], packets.size[number])
         if not any(data[:8]):  # A zeroed block shifts nothing.
             return False
         return integrity.is_misplaced(data, syntax, demuxer) or not syntax.is_framed(data)
@@ -83,9 +80,9 @@ def mark_splice(
             packets.mark_broken(number)
 
 
-def _is_about_stray_bytes(complaint: str, source: Input) -> bool:
+def _is_about_stray_bytes(complaint: str, file: Input) -> bool:
     place = _LAST_POSITION.search(complaint)
-    return place is not None and source.size - int(place[1]) <= BLOCK_HEADER_BYTES
+    return place is not None and file.size - int(place[1]) <= BLOCK_HEADER_BYTES
 
 
 # From a packet's position and size, and the next one's position: None if all is well, else `is_in_packet`.
@@ -93,15 +90,15 @@ _Look = Callable[[int, int, int | None], bool | None]
 
 
 def _chunks(demuxer: Demuxer, first: int) -> _Look:
-    source, ours = demuxer.source, demuxer.source.read_at(first - CHUNK_HEADER_BYTES, 4)
+    file, ours = demuxer.file, demuxer.file.read_at(first - CHUNK_HEADER_BYTES, 4)
 
     def look(start: int, size: int, stop: int | None) -> bool | None:
         at = end = start + size + size % 2
-        goal = source.size if stop is None else stop - CHUNK_HEADER_BYTES
+        goal = file.size if stop is None else stop - CHUNK_HEADER_BYTES
         if goal <= start + size:  # A writer that does not pad, or a parser that splits chunks.
             return None
         while at < goal:
-            header = source.read_at(at, CHUNK_HEADER_BYTES)
+            header = file.read_at(at, CHUNK_HEADER_BYTES)
             name, length = header[:4], int.from_bytes(header[4:], "little")
             if stop is None and (name == b"idx1" or goal - at < STRAY_BYTES):
                 return None
@@ -110,7 +107,7 @@ def _chunks(demuxer: Demuxer, first: int) -> _Look:
             following = at + (12 if name in (b"LIST", b"RIFF") else CHUNK_HEADER_BYTES + length + length % 2)
             if not _FOUR_LETTERS.match(name) or following > goal + 1:
                 is_cut = stop is None and name[:2].isdigit()
-                return at == end and not is_cut and any(source.read_at(at - 1, CHUNK_HEADER_BYTES))
+                return at == end and not is_cut and any(file.read_at(at - 1, CHUNK_HEADER_BYTES))
             at = following
         return None
 
@@ -118,20 +115,20 @@ def _chunks(demuxer: Demuxer, first: int) -> _Look:
 
 
 def _tags(demuxer: Demuxer, first: int) -> _Look:
-    source = demuxer.source
+    file = demuxer.file
 
     def tag_at(at: int) -> tuple[int, bool]:
         """Return where the next tag starts, and whether this one ends in its own length, as it should."""
-        header = source.read_at(at, 4)
+        header = file.read_at(at, 4)
         if header.startswith(b"FLV"):  # Recordings are often joined whole.
             return at + _FLV_HEADER_BYTES, True
         length = _TAG_HEADER_BYTES + int.from_bytes(header[1:])
-        return at + length + 4, source.read_at(at + length, 4) == length.to_bytes(4)
+        return at + length + 4, file.read_at(at + length, 4) == length.to_bytes(4)
 
     _, states_lengths = tag_at(first)
 
     def look(start: int, size: int, stop: int | None) -> bool | None:
-        at, goal = start, source.size if stop is None else stop
+        at, goal = start, file.size if stop is None else stop
         while at < goal:
             following, is_whole = tag_at(at)
             if following > goal or (states_lengths and not is_whole):
@@ -145,7 +142,7 @@ def _tags(demuxer: Demuxer, first: int) -> _Look:
 
 def _units(demuxer: Demuxer, first: int) -> _Look:
     """A transport stream states no length for a video packet, but comes in units of one size."""
-    source, head = demuxer.source, demuxer.source.read_at(first, 4 * 204)
+    file, head = demuxer.file, demuxer.file.read_at(first, 4 * 204)
     layouts = [(unit, sync) for unit in (TS_PACKET_BYTES, 192, 204) for sync in {0, unit - TS_PACKET_BYTES}]
     unit, sync = next((each for each in layouts if set(head[each[1] :: each[0]]) == {_SYNC}), layouts[0])
     lead = sync if unit == 204 else 0  # Its extra bytes come last, and FFmpeg counts them as the next unit's.
@@ -153,8 +150,8 @@ def _units(demuxer: Demuxer, first: int) -> _Look:
     def look(start: int, size: int, stop: int | None) -> bool | None:
         if stop is not None:
             return True if (stop - start) % unit else None
-        count = (source.size - start - lead) % unit
-        rest = source.read_at(source.size - count, count)
+        count = (file.size - start - lead) % unit
+        rest = file.read_at(file.size - count, count)
         is_cut = rest[sync - lead] == _SYNC if count > sync - lead else bool(rest.strip(b"\0\r\n\x1a "))
         return True if is_cut or count >= STRAY_BYTES else None
 

@@ -27,10 +27,10 @@ _ENTRIES_AT_A_TIME = 4096
 def list_packets(demuxer: Demuxer, syntax: Syntax, first: FirstPicture) -> Listing | None:
     if demuxer.format != MP4 or not syntax.one_frame_per_sample or first.pts is None:
         return None
-    stream, source = demuxer.stream, demuxer.source
+    stream, file = demuxer.stream, demuxer.file
     count = len(stream.index_entries)
     check_frames(count, demuxer.setup)
-    if not count or (timing := boxes.sample_timing(source, stream.id, count)) is None:
+    if not count or (timing := boxes.sample_timing(file, stream.id, count)) is None:
         return None
     offsets, durations = timing
 
@@ -46,19 +46,15 @@ def list_packets(demuxer: Demuxer, syntax: Syntax, first: FirstPicture) -> Listi
     except OverflowError:
         return None
     present = count
-    while present and position[present - 1] + size[present - 1] > source.size:
+    while present and position[present - 1] + size[present - 1] > file.size:
         present -= 1
         flags[present] |= ABSENT
     # A muxer writes headers without a picture at either end, and an end of sequence is too short for one.
-    tiny = (
-        [number for number, each in enumerate(size) if each <= _TINY_BYTES]
-        if min(size) <= _TINY_BYTES
-        else []
-    )
+    tiny = itertools.compress(range(count), map(_TINY_BYTES.__ge__, size)) if min(size) <= _TINY_BYTES else []
     for number in dict.fromkeys([0, *keyframes, *tiny, count - 1]):
         if number < present:
             flags[number] |= _classify(demuxer, position[number], size[number], syntax)
-    if not boxes.fill_file(source):
+    if not boxes.fill_file(file):
         framing.mark_splice(demuxer, syntax, packets, present)
     if not syntax.one_frame_per_sample:  # A keyframe brought parameters that say otherwise.
         return None
@@ -94,7 +90,7 @@ def _from_ffmpegs_index(entries: av.index.IndexEntries) -> tuple[PacketTable, li
 def _classify(demuxer: Demuxer, position: int, size: int, syntax: Syntax) -> int:
     """Read no more of a packet than it takes."""
     for length in (*(length for length in _HEAD_BYTES if length < size), size):
-        data = demuxer.source.read_at(position, length)
+        data = demuxer.file.read_at(position, length)
         if integrity.is_misplaced(data, syntax, demuxer):
             return BROKEN
         flags = syntax.classify(data, True)

@@ -40,7 +40,7 @@ def list_packets(demuxer: Demuxer, syntax: Syntax) -> Listing:
     truncated = _mark_breaks(packets, corrupt, demuxer) or truncation.is_shorter_than_stated(demuxer, packets)
     found, unread = packets, 0
     if demuxer.format == AVI and packets:
-        truncated &= not avi.ends_in_index(demuxer.source)
+        truncated &= not avi.ends_in_index(demuxer.file)
         packets = avi.renumbered(packets, demuxer, chunks)
         unread = sum(chunk.position > found.position[-1] for chunk in chunks) if packets is found else 0
     elif demuxer.format == MP4:
@@ -50,10 +50,10 @@ def list_packets(demuxer: Demuxer, syntax: Syntax) -> Listing:
         if 0 in has_data and (packets.having(BROKEN) or (syntax.can_reorder and bytes(3) in has_data)):
             packets.doubt_numbers(has_data.index(0))
         _mark_repeats(packets)
-        fault = fragments.first_fault(demuxer.source)
+        fault = fragments.first_fault(demuxer.file)
         stop = bisect_left(packets.position, fault.position) if fault else len(packets)
         whole = min(stop, len(packets) - len(corrupt))
-        if not boxes.fill_file(demuxer.source):
+        if not boxes.fill_file(demuxer.file):
             framing.mark_splice(demuxer, syntax, packets, whole, is_certain=bool(fault and fault.is_garbage))
         if packets and fault:
             truncated |= fault.is_broken and stop == len(packets)
@@ -106,13 +106,13 @@ def _mark_breaks(packets: PacketTable, corrupt: list[int], demuxer: Demuxer) -> 
             flags[number] |= BROKEN
         # The parser lags, so the flag comes one packet before the one in which data went missing.
         elif not _is_join(packets, min(number + 1, last), demuxer):
-            breaks.append(framing.Break(min(number + 1, last), is_in_packet=True))
-    for number, is_in_packet in breaks:
+            breaks[min(number + 1, last)] = True
+    for number, is_in_packet in breaks.items():
         if is_in_packet:
             packets.mark_broken(number)
         if number < last:
             flags[number + 1] |= AFTER_LOSS
-    return last in corrupt[-1:] or any(number == last for number, _ in breaks)
+    return last in corrupt[-1:] or last in breaks
 
 
 def _is_join(packets: PacketTable, number: int, demuxer: Demuxer) -> bool:
@@ -122,7 +122,7 @@ def _is_join(packets: PacketTable, number: int, demuxer: Demuxer) -> bool:
     start, end = packets.position[number : number + 2]
     if start == UNKNOWN or not 0 < end - start < _MAX_GAP_TO_SEARCH:
         return False
-    return bytes(framing.TS_PACKET_BYTES) not in demuxer.source.read_at(start, end - start)
+    return bytes(framing.TS_PACKET_BYTES) not in demuxer.file.read_at(start, end - start)
 
 
 def _hide_repeats(packets: PacketTable) -> None:

@@ -17,10 +17,10 @@ _SEGMENT = b"\x18\x53\x80\x67"
 
 
 def is_shorter_than_stated(demuxer: Demuxer, packets: PacketTable) -> bool:
-    source = demuxer.source
-    stated_size = {AVI: _riff_size, MATROSKA: _segment_end}.get(demuxer.format, lambda _: None)(source)
+    file = demuxer.file
+    stated_size = {AVI: _riff_size, MATROSKA: _segment_end}.get(demuxer.format, lambda _: None)(file)
     if stated_size is not None:
-        return source.size < stated_size
+        return file.size < stated_size
     if demuxer.format not in _STATE_A_DURATION or not demuxer.container.duration or not packets:
         return False
     times = sorted(set(map(max, packets.pts[-64:], packets.dts[-64:])) - {UNKNOWN}) or [0]
@@ -31,10 +31,10 @@ def is_shorter_than_stated(demuxer: Demuxer, packets: PacketTable) -> bool:
     return video_end < expected_end and _end_of_all_streams(demuxer) < expected_end
 
 
-def _riff_size(source: Input) -> int | None:
+def _riff_size(file: Input) -> int | None:
     """A large AVI is a chain of RIFF chunks. One written to a pipe states no size."""
     end = 0
-    while (header := source.read_at(end, 8)).startswith(b"RIFF"):
+    while (header := file.read_at(end, 8)).startswith(b"RIFF"):
         size = int.from_bytes(header[4:], "little")
         if size in (0, 0xFFFFFFFF):
             return None
@@ -42,8 +42,8 @@ def _riff_size(source: Input) -> int | None:
     return end or None
 
 
-def _segment_end(source: Input) -> int | None:
-    head = source.read_at(0, 256)
+def _segment_end(file: Input) -> int | None:
+    head = file.read_at(0, 256)
     at = head.find(_SEGMENT) + len(_SEGMENT)
     if at < len(_SEGMENT) or at + 8 > len(head) or not head[at]:
         return None
@@ -55,7 +55,7 @@ def _segment_end(source: Input) -> int | None:
 
 def _end_of_all_streams(demuxer: Demuxer) -> float:
     end = 0.0
-    with open_container(demuxer.source, demuxer.setup) as opened, contextlib.suppress(av.FFmpegError):
+    with open_container(demuxer.file, demuxer.setup) as opened, contextlib.suppress(av.FFmpegError):
         for packet in container.packets(opened):
             time = packet.dts if packet.pts is None else packet.pts
             if time is not None and packet.time_base:
