@@ -167,6 +167,11 @@ def test_recordings_that_are_joined_follow_each_other(client, encoded, name):
     assert client.read_audio(encoded(name) * 2).data.shape[1] == pytest.approx(2 * once, abs=0.03 * RATE)
 
 
+def test_a_joined_recording_that_ffmpeg_does_not_reach_is_a_loss(client, encoded):
+    with pytest.raises(iso.DamagedVideoError):
+        client.read_audio(encoded("flv") * 2)
+
+
 @pytest.mark.parametrize(
     ("name", "duration"),
     [("mkv", 2), ("webm", 2), ("mp4", 2), ("fragmented mp4", 2), ("ts", 2), ("avi", 2), ("flv", None),

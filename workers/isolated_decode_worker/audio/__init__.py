@@ -1,7 +1,7 @@
 """Decodes a range of an audio stream onto the video's clock.
 
-`sound` decodes the stream and notices lost data, with the help of `structure`. `track` lays the frames out in
-time, and refuses a range that a loss reaches into.
+`pieces` decodes the stream and notices lost data, with the help of `losses`. `assembler` lays the pieces out
+in time, and refuses a range that a loss reaches into.
 """
 
 import itertools
@@ -14,8 +14,8 @@ from ..ffmpeg.input import Input
 from ..output.outbox import Outbox
 from ..refusal import Refusal
 from ..wire.messages import AudioRead, ReadAudio, Setup
-from .sound import Sound
-from .track import Track
+from .assembler import Assembler
+from .pieces import PieceReader
 
 # Decoding from the start gives the very samples of a whole read, and this much of it costs little.
 _SEEK_BEYOND_SECONDS = 30.0
@@ -24,7 +24,7 @@ _PREROLL_SECONDS = 1.0
 
 
 def read(
-    source: Input,
+    file: Input,
     request: ReadAudio,
     video_start: float | None,
     setup: Setup,
@@ -33,14 +33,14 @@ def read(
     may_seek: bool = True,
 ) -> AudioRead:
     """Send interleaved float samples. Those never sent are silence."""
-    with container.open_container(source, setup) as opened:
+    with container.open_container(file, setup) as opened:
         stream = container.audio_stream(opened, request.stream)
         container.ignore_other_streams(opened, stream)
-        sound = Sound(opened, stream, source, setup)
-        pieces = sound.pieces()
+        reader = PieceReader(opened, stream, file, setup)
+        pieces = reader.pieces()
         if (first := next(pieces, None)) is None:
             raise Refusal("invalid", "no sample of its audio stream can be decoded")
-        origin = sound.origin
+        origin = reader.origin
         offset = 0.0 if video_start is None else origin - video_start
         if _is_shifted_by_codec_delay(opened, stream, origin, offset):
             offset = 0.0
@@ -52,21 +52,21 @@ def read(
         start = 0 if request.start is None else position(request.start)
         end = math.inf if request.end is None else position(request.end)
         mixing = {"rematrix_maxval": "1"} if request.keep_level else {}
-        track = Track(layout, rate, start, end, outbox, mixing, origin=origin, offset=offset)
+        assembler = Assembler(layout, rate, start, end, outbox, mixing, origin=origin, offset=offset)
         is_far = may_seek and start / rate > _SEEK_BEYOND_SECONDS
-        if is_far and sound.seek(origin + start / rate - _PREROLL_SECONDS):
-            pieces = sound.pieces()
+        if is_far and reader.seek(origin + start / rate - _PREROLL_SECONDS):
+            pieces = reader.pieces()
             first = next(pieces, None)
             if first is None or first.follows_loss:  # Damage before here may have moved what the index lists.
-                return read(source, request, video_start, setup, outbox, may_seek=False)
+                return read(file, request, video_start, setup, outbox, may_seek=False)
         for piece in itertools.chain([first], pieces):
-            track.add(piece)
-            if track.is_complete:
+            assembler.add(piece)
+            if assembler.is_complete:
                 break
         else:
-            track.finish(sound.stated_end_if_cut())
-        track.flush()
-    return AudioRead(rate, layout.nb_channels, offset + start / rate, track.length)
+            assembler.finish(reader.stated_end_if_cut())
+        assembler.flush()
+    return AudioRead(rate, layout.nb_channels, offset + start / rate, assembler.length)
 
 
 def _is_shifted_by_codec_delay(

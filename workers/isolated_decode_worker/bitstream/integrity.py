@@ -2,14 +2,13 @@
 
 from ..demux.container import MATROSKA, MP4
 from ..demux.demuxer import Demuxer
+from ..demux.framing import BLOCK_HEADER_BYTES
 from ..demux.packets import BROKEN, UNKNOWN, PacketTable
 from ..ffmpeg.input import Input
 from . import Syntax
 
 _ZEROS = bytes(8)
 _NEIGHBOURS = 64
-# A Matroska packet's position is that of its block, whose header usually has this size.
-BLOCK_HEADER_BYTES = 4
 
 
 def judge(data: bytes, number: int, table: PacketTable, syntax: Syntax, demuxer: Demuxer) -> int:

@@ -4,6 +4,7 @@ import struct
 from typing import NamedTuple
 
 from ..demux.demuxer import Demuxer
+from ..demux.framing import CHUNK_HEADER_BYTES, chunk_at
 from ..demux.packets import (
     ABSENT,
     AFTER_LOSS,
@@ -17,9 +18,8 @@ from ..demux.packets import (
 )
 from ..ffmpeg.input import Input
 from ..refusal import check_frames
-from .framing import CHUNK_HEADER_BYTES
 
-_HEADER, _ENTRY = struct.Struct("<4sI4s"), struct.Struct("<4sIII")
+_ENTRY = struct.Struct("<4sIII")
 _MOST_CHUNKS_BEFORE_MOVIE, _KEYFRAME = 64, 0x10
 
 
@@ -91,23 +91,19 @@ def ends_in_index(file: Input) -> bool:
 
 def _find_index(file: Input) -> tuple[int, range, int]:
     """Return the place from which `idx1` counts, its bytes (none if it is lost), and how far it has moved."""
-    at, growth = 12, file.size - CHUNK_HEADER_BYTES - _header(file, 0)[1]
+    at, growth = 12, file.size - CHUNK_HEADER_BYTES - chunk_at(file, 0)[1]
     for _ in range(_MOST_CHUNKS_BEFORE_MOVIE):
-        name, size, kind = _header(file, at)
+        name, size = chunk_at(file, at)
         following = at + CHUNK_HEADER_BYTES + size + size % 2
-        if (name, kind) == (b"LIST", b"movi"):
+        if name == b"LIST" and file.read_at(at + CHUNK_HEADER_BYTES, 4) == b"movi":
             for shift in (0, growth):
-                name, size, _ = _header(file, following + shift)
+                name, size = chunk_at(file, following + shift)
                 if name == b"idx1":
                     start = following + shift + CHUNK_HEADER_BYTES
                     return at + CHUNK_HEADER_BYTES, range(start, start + size), shift
             break
         at = following
     return 0, range(0), 0
-
-
-def _header(file: Input, at: int) -> tuple[bytes, int, bytes]:
-    return _HEADER.unpack(file.read_at(at, _HEADER.size).ljust(_HEADER.size, b"\0"))
 
 
 def _chunks_in(index: range, movie: int, demuxer: Demuxer) -> tuple[list[Chunk], bool]:

@@ -8,9 +8,9 @@ from bisect import bisect_left
 from typing import NamedTuple
 
 from ..demux import boxes
+from ..demux.framing import STRAY_VIDEO_BYTES
 from ..demux.packets import ABSENT, MISNUMBERED, UNKNOWN, PacketTable
 from ..ffmpeg.input import Input
-from .framing import STRAY_BYTES
 
 _NAME = re.compile(rb"[ -~\xa9]{4}")
 _OF_A_FRAGMENT = (b"styp", b"sidx", b"emsg", b"prft", b"moof", b"mdat")
@@ -43,8 +43,8 @@ def first_fault(file: Input) -> Fault | None:
                 content = file.read_at(at + start, min(length, _LARGEST_FRAGMENT_HEADER) - start)
                 fragments.append((at, _checked_number(memoryview(content))))
         except (KeyError, ValueError, struct.error):
-            is_stray = name not in _OF_A_FRAGMENT and (name == b"mfra" or file.size - at < STRAY_BYTES)
-            if not are_announced or (is_stray and previous != b"moof"):
+            is_stray = name == b"mfra" or file.size - at < STRAY_VIDEO_BYTES
+            if not are_announced or (is_stray and name not in _OF_A_FRAGMENT and previous != b"moof"):
                 break
             if name == b"mdat":  # It is cut off, and all its samples are listed.
                 return Fault(file.size, is_broken=True)

@@ -15,7 +15,7 @@ from ..demux.container import MP4
 from ..demux.demuxer import Demuxer
 from ..demux.packets import ABSENT, BROKEN, DISPOSABLE, HEADERS_ONLY, HIDDEN, IRREGULAR, PacketTable
 from ..refusal import check_frames
-from . import framing
+from . import breaks
 from .first_picture import FirstPicture
 from .listing import Listing
 
@@ -55,7 +55,7 @@ def list_packets(demuxer: Demuxer, syntax: Syntax, first: FirstPicture) -> Listi
         if number < present:
             flags[number] |= _classify(demuxer, position[number], size[number], syntax)
     if not boxes.fill_file(file):
-        framing.mark_splice(demuxer, syntax, packets, present)
+        breaks.mark_splice(demuxer, syntax, packets, present)
     if not syntax.one_frame_per_sample:  # A keyframe brought parameters that say otherwise.
         return None
     packets.is_direct = syntax.needs_only_bytes

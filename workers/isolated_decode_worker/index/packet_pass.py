@@ -5,7 +5,7 @@ from bisect import bisect_left
 from collections import Counter
 
 from ..bitstream import Syntax, integrity
-from ..demux import boxes
+from ..demux import boxes, framing
 from ..demux.container import AVI, MP4, TRANSPORT_STREAM
 from ..demux.demuxer import Demuxer
 from ..demux.packets import (
@@ -23,7 +23,7 @@ from ..demux.packets import (
     PacketTable,
 )
 from ..refusal import check_frames
-from . import avi, fragments, framing, truncation
+from . import avi, breaks, fragments
 from .listing import Listing
 
 # The decoder keeps these for all later packets, so only a decode from the start is certain to have them.
@@ -37,7 +37,7 @@ def list_packets(demuxer: Demuxer, syntax: Syntax) -> Listing:
     check_frames(len(demuxer.stream.index_entries), demuxer.setup)
     chunks = avi.ffmpegs_chunks(demuxer) if demuxer.format == AVI else []
     packets, durations, corrupt = _read_all(demuxer, syntax)
-    truncated = _mark_breaks(packets, corrupt, demuxer) or truncation.is_shorter_than_stated(demuxer, packets)
+    truncated = _mark_breaks(packets, corrupt, demuxer) or breaks.is_shorter_than_stated(demuxer, packets)
     found, unread = packets, 0
     if demuxer.format == AVI and packets:
         truncated &= not avi.ends_in_index(demuxer.file)
@@ -54,7 +54,7 @@ def list_packets(demuxer: Demuxer, syntax: Syntax) -> Listing:
         stop = bisect_left(packets.position, fault.position) if fault else len(packets)
         whole = min(stop, len(packets) - len(corrupt))
         if not boxes.fill_file(demuxer.file):
-            framing.mark_splice(demuxer, syntax, packets, whole, is_certain=bool(fault and fault.is_garbage))
+            breaks.mark_splice(demuxer, syntax, packets, whole, is_certain=bool(fault and fault.is_garbage))
         if packets and fault:
             truncated |= fault.is_broken and stop == len(packets)
             packets = fragments.renumbered(packets, fault)
@@ -100,19 +100,19 @@ def _read_all(demuxer: Demuxer, syntax: Syntax) -> "tuple[PacketTable, array[int
 def _mark_breaks(packets: PacketTable, corrupt: list[int], demuxer: Demuxer) -> bool:
     """Flag the packets on both sides of each break, and return whether the stream ends in one."""
     flags, last = packets.flags, len(packets) - 1
-    breaks = framing.breaks(demuxer, packets)
+    found = breaks.find(demuxer, packets)
     for number in corrupt:
         if demuxer.format != TRANSPORT_STREAM:
             flags[number] |= BROKEN
         # The parser lags, so the flag comes one packet before the one in which data went missing.
         elif not _is_join(packets, min(number + 1, last), demuxer):
-            breaks[min(number + 1, last)] = True
-    for number, is_in_packet in breaks.items():
+            found[min(number + 1, last)] = True
+    for number, is_in_packet in found.items():
         if is_in_packet:
             packets.mark_broken(number)
         if number < last:
             flags[number + 1] |= AFTER_LOSS
-    return last in corrupt[-1:] or last in breaks
+    return last in corrupt[-1:] or last in found
 
 
 def _is_join(packets: PacketTable, number: int, demuxer: Demuxer) -> bool:

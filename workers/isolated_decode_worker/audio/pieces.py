@@ -11,12 +11,12 @@ from typing import NamedTuple, TypeAlias
 
 import av
 
-from ..demux import container
+from ..demux import container, framing
 from ..demux.container import AVI, MATROSKA, MP4, TRANSPORT_STREAM
 from ..ffmpeg import diagnosis, log
 from ..ffmpeg.input import Input
 from ..wire.messages import Setup
-from . import structure
+from . import losses
 
 _Packet: TypeAlias = "av.Packet[av.AudioStream]"
 
@@ -48,17 +48,17 @@ def is_gap(seconds: float, frame_duration: float) -> bool:
     return seconds > 0.75 * frame_duration and seconds > _LEAST_GAP_SECONDS
 
 
-class Sound:
+class PieceReader:
     def __init__(
-        self, opened: av.container.InputContainer, stream: av.AudioStream, source: Input, setup: Setup
+        self, opened: av.container.InputContainer, stream: av.AudioStream, file: Input, setup: Setup
     ) -> None:
-        self._opened, self._stream, self._source, self._setup = opened, stream, source, setup
+        self._opened, self._stream, self._file, self._setup = opened, stream, file, setup
         self._format = opened.format.name
         codec = stream.codec_context.codec.canonical_name
         if codec in _CHECKSUMMED:
             stream.codec_context.options = {"err_detect": "crccheck+explode"}
         self._is_never_zeros = codec in _NEVER_ZEROS
-        self._chunks = structure.AviChunks(source, stream) if self._format == AVI else None
+        self._chunks = losses.AviChunks(file, stream) if self._format == AVI else None
         self._complaints_seen = -1
         # Opening reads seconds ahead in most formats, so its complaints could be about any gap. In Matroska
         # it reads one packet, and looks for tags at the end. In MP4 it reads only the header.
@@ -86,7 +86,7 @@ class Sound:
         bad_packets, previous = 0, None
         for packet in self._without_repeats(self._packets()):
             frames = self._decode(packet)
-            if frames is None and packet.pos is not None and structure.is_at_end(self._source, packet.pos):
+            if frames is None and packet.pos is not None and losses.is_at_end(self._file, packet.pos):
                 continue
             if previous is not None and not self._keeps_count(packet, previous, is_bad=frames is None):
                 self._has_lost_count = True
@@ -103,16 +103,16 @@ class Sound:
         """Once the pieces are over, return when the stream should have ended, or None if it is whole."""
         if self._has_lost_count:
             return math.inf
-        end, is_exact = structure.stated_end(self._opened, self._stream, self._source, self._first_position)
-        if self._is_lost and self._format != MATROSKA:  # There, the damage may be in what follows the sound.
-            return max(end, self._next_time + structure.EDGE_SECONDS) if is_exact else math.inf
-        if self._format == AVI and self._next_time > end + structure.EDGE_SECONDS:  # Chunks may be repeated.
+        end, is_exact = losses.stated_end(self._opened, self._stream, self._file, self._first_position)
+        if self._is_lost and self._format != MATROSKA:  # There, the damage may be in what follows the audio.
+            return max(end, self._next_time + losses.EDGE_SECONDS) if is_exact else math.inf
+        if self._format == AVI and self._next_time > end + losses.EDGE_SECONDS:  # Chunks may be repeated.
             end = math.inf
-        if self._next_time >= end - structure.EDGE_SECONDS:
+        if self._next_time >= end - losses.EDGE_SECONDS:
             return None
         if self._is_lost:
-            return None if structure.has_all_blocks(self._source, self._setup) else end
-        is_whole = not is_exact and structure.ends_whole(self._format, self._source, self._anchor)
+            return None if losses.has_all_blocks(self._opened, self._file, self._setup) else end
+        is_whole = not is_exact and losses.ends_whole(self._format, self._file, self._anchor)
         return None if is_whole else end
 
     def _piece(self, frame: av.AudioFrame, position: int | None) -> Piece:
@@ -124,7 +124,7 @@ class Sound:
         is_anchor = position is not None and position != self._anchor
         follows_loss = self._is_lost
         if not self._has_begun:
-            is_late = jump > structure.EDGE_SECONDS and self._format in _BEGIN_CLEANLY
+            is_late = jump > losses.EDGE_SECONDS and self._format in _BEGIN_CLEANLY
             follows_loss = is_late and (follows_loss or self._doubts_start)
             self.origin = 0.0 if follows_loss else jump
             self._has_begun, self._first_position = True, position
@@ -134,7 +134,7 @@ class Sound:
             elif is_gap(abs(jump), duration):
                 follows_loss = self._has_hole_before(position)
             elif self._format == TRANSPORT_STREAM and position is not None and self._anchor is not None:
-                follows_loss = not structure.is_whole_units(position - self._anchor)
+                follows_loss = all((position - self._anchor) % unit for unit in framing.TS_UNITS)
         # The first time after a loss may be wrong, so it takes the next anchor to confirm it.
         self._is_recovering = follows_loss or (self._is_recovering and not is_anchor)
         self._is_lost = False
@@ -148,7 +148,7 @@ class Sound:
             return True
         if self._anchor is None or position is None:
             return False
-        return not structure.is_unbroken(self._format, self._source, self._anchor, position)
+        return not framing.is_unbroken(self._format, self._file, self._anchor, position)
 
     def _keeps_count(self, packet: _Packet, previous: _Packet, *, is_bad: bool) -> bool:
         """Tell whether this packet's time can still be known."""
@@ -161,7 +161,7 @@ class Sound:
             self._correction = correction or 0.0
             return correction is not None
         if self._format == "aac":  # Its demuxer passes over junk, and from then on gives wrong positions.
-            return not self._is_lost or self._source.read_at(packet.pos or 0, packet.size) == bytes(packet)
+            return not self._is_lost or self._file.read_at(packet.pos or 0, packet.size) == bytes(packet)
         if not is_bad or bytes(packet).startswith((b"ID3", b"TAG")):
             return True
         # Junk could stand for any number of frames. It precedes an MP3 frame, and follows others.
@@ -202,7 +202,7 @@ class Sound:
         while errors_in_a_row < _MOST_ERRORS_IN_A_ROW:
             try:
                 for packet in container.packets(self._opened, self._stream):
-                    self._source.tick()
+                    self._file.tick()
                     container.refuse_if_encrypted(self._stream, packet)
                     errors_in_a_row, end = 0, (packet.pos or 0) + packet.size
                     if self._new_complaints():
@@ -214,7 +214,7 @@ class Sound:
                 raise
             except av.FFmpegError:
                 diagnosis.rule_out_limits((), self._setup)
-                self._is_lost |= self._format in _STORE_TIMES or not structure.is_at_end(self._source, end)
+                self._is_lost |= self._format in _STORE_TIMES or not losses.is_at_end(self._file, end)
                 errors_in_a_row += 1
 
     def _new_complaints(self) -> list[str]:

@@ -7,7 +7,7 @@ import av
 from ..output.outbox import Outbox
 from ..refusal import Refusal
 from ..wire.messages import SAMPLE_BYTES
-from .sound import RESET_SECONDS, TIMESTAMP_ERROR_SECONDS, Piece, is_gap
+from .pieces import RESET_SECONDS, TIMESTAMP_ERROR_SECONDS, Piece, is_gap
 
 # Garbage can pass for a few packets before one is refused, and a decoder needs a few good ones to recover.
 _SUSPECT_BEFORE_SECONDS, _SUSPECT_AFTER_SECONDS = 0.1, 0.2
@@ -16,7 +16,7 @@ _MOST_SAMPLES = 1 << 53
 _PART_BYTES = 1 << 18
 
 
-class Track:
+class Assembler:
     """Sends samples [start, end). Sample 0 is at `origin` on the stream's clock, `offset` on the video's."""
 
     def __init__(
@@ -38,7 +38,7 @@ class Track:
         self._resampler: av.AudioResampler | None = None
         self._input_format: tuple[str, str, int] | None = None
         self._next_time = 0.0
-        self._sound_until = 0.0  # No loss that is noticed later can reach back before this time.
+        self._intact_until = 0.0  # No loss that is noticed later can reach back before this time.
         self._is_lost = False
         self._position = 0
         self._row_bytes = SAMPLE_BYTES * layout.nb_channels
@@ -50,7 +50,7 @@ class Track:
 
     @property
     def is_complete(self) -> bool:
-        return self._position >= self._end and self._sound_until * self._rate >= self._end
+        return self._position >= self._end and self._intact_until * self._rate >= self._end
 
     def add(self, piece: Piece) -> None:
         frame = piece.frame
@@ -76,7 +76,7 @@ class Track:
             self._resampler = av.AudioResampler("flt", self._layout, self._rate, options=self._mixing)
             self._input_format = input_format
         if piece.is_anchor:
-            self._sound_until = max(self._next_time - _SUSPECT_BEFORE_SECONDS, 0)
+            self._intact_until = max(self._next_time - _SUSPECT_BEFORE_SECONDS, 0)
         self._next_time += duration
         frame.pts = None
         self._convert(frame)
@@ -94,9 +94,9 @@ class Track:
             self._resampler = None
 
     def _refuse_if_wanted(self, lost_until: float) -> None:
-        if max(self._sound_until * self._rate, self._start) < min(lost_until * self._rate, self._end):
+        if max(self._intact_until * self._rate, self._start) < min(lost_until * self._rate, self._end):
             until = "on" if math.isinf(lost_until) else f"to {lost_until + self._offset:.2f} s"
-            span = f"from {self._sound_until + self._offset:.2f} s {until}"
+            span = f"from {self._intact_until + self._offset:.2f} s {until}"
             raise Refusal("damaged", f"its audio is damaged (data is missing or corrupt {span})")
 
     def _convert(self, frame: av.AudioFrame | None) -> None:

@@ -1,0 +1,118 @@
+"""What a container's header and framing say about audio that is lost."""
+
+import bisect
+import math
+import re
+
+import av
+
+from ..demux import framing
+from ..demux.container import AVI, FLV, MATROSKA, MP4, TRANSPORT_STREAM
+from ..demux.framing import BLOCK_HEADER_BYTES, CHUNK_HEADER_BYTES, STRAY_AUDIO_BYTES
+from ..ffmpeg.input import Input
+from ..index import fragments
+from ..index.first_picture import stated_audio_duration
+from ..wire.messages import Setup
+
+# A stream that comes this near to its stated start or end has lost nothing there.
+EDGE_SECONDS = 0.05
+
+
+def stated_end(
+    opened: av.container.InputContainer, stream: av.AudioStream, file: Input, first_position: int | None
+) -> tuple[float, bool]:
+    """Return the time by which the header says that the stream ends, and whether it must last until then."""
+    name, seconds = opened.format.name, float((stream.duration or 0) * (stream.time_base or 0))
+    if name == MATROSKA:
+        return stated_audio_duration(opened, stream) or (opened.duration or math.inf) / av.time_base, False
+    if name == AVI:  # FFmpeg shortens the duration of a file that is cut off, but not this count.
+        return float(stream.frames * (stream.time_base or 0)) or math.inf, False
+    if name == "mp3" and first_position:  # Without such a frame, the duration is an estimate.
+        before = file.read_at(max(first_position - 2048, 0), min(first_position, 2048))
+        if not re.search(rb"(Xing|Info)\0\0\0|VBRI\0", before):
+            return math.inf, False
+    if name in ("flac", "aiff", "mp3") and seconds:
+        return seconds, True
+    return math.inf, False
+
+
+def ends_whole(format_name: str, file: Input, last_position: int | None) -> bool:
+    if format_name == MP4:  # A plain one lists its packets, so its demuxer misses none.
+        fault = fragments.first_fault(file)
+        return not (fault and fault.is_broken) or (fault.is_garbage and _ends_at(file, fault.position))
+    stated = framing.stated_size(format_name, file) if format_name != MATROSKA else None
+    if stated and stated > file.size + STRAY_AUDIO_BYTES:  # Some writers count the header too.
+        return False
+    if format_name == FLV and stated and (last_position or 0) < stated and file.read_at(stated, 3) == b"FLV":
+        return False  # FFmpeg stops at the stated size, though another recording follows.
+    if format_name in (AVI, "wav"):
+        return not stated or _has_all_chunks(format_name, file, stated)
+    if last_position is not None and format_name == TRANSPORT_STREAM:
+        return framing.is_continuous(file, last_position, file.size)
+    if last_position is not None and format_name in framing.UNIT_PER_PACKET:
+        return _ends_at(file, framing.follow(format_name, file, last_position, file.size))
+    return True
+
+
+def has_all_blocks(opened: av.container.InputContainer, file: Input, setup: Setup) -> bool:
+    """Tell whether a complaint at the end of a Matroska file is about what follows its last block."""
+    position, seconds = framing.end_of_all_streams(file, setup)
+    if opened.duration:
+        return seconds >= opened.duration / av.time_base - EDGE_SECONDS
+    # A browser may stop just as it begins another block. The last one may have a few fields after it.
+    return file.size - position - BLOCK_HEADER_BYTES < 2 * STRAY_AUDIO_BYTES
+
+
+def is_at_end(file: Input, position: int) -> bool:
+    return file.size - position < STRAY_AUDIO_BYTES
+
+
+class AviChunks:
+    """Follows an AVI file's chunks along with the demuxer, which counts time only by those that it finds."""
+
+    def __init__(self, file: Input, stream: av.AudioStream) -> None:
+        self._file, self._time_base = file, stream.time_base or 0
+        # Where bytes have come or gone, the index is not found, and FFmpeg makes one from its own count.
+        entries = stream.index_entries if framing.stated_size(AVI, file) == file.size else ()
+        self._positions = [entry.pos + CHUNK_HEADER_BYTES for entry in entries]
+        self._counts = [entry.timestamp for entry in entries]
+        self._next = 0
+        self._last: tuple[int, int] = (0, 0)  # The position and time of the last packet before any break.
+        self._is_broken = False
+
+    def reach(self, packet: "av.Packet[av.AudioStream]") -> bool:
+        """Tell whether whole chunks lead to this packet."""
+        position = packet.pos or 0
+        self._next = framing.follow(AVI, self._file, self._next, position)
+        if self._next > position > self._last[0] and not self._is_broken:
+            self._last = position, packet.pts or 0
+        return self._next >= position
+
+    def resume_at(self, packet: "av.Packet[av.AudioStream]") -> float | None:
+        """Return how many seconds too early a packet after a break is, if the index tells."""
+        self._is_broken, self._next = True, (packet.pos or 0) - CHUNK_HEADER_BYTES
+        count, last_count, last_pts = self._count(packet.pos), self._count(self._last[0]), self._last[1]
+        # The index counts in a unit that FFmpeg keeps to itself: a whole fraction of the time base.
+        if not count or not last_count or last_pts <= 0 or last_count % last_pts or packet.pts is None:
+            return None
+        return float((count * last_pts // last_count - packet.pts) * self._time_base)
+
+    def _count(self, position: int | None) -> int | None:
+        at = bisect.bisect_left(self._positions, position or 0)
+        return self._counts[at] if self._positions[at : at + 1] == [position] else None
+
+
+def _ends_at(file: Input, position: int) -> bool:
+    """A file may go on with a few stray bytes, or with a tag that a music player has added."""
+    rest = file.read_at(position, 64)
+    is_stray = is_at_end(file, position) or (len(rest) < 64 and not any(rest))
+    return position <= file.size and (is_stray or rest.startswith((b"TAG", b"ID3", b"APE")))
+
+
+def _has_all_chunks(format_name: str, file: Input, stated_size: int) -> bool:
+    """What lies past the stated end was pushed there, unless it is zeros, a tag, or more chunks of a WAV."""
+    reached = framing.follow(format_name, file, 0, file.size)
+    if format_name == AVI and reached < stated_size - STRAY_AUDIO_BYTES:
+        return False
+    rest = file.read_at(stated_size if format_name == AVI else reached, 1 << 16)
+    return _ends_at(file, min(stated_size, file.size)) or not rest.strip(b"\0")
