@@ -4,7 +4,7 @@ import os
 import numpy as np
 
 from isolated_decode.reading import recycling
-from isolated_decode_worker.handlers import Library
+from isolated_decode_worker.handlers import Handlers
 from isolated_decode_worker.wire import messages
 
 
@@ -12,27 +12,31 @@ class InProcess:
     """The worker's own code, called directly and writing straight into the result."""
 
     def __init__(self):
-        self.library = Library(messages.Setup(1, None, None, None, False), lambda: None)
+        self.handlers = Handlers(messages.Setup(1, None, None, None, False), lambda: None)
         self.readers = itertools.count()
 
     def read(self, path, frames, size=None):
         with open(path, "rb") as file:
-            source = messages.Source(str(path), 0, os.fstat(file.fileno()).st_size)
-            video = messages.VideoHandle(source, None, next(self.readers), reads_on=bool(frames.any()))
-            info = self.library.answer(messages.Describe(video, True), file.fileno(), self).info
+            window = messages.Window(str(path), 0, os.fstat(file.fileno()).st_size)
+            video = messages.VideoHandle(window, None, next(self.readers), reads_on=bool(frames.any()))
+            info = self.handlers.answer(messages.Describe(video, True), file.fileno(), self).info
             height, width = size or (info.height, info.width)
             self.result = recycling.empty((len(frames), height, width * 3), np.uint8)
             picture = messages.PictureFormat(width, height, 0, 0, width, height, "rgb24", size and "bilinear")
-            request = messages.ReadFrames(video, info.num_frames, frames.tobytes(), picture, False, False)
-            self.library.answer(request, file.fileno(), self)
+            outputs = [messages.Output(frames.tobytes(), picture)]
+            request = messages.ReadFrames(video, info.num_frames, outputs, False, False)
+            self.handlers.answer(request, file.fileno(), self)
         return self.result.reshape(len(frames), height, width, 3)
 
-    def put(self, item, first, count, row_bytes, data, stride):
-        self.result[item] = np.ndarray((count, row_bytes), np.uint8, data, 0, (stride, 1))
+    def put(self, place, first, count, row_bytes, data, stride):
+        self.result[place[1]] = np.ndarray((count, row_bytes), np.uint8, data, 0, (stride, 1))
 
-    def reserve(self, item, first, count, row_bytes, stride, multiple):
+    def reserve(self, place, first, count, row_bytes, stride, multiple):
         assert stride == row_bytes, "only rows without padding can be written in place"
-        return self.result[item, first].ctypes.data, count
+        return self.result[place[1], first].ctypes.data, count
 
     def flush(self):
         pass
+
+    def take_unsent(self):
+        return []

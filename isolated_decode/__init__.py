@@ -35,7 +35,7 @@ from .results import Audio, AudioInfo, Clip, Stats, VideoInfo
 from .selections import AtRate, AtTimes, Between, Keyframes, RandomClip, Uniform
 from .sources import ByteRange
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "AtRate", "AtTimes", "Audio", "AudioInfo", "Between", "ByteRange", "Client", "Clip", "DamagedVideoError",

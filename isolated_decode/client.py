@@ -1,29 +1,34 @@
-"""The public door. A request goes from here through `video`, `clips` and `supervisor` to a worker."""
+"""Where a request begins. docs/architecture.md follows it from here to the pixels and back."""
 
+import dataclasses
 import functools
+import os
+import uuid
+import weakref
 from collections.abc import Callable, Coroutine, Iterable, Iterator
 from concurrent.futures import Future
 from contextvars import ContextVar
 from typing import Any, Literal, Self, Unpack, get_args
 
+from . import frames as frames_argument
 from .common import arguments
 from .common.interruptions import raise_if_interruption
 from .errors import VideoError, bare
+from .frames import Frames
 from .limits import Limits
 from .options import OptionKeywords, Options, Output
 from .reader import VideoReader
-from .reading import frames as frames_argument
-from .reading import recycling
-from .reading.audio import AudioRequest
+from .reading import prefetch, recycling
+from .reading.audio import read_audio
 from .reading.clips import read_clip
-from .reading.destination import Allocate
-from .reading.frames import Frames
+from .reading.exchange import exchanging
+from .reading.prefetch import Prepared
+from .reading.request import Allocate, AudioRequest, ReadRequest
 from .reading.video import Video
 from .results import Audio, Clip, Stats, VideoInfo
-from .scheduling import prefetch
-from .scheduling.background import IsCancelled
-from .scheduling.runtime import Service, Settings
+from .scheduling.runtime import Runtime
 from .sources import SourceLike, to_source
+from .supervisor import IsCancelled, Ticket, lifecycle, never
 
 Sandbox = Literal["auto", "required", "off"]
 _MOST_THREADS = 1024
@@ -55,19 +60,22 @@ class Client:
         if not isinstance(limits, Limits):
             raise TypeError(f"limits must be a Limits, not {type(limits).__name__}")
         arguments.choice("sandbox", sandbox, get_args(Sandbox))
-        settings = Settings(
-            workers=None if workers is None else arguments.count("workers", workers, most=_MOST_THREADS),
-            threads=None if threads is None else arguments.count("threads", threads, most=_MOST_THREADS),
-            limits=limits,
-            sandbox=sandbox,
-            retries=arguments.count("retries", retries, least=0),
-        )
-        self._service = Service(settings)
+        self._settings: dict[str, Any] = {
+            "workers": None if workers is None else arguments.count("workers", workers, most=_MOST_THREADS),
+            "threads": None if threads is None else arguments.count("threads", threads, most=_MOST_THREADS),
+            "limits": limits,
+            "sandbox": sandbox,
+            "retries": arguments.count("retries", retries, least=0),
+        }
+        self._is_closed = False
+        self._latest_runtime: Runtime | None = None
+        self._name = uuid.uuid4().hex
+        _by_name[self._name] = self
 
     def read(self, source: SourceLike, frames: Frames = None, **options: Unpack[OptionKeywords]) -> Clip:
         """Return these frames of a video, or all of them."""
         try:
-            return self._job(source, frames, Options.checked(options))(lambda: False, lambda size: None)
+            return self._read(self._prepare(source, frames, Options.checked(options)), never)
         except VideoError as error:
             raise bare(error) from error.__cause__
 
@@ -75,14 +83,14 @@ class Client:
         self, source: SourceLike, frames: Frames = None, **options: Unpack[OptionKeywords]
     ) -> Future[Clip]:
         """Like `read`, in the background. Cancelling the future frees the worker, even mid-decode."""
-        return self._submit(self._job(source, frames, Options.checked(options)))
+        return self._submit(self._prepare(source, frames, Options.checked(options)))
 
     def aread(
         self, source: SourceLike, frames: Frames = None, **options: Unpack[OptionKeywords]
     ) -> Coroutine[Any, Any, Clip]:
         """Like `read`, for asyncio. Cancelling the task frees the worker."""
         # Not `async def`: a buffer must be copied by the time this call returns.
-        return self._await(self._job(source, frames, Options.checked(options)))
+        return self._await(self._prepare(source, frames, Options.checked(options)))
 
     def map(
         self, sources: Iterable[SourceLike], frames: Frames = None, **options: Unpack[OptionKeywords]
@@ -90,24 +98,25 @@ class Client:
         """Yield a Clip, or the VideoError, for each source: lazily, in order, and a few ahead."""
         if isinstance(sources, str | bytes | bytearray):
             raise TypeError("map takes an iterable of sources, not one source")
-        self._service.check_open()
-        checked_options, runtime = Options.checked(options), self._service.runtime
+        runtime, checked_options = self._open_runtime(), Options.checked(options)
         shared = frames_argument.checked(frames)
-        jobs = (self._job(source, shared, checked_options) for source in sources)
-        ahead = _MAP_ITEMS_PER_WORKER * runtime.pool.size
-        return prefetch.in_order(jobs, runtime.background, runtime.prefetch_budget, ahead)
+        requests = (self._prepare(source, shared, checked_options) for source in sources)
+        return prefetch.in_order(runtime, requests, self._select, _MAP_ITEMS_PER_WORKER * runtime.workers)
 
     def open(self, source: SourceLike, **options: Unpack[OptionKeywords]) -> VideoReader:
         """Return a reader for many reads of one video. The options apply to all of them."""
-        return VideoReader(self._video(source, Options.checked(options)))
+        checked = Options.checked(options)
+        return VideoReader(self, self._video(source, checked), checked)
 
     def probe(self, source: SourceLike, *, stream: int | None = None, exact: bool = True) -> VideoInfo:
         """Describe a video. An exact frame count may cost a pass over the file.
 
         `exact=False` reads the header and one frame; what it cannot know is the header's claim, or None.
         """
-        video = self._video(source, Options.checked({"stream": stream}))
-        return video.run(lambda session: session.probe(exact=bool(exact)))
+        options = Options.checked({"stream": stream})
+        video = self._video(source, options)
+        with (ticket := Ticket()), exchanging(self._runtime(), ticket, video, options) as exchange:
+            return exchange.probe(exact=bool(exact))
 
     def read_audio(
         self,
@@ -123,14 +132,15 @@ class Client:
         """Return the samples in [start, end), in seconds from the first video frame. Gaps are silence."""
         request = AudioRequest.checked(start, end, sample_rate, channels)
         options = Options.checked({"stream": stream, "output": output})
-        return self._video(source, options, for_audio=True).run(request.read)
+        return read_audio(self._runtime(), self._video(source, options, for_audio=True), request, options)
 
     def stats(self) -> Stats:
-        return self._service.runtime.stats()
+        return self._runtime().stats()
 
     def close(self) -> None:
         """End the workers now. Unfinished futures are cancelled."""
-        self._service.close()
+        self._is_closed = True
+        self._runtime().close()
 
     def __enter__(self) -> Self:
         return self
@@ -139,65 +149,78 @@ class Client:
         self.close()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return functools.partial(type(self), **vars(self._service.settings)), ()
+        return functools.partial(type(self), **self._settings), ()
 
     def __repr__(self) -> str:
-        settings = ", ".join(f"{name}={value!r}" for name, value in vars(self._service.settings).items())
+        settings = ", ".join(f"{name}={value!r}" for name, value in self._settings.items())
         return f"Client({settings})"
 
+    def _runtime(self) -> Runtime:
+        """Return this process's. Its workers end when the client and all its readers have gone."""
+        if self._latest_runtime is None or self._latest_runtime.pid != os.getpid():
+            with lifecycle.no_fork:
+                if self._latest_runtime is None or self._latest_runtime.pid != os.getpid():
+                    self._latest_runtime = Runtime(**self._settings)
+                    weakref.finalize(self, self._latest_runtime.close).atexit = False
+        return self._latest_runtime
+
+    def _open_runtime(self) -> Runtime:
+        if self._is_closed:
+            raise ValueError("the client is closed")
+        return self._runtime()
+
+    def _finder(self) -> Callable[[], "Client"]:
+        """Return what a reader pickles, so that readers that shared workers still do afterwards."""
+        return functools.partial(_find_or_create, self._name, self._settings)
+
     def _video(self, source: SourceLike, options: Options, *, for_audio: bool = False) -> Video:
-        self._service.check_open()
-        taken = to_source(source, self._service.runtime.max_input)
+        taken = to_source(source, self._open_runtime().max_input)
         if screen := source_screen.get():
             screen(source, taken.label, options.stream is None and not for_audio)
-        return Video(self._service, taken, options)
+        return Video(taken, options.stream)
 
-    def _job(
+    def _prepare(
         self, source: SourceLike, frames: Frames, options: Options, allocate: Allocate = recycling.empty
-    ) -> prefetch.Job:
-        """Do now what belongs on the calling thread, and return the rest of a read."""
+    ) -> Prepared:
+        """Do what belongs on the calling thread: check the arguments, make draws and take the source."""
         wanted = frames_argument.with_draw_made(frames_argument.checked(frames))
         try:
-            return _Read(self._video(source, options), wanted, allocate)
+            return ReadRequest(self._video(source, options), wanted, options, allocate)
         except VideoError as error:
             raise_if_interruption(error)
-            return functools.partial(_fail, error)
+            return error
 
-    def _submit(self, job: prefetch.Job) -> Future[Clip]:
-        return self._service.runtime.background.submit(
-            lambda is_cancelled: job(is_cancelled, lambda size: None)
-        )
+    def _select(self, request: Prepared, is_cancelled: IsCancelled) -> ReadRequest:
+        """Run a user's own selection while no worker is held, since it may well read frames itself."""
+        if isinstance(request, VideoError):
+            raise request
+        if not frames_argument.is_users_selection(request.frames):
+            return request
+        try:
+            reader = VideoReader(self, request.video, request.options, is_cancelled)
+            chosen = frames_argument.made_plain(request.frames, reader, request.video.source.label)
+        except Exception:
+            request.video.release_decoder()
+            raise
+        return dataclasses.replace(request, frames=chosen)
 
-    async def _await(self, job: prefetch.Job) -> Clip:
+    def _read(self, request: Prepared, is_cancelled: IsCancelled) -> Clip:
+        return read_clip(self._open_runtime(), self._select(request, is_cancelled), is_cancelled)
+
+    def _submit(self, request: Prepared) -> Future[Clip]:
+        return self._runtime().thread_pool.submit(functools.partial(self._read, request))
+
+    async def _await(self, request: Prepared) -> Clip:
         import asyncio  # Already loaded by whoever awaits this, and slow to import for everyone else.
 
-        return await asyncio.wrap_future(self._submit(job))
+        return await asyncio.wrap_future(self._submit(request))
 
 
-class _Read:
-    """A read of a video that nobody keeps open."""
-
-    def __init__(self, video: Video, frames: frames_argument.Checked, allocate: Allocate) -> None:
-        self._video = video
-        self._frames = frames
-        self._allocate = allocate
-
-    def __call__(self, is_cancelled: IsCancelled, reserve: prefetch.Reserve) -> Clip:
-        video = self._video
-        video.is_cancelled = is_cancelled
-        try:
-            # The user's code runs once, and while no worker is held: it may well read frames itself.
-            reader = VideoReader(video) if frames_argument.is_users_selection(self._frames) else None
-            self._frames = plain = frames_argument.made_plain(self._frames, reader, video.source.label)
-            return video.run(
-                lambda session: read_clip(
-                    session, plain, more_to_come=False, reserve=reserve, allocate=self._allocate
-                )
-            )
-        except Exception:
-            video.release_decoder()
-            raise
+_by_name: "weakref.WeakValueDictionary[str, Client]" = weakref.WeakValueDictionary()
 
 
-def _fail(error: VideoError, *_: object) -> Clip:
-    raise error
+def _find_or_create(name: str, settings: dict[str, Any]) -> Client:
+    if (client := _by_name.get(name)) is None or client._is_closed:
+        client = _by_name[name] = Client(**settings)
+        client._name = name
+    return client

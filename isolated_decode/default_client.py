@@ -3,9 +3,9 @@
 from typing import Unpack
 
 from .client import Client
+from .frames import Frames
 from .options import OptionKeywords, Output
 from .reader import VideoReader
-from .reading.frames import Frames
 from .results import Audio, Clip, VideoInfo
 from .sources import SourceLike
 

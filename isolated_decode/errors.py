@@ -2,9 +2,11 @@
 
 import contextlib
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TypeVar
 
 from .common.text import printable
+
+_E = TypeVar("_E", bound="VideoError")
 
 
 class DecodeError(Exception):
@@ -13,6 +15,8 @@ class DecodeError(Exception):
 
 class VideoError(DecodeError):
     """This input is at fault: skip it. `source` is its label, never its bytes."""
+
+    _cause: str | None = None  # Where the message ends in advice, the part before it, without the label.
 
     def __init__(self, message: str, *, source: str | None = None) -> None:
         super().__init__(message)
@@ -115,15 +119,29 @@ class DeviceUnavailableError(SetupError):
     """The device asked for cannot decode here."""
 
 
+def advising(error: _E, advice: str) -> _E:
+    """Add advice that names this library's arguments. A tool with other arguments uses `cause_of`."""
+    error._cause, error.args = str(error), (f"{error}; {advice}",)
+    return error
+
+
+def cause_of(error: VideoError) -> str:
+    """Return the message without the source's label and without advice."""
+    return error._cause or str(error).removeprefix(f"{printable(error.source or '')}: ")
+
+
+def name_source(error: VideoError, source: str) -> None:
+    """Put the source's label on an error, so that the code that raised it need not know the label."""
+    if error.source is None:
+        error.source, error.args = source, (f"{printable(source)}: {error}",)
+
+
 @contextlib.contextmanager
 def naming(source: str) -> Iterator[None]:
-    """Put the source's label on a VideoError raised inside, so that the code there need not know it."""
     try:
         yield
     except VideoError as error:
-        if error.source is None:
-            error.source = source
-            error.args = (f"{printable(source)}: {error}",)
+        name_source(error, source)
         raise
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from .common import arguments, machine
 from .common.text import byte_count
-from .errors import LimitExceededError
+from .errors import LimitExceededError, advising
 
 _SIZE = re.compile(r"\s*(\d+(?:\.\d+)?)\s*(?:([kmgt])(i?))?b?\s*", re.IGNORECASE)
 _MOST_AUTOMATIC_BYTES = 4 << 30
@@ -67,8 +67,5 @@ def or_none(limit: float) -> int | None:
 
 def check_size(what: str, size: int, name: str, limit: float, advice: str) -> None:
     if size > limit:
-        raise LimitExceededError(
-            f"{what} {byte_count(size)}, over the limit of {byte_count(limit)}; {advice}, "
-            f"or raise Limits({name}=...)",
-            limit=name,
-        )
+        cause = f"{what} {byte_count(size)}, over the limit of {byte_count(limit)}"
+        raise advising(LimitExceededError(cause, limit=name), f"{advice}, or raise Limits({name}=...)")

@@ -1,30 +1,46 @@
 from collections.abc import Iterator
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .common import arguments
-from .errors import DamagedVideoError, VideoError, bare, naming
-from .reading import frames as frames_argument
-from .reading.clips import check_whole, read_clip
-from .reading.destination import frame_bytes
-from .reading.frames import Frames
-from .reading.video import Session, Video
-from .results import Clip, VideoInfo
+from isolated_decode_worker.wire.messages import PIXEL_BYTES
 
-# How far iteration reads ahead.
-_ITERATION_FRAMES, _ITERATION_BYTES = 32, 32 << 20
+from . import frames as frames_argument
+from .common import arguments
+from .errors import VideoError, bare, naming
+from .frames import Frames
+from .geometry import Geometry
+from .options import Options
+from .reading.clips import check_whole, read_clip
+from .reading.exchange import exchanging
+from .reading.read_ahead import ReadAhead
+from .reading.request import ReadRequest
+from .reading.video import Video
+from .results import Clip, VideoInfo
+from .sources import FileSource
+from .supervisor import IsCancelled, Ticket, never
+
+if TYPE_CHECKING:
+    from .client import Client
 
 
 class VideoReader:
     """An open video, from `open`. It is a handle, not a process: it outlives a crash, a fork and pickling."""
 
-    def __init__(self, video: Video) -> None:
-        video.source.keep()
-        video.run(lambda session: session.info)
-        self._open_video: Video | None = video
+    def __init__(
+        self, client: "Client", video: Video, options: Options, is_cancelled: IsCancelled = never
+    ) -> None:
+        self._client, self._options, self._is_cancelled = client, options, is_cancelled
         self._label = video.source.label
+        if isinstance(video.source, FileSource):
+            video.source.is_kept = True
+        with (
+            (ticket := Ticket(is_cancelled)),
+            exchanging(client._open_runtime(), ticket, video, options) as exchange,
+        ):
+            exchange.describe()
+        self._open_video: Video | None = video
 
     @property
     def _video(self) -> Video:
@@ -34,28 +50,38 @@ class VideoReader:
 
     @property
     def info(self) -> VideoInfo:
-        assert self._video.info is not None
         return self._video.info
 
     @property
     def timestamps(self) -> NDArray[np.float64]:
-        """Each frame's time in seconds from the first frame. Read-only."""
-        return (self._video.tables or self._video.run(Session.tables))[0]
+        """Each frame's time in seconds from the first frame. Read-only. The first use asks a worker."""
+        return self._list_frames().timestamps
 
     @property
     def keyframes(self) -> NDArray[np.int64]:
-        """The indices of the frames at which decoding can start. Read-only."""
-        return (self._video.tables or self._video.run(Session.tables))[1]
+        """The frames at which decoding can start. Read-only. They come together with `timestamps`."""
+        return self._list_frames().keyframes
+
+    def _list_frames(self) -> Video:
+        if not (video := self._video).is_listed:
+            runtime, ticket = self._client._open_runtime(), Ticket(self._is_cancelled)
+            with ticket, exchanging(runtime, ticket, video, self._options) as exchange:
+                exchange.list_frames()
+        return video
 
     def __len__(self) -> int:
-        return self.info.num_frames or 0
+        return len(self._video)
 
     def read(self, frames: Frames = None) -> Clip:
         """Return these frames, or all of them."""
+        return self._read(frames, frames_apart=False)
+
+    def _read(self, frames: Frames, frames_apart: bool = True) -> Clip:
         video = self._video  # A signal handler may close the reader meanwhile.
         plain = frames_argument.made_plain(frames_argument.checked(frames), self, self._label)
+        request = ReadRequest(video, plain, self._options, more_to_come=True, frames_apart=frames_apart)
         try:
-            return video.run(lambda session: read_clip(session, plain, more_to_come=True))
+            return read_clip(self._client._open_runtime(), request, self._is_cancelled)
         except VideoError as error:
             raise bare(error) from error.__cause__
 
@@ -63,9 +89,7 @@ class VideoReader:
         """Return one frame for an int, and an array of frames for a slice or a list."""
         if frames is None:
             raise TypeError("a frame index must be an int, not NoneType")
-        layout = self._video.options.layout
-        data = self.read(frames).data
-        return _frame(data, 0, layout) if frames_argument.is_single(frames) else data
+        return self._read(frames).data[0] if frames_argument.is_single(frames) else self.read(frames).data
 
     def chunks(self, length: int) -> Iterator[Clip]:
         """Yield the whole video as clips of `length` frames. Between two of them it holds no worker."""
@@ -77,30 +101,25 @@ class VideoReader:
         self._check_whole()
 
     def __iter__(self) -> Iterator[Any]:
-        video = self._video
-        room = min(_ITERATION_BYTES, video.service.runtime.max_output)
-        length = min(max(int(room // frame_bytes(self.info, video.options)), 1), _ITERATION_FRAMES)
-        for start in range(0, len(self), length):
-            try:
-                yield from self._frames(start, start + length)
-            except DamagedVideoError as error:  # Reading ahead must not cost the sound frames before it.
-                yield from self._frames(start, min(error.indices or [start]))
-                raise
+        ahead = self._read_ahead()
+        ahead.expect_every_frame()
+        for index in range(len(self)):
+            yield ahead.frame(index)[0]
         self._check_whole()
 
-    def _frames(self, start: int, stop: int) -> Iterator[Any]:
-        layout = self._video.options.layout
-        clip = self.read(slice(start, stop))
-        return (_frame(clip.data, place, layout) for place in range(len(clip.indices)))
+    def _read_ahead(self) -> ReadAhead:
+        geometry = Geometry(self.info, self._options.size, self._options.crop)
+        frame_bytes = geometry.height * geometry.width * PIXEL_BYTES[self._options.pixel_format]
+        return ReadAhead(self._read, frame_bytes, self._client._runtime().max_output)
 
     def _check_whole(self) -> None:
-        if self._video.options.on_damage == "raise":
+        if self._options.on_damage == "raise":
             with naming(self._label):
                 check_whole(self._video)
 
     def close(self) -> None:
         video, self._open_video = self._open_video, None
-        if video:
+        if video is not None:
             video.release_decoder()
 
     def __enter__(self) -> Self:
@@ -109,16 +128,13 @@ class VideoReader:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_client": self._client._finder(), "_is_cancelled": never}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _client=state["_client"]())
+
     def __repr__(self) -> str:
-        state = (
-            f"{len(self)} frames of {self.info.width}x{self.info.height}" if self._open_video else "closed"
-        )
-        return f"<VideoReader {self._label!r}, {state}>"
-
-
-def _frame(data: Any, place: int, layout: str) -> Any:
-    if layout != "CTHW":
-        return data[place]
-    return (
-        np.ascontiguousarray(data[:, place]) if isinstance(data, np.ndarray) else data[:, place].contiguous()
-    )
+        if self._open_video is None:
+            return f"<VideoReader {self._label!r}, closed>"
+        return f"<VideoReader {self._label!r}, {len(self)} frames of {self.info.width}x{self.info.height}>"

@@ -6,51 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from isolated_decode_worker.wire.info import AudioInfo as AudioInfo
+from isolated_decode_worker.wire.info import VideoInfo as VideoInfo
 
-@dataclass(frozen=True, kw_only=True)
-class AudioInfo:
-    """What the header says about an audio stream; None where it is silent."""
-
-    stream: int
-    codec: str | None
-    sample_rate: int | None
-    channels: int | None
-    duration: float | None
-
-
-@dataclass(frozen=True, kw_only=True)
-class VideoInfo:
-    """A video stream. The first four fields and `truncated` can be None only after `probe(exact=False)`."""
-
-    num_frames: int | None
-    fps: float | None
-    """`num_frames / duration`."""
-    duration: float | None
-    """Seconds from the start of the first frame to the end of the last."""
-    start_time: float | None
-    """The container's own time for the first frame. All other times count from that frame."""
-    width: int
-    """As displayed, that is, after rotation."""
-    height: int
-    rotation: int
-    """The clockwise turn that frames are given: 0, 90, 180 or 270 degrees."""
-    mirrored: bool
-    """Whether frames are flipped left to right before that turn."""
-    sample_aspect_ratio: float
-    """A displayed pixel's width over its height. Frames are not corrected for it."""
-    codec: str
-    container: str
-    pixel_format: str
-    bit_rate: int | None
-    color_space: str | None
-    color_range: str | None
-    color_primaries: str | None
-    color_transfer: str | None
-    truncated: bool | None
-    """Whether the file is cut off."""
-    stream: int
-    """The stream's index in the container."""
-    audio: AudioInfo | None
+VideoInfo.__module__ = AudioInfo.__module__ = __name__  # Pickles know them by this module.
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)

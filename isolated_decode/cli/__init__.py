@@ -5,7 +5,7 @@ import sys
 import typer
 
 from .. import DecodeError, WorkerError
-from ..internal import printable
+from ..common.text import printable
 from . import doctor, frames, info, report, run, scan
 
 app = typer.Typer(

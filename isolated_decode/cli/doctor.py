@@ -3,7 +3,8 @@ import math
 import platform
 
 from .. import Client, SetupError, __version__, internal
-from ..internal import byte_count, machine
+from ..common import machine
+from ..common.text import byte_count
 from .terminal import print_fields
 
 _PACKAGES = ("numpy", "msgpack", "torch", "fsspec")
@@ -13,7 +14,7 @@ def doctor() -> None:
     """Start a worker, and show versions, the sandbox layers in force, CPUs, memory and GPUs."""
     with Client() as client:
         worker, gpu = internal.worker_report(client), _gpu(client)
-    workers, threads = machine.workers_and_threads(None, None)
+        workers, threads, *_ = internal.capacity_of(client)
     memory = machine.available_memory()
     print_fields(
         [

@@ -5,7 +5,11 @@ from typing import Annotated
 import typer
 
 from .. import AtRate, AtTimes, Keyframes, Uniform
-from ..internal import Frames, OnDamage, Size, default_client, printable
+from ..common.text import printable
+from ..default_client import default_client
+from ..frames import Frames
+from ..geometry import Size
+from ..options import OnDamage
 from .pictures import save_array, save_pictures, save_sheet
 from .terminal import StreamOption, VideoArgument, source_from
 

@@ -8,7 +8,7 @@ import typer
 from PIL import Image, ImageDraw
 
 from .. import Clip, VideoReader, internal
-from ..internal import Frames
+from ..frames import Frames
 
 _FRAMES_AT_A_TIME = 8
 _GAP, _CAPTION_HEIGHT = 4, 16

@@ -8,7 +8,7 @@ from typing import IO, Annotated
 
 import typer
 
-from ..internal import printable
+from ..common.text import printable
 from ..scanning.page import write_page
 from ..scanning.records import ScanRecord, label_of
 from ..scanning.scan_file import latest_records

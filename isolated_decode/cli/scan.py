@@ -12,7 +12,8 @@ from typing import IO, Annotated
 import typer
 
 from .. import Client, Limits
-from ..internal import Depth, printable
+from ..common.text import printable
+from ..internal import Depth
 from ..scanning.entries import Entry
 from ..scanning.run import Scan
 from ..scanning.summary import Summary

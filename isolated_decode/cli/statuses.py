@@ -8,7 +8,7 @@ import typer
 from rich.console import Console
 from rich.text import Text
 
-from ..internal import byte_count, printable
+from ..common.text import byte_count, printable
 from ..scanning.records import STATUSES, Status
 from ..scanning.summary import Summary, length_of_time
 

@@ -8,7 +8,8 @@ import typer
 from rich.console import Console
 from rich.text import Text
 
-from ..internal import SourceLike, printable
+from ..common.text import printable
+from ..sources import SourceLike
 
 VideoArgument = Annotated[
     str, typer.Argument(help="A path, a URL, or - for standard input.", show_default=False)

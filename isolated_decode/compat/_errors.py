@@ -13,8 +13,9 @@ from typing import Any
 
 import isolated_decode
 
-from .. import DecodeError, VideoError
-from ..internal import printable
+from .. import DamagedVideoError, DecodeError, VideoError
+from ..common.text import printable
+from ..errors import cause_of
 
 
 class DECORDError(Exception):
@@ -50,7 +51,9 @@ def also_raising(*theirs: str) -> Iterator[None]:
     except DecodeError as error:
         if type(error).__name__ not in isolated_decode.__all__:  # It is joined already, or is an ImportError.
             raise
-        message = str(error).partition("; pass on_damage=")[0]  # The peers have no such argument.
+        message = str(error)
+        if isinstance(error, DamagedVideoError):  # Its advice names an argument that the peers lack.
+            message = f"{printable(error.source or '')}: {cause_of(error)}"
         joined = _joined(type(error).__name__, *theirs)(message)
         vars(joined).update(vars(error))
         if isinstance(error, OSError):

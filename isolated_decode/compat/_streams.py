@@ -7,7 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import InvalidVideoError, NoAudioError, VideoReader
-from ..internal import Container, SourceLike, StreamHeader, default_client
+from ..default_client import default_client
+from ..internal import Container, StreamHeader
+from ..sources import SourceLike
 
 
 def container_of(source: SourceLike) -> Container:
@@ -15,7 +17,9 @@ def container_of(source: SourceLike) -> Container:
 
 
 def streams_of(container: Container, kind: str) -> list[StreamHeader]:
-    return [stream for stream in container.header.streams if stream.kind == kind and not stream.is_cover]
+    return [
+        stream for stream in container.list_streams().streams if stream.kind == kind and not stream.is_cover
+    ]
 
 
 def missing_stream_error(container: Container, kind: str) -> type[InvalidVideoError]:
@@ -57,7 +61,7 @@ class Sound:
     @functools.cached_property
     def start(self) -> float:
         """The container's time for the first sample."""
-        header = self._container.header
+        header = self._container.list_streams()
         if header.best_video is None or header.streams[header.best_video].codec is None:
             return self._stream.start_time or 0.0
         if self._stream.codec == "opus" and self._stream.start_time == self.start_after_video == 0:

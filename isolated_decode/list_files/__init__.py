@@ -13,7 +13,7 @@ import os
 from collections.abc import Callable, Iterator
 from typing import IO, Literal, TypeAlias
 
-from ..internal import printable
+from ..common.text import printable
 from .cells import table_of
 from .lines import NAME_THE_ENCODING, UNDECODED, Text, Unclear, checked_encoding, is_text
 from .names import VIDEO_EXTENSIONS, Column

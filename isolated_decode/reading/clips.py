@@ -1,110 +1,114 @@
-"""One read, from the `frames` argument to a Clip."""
+"""One read of frames, from the request to a Clip."""
 
-from typing import Any
+from typing import cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..common.devices import as_tensor
-from ..common.text import frame_ranges
-from ..errors import DamagedVideoError
-from ..options import Options
-from ..results import Clip
-from ..scheduling.prefetch import Reserve
-from ..selections import Indices, nearest
-from . import recycling
-from .destination import Allocate, Canvas
-from .frames import Plain, resolve
-from .video import Session, Video
+from isolated_decode_worker.wire.messages import FramesRead, Output
 
-_OTHER_CHOICES = 'pass on_damage="mask" or "nearest" to read on'
+from ..common.text import frame_ranges
+from ..errors import DamagedVideoError, advising
+from ..frames import Plain, needs_times, resolve
+from ..results import Clip
+from ..scheduling.runtime import Runtime
+from ..selections import Indices, nearest
+from ..supervisor import IsCancelled, Sink, Ticket, never
+from .destination import Destination, Reserve
+from .exchange import Exchange, exchanging
+from .request import ReadRequest
+from .video import Video
+
+_ADVICE = 'pass on_damage="mask" or "nearest" to read on'
 
 
 def read_clip(
-    session: Session,
-    frames: Plain,
-    *,
-    more_to_come: bool,
-    reserve: Reserve | None = None,
-    allocate: Allocate = recycling.empty,
+    runtime: Runtime, request: ReadRequest, is_cancelled: IsCancelled = never, reserve: Reserve | None = None
 ) -> Clip:
-    on_damage = session.options.on_damage
-    if not more_to_come and isinstance(frames, np.ndarray):
-        session.expect(frames.tolist())
-    chosen = resolve(frames, session)
-    canvas = Canvas(session.info, session.options, len(chosen), session.runtime, reserve, allocate)
-    indices = np.array(chosen, np.int64)
-    timestamps = np.zeros(len(indices))
-    known_damage, fallback_reason = _KnownDamage(), None
-
-    def fill(places: Indices) -> None:
-        nonlocal fallback_reason
-        wanted, items = indices[places], np.arange(len(places))
-        if (wanted[1:] <= wanted[:-1]).any():
-            wanted, items = np.unique(wanted, return_inverse=True)
-            sink = canvas.sink(places, items)
-        else:
-            sink = canvas.draw_in_order if len(places) == len(indices) else canvas.sink(places, items)
-        reply = session.read_frames(wanted, canvas.picture, sink, more_to_come=more_to_come)
-        fallback_reason = fallback_reason or reply.fallback_reason
-        timestamps[places] = np.frombuffer(reply.timestamps)[items]
-        known_damage.add(np.frombuffer(reply.damaged, np.int64), reply.cause, len(session))
-
-    fill(np.arange(len(indices)))
-    damaged = known_damage.covers(indices)
-    if on_damage == "raise":
-        if damaged.any():
-            raise known_damage.error(indices[damaged])
-        if frames is None:
-            check_whole(session.video)
-    elif on_damage == "nearest":
-        asked = indices.copy()
-        # A stand-in is judged only when it is read, so it may need a stand-in itself.
-        while (places := np.flatnonzero(known_damage.covers(indices))).size:
-            if not (sound := known_damage.other_frames()).size:
-                raise known_damage.error(asked[damaged], "and so is every other frame")
-            indices[places] = nearest(sound, asked[places])
-            damaged[places] = True
-            fill(places)
-    return Clip(
-        data=as_output(canvas.finished(), session.options),
-        indices=indices,
-        timestamps=timestamps,
-        damaged=damaged,
-        info=session.info,
-        decoder="software" if session.options.device == "cpu" or fallback_reason else "nvdec",
-        fallback_reason=fallback_reason,
-    )
+    """A user's own selection must have been run already."""
+    video, frames = request.video, cast(Plain, request.frames)
+    try:
+        with (
+            (ticket := Ticket(is_cancelled)),
+            exchanging(runtime, ticket, video, request.options) as exchange,
+        ):
+            if not request.more_to_come and isinstance(frames, np.ndarray):
+                exchange.expect(frames.tolist())
+            exchange.describe()
+            if needs_times(frames):
+                exchange.list_frames()
+            chosen = resolve(frames, video)
+            destination = Destination(runtime, request, len(chosen), reserve)
+            return _fill(exchange, request, destination, np.array(chosen, np.int64))
+    except Exception:
+        if not request.more_to_come:
+            video.release_decoder()
+        raise
 
 
 def check_whole(video: Video) -> None:
     if video.loss:
-        raise DamagedVideoError(f"{video.loss}; {_OTHER_CHOICES}", indices=[])
+        raise advising(DamagedVideoError(video.loss, indices=[]), _ADVICE)
 
 
-def as_output(data: NDArray[Any], options: Options) -> Any:
-    return as_tensor(data, options.device) if options.output == "torch" else data
+def _fill(exchange: Exchange, request: ReadRequest, destination: Destination, indices: Indices) -> Clip:
+    """Read the frames, and deal with damage as `on_damage` says."""
+    video, on_damage = request.video, request.options.on_damage
+    reply, timestamps = _read(exchange, request, destination, indices, None)
+    damaged, fallback_reason = np.zeros(len(indices), bool), reply.fallback_reason
+    if reply.damaged:
+        is_damaged, cause = _marked(np.zeros(len(video), bool), reply), reply.cause or ""
+        damaged, asked = is_damaged[indices], indices.copy()
+        if on_damage == "raise" and damaged.any():
+            raise advising(_damage_error(indices[damaged], cause), _ADVICE)
+        # A stand-in is judged only when it is read, so it may need a stand-in itself.
+        while on_damage == "nearest" and (places := np.flatnonzero(is_damaged[indices])).size:
+            if is_damaged.all():
+                raise _damage_error(asked[damaged], cause, "; and so is every other frame")
+            indices[places], damaged[places] = nearest(np.flatnonzero(~is_damaged), asked[places]), True
+            reply, timestamps[places] = _read(exchange, request, destination, indices[places], places)
+            is_damaged, fallback_reason = _marked(is_damaged, reply), fallback_reason or reply.fallback_reason
+    if on_damage == "raise" and request.frames is None:
+        check_whole(video)
+    return Clip(
+        data=destination.finished(),
+        indices=indices,
+        timestamps=timestamps,
+        damaged=damaged,
+        info=video.info,
+        decoder="software" if request.options.device == "cpu" or fallback_reason else "nvdec",
+        fallback_reason=fallback_reason,
+    )
 
 
-class _KnownDamage:
-    def __init__(self) -> None:
-        self._is_damaged: NDArray[np.bool_] | None = None
-        self._cause = ""
+def _read(
+    exchange: Exchange,
+    request: ReadRequest,
+    destination: Destination,
+    frames: Indices,
+    places: Indices | None,
+) -> tuple[FramesRead, NDArray[np.float64]]:
+    """Draw these frames at these places, or else in order. Return the reply and the frames' timestamps."""
+    rising, items = frames, None
+    sink: Sink = destination.draw_in_order
+    if places is not None or (len(frames) > 1 and (frames[1:] <= frames[:-1]).any()):
+        rising, items = np.unique(frames, return_inverse=True)
+        sink = destination.sink(np.arange(len(frames)) if places is None else places, items)
+    salvage, outputs = request.options.on_damage == "mask", [Output(rising.tobytes(), destination.picture)]
+    reply = exchange.read_frames(outputs, sink, salvage=salvage, more_to_come=request.more_to_come)
+    if reply.missing and salvage:
+        destination.clear(np.flatnonzero(np.isin(frames, np.frombuffer(reply.missing, np.int64))))
+    timestamps = np.frombuffer(reply.timestamps)
+    return reply, timestamps.copy() if items is None else timestamps[items]
 
-    def add(self, bounds: Indices, cause: str | None, num_frames: int) -> None:
-        for start, stop in bounds.reshape(-1, 2).tolist():
-            if self._is_damaged is None:
-                self._is_damaged, self._cause = np.zeros(num_frames, bool), cause or ""
-            self._is_damaged[start:stop] = True
 
-    def covers(self, frames: Indices) -> NDArray[np.bool_]:
-        return np.zeros(len(frames), bool) if self._is_damaged is None else self._is_damaged[frames]
+def _marked(is_damaged: NDArray[np.bool_], reply: FramesRead) -> NDArray[np.bool_]:
+    for start, stop in np.frombuffer(reply.damaged, np.int64).reshape(-1, 2).tolist():
+        is_damaged[start:stop] = True
+    return is_damaged
 
-    def other_frames(self) -> Indices:
-        assert self._is_damaged is not None
-        return np.flatnonzero(~self._is_damaged)
 
-    def error(self, frames: Indices, ending: str = _OTHER_CHOICES) -> DamagedVideoError:
-        listed = np.unique(frames).tolist()
-        which = f"frame {listed[0]} is" if len(listed) == 1 else f"frames {frame_ranges(listed)} are"
-        return DamagedVideoError(f"{which} damaged ({self._cause}); {ending}", indices=listed)
+def _damage_error(frames: Indices, cause: str, ending: str = "") -> DamagedVideoError:
+    listed = np.unique(frames).tolist()
+    which = f"frame {listed[0]} is" if len(listed) == 1 else f"frames {frame_ranges(listed)} are"
+    return DamagedVideoError(f"{which} damaged ({cause}){ending}", indices=listed)

@@ -1,10 +1,9 @@
-"""A result's array, and the copy into it out of the arena.
+"""A result's memory, and the copy into it out of the arena.
 
 That one copy drops row padding, turns the frame upright and gives it its layout. It also means that no
 worker can change a result, and that a result holds no descriptor.
 """
 
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -13,51 +12,32 @@ from numpy.typing import NDArray
 
 from isolated_decode_worker.wire.messages import PIXEL_BYTES, PictureFormat, Rows
 
-from ..errors import LimitExceededError
+from ..common.devices import as_tensor
+from ..errors import LimitExceededError, advising
 from ..geometry import Geometry
 from ..limits import check_size
-from ..options import Options
-from ..results import VideoInfo
-from ..scheduling.prefetch import Reserve
 from ..scheduling.runtime import Runtime
 from ..selections import Indices
-from ..supervisor.lease import RowsSink
-from . import recycling
+from ..supervisor import Sink
+from .request import ReadRequest
 
-# Like np.empty: from a shape and a dtype to a contiguous array. It is called again for each retry.
-Allocate = Callable[[tuple[int, ...], Any], NDArray[Any]]
+Reserve = Callable[[int], None]  # It gets a result's size before any memory is taken, and may raise.
 
 _ADVICE = "ask for fewer frames or a smaller size, go through it with iso.open(source).chunks(n)"
 _WIDEST_FRAME = 1 << 18  # A row must fit in a slot of the arena.
 
 
-def frame_bytes(info: VideoInfo, options: Options) -> int:
-    return _frame_bytes(Geometry(info, options.size, options.crop), options)
-
-
-def _frame_bytes(geometry: Geometry, options: Options) -> int:
-    return geometry.height * geometry.width * PIXEL_BYTES[options.pixel_format]
-
-
-class Canvas:
-    def __init__(
-        self,
-        info: VideoInfo,
-        options: Options,
-        count: int,
-        runtime: Runtime,
-        reserve: Reserve | None,
-        allocate: Allocate = recycling.empty,
-    ) -> None:
-        geometry = Geometry(info, options.size, options.crop)
+class Destination:
+    def __init__(self, runtime: Runtime, request: ReadRequest, count: int, reserve: Reserve | None) -> None:
+        self._options = options = request.options
+        geometry = Geometry(request.video.info, options.size, options.crop)
         rows, columns = geometry.stored_rows, geometry.stored_columns
-        if (
-            rows.scaled * columns.scaled > (runtime.pool.setup.max_pixels or math.inf)
-            or columns.scaled > _WIDEST_FRAME
-        ):
-            message = f"frames of {columns.scaled}x{rows.scaled} are too large; ask for a smaller size"
-            raise LimitExceededError(f"{message}, or raise Limits(max_pixels=...)", limit="max_pixels")
-        size = count * _frame_bytes(geometry, options)
+        if rows.scaled * columns.scaled > runtime.limits.max_pixels or columns.scaled > _WIDEST_FRAME:
+            error = LimitExceededError(
+                f"frames of {columns.scaled}x{rows.scaled} are too large", limit="max_pixels"
+            )
+            raise advising(error, "ask for a smaller size, or raise Limits(max_pixels=...)")
+        size = count * geometry.height * geometry.width * PIXEL_BYTES[options.pixel_format]
         what = f"{count:,} frames of {geometry.width}x{geometry.height} would take"
         check_size(what, size, "max_output", runtime.max_output, _ADVICE)
         if reserve:
@@ -68,42 +48,60 @@ class Canvas:
             options.pixel_format, options.interpolation if geometry.is_resized else None,
             options.bicubic_chroma,
         )  # fmt: skip
+        self._is_apart = request.frames_apart
         channels = 1 if options.pixel_format == "gray" else 3
-        lengths = {"T": count, "H": geometry.height, "W": geometry.width, "C": channels}
-        dtype = np.uint16 if options.pixel_format == "rgb48" else np.uint8
-        self.data: NDArray[Any] = allocate(tuple(lengths[axis] for axis in options.layout), dtype)
-        self._frames = self.data.transpose([options.layout.index(axis) for axis in "THWC"])
-        self._as_stored = geometry.as_stored(self._frames)
-        self._is_drawn = bytearray(count)
+        lengths = {
+            "T": 1 if self._is_apart else count,
+            "H": geometry.height,
+            "W": geometry.width,
+            "C": channels,
+        }
+        shape, axes = (
+            tuple(map(lengths.__getitem__, options.layout)),
+            tuple(map(options.layout.index, "THWC")),
+        )
+        self._dtype = np.uint16 if options.pixel_format == "rgb48" else np.uint8
+        self._arrays = [request.allocate(shape, self._dtype) for _ in range(count if self._is_apart else 1)]
+        as_stored = [geometry.as_stored(array.transpose(axes)) for array in self._arrays]
+        self._frames: Any = [array[0] for array in as_stored] if self._is_apart else as_stored[0]
 
-    def sink(self, places: Indices, items: Indices) -> RowsSink:
-        """Return a sink that draws the request's frame `items[n]` at `places[n]`."""
+    def sink(self, places: Indices, items: Indices) -> Sink:
+        """Return a sink that draws the output's frame `items[n]` at `places[n]`."""
         places_of: dict[int, list[int]] = {}
         for place, item in zip(places.tolist(), items.tolist(), strict=True):
             places_of.setdefault(item, []).append(place)
 
         def scatter(rows: Rows, data: NDArray[np.uint8]) -> None:
-            for at in range(rows.items):
-                for place in places_of[rows.item + at]:
-                    self._draw(place, rows.first, data[at : at + 1])
+            for item, pixels in enumerate(self._pixels(data), rows.item):
+                for place in places_of[item]:
+                    _copy(pixels, self._frames[place][rows.first : rows.first + rows.count])
 
         return scatter
 
     def draw_in_order(self, rows: Rows, data: NDArray[np.uint8]) -> None:
-        """The sink for a request whose frames are those of the result."""
-        self._draw(rows.item, rows.first, data)
+        """The sink for an output whose frames are those of the result."""
+        frames, lines = slice(rows.item, rows.item + rows.items), slice(rows.first, rows.first + rows.count)
+        if not self._is_apart and (target := self._frames[frames, lines]).flags.c_contiguous:
+            target[...] = self._pixels(data)
+            return
+        for pixels, frame in zip(self._pixels(data), self._frames[frames], strict=True):
+            _copy(pixels, frame[lines])
 
-    def _draw(self, place: int, first_row: int, data: NDArray[np.uint8]) -> None:
-        frames, rows, _ = data.shape
-        pixels = data.view(self.data.dtype).reshape(frames, rows, self.picture.width, -1)
-        _copy(pixels, self._as_stored[place : place + frames, first_row : first_row + rows])
-        self._is_drawn[place : place + frames] = b"\1" * frames
+    def clear(self, places: Indices) -> None:
+        for place in places.tolist():
+            self._frames[place][...] = 0
 
-    def finished(self) -> NDArray[Any]:
-        """Return the array, with zeros where there was no picture."""
-        if 0 in self._is_drawn:
-            self._frames[~np.frombuffer(self._is_drawn, bool)] = 0
-        return self.data
+    def finished(self) -> Any:
+        options, arrays = self._options, self._arrays
+        if self._is_apart:
+            arrays = [array.squeeze(options.layout.index("T")) for array in arrays]
+        results = (
+            [as_tensor(array, options.device) for array in arrays] if options.output == "torch" else arrays
+        )
+        return results if self._is_apart else results[0]
+
+    def _pixels(self, data: NDArray[np.uint8]) -> NDArray[Any]:
+        return data.view(self._dtype).reshape(*data.shape[:2], self.picture.width, -1)
 
 
 def _copy(pixels: NDArray[Any], target: NDArray[Any]) -> None:
@@ -111,6 +109,5 @@ def _copy(pixels: NDArray[Any], target: NDArray[Any]) -> None:
         target[...] = pixels
         return
     # numpy would otherwise loop innermost over the three channels, which is several times slower.
-    for frame, source in zip(target, pixels, strict=True):
-        for channel in range(source.shape[2]):
-            frame[:, :, channel] = source[:, :, channel]
+    for channel in range(pixels.shape[2]):
+        target[:, :, channel] = pixels[:, :, channel]

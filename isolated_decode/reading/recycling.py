@@ -15,11 +15,13 @@ from numpy.typing import DTypeLike, NDArray
 
 from ..common.interruptions import raise_if_interruption, suppress
 
-_SMALLEST_BYTES, _MOST_BYTES_KEPT = 1 << 20, 256 << 20
+_SMALLEST_BYTES, _MOST_BYTES_KEPT = 256 << 10, 256 << 20
+# More than a few are kept only if they are small, as the frames of a loop are.
+_FEW, _MOST_BYTES_IN_MANY = 4, 32 << 20
 _HUGE_PAGE = 2 << 20
 _MADV_FREE = getattr(mmap, "MADV_FREE", 8)  # conda's Python is built for an old glibc, which lacks the name.
 # No lock: a finaliser may run at any point, and each operation on a deque is atomic.
-_spare: collections.deque[mmap.mmap] = collections.deque(maxlen=4)
+_spare: collections.deque[mmap.mmap] = collections.deque(maxlen=64)
 # The latest that is too large for those. The kernel may take its pages back whenever it is short of memory.
 _large_spare: collections.deque[mmap.mmap] = collections.deque(maxlen=1)
 
@@ -38,7 +40,7 @@ def _take_spare(size: int) -> mmap.mmap | None:
     with suppress(IndexError):
         for _ in range(len(_spare)):
             memory = _spare.pop()
-            if size <= len(memory) <= size + max(size // 4, _HUGE_PAGE):
+            if size <= len(memory) <= size + max(size // 4, _unit(size)):
                 return memory
             _spare.appendleft(memory)
     return None
@@ -62,7 +64,9 @@ def _keep_spare(memory: mmap.mmap) -> None:
         return
     _spare.append(memory)
     with suppress(IndexError):
-        while sum(map(len, _spare.copy())) > _MOST_BYTES_KEPT:
+        while sum(map(len, _spare.copy())) > (
+            _MOST_BYTES_KEPT if len(_spare) <= _FEW else _MOST_BYTES_IN_MANY
+        ):
             _spare.popleft()
 
 
@@ -78,4 +82,8 @@ def _fresh(size: int) -> mmap.mmap:
 
 
 def _whole_pages(size: int) -> int:
-    return math.ceil(size / _HUGE_PAGE) * _HUGE_PAGE
+    return math.ceil(size / _unit(size)) * _unit(size)
+
+
+def _unit(size: int) -> int:
+    return _HUGE_PAGE if size >= _HUGE_PAGE // 2 else mmap.PAGESIZE

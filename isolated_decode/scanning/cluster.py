@@ -1,16 +1,18 @@
 """Runs jobs as Ray tasks. Ray runs again those of a node that is lost; only the driver writes records."""
 
-import dataclasses
 import functools
 import logging
 import os
+import pickle
 import time
 from typing import Any
 
 from .. import Client, DecodeError, SetupError
-from ..internal import Depth, Settings, import_extra, lone_client, raise_if_interruption
+from ..common.interruptions import raise_if_interruption
+from ..extras import import_extra
+from ..internal import Depth, capacity_of, lone_client
+from .local import Outcome
 from .records import ScanRecord
-from .threads import Outcome
 from .verdicts import Job, Method, judge
 
 _JOBS_PER_TASK: dict[Depth, int] = {"header": 16, "packets": 4, "decode": 1}  # A task costs about 1 ms.
@@ -21,7 +23,7 @@ _SECONDS_BETWEEN_COUNTS = 5
 
 
 class Cluster:
-    def __init__(self, address: str, settings: Settings, method: Method) -> None:
+    def __init__(self, address: str, client: Client, method: Method) -> None:
         self._ray = ray = import_extra("ray", "ray", "scanning on Ray")
         self._owns_connection = not ray.is_initialized()
         if self._owns_connection:
@@ -30,11 +32,12 @@ class Cluster:
             except (OSError, ValueError, RuntimeError) as error:
                 raise_if_interruption(error)
                 raise SetupError(f"the Ray cluster at {address} cannot be reached: {error}") from error
-        self._settings = dataclasses.replace(settings, threads=settings.threads or 1)
+        lone = lone_client(client, default_threads=1)
+        self._settings = pickle.dumps(lone)
         # Ray shows a task only the GPU that it has given it.
         self._method = method if method.device == "cpu" else method._replace(device="cuda:0")
         self._task = ray.remote(
-            num_cpus=self._settings.threads,
+            num_cpus=capacity_of(lone).threads,
             num_gpus=0 if method.device == "cpu" else _GPU_SHARE,
             max_calls=0,  # By default each GPU task gets a new process, and so a new CUDA context.
             max_retries=_LOST_NODES_PER_TASK,
@@ -88,12 +91,13 @@ class Cluster:
         return records
 
 
-def _judge_all(settings: Settings, method: Method, jobs: list[Job]) -> list[ScanRecord | None]:
+def _judge_all(settings: bytes, method: Method, jobs: list[Job]) -> list[ScanRecord | None]:
     client = _client_of_this_process(settings, os.environ.get("CUDA_VISIBLE_DEVICES"))
     return [judge(client, job, method, lambda: False) for job in jobs]
 
 
 @functools.lru_cache(maxsize=1)
-def _client_of_this_process(settings: Settings, gpus: str | None) -> Client:
+def _client_of_this_process(settings: bytes, gpus: str | None) -> Client:
     """A decode worker stays on the GPU that it started with, so another GPU needs another client."""
-    return lone_client(settings)
+    client: Client = pickle.loads(settings)
+    return client

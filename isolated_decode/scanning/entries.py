@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from .. import VideoError
-from ..internal import as_source_errors, is_url
-from . import remote
+from ..sources import as_source_errors, is_url
+from . import storage
 from .records import ScanRecord
 
 
@@ -35,7 +35,7 @@ class Entry:
 
     @property
     def public_source(self) -> str:
-        return remote.public(self.source)
+        return storage.public(self.source)
 
     @property
     def key(self) -> bytes:
@@ -69,7 +69,7 @@ def _key(source: str, member: str | None, offset: int | None, column: str | None
 
 def stamp_of(source: str) -> Stamp:
     if is_url(source):
-        return Stamp(*remote.size_and_mtime(source))
+        return Stamp(*storage.size_and_mtime(source))
     with as_source_errors():
         status = os.stat(source)
     return Stamp(status.st_size, status.st_mtime_ns)

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from .. import SourceError
-from ..internal import as_source_errors, is_url, raise_if_interruption
-from . import remote
+from ..common.interruptions import raise_if_interruption
+from ..sources import as_source_errors, is_url
+from . import storage
 
 
 class Folder(NamedTuple):
@@ -42,7 +43,7 @@ def walk(root: str) -> Iterator[Folder]:
 def matches(pattern: str) -> Iterator[str]:
     """Like `glob`, whose own `**` follows a loop of links until the path is too long."""
     if is_url(pattern):
-        yield from remote.matches(pattern)
+        yield from storage.matches(pattern)
         return
     parts = pattern.split("/")
     if "**" not in parts:
@@ -103,6 +104,6 @@ def _with_ancestors(path: str) -> Iterator[str]:
 
 
 def _remote_listing(url: str) -> tuple[list[str], list[str]]:
-    children = remote.children(url)
+    children = storage.children(url)
     names = [name for name, is_folder in children if not is_folder]
     return names, [f"{url.rstrip('/')}/{name}" for name, is_folder in children if is_folder]

@@ -11,8 +11,9 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import IO, TypeAlias
 
 from .. import SourceError, SourceNotFoundError, list_files
-from ..internal import is_url, is_web, local_file, naming
-from . import folders, parquet, remote, tars
+from ..errors import naming
+from ..sources import is_url, is_web, local_file
+from . import folders, parquet, storage, tars
 from .entries import Entry, Stamp, stamp_of
 
 Input: TypeAlias = str | os.PathLike[str]
@@ -52,7 +53,7 @@ class Lister:
                 yield from self._piped(sys.stdin.buffer)
                 continue
             name = _input_name(os.fsdecode(given))
-            with naming(remote.public(name)):
+            with naming(storage.public(name)):
                 if not name:
                     raise ValueError("an input is an empty string")
                 sources = _matches(name) if _is_pattern(name) else [name]
@@ -64,12 +65,12 @@ class Lister:
         extension, is_remote = _extension(source), is_url(source)
         if is_remote and (extension in _VIDEOS or extension == _TAR):
             yield from self._file(source)
-        elif remote.is_folder(source) if is_remote else os.path.isdir(source):
+        elif storage.is_folder(source) if is_remote else os.path.isdir(source):
             yield from self._folder(source)
         elif extension in _VIDEOS or extension == _TAR or (is_web(source) and extension not in _LISTS):
             yield from self._file(source)
         elif not is_remote and pathlib.Path(source).is_fifo():
-            with remote.opened(source) as pipe:
+            with storage.opened(source) as pipe:
                 yield from self._piped(pipe)
         elif extension not in _LISTS or not list_files.is_text(_head(source), self._encoding):
             stamp_of(source)
@@ -87,7 +88,7 @@ class Lister:
             for name in names:
                 if self._is_among(name, wanted):
                     yield from self._file(os.path.join(path, name))
-            self._on_listed(remote.public(path))
+            self._on_listed(storage.public(path))
 
     def _file(self, source: str) -> Iterator[Entry]:
         """An archive's name proves nothing: an error page or a video can have it too."""
@@ -108,7 +109,7 @@ class Lister:
         except SourceError as error:
             yield Entry(source, failure=error)
         else:
-            self._on_listed(remote.public(source))
+            self._on_listed(storage.public(source))
 
     def _table(self, source: str, stamp: Stamp) -> Iterator[Entry]:
         column = parquet.Column(source, self._column)
@@ -119,7 +120,7 @@ class Lister:
             yield from self._listed(column.paths(self._root_for(source, column.paths)))
 
     def _list(self, source: str) -> Iterator[Entry]:
-        content = remote.read_whole(source) if is_url(source) else None
+        content = storage.read_whole(source) if is_url(source) else None
 
         def paths(root: str) -> Iterator[str]:
             file = source if content is None else io.BytesIO(content)
@@ -198,7 +199,7 @@ def _matches(pattern: str) -> Iterator[str]:
 def _head(source: str) -> bytes:
     if not is_url(source) and os.path.exists(source) and not os.path.isfile(source):
         raise SourceError("it is not a regular file")
-    with remote.opened(source) as file:
+    with storage.opened(source) as file:
         return file.read(_HEAD_BYTES)
 
 

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Iterator
 from typing import IO
 
-from ..internal import raise_if_interruption, suppress
+from ..common.interruptions import raise_if_interruption, suppress
 from .entries import key_of
 from .key_table import KeyTable
 from .records import ScanRecord, from_fields, to_line

@@ -5,8 +5,9 @@ from collections.abc import Callable
 from typing import TypeAlias
 
 from .. import SourceError
-from ..internal import SourceLike, is_url, local_file, suppress
-from . import remote
+from ..common.interruptions import suppress
+from ..sources import SourceLike, is_url, local_file
+from . import storage
 from .entries import Stamp, key_of, stamp_of
 from .records import ScanRecord, from_fields, is_lasting, to_line
 from .scan_file import checked_lines, raw_source
@@ -53,7 +54,7 @@ class _KnownBad:
                 self._files.add((status.st_dev, status.st_ino, window))
 
     def _is_bad_url(self, url: str) -> bool:
-        record = self._urls.get(remote.public(url))
+        record = self._urls.get(storage.public(url))
         try:
             return record is not None and stamp_of(url).vouches_for(record)
         except SourceError:

@@ -7,7 +7,8 @@ from importlib import resources
 from typing import IO, Any
 
 from .. import Client
-from ..internal import byte_count, import_extra, printable
+from ..common.text import byte_count, printable
+from ..extras import import_extra
 from .plots import Plots
 from .records import ScanRecord, label_of
 from .summary import Summary, length_of_time

@@ -7,8 +7,9 @@ from collections.abc import Generator, Iterator
 from typing import Any
 
 from .. import InvalidVideoError, SourceError, VideoError
-from ..internal import import_extra, is_url
-from . import remote
+from ..extras import import_extra
+from ..sources import is_url
+from . import storage
 from .entries import Entry, Stamp
 
 _LIKELY_NAMES = (
@@ -32,7 +33,7 @@ class Column:
             for leaf in leaves
             if leaf.physical_type == "BYTE_ARRAY" and not leaf.max_repetition_level
         }
-        self.name = _chosen(is_text, name, remote.public(source))
+        self.name = _chosen(is_text, name, storage.public(source))
         self.holds_paths = is_text[self.name]
         self._group_sizes = [metadata.row_group(group).num_rows for group in range(metadata.num_row_groups)]
 
@@ -99,7 +100,7 @@ def _opened(source: str) -> Iterator[Any]:
     """Arrow's errors are SourceErrors too: it reports a corrupt page as it does a failed read."""
     arrow = import_extra("pyarrow", "parquet", "reading Parquet")
     parquet = import_extra("pyarrow.parquet", "parquet", "reading Parquet")
-    with remote.opened(source) as file:
+    with storage.opened(source) as file:
         try:
             yield parquet.ParquetFile(file, buffer_size=_BUFFER_BYTES, pre_buffer=False)
         except arrow.ArrowException as error:

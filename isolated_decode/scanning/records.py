@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Any, Literal, TypeVar, get_args
 
 from .. import AudioInfo, VideoInfo
-from ..internal import Depth, may_be_the_machine
+from ..common.blame import may_be_the_machine
+from ..internal import Depth
 
 Status = Literal[
     "ok", "damaged", "invalid", "unsupported", "limit_exceeded", "crashed", "timeout", "out_of_memory",

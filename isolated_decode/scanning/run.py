@@ -6,16 +6,20 @@ import os
 from collections.abc import Collection, Generator, Iterable, Iterator
 from typing import Self
 
-from .. import Client, SourceError, SourceNotFoundError, internal
-from ..internal import Depth, arguments, is_url
+from .. import Client, SourceError, SourceNotFoundError
+from ..common import arguments, devices
+from ..common.interruptions import raise_if_interruption
+from ..default_client import default_client
+from ..internal import Depth
+from ..sources import is_url
 from .cluster import Cluster
 from .entries import Entry, source_in, stamp_in, stamp_of
 from .inputs import Input, Lister
 from .journal import Journal
 from .key_table import KeyTable
+from .local import Local, Outcome, Runner
 from .parquet import RowLoader
 from .records import DEPTHS, STATUSES, ScanRecord, Status, is_lasting
-from .threads import Outcome, Runner, Threads
 from .verdicts import Job, Method, can_stand
 
 
@@ -85,8 +89,8 @@ class Scan:
         self._retry = [retry] if isinstance(retry, str) else list(retry)
         for status in self._retry:
             arguments.choice("retry", status, STATUSES)
-        self._client = client or internal.default_client()
-        self._method = Method(depth, internal.checked_device(device))
+        self._client = client or default_client()
+        self._method = Method(depth, devices.checked(device))
         self._output = None if output is None else os.path.realpath(output)
         self._shard = _checked_shard((0, 1) if shard is None else shard)
         self._ray = ray
@@ -138,8 +142,8 @@ class Scan:
 
     def _runner(self) -> Runner:
         if self._ray is None:
-            return Threads(self._client, self._method)
-        return Cluster(self._ray, internal.settings_of(self._client), self._method)
+            return Local(self._client, self._method)
+        return Cluster(self._ray, self._client, self._method)
 
     def _is_in_shard(self, entry: Entry) -> bool:
         """A tar or a row group goes whole to one shard, so that it is read once."""
@@ -196,7 +200,7 @@ def _until_failure(entries: Iterable[Entry], failures: list[Exception]) -> Itera
     try:
         yield from entries
     except Exception as error:  # noqa: BLE001  It is raised in its turn, after the videos before it.
-        internal.raise_if_interruption(error)
+        raise_if_interruption(error)
         failures.append(error)
 
 

@@ -8,7 +8,8 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from typing import IO, Any
 
-from ..internal import printable, raise_if_interruption
+from ..common.interruptions import raise_if_interruption
+from ..common.text import printable
 from .entries import key_of
 from .key_table import KeyTable
 from .records import NewerFormat, ScanRecord, check_fields, from_fields

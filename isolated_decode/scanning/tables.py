@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Iterable
 from typing import IO, Any
 
-from ..internal import import_extra
+from ..extras import import_extra
 from .records import ScanRecord
 
 _RECORD_COLUMNS = {

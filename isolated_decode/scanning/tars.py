@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import IO
 
 from .. import DamagedVideoError, SourceError, UnsupportedVideoError, VideoError
-from . import remote
+from . import storage
 from .entries import Entry, Stamp
 
 _MOST_PADDING = 2 << 20  # A tar is filled up with zeros to a whole record, rarely of more than 10 KiB.
@@ -13,7 +13,7 @@ _MOST_PADDING = 2 << 20  # A tar is filled up with zeros to a whole record, rare
 
 def members(source: str, stamp: Stamp) -> Iterator[Entry]:
     """Yield every file in it, and an entry for the tar itself if it is broken."""
-    with remote.opened(source) as file:
+    with storage.opened(source) as file:
         size = stamp.size or file.seek(0, 2)
         end = file.seek(0)
         try:

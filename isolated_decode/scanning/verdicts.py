@@ -20,8 +20,10 @@ from .. import (
     WorkerTimeoutError,
     internal,
 )
-from ..internal import Depth, Findings, SourceLike, is_url, printable
-from . import remote
+from ..common.text import printable
+from ..internal import Depth, Findings
+from ..limits import check_size
+from ..sources import SourceLike, is_url, read_range
 from .entries import Entry, Stamp, stamp_of
 from .records import DEPTHS, ScanRecord, Status, is_lasting
 
@@ -91,19 +93,20 @@ def source_of(entry: Entry, client: Client) -> SourceLike:
         return entry.source
     if not is_url(entry.source):
         return ByteRange(entry.source, entry.offset, entry.size)
-    internal.check_input(client, entry.size, "download the tar")
-    return remote.read_range(entry.source, entry.offset, entry.size)
+    limit = internal.capacity_of(client).max_input
+    check_size("copying it into memory takes", entry.size, "max_input", limit, "download the tar")
+    return read_range(entry.source, entry.offset, entry.size)
 
 
 def _confirmed(
     client: Client, source: SourceLike, size: int, method: Method, is_cancelled: Callable[[], bool]
 ) -> Findings:
     """A worker may die of what an earlier file did to it, so only a fresh one's death counts."""
-    settings = internal.settings_of(client)
+    timeout = internal.capacity_of(client).timeout
 
     def deadline(header: VideoInfo) -> float:
         seconds = max(header.duration or size / _LOW_BYTES_PER_SECOND, 0)
-        return settings.limits.timeout * (1 + min(seconds, _LONGEST_CREDIBLE_SECONDS) / 60)
+        return timeout * (1 + min(seconds, _LONGEST_CREDIBLE_SECONDS) / 60)
 
     check = functools.partial(
         internal.check, source=source, depth=method.depth, device=method.device, is_cancelled=is_cancelled
@@ -111,7 +114,7 @@ def _confirmed(
     # Asking a file's length means opening it twice, so a small one first gets the shortest deadline.
     with contextlib.suppress(WorkerError):
         return check(client, timeout_for=deadline if size > _SMALL_FILE_BYTES else None)
-    with internal.lone_client(settings) as fresh:
+    with internal.lone_client(client) as fresh:
         return check(fresh, timeout_for=deadline)
 
 

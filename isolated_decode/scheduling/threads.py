@@ -1,28 +1,117 @@
-"""Starts threads, and makes futures, that Ctrl-C cannot leave stuck.
+"""The thread pool for `submit`, `map` and scans. Ctrl-C cannot leave its threads or its futures stuck.
 
 `threading.Condition` takes its lock in Python code. An interruption there leaves the lock held, and the next
 thread that needs it waits for ever. `Thread.start` and `Future` both rest on a condition.
 """
 
 import _thread
+import collections
 import operator
 import queue
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import Any
+from typing import Any, TypeVar
 
-from ..common.interruptions import raise_if_interruption
-from ..errors import SetupError
+from ..common.interruptions import raise_if_interruption, suppress
+from ..errors import SetupError, VideoError, bare
+from ..supervisor import IsCancelled, turns
+
+_T = TypeVar("_T")
 
 
-def start_thread(target: Callable[[], None], name: str) -> None:
+class ThreadPool:
+    """Unlike ThreadPoolExecutor's, these futures can be cancelled while they run, and never delay exit.
+
+    A thread ends as soon as the queue is empty, so an idle client has none, and forks safely. There is no
+    lock, which a finaliser could need: each operation on a list, a set or a deque is atomic.
+    """
+
+    def __init__(self, threads: int) -> None:
+        self._most_threads = threads
+        self._permits = [None] * threads  # A thread holds one while it works.
+        self._queue: collections.deque[tuple[Future[Any], Callable[[IsCancelled], Any]]] = collections.deque()
+        self._unfinished: set[Future[Any]] = set()
+
+    def submit(self, job: Callable[[IsCancelled], _T]) -> Future[_T]:
+        future: Future[_T] = Future()
+        future._condition = _Condition()
+        if turns.is_nested():  # The threads may be waiting for the worker that this very thread holds.
+            self._run(future, job)
+            return future
+        try:
+            self._unfinished.add(future)
+            self._queue.append((future, job))
+            self._add_thread()
+        except BaseException:
+            future.cancel()
+            self._unfinished.discard(future)
+            with suppress(ValueError):
+                self._queue.remove((future, job))
+            raise
+        return future
+
+    @property
+    def unfinished(self) -> int:
+        return len(self._unfinished)
+
+    def cancel_all(self) -> None:
+        for future in self._unfinished.copy():
+            future.cancel()
+
+    def _add_thread(self) -> None:
+        try:
+            if self._permits:
+                _start_thread(self._work)
+        except SetupError:
+            if self._queue and len(self._permits) == self._most_threads:  # No thread will get to the job.
+                raise
+
+    def _work(self) -> None:
+        # A job that came just before the permit went back has started no thread, hence the second look.
+        while self._queue:
+            try:
+                permit = self._permits.pop()
+            except IndexError:
+                return
+            try:
+                while self._run_next():
+                    pass
+            finally:
+                self._permits.append(permit)
+
+    def _run_next(self) -> bool:
+        try:
+            future, job = self._queue.popleft()
+        except IndexError:
+            return False
+        self._run(future, job)
+        return True
+
+    def _run(self, future: Future[_T], job: Callable[[IsCancelled], _T]) -> None:
+        result: Any = None
+        failure: BaseException | None = None
+        try:
+            if not future.cancelled():
+                result = job(future.cancelled)
+        except VideoError as error:
+            failure = bare(error)
+        except BaseException as error:  # noqa: BLE001  It goes to whoever waits for the future.
+            failure = error
+        self._unfinished.discard(future)
+        # Only now does it count as running: `cancel()` refuses a future that is.
+        if future.set_running_or_notify_cancel():
+            future.set_result(result) if failure is None else future.set_exception(failure)
+        del future, failure  # The error's traceback holds this frame.
+
+
+def _start_thread(target: Callable[[], None]) -> None:
     """Start a daemon thread. A bare thread does it, because signal handlers run on the main thread only."""
     outcome: queue.SimpleQueue[Exception | None] = queue.SimpleQueue()
 
     def start() -> None:
         try:
-            threading.Thread(target=target, name=name, daemon=True).start()
+            threading.Thread(target=target, name="isolated-decode", daemon=True).start()
         except Exception as error:  # noqa: BLE001  It is raised below.
             outcome.put(error)
         else:
@@ -35,12 +124,6 @@ def start_thread(target: Callable[[], None], name: str) -> None:
     except RuntimeError as error:
         raise_if_interruption(error)
         raise SetupError(f"this process may have too many threads or too little memory: {error}") from error
-
-
-def new_future() -> Future[Any]:
-    future: Future[Any] = Future()
-    future._condition = _Condition()
-    return future
 
 
 class _Condition(threading.Condition):

@@ -7,15 +7,15 @@ from typing import IO, Any, TypeAlias
 from ..errors import naming
 from .failures import as_source_errors, without_password
 from .memory import MemorySource, check_input, content_of_file, view_of_buffer
-from .paths import ByteRange, FileSource
-from .protocol import Opened, Source
-from .remote import UrlSource, filesystem_of, is_url, is_web
+from .paths import ByteRange, FileSource, Opened
+from .remote import UrlSource, is_url, is_web, reaching, read_range
 
 __all__ = [
-    "ByteRange", "Opened", "Source", "SourceLike", "as_source_errors", "filesystem_of", "is_url", "is_web",
-    "local_file", "to_source", "without_password",
+    "ByteRange", "FileSource", "Opened", "Source", "SourceLike", "as_source_errors", "is_url", "is_web",
+    "local_file", "reaching", "read_range", "to_source", "without_password",
 ]  # fmt: skip
 
+Source: TypeAlias = FileSource | MemorySource
 # Any stands for arrays and tensors.
 SourceLike: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | IO[bytes] | ByteRange | Any
 

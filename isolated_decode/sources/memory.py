@@ -17,7 +17,7 @@ from ..common.interruptions import raise_if_interruption
 from ..errors import SetupError, SourceError
 from ..limits import check_size
 from .failures import as_source_errors
-from .protocol import Opened
+from .paths import Opened
 
 _READ_BYTES = 8 << 20
 
@@ -30,9 +30,6 @@ class MemorySource:
         self._content: bytes | Opened = content
         self._files: list[Descriptor] = []  # A read from a signal handler may make a second one.
         self._locks: dict[int, threading.RLock] = {}
-
-    def keep(self) -> None:
-        pass
 
     def _fetch(self) -> bytes | Opened:
         return self._content
@@ -57,7 +54,7 @@ class MemorySource:
             raise_if_interruption(error)
             raise SetupError(f"a source could not be copied for a worker: {error}") from error
         memory_file.seal(descriptor, writable=False)
-        return descriptor, messages.Source(uuid.uuid4().hex, 0, len(content))
+        return descriptor, messages.Window(uuid.uuid4().hex, 0, len(content))
 
     def __reduce__(self) -> tuple[Any, ...]:
         with self.open() as (descriptor, window):

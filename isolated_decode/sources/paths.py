@@ -15,7 +15,8 @@ from ..common.descriptors import open_file
 from ..common.interruptions import raise_if_interruption
 from ..errors import SetupError, SourceError, VideoError
 from .failures import as_source_errors
-from .protocol import Opened
+
+Opened = tuple[int, messages.Window]  # A descriptor, and where in it the video is.
 
 _SAMPLES, _SAMPLE_BYTES = 5, 64 << 10
 
@@ -37,11 +38,6 @@ class ByteRange:
 class FileSource:
     """A path, and what the file was like when first opened. It holds no descriptor between requests."""
 
-    # These are defaults of the class, because older pickles lack them.
-    _is_kept = False
-    _checksum: int | None = None
-    _last_seen: os.stat_result | None = None
-
     def __init__(self, path: str, window: tuple[int, int] | None = None) -> None:
         if "\0" in path:
             raise ValueError("a path cannot contain a null character")
@@ -50,9 +46,9 @@ class FileSource:
         self._path = path if os.path.isabs(path) or not path else os.path.join(_working_directory(), path)
         self._window = window
         self._identity: tuple[int, int] | None = None
-
-    def keep(self) -> None:
-        self._is_kept = True
+        self._checksum: int | None = None
+        self._last_seen: os.stat_result | None = None
+        self.is_kept = False  # It will be opened again and again, perhaps much later and on another machine.
 
     @contextlib.contextmanager
     def open(self) -> Iterator[Opened]:
@@ -70,7 +66,7 @@ class FileSource:
                 )
             key = f"{status.st_dev} {status.st_ino} {status.st_mtime_ns} {status.st_ctime_ns} {offset} {size}"
             try:
-                yield descriptor, messages.Source(key, offset, size)
+                yield descriptor, messages.Window(key, offset, size)
             except VideoError:
                 self._unchanged_status(descriptor)  # A file that is being rewritten only looks bad.
                 raise
@@ -98,7 +94,7 @@ class FileSource:
                     return False
             elif status.st_dev == last.st_dev and status.st_ino != last.st_ino:
                 return True
-        if not self._is_kept:
+        if not self.is_kept:
             return False
         offset, size = self._window or (0, status.st_size)
         checksum = _sampled_checksum(descriptor, min(offset, status.st_size), min(size, status.st_size))

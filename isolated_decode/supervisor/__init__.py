@@ -1,6 +1,7 @@
 """Starts workers, watches them, distrusts them and replaces them."""
 
-from .lease import Lease
-from .pool import Affinity, Pool
+from .lease import Lease, Sink, Terms
+from .pool import Pool, Slot
+from .turns import IsCancelled, Ticket, never
 
-__all__ = ["Affinity", "Lease", "Pool"]
+__all__ = ["IsCancelled", "Lease", "Pool", "Sink", "Slot", "Terms", "Ticket", "never"]

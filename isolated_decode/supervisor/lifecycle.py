@@ -4,24 +4,21 @@ import atexit
 import os
 import sys
 import threading
-from typing import Protocol
+from typing import TYPE_CHECKING
 
-
-class Child(Protocol):
-    def end_at_exit(self) -> None: ...
-    def disown(self) -> None: ...
-
+if TYPE_CHECKING:
+    from .worker import Worker
 
 # Held while a worker's descriptors are made or closed, so that a fork never copies ones it cannot find.
 # It is the supervisor's only lock, so a finaliser that runs under it cannot take two in the wrong order.
 no_fork = threading.RLock()
 is_exiting = False
 
-_children: set[Child] = set()
+_children: set["Worker"] = set()
 _exit_hook: object = None
 
 
-def register(child: Child) -> None:
+def register(child: "Worker") -> None:
     global _exit_hook
     _children.add(child)
     # multiprocessing's children, DataLoader workers among them, skip atexit but run these.
@@ -30,7 +27,7 @@ def register(child: Child) -> None:
         _exit_hook = util.Finalize(None, _kill_all, exitpriority=0)
 
 
-def unregister(child: Child) -> None:
+def unregister(child: "Worker") -> None:
     _children.discard(child)
 
 

@@ -1,128 +1,76 @@
 """Lends workers to requests in the order they came, and replaces each one that is lost."""
 
+import contextlib
+import functools
 import warnings
-from collections.abc import Callable
+from collections.abc import Iterator
 from concurrent.futures import CancelledError
-from dataclasses import dataclass, field
-from typing import TypeVar
 
 from isolated_decode_worker.wire.messages import Ready, Setup
 
-from ..common.interruptions import raise_if_interruption, suppress
-from ..errors import (
-    DeviceUnavailableError,
-    SandboxUnavailableError,
-    SetupError,
-    WorkerError,
-    WorkerStartError,
-    WorkerTimeoutError,
-)
-from ..results import Stats
+from ..common.interruptions import suppress
+from ..errors import DeviceUnavailableError, SandboxUnavailableError, SetupError, WorkerStartError
 from . import lifecycle, turns
 from .deadline import STEP_SECONDS
-from .lease import FoundDead, Lease, wait_until_ready
+from .lease import Lease, Terms
+from .losses import wait_until_ready
 from .turns import Line, Ticket
 from .worker import Worker
 
-_T = TypeVar("_T")
 _ESSENTIAL_LAYERS = ("seccomp", "memory")
-_MOST_DEAD_IN_A_ROW = 5
 
 
-@dataclass
-class Affinity:
-    """Which worker served a reader last, and so may still have its video open."""
+class Slot(Line):
+    """A place for one worker. The first ticket in its line holds it, even while the worker is replaced."""
 
     worker: Worker | None = None
-
-
-@dataclass(eq=False)
-class _Slot:
-    """A place for one worker. A request keeps its slot while the worker in it is replaced."""
-
-    worker: Worker | None = None
-    holder: Line = field(default_factory=Line)
 
 
 class Pool:
-    def __init__(self, size: int, setup: Setup, stall: float, sandbox: str) -> None:
-        self.size = size
-        self.setup = setup
+    def __init__(self, size: int, setup: Setup, terms: Terms, sandbox: str) -> None:
+        self._setup, self._terms, self._sandbox = setup, terms, sandbox
         self.ready: Ready | None = None  # What the latest worker said of itself.
-        self._stall = stall
-        self._sandbox = sandbox
-        self._slots = [_Slot() for _ in range(size)]
+        self._slots = [Slot() for _ in range(size)]
         self._waiting = Line()
-        self._counts = dict.fromkeys(("requests", "crashes", "timeouts", "restarts"), 0)
         self._is_closed = False
 
-    def run(
-        self,
-        task: Callable[[Lease], _T],
-        *,
-        timeout: float,
-        retries: int,
-        affinity: Affinity,
-        is_cancelled: Callable[[], bool],
-    ) -> _T:
-        def check_wanted() -> None:
-            if self._is_closed or lifecycle.is_exiting:
-                raise ValueError("the client is closed")
-            if is_cancelled():
-                raise CancelledError
-
-        def attempts(slot: _Slot) -> _T:
-            found_dead, retries_left = 0, retries
-            while True:
-                try:
-                    worker = affinity.worker = self._ready_worker(slot, check_wanted)
-                    return task(Lease(worker, self.setup, timeout, self._stall, check_wanted))
-                except FoundDead as death:
-                    found_dead += 1
-                    if found_dead == _MOST_DEAD_IN_A_ROW:
-                        self._empty(slot)
-                        raise WorkerStartError(f"workers die as they start; the last one {death}") from None
-                except WorkerError as error:
-                    raise_if_interruption(error)
-                    self._count("timeouts" if isinstance(error, WorkerTimeoutError) else "crashes")
-                    if not retries_left:
-                        raise
-                    found_dead, retries_left = 0, retries_left - 1
-
-        self._count("requests")
-        ticket, is_nested = Ticket(), turns.is_nested()
-        turns.note_request(ticket)
+    @contextlib.contextmanager
+    def lease(
+        self, ticket: Ticket, timeout: float, preferred: Slot | None = None
+    ) -> Iterator[tuple[Lease, Slot]]:
+        """Wait for a free slot, and lend its worker. The `preferred` one may still have the video open."""
+        self._terms.counts["requests"] += 1
+        slot = None
         try:
-            with ticket.validity:
-                if is_nested:
-                    slot = self._take_free_slot(ticket, affinity) or _Slot()
-                else:
-                    slot = self._wait_for_slot(ticket, affinity, check_wanted)
-                try:
-                    return attempts(slot)
-                finally:
-                    self._leave(slot)
+            if turns.is_nested():
+                slot = self._take_free_slot(ticket, preferred) or Slot()
+            else:
+                turns.note_request(ticket)
+                slot = self._wait_for_slot(ticket, preferred)
+            ready_worker = functools.partial(self._ready_worker, slot, ticket)
+            check_wanted = functools.partial(self._check_wanted, ticket)
+            yield Lease(ready_worker, check_wanted, self._setup, self._terms, timeout), slot
+        except WorkerStartError:  # A successor would fare no better.
+            if slot:
+                self._empty(slot)
+            raise
         finally:
-            self._tidy()
+            self._leave(ticket, slot)
 
-    def close_reader(self, reader: int, affinity: Affinity) -> None:
+    def close_reader(self, reader: int, slot: Slot) -> None:
         """Have a reader's decoder freed, now or when its worker is idle. It never waits for anything."""
-        if (worker := affinity.worker) and not self._is_closed and not lifecycle.is_exiting:
+        if (worker := slot.worker) and not self._is_closed and not lifecycle.is_exiting:
             worker.closed_readers.append(reader)
             self._tidy()
 
     @property
     def demand(self) -> int:
         """The requests that hold a worker or wait for one."""
-        return len(self._waiting) + sum(slot.holder.first() is not None for slot in self._slots)
+        return self._waiting.length() + sum(slot.first() is not None for slot in self._slots)
 
-    def stats(self) -> Stats:
+    def worker_pids(self) -> list[int]:
         processes = [worker.process for slot in self._slots if (worker := slot.worker)]
-        return Stats(
-            **self._counts,
-            worker_pids=tuple(process.pid for process in processes if process.is_running()),
-            sandbox=tuple(self.ready.layers) if self.ready else (),
-        )
+        return [process.pid for process in processes if process.is_running()]
 
     def close(self) -> None:
         self._is_closed = True
@@ -131,39 +79,49 @@ class Pool:
                 worker.kill()  # Only a slot's holder closes it: descriptors must not vanish under a thread.
         self._tidy()
 
-    def _wait_for_slot(self, ticket: Ticket, affinity: Affinity, check_wanted: Callable[[], None]) -> _Slot:
+    def _check_wanted(self, ticket: Ticket) -> None:
+        if self._is_closed or lifecycle.is_exiting:
+            raise ValueError("the client is closed")
+        if ticket.is_cancelled():
+            raise CancelledError
+
+    def _wait_for_slot(self, ticket: Ticket, preferred: Slot | None) -> Slot:
         self._waiting.join(ticket)
         while True:
-            check_wanted()
-            if self._waiting.first() is ticket and (slot := self._take_free_slot(ticket, affinity)):
+            self._check_wanted(ticket)
+            if self._waiting.first() is ticket and (slot := self._take_free_slot(ticket, preferred)):
                 self._waiting.leave(ticket)
                 self._wake_next()
                 return slot
             ticket.sleep(STEP_SECONDS)
 
-    def _take_free_slot(self, ticket: Ticket, affinity: Affinity) -> _Slot | None:
-        def merit(slot: _Slot) -> tuple[bool, ...]:
-            return (worker is affinity.worker, worker.is_ready) if (worker := slot.worker) else ()
+    def _take_free_slot(self, ticket: Ticket, preferred: Slot | None) -> Slot | None:
+        def merit(slot: Slot) -> tuple[bool, ...]:
+            return (worker.is_ready, slot is preferred) if (worker := slot.worker) else ()
 
         for slot in sorted(self._slots, key=merit, reverse=True):
-            if slot.holder.take_if_free(ticket):
+            if slot.take_if_free(ticket):
                 return slot
         return None
 
-    def _leave(self, slot: _Slot) -> None:
-        if slot not in self._slots:  # It was made for one nested request.
-            self._empty(slot)
-        elif slot.worker and slot.worker.is_busy:
-            with suppress(WorkerStartError):  # The next request will report it.
-                self._replace(slot)
+    def _leave(self, ticket: Ticket, slot: Slot | None) -> None:
+        try:
+            if slot and slot not in self._slots:  # It was made for one nested request.
+                self._empty(slot)
+            # An interruption can leave this to the garbage collector, when the slot has a new holder.
+            elif slot and slot.first() is ticket and slot.worker and slot.worker.is_busy:
+                with suppress(WorkerStartError):  # The next request will report it.
+                    self._replace(slot)
+        finally:
+            (slot or self._waiting).leave(ticket)
+            self._tidy()
 
     def _tidy(self) -> None:
         """Do what had to wait for a slot to be free. For a slot that is held, its holder does it later."""
         for slot in self._slots:
             while (worker := slot.worker) and (self._is_closed or worker.has_notices_to_send):
-                ticket = Ticket()
-                with ticket.validity:
-                    if not slot.holder.take_if_free(ticket):
+                with (ticket := Ticket()):
+                    if not slot.take_if_free(ticket):
                         break
                     if self._is_closed:
                         self._empty(slot)
@@ -175,7 +133,8 @@ class Pool:
         if ticket := self._waiting.first():
             ticket.wake()
 
-    def _ready_worker(self, slot: _Slot, check_wanted: Callable[[], None]) -> Worker:
+    def _ready_worker(self, slot: Slot, ticket: Ticket) -> Worker:
+        check_wanted = functools.partial(self._check_wanted, ticket)
         if slot.worker:
             slot.worker.send_notices()
             if slot.worker.is_busy:
@@ -184,7 +143,7 @@ class Pool:
         worker = slot.worker or self._fill(slot)
         if not worker.is_ready:
             try:
-                self._admit(wait_until_ready(worker, self.setup, check_wanted))
+                self._admit(wait_until_ready(worker, self._setup, check_wanted))
             except (SetupError, RuntimeWarning):  # A successor would fare no better. Warnings may be errors.
                 self._empty(slot)
                 raise
@@ -204,26 +163,23 @@ class Pool:
             message = f"video is decoded without part of the sandbox ({lacking}); crashes are still contained"
             warnings.warn(message, RuntimeWarning, stacklevel=1)
 
-    def _replace(self, slot: _Slot) -> None:
+    def _replace(self, slot: Slot) -> None:
         """Start the successor at once, so that it is warm when the next request comes."""
         self._empty(slot)
         if not self._is_closed and not lifecycle.is_exiting:
-            self._count("restarts")
+            self._terms.counts["restarts"] += 1
             self._fill(slot)
 
-    def _fill(self, slot: _Slot) -> Worker:
+    def _fill(self, slot: Slot) -> Worker:
         worker = slot.worker = Worker()  # The slot owns it first, so that an interrupted start is cleaned up.
         try:
-            worker.start(self.setup)
+            worker.start(self._setup)
         except WorkerStartError:
             self._empty(slot)
             raise
         return worker
 
-    def _empty(self, slot: _Slot) -> None:
+    def _empty(self, slot: Slot) -> None:
         if worker := slot.worker:
             worker.close()
             slot.worker = None
-
-    def _count(self, event: str) -> None:
-        self._counts[event] += 1  # Neither another thread nor a signal handler can cut into this line.

@@ -9,7 +9,8 @@ import numpy as np
 from isolated_decode_worker.wire import messages
 from isolated_decode_worker.wire.arena import ARENA_BYTES, HEADER_BYTES
 from isolated_decode_worker.wire.encoding import ProtocolError, decode
-from isolated_decode_worker.wire.messages import PIXEL_BYTES, SAMPLE_BYTES, Message, Request, Setup
+from isolated_decode_worker.wire.info import VideoInfo
+from isolated_decode_worker.wire.messages import SAMPLE_BYTES, Message, Request, Setup
 
 from ..common.text import printable
 
@@ -26,15 +27,21 @@ class ReplyChecker:
         self._request_id = request_id
         self._request = request
         self._setup = setup
-        self._rows_received: dict[int, int] = {}
+        outputs = request.outputs if isinstance(request, messages.ReadFrames) else []
+        self._planes = [(output, *plane) for output in outputs for plane in output.picture.planes()]
+        self._rows_received: list[dict[int, int]] = [{} for _ in self._planes]  # By plane and item.
+        self._samples_received = 0
         self._sample_bytes: int | None = None
+        self._may_ask_for_index = getattr(getattr(request, "video", None), "has_saved_index", False)
 
     @property
     def longest_message(self) -> int:
         match self._request:
             case messages.Describe():
                 return _SMALL_MESSAGE_BYTES + messages.MAX_SAVED_INDEX_BYTES
-            case messages.ListFrames() | messages.ReadFrames() | messages.CheckFrames():
+            case messages.ReadFrames(num_frames=count, outputs=outputs):
+                return _SMALL_MESSAGE_BYTES + 24 * count + sum(len(output.frames) for output in outputs)
+            case messages.ListFrames() | messages.CheckFrames():
                 return _SMALL_MESSAGE_BYTES + 24 * self._request.num_frames
         return _SMALL_MESSAGE_BYTES
 
@@ -53,20 +60,20 @@ class ReplyChecker:
                 )
             case _, messages.Failure():
                 pass
-            case request, messages.NeedsIndex() if video := getattr(request, "video", None):
-                is_owed = video.has_saved_index and video.saved_index is None and not self._rows_received
-                _require(is_owed, "a call for an index that it cannot need")
+            case _, messages.NeedsIndex():
+                _require(self._may_ask_for_index, "a call for an index that it cannot need")
+                self._may_ask_for_index = False
             case messages.Describe(exact=exact), messages.Described(info=info):
                 self._check_info(info, exact)
             case messages.ListFrames(num_frames=count), messages.FramesListed():
                 _check_timestamps(reply.timestamps, count)
                 _check_rising(reply.keyframes, count - 1)
                 _require(bool(reply.keyframes), "no keyframes")
-            case messages.ReadFrames() as request, messages.Chunk():
+            case messages.ReadFrames() as request, messages.Chunk() | messages.FramesRead():
                 for rows in reply.rows:
-                    self._check_picture_rows(rows, request)
-            case messages.ReadFrames() as request, messages.FramesRead():
-                self._check_complete(reply, request)
+                    self._check_picture_rows(rows)
+                if isinstance(reply, messages.FramesRead):
+                    self._check_complete(reply, request)
             case messages.CheckFrames(num_frames=count), messages.FramesChecked():
                 _check_ranges(reply.damaged, count)
             case messages.ListStreams(), messages.StreamsListed():
@@ -77,7 +84,7 @@ class ReplyChecker:
             case messages.ReadAudio() as request, messages.AudioRead(sample_rate=rate, channels=channels):
                 as_asked = request.sample_rate in (None, rate) and request.channels in (None, channels)
                 as_sent = self._sample_bytes in (None, channels * SAMPLE_BYTES)
-                _require(reply.length >= self._rows_received.get(0, 0), "too short a length")
+                _require(reply.length >= self._samples_received, "too short a length")
                 _require(
                     as_asked and as_sent and rate > 0 and 0 < channels <= _MOST_CHANNELS,
                     "a wrong audio format",
@@ -89,7 +96,7 @@ class ReplyChecker:
                 setattr(reply, name, printable(sentence[:_LONGEST_SENTENCE]))
         return reply
 
-    def _check_info(self, info: messages.Info, exact: bool) -> None:
+    def _check_info(self, info: VideoInfo, exact: bool) -> None:
         pixels = info.width * info.height
         _require(
             info.width > 0 and 0 < pixels <= (self._setup.max_pixels or math.inf), "an impossible frame size"
@@ -104,26 +111,32 @@ class ReplyChecker:
             _require((info.duration or 0) > 0 and (info.fps or 0) > 0, "an impossible duration")
             _require(None not in (info.start_time, info.truncated), "an incomplete description")
 
-    def _check_picture_rows(self, rows: messages.Rows, request: messages.ReadFrames) -> None:
+    def _check_picture_rows(self, rows: messages.Rows) -> None:
         _check_in_arena(rows)
-        picture = request.picture
-        _require(0 <= rows.item <= len(request.frames) // 8 - rows.items, "a frame that was not asked for")
-        _require(
-            rows.row_bytes == picture.width * PIXEL_BYTES[picture.pixel_format], "rows of the wrong width"
-        )
-        _require(rows.first + rows.count <= picture.height, "too many rows")
+        _require(0 <= rows.plane < len(self._planes), "a plane that was not asked for")
+        (output, height, row_bytes), received = self._planes[rows.plane], self._rows_received[rows.plane]
+        _require(0 <= rows.item <= len(output.frames) // 8 - rows.items, "a frame that was not asked for")
+        _require(rows.row_bytes == row_bytes, "rows of the wrong width")
+        _require(rows.first + rows.count <= height, "too many rows")
         for item in range(rows.item, rows.item + rows.items):
-            _require(rows.first == self._rows_received.get(item, 0), "rows out of order")
-            self._rows_received[item] = rows.first + rows.count
+            _require(rows.first == received.get(item, 0), "rows out of order")
+            received[item] = rows.first + rows.count
 
     def _check_complete(self, reply: messages.FramesRead, request: messages.ReadFrames) -> None:
-        frames = memoryview(request.frames).cast("q")
-        _check_timestamps(reply.timestamps, len(frames))
+        rest = reply.timestamps
+        for output in request.outputs:
+            _check_timestamps(rest[: len(output.frames)], len(output.frames) // 8)
+            rest = rest[len(output.frames) :]
+        _require(not rest, "the wrong number of timestamps")
         _check_ranges(reply.damaged, request.num_frames)
-        bounds = memoryview(reply.damaged).cast("q")
-        for item, frame in enumerate(frames):
-            received, may_be_missing = self._rows_received.get(item, 0), bisect_right(bounds, frame) % 2
-            _require(received == request.picture.height or (may_be_missing and not received), "too few rows")
+        _check_rising(reply.missing, request.num_frames - 1)
+        bounds, missing = memoryview(reply.damaged).cast("q"), set(memoryview(reply.missing).cast("q"))
+        _require(all(bisect_right(bounds, frame) % 2 for frame in missing), "no picture for an intact frame")
+        for (output, height, _), received in zip(self._planes, self._rows_received, strict=True):
+            frames = enumerate(memoryview(output.frames).cast("q"))
+            _require(
+                received == {item: height for item, frame in frames if frame not in missing}, "too few rows"
+            )
 
     def _check_samples(self, rows: messages.Rows) -> None:
         _check_in_arena(rows)
@@ -131,9 +144,9 @@ class ReplyChecker:
         _require(
             rows.row_bytes == self._sample_bytes and rows.row_bytes % SAMPLE_BYTES == 0, "uneven samples"
         )
-        _require((rows.item, rows.items) == (0, 1), "samples of another sound")
-        _require(rows.first >= self._rows_received.get(0, 0), "samples out of order")
-        self._rows_received[0] = rows.first + rows.count
+        _require((rows.plane, rows.item, rows.items) == (0, 0, 1), "samples of other audio")
+        _require(rows.first >= self._samples_received, "samples out of order")
+        self._samples_received = rows.first + rows.count
 
 
 def _check_in_arena(rows: messages.Rows) -> None:

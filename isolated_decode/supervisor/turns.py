@@ -3,22 +3,36 @@
 They take no lock, because a finaliser or a signal handler may enter them on a thread that is already inside.
 """
 
+import operator
 import queue
 import threading
+from collections.abc import Callable
+from typing import Any
 
 from ..common.interruptions import suppress
 
+IsCancelled = Callable[[], bool]
+
+
+def never() -> bool:
+    return False
+
 
 class Ticket:
-    """It counts only inside `with ticket.validity`, so no interruption can leave a turn taken for ever."""
+    """A request's place in line. It counts only inside `with ticket`."""
 
-    def __init__(self) -> None:
-        self.validity = threading.Lock()  # A flag that `with` sets and clears in C. Nobody waits for it.
+    # `with` thus sets and clears a flag in C, so that no interruption can leave a turn taken for ever.
+    __enter__: Any = property(operator.attrgetter("_validity.__enter__"))
+    __exit__: Any = property(operator.attrgetter("_validity.__exit__"))
+
+    def __init__(self, is_cancelled: IsCancelled = never) -> None:
+        self.is_cancelled = is_cancelled
+        self._validity = threading.Lock()
         self._calls: queue.SimpleQueue[None] = queue.SimpleQueue()
 
     @property
     def is_valid(self) -> bool:
-        return self.validity.locked()
+        return self._validity.locked()
 
     def wake(self) -> None:
         self._calls.put(None)
@@ -34,7 +48,7 @@ class Line:
     def __init__(self) -> None:
         self._tickets: dict[Ticket, None] = {}
 
-    def __len__(self) -> int:
+    def length(self) -> int:
         return len(self._tickets)
 
     def join(self, ticket: Ticket) -> None:
@@ -58,11 +72,7 @@ class Line:
         return False
 
 
-class _ThisThread(threading.local):
-    ticket = Ticket()
-
-
-_this_thread = _ThisThread()
+_this_thread = threading.local()
 
 
 def is_nested() -> bool:
@@ -70,9 +80,8 @@ def is_nested() -> bool:
 
     That request cannot go on meanwhile, so nothing may wait for it or for its worker.
     """
-    return _this_thread.ticket.is_valid
+    return hasattr(_this_thread, "validity") and bool(_this_thread.validity.locked())
 
 
 def note_request(ticket: Ticket) -> None:
-    if not is_nested():
-        _this_thread.ticket = ticket
+    _this_thread.validity = ticket._validity  # Not the ticket, whose future would keep a result alive.

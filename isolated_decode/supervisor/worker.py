@@ -7,12 +7,15 @@ import select
 import socket
 import struct
 from collections.abc import Callable, Sequence
-from typing import Protocol, TypeVar
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
 
 from isolated_decode_worker.wire import channel, memory_file
 from isolated_decode_worker.wire.arena import ARENA_BYTES, Arena
 from isolated_decode_worker.wire.encoding import ProtocolError
-from isolated_decode_worker.wire.messages import CloseReader, Message, Setup
+from isolated_decode_worker.wire.messages import CloseReader, Message, Rows, Setup
 
 from ..common.descriptors import open_memory, open_pipe
 from ..common.interruptions import raise_if_interruption, suppress
@@ -21,6 +24,8 @@ from ..errors import SetupError, WorkerStartError
 from . import launch, lifecycle
 from .deadline import STEP_SECONDS
 from .process import Process
+
+_R = TypeVar("_R")
 
 SETUP_ID = 0
 _STDERR_BYTES_KEPT = 8192
@@ -33,13 +38,6 @@ class Gone(Exception):
     """The channel has closed. This, and not an exit status, is how a crash is noticed."""
 
 
-class _Resource(Protocol):
-    def close(self) -> None: ...
-
-
-_R = TypeVar("_R", bound=_Resource)
-
-
 class Worker:
     """No method blocks without calling `check` at every step. `close` is safe at any stage, and twice."""
 
@@ -50,7 +48,7 @@ class Worker:
         self.last_request_id = SETUP_ID
         self.closed_readers: collections.deque[int] = collections.deque()  # Each is due a notice.
         self._stderr_tail = b""
-        self._resources: list[_Resource] = []
+        self._resources: list[Any] = []  # Each has a `close`.
 
     def start(self, setup: Setup) -> None:
         """Start the process without waiting for it."""
@@ -132,6 +130,15 @@ class Worker:
                 raise Gone
             data += received
         return data
+
+    def view(self, rows: Rows) -> NDArray[np.uint8]:
+        # By way of frombuffer, which keeps the mapping from being closed under the view.
+        arena = np.frombuffer(self.arena.memory, np.uint8)
+        shape, strides = (rows.items, rows.count, rows.row_bytes), (rows.count * rows.stride, rows.stride, 1)
+        return np.ndarray(shape, np.uint8, arena, rows.offset, strides)
+
+    def progress(self) -> int:
+        return self.arena.progress
 
     def _wait(self, event: int, check: Callable[[], None]) -> None:
         self._poll.register(self._socket, event)

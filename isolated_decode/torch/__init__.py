@@ -1,8 +1,8 @@
 """Training on video: datasets, a loader, and skipping of bad files. This is the one part that needs torch."""
 
-from .. import internal as _internal
+from ..extras import import_extra as _import_extra
 
-_internal.import_extra("torch", "torch", "isolated_decode.torch")
+_import_extra("torch", "torch", "isolated_decode.torch")
 
 # ruff: noqa: E402  The line above says how to install torch before these can fail without it.
 from ._dataset import ClipDataset

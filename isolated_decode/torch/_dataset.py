@@ -7,8 +7,10 @@ import torch
 from torch.utils.data import Dataset
 
 from .. import Client
-from ..internal import Frames, OptionKeywords, SourceLike
+from ..frames import Frames
 from ..list_files import Column, ListFile
+from ..options import OptionKeywords
+from ..sources import SourceLike
 from . import _listings as listings
 from ._packing import packed, position
 from ._reading import Reading

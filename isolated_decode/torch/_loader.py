@@ -17,7 +17,8 @@ import torch.distributed
 from torch.utils.data import BatchSampler, DistributedSampler
 
 from .. import Client, Clip, RandomClip, VideoError, internal
-from ..internal import Frames, arguments
+from ..common import arguments
+from ..frames import Frames
 from ._batch import Batch
 from ._dataset import ClipDataset
 from ._quarantine import Sightings
@@ -131,24 +132,24 @@ class ClipLoader:
 
     def _batches(self, requests: Iterator[_Request]) -> Iterator[dict[str, Any]]:
         client = self._clips._reading.client
-        busy = math.ceil(_CLIPS_AHEAD_PER_WORKER * internal.worker_count(client) / self.batch_size)
+        busy = math.ceil(_CLIPS_AHEAD_PER_WORKER * internal.capacity_of(client).workers / self.batch_size)
         ahead = (self._prefetch or max(busy, _FEWEST_BATCHES_AHEAD)) * self.batch_size
         waiting: collections.deque[_Request] = collections.deque()
 
-        def jobs() -> Iterator[internal.Job]:
+        def prepared() -> Iterator[internal.Prepared]:
             for request in requests:
                 waiting.append(request)
-                yield self._job(client, request)
+                yield self._prepare(client, request)
 
         samples = []
-        for result in internal.read_ahead(client, jobs(), ahead):
+        for result in internal.read_in_order(client, prepared(), ahead):
             request = waiting.popleft()
             samples.append(self._sample(client, request, result))
             if request.is_last:
                 yield request.batch.collate(samples)
                 samples = []
 
-    def _job(self, client: Client, request: _Request) -> internal.Job:
+    def _prepare(self, client: Client, request: _Request) -> internal.Prepared:
         options = self._clips._reading.options
         # A transform's result, like a clip on a GPU, can only be copied into its batch.
         is_in_place = self._clips.transform is None and str(options.get("device", "cpu")) == "cpu"
@@ -171,7 +172,7 @@ class ClipLoader:
 
         def fetch_again(index: int) -> dict[str, Any]:
             # The client's own new worker has gone on to other files, so its crash would prove nothing.
-            with internal.lone_client(internal.settings_of(client)) as fresh:
+            with internal.lone_client(client) as fresh:
                 return read(index, fresh)
 
         if self._skipping is None:

@@ -18,7 +18,10 @@ from .. import (
     WorkerTimeoutError,
     internal,
 )
-from ..internal import SourceLike, may_be_the_machine, printable, raise_if_interruption, suppress
+from ..common.blame import may_be_the_machine
+from ..common.interruptions import raise_if_interruption, suppress
+from ..common.text import printable
+from ..sources import SourceLike, local_file
 from ._sharing import thread_lock
 
 _log = logging.getLogger(__package__)
@@ -179,7 +182,7 @@ def _identity(source: SourceLike) -> Identity | None:
     """Only a local file has one."""
     if isinstance(raw := getattr(source, "raw", source), io.FileIO):
         source = raw.name
-    if (file := internal.local_file(source)) is None:
+    if (file := local_file(source)) is None:
         return None
     path, span = file
     with suppress(OSError, ValueError):

@@ -2,8 +2,11 @@
 
 import torch
 
-from .. import Client, internal
-from ..internal import Frames, OptionKeywords, SourceLike
+from .. import Client
+from ..default_client import default_client
+from ..frames import Frames, checked
+from ..options import OptionKeywords, Options
+from ..sources import SourceLike
 
 
 class Reading:
@@ -15,12 +18,13 @@ class Reading:
         if options.get("output", "torch") != "torch":
             raise ValueError(f"videos are tensors here, so output cannot be {options['output']!r}")
         self.options: OptionKeywords = {**options, "output": "torch"}
-        self.frames = internal.check_request(frames, self.options)
+        Options.checked(self.options)
+        self.frames = checked(frames)
         self._client = client
 
     @property
     def client(self) -> Client:
-        return self._client or internal.default_client()
+        return self._client or default_client()
 
     def video_of(self, source: SourceLike) -> torch.Tensor:
         video: torch.Tensor = self.client.read(source, self.frames, **self.options).data

@@ -12,7 +12,7 @@ import weakref
 from collections.abc import Iterator
 from typing import Any
 
-from .. import internal
+from ..common.descriptors import open_memory
 
 _CHUNK_BYTES = 8 << 20
 _DIGEST_BYTES = 16
@@ -23,9 +23,10 @@ class SharedFile:
     """A nameless file. A child process gets this very file, and any other pickle gets a copy."""
 
     def __init__(self, content: bytes | bytearray = b"", descriptor: int | None = None) -> None:
-        self._descriptor = (
-            internal.memory_file.create("isolated-decode-dataset") if descriptor is None else descriptor
-        )
+        if descriptor is None:
+            with open_memory("isolated-decode-dataset") as memory:
+                descriptor = os.dup(memory.fileno())
+        self._descriptor = descriptor
         os.set_inheritable(self._descriptor, False)
         weakref.finalize(self, os.close, self._descriptor).atexit = False
         self.append(content)

@@ -12,7 +12,8 @@ import numpy as np
 from torch.utils.data import Dataset, IterableDataset
 
 from .. import TooManyFailuresError, VideoError, WorkerError
-from ..internal import arguments, printable
+from ..common import arguments
+from ..common.text import printable
 from ._packing import position
 from ._quarantine import Quarantine, Sightings
 from ._sharing import SharedSet, thread_lock

@@ -6,8 +6,10 @@ from typing import Unpack
 import torch
 
 from .. import Client, VideoError
-from ..internal import Frames, OptionKeywords, printable
+from ..common.text import printable
+from ..frames import Frames
 from ..list_files import VIDEO_EXTENSIONS
+from ..options import OptionKeywords
 from ._reading import Reading
 
 _log = logging.getLogger(__package__)

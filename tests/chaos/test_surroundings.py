@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 import isolated_decode as iso
-from isolated_decode.reading.video import Session
+from isolated_decode.reading.exchange import Exchange
 
 from ..corpus import FILES, PLAIN
 from ..support.processes import run_python
@@ -124,13 +124,13 @@ def test_a_file_that_changes_under_an_open_reader(client, own_copy, change):
 @pytest.mark.parametrize("change", [_shrink, _overwrite, _replace, os.unlink])
 def test_a_file_that_changes_during_a_request(client, own_copy, monkeypatch, change):
     """It must not be called damaged or invalid: a quarantine would keep that verdict."""
-    read_frames, restarts = Session.read_frames, client.stats().restarts
+    read_frames, restarts = Exchange.read_frames, client.stats().restarts
 
     def change_then_read(*arguments, **options):
         change(own_copy)
         return read_frames(*arguments, **options)
 
-    monkeypatch.setattr(Session, "read_frames", change_then_read)
+    monkeypatch.setattr(Exchange, "read_frames", change_then_read)
     if change in (_replace, os.unlink):  # The descriptor still leads to the old bytes.
         assert numbers(client.read(own_copy).data) == list(range(100))
     else:

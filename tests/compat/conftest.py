@@ -1,7 +1,7 @@
 import pytest
 
 import isolated_decode as iso
-from isolated_decode.internal import default_client
+from isolated_decode.default_client import default_client
 
 
 @pytest.fixture(autouse=True)

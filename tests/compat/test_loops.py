@@ -1,13 +1,13 @@
 """Reading ahead saves round trips, and must change nothing else."""
 
-import weakref
+import types
 
 import numpy as np
 import pytest
 
 import isolated_decode as iso
-from isolated_decode.compat import _read_ahead, decord, torchcodec, torchvision
-from isolated_decode.compat._read_ahead import ReadAhead
+from isolated_decode.compat import decord, torchcodec, torchvision
+from isolated_decode.reading.read_ahead import ReadAhead
 
 from ..corpus import PLAIN
 from ..support.faults import with_fault
@@ -21,14 +21,12 @@ LOOPS = {
 
 
 def reads_for(indices):
-    reads, ahead = [], ReadAhead(1000, 1, 1000)
-
     def read(wanted):
-        reads.append(wanted)
-        return np.array(wanted).reshape(-1, 1)
+        reads.append(frames := range(1000)[wanted])
+        return types.SimpleNamespace(data=frames, damaged=np.zeros(len(frames), bool))
 
-    frames = [ahead.frame(index, read) for index in indices]
-    assert [frame[0] for frame in frames] == list(indices)
+    reads, ahead = [], ReadAhead(read, 1, 1000)
+    assert [ahead.frame(index)[0] for index in indices] == list(indices)
     return reads
 
 
@@ -66,26 +64,17 @@ def test_a_frame_shares_memory_with_no_other(plain_frames):
         frame.untyped_storage().fill_(0)
 
 
-def test_kept_frames_hold_only_a_few_chunks_in_the_whole_process(monkeypatch):
-    monkeypatch.setattr(_read_ahead, "_lent", weakref.WeakValueDictionary())
-    chunks = []
+@pytest.mark.parametrize("layout", ["THWC", "TCHW", "CTHW"])
+def test_a_kept_frame_holds_no_memory_but_its_own(client, layout):
+    with client.open(PLAIN, layout=layout) as video:
+        frames = list(video)
+    assert len(frames) == 100
+    assert all(frame.base.nbytes == frame.nbytes and frame.flags.c_contiguous for frame in frames)
 
-    def read(wanted):
-        chunk = np.zeros((len(wanted), 1))
-        chunks.append(weakref.ref(chunk))
-        return chunk
 
-    def every_fiftieth():
-        ahead = ReadAhead(500, 1, 1000)
-        return [
-            frame for index in range(500) if (frame := ahead.frame(index, read)).size and index % 50 == 49
-        ]
-
-    kept = [every_fiftieth() for _ in range(3)]
-    assert sum(chunk() is not None for chunk in chunks) == 4
-    del kept
-    ahead = ReadAhead(500, 1, 1000)
-    assert not any(ahead.frame(index, read).flags.owndata for index in range(500))
+def test_a_drop_ins_kept_frame_holds_no_memory_but_its_own():
+    frames = [frame.asnumpy() for frame in decord.VideoReader(PLAIN)]
+    assert {(frame if frame.base is None else frame.base).nbytes for frame in frames} == {128 * 192 * 3}
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ import pytest
 
 import isolated_decode as iso
 from isolated_decode import default_client
-from isolated_decode.reading.destination import Canvas
+from isolated_decode.reading.destination import Destination
 
 from ..corpus import FILES, PLAIN
 from ..support.processes import wait_for
@@ -86,12 +86,12 @@ def test_map_is_lazy(client):
 
 
 def test_map_prefetches_no_more_than_max_output(monkeypatch):
-    made, finish = [], Canvas.finished
-    monkeypatch.setattr(Canvas, "finished", lambda canvas: made.append(len(canvas.data)) or finish(canvas))
+    made, finish = [], Destination.finished
+    monkeypatch.setattr(Destination, "finished", lambda each: made.append(len(finish(each))) or finish(each))
     with iso.Client(2, limits=iso.Limits(max_output=FRAME_BYTES * 3)) as client:
         results = client.map([PLAIN] * 8, [5, 6])
         next(results)
-        wait_for(lambda: not client._service.runtime.background.unfinished)
+        wait_for(lambda: not client._runtime().thread_pool.unfinished)
         assert made.count(2) <= 2
         assert [numbers(clip.data) for clip in results] == [[5, 6]] * 7
 

@@ -11,7 +11,7 @@ from isolated_decode_worker import bitstream
 from isolated_decode_worker.demux import boxes
 from isolated_decode_worker.ffmpeg.input import Input
 from isolated_decode_worker.wire import memory_file
-from isolated_decode_worker.wire.messages import Source
+from isolated_decode_worker.wire.messages import Window
 
 from ..corpus import FILES, MORE, VALID
 
@@ -41,7 +41,7 @@ def run_boxes(data):
     descriptor = memory_file.create("fuzz")
     try:
         size = os.write(descriptor, data[_TRACK.size :])
-        timing = boxes.sample_timing(Input(Source("", 0, size), descriptor, lambda: None), track, count + 1)
+        timing = boxes.sample_timing(Input(Window("", 0, size), descriptor, lambda: None), track, count + 1)
     finally:
         os.close(descriptor)
     assert timing is None or list(map(len, timing)) == [count + 1] * 2

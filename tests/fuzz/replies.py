@@ -1,4 +1,4 @@
-"""A worker that says whatever it is given, behind the real checks, selections and canvas."""
+"""A worker that says whatever it is given, behind the real checks, selections and destination."""
 
 import contextlib
 import functools
@@ -9,15 +9,11 @@ from unittest import mock
 import msgpack
 
 import isolated_decode as iso
-from isolated_decode.options import Options
-from isolated_decode.reading.audio import AudioRequest
-from isolated_decode.reading.clips import read_clip
-from isolated_decode.reading.video import Session
-from isolated_decode.supervisor.lease import Lease
+from isolated_decode import internal
+from isolated_decode.supervisor import Pool
 from isolated_decode.supervisor.worker import Gone, Worker
 from isolated_decode_worker.wire.arena import ARENA_BYTES
 from isolated_decode_worker.wire.encoding import ProtocolError
-from isolated_decode_worker.wire.messages import Source
 
 from ..corpus import FILES, MORE
 
@@ -28,7 +24,7 @@ _EXTREMES = (0, -1, 1, 2, 2**31, 2**63 - 1, 2**64 - 1, -(2**63), 0.0, -1.0, 5e-3
 
 
 def _reading(frames):
-    return lambda session: read_clip(session, frames, more_to_come=False)
+    return lambda client, path, **options: client.read(path, frames, **options)
 
 
 # The input's first byte chooses one: (a file that gives honest replies, options, the task).
@@ -44,19 +40,19 @@ _TASKS = [
     (_SMALL, {"size": 8}, _reading(iso.RandomClip(2, seed=0))),
     (_DAMAGED, {"size": 8, "on_damage": "nearest"}, _reading(slice(10, None, 20))),
     (_DAMAGED, {"size": 8, "on_damage": "mask"}, _reading(slice(10, None, 20))),
-    (_SMALL, {}, AudioRequest(0.0, 0.1, None, None).read),
-    (_SMALL, {}, lambda session: session.probe(exact=False)),
-    (_SMALL, {}, Session.list_streams),
-    (_DAMAGED, {}, lambda session: session.check_frames(decode=False)),
+    (_SMALL, {"start": 0.0, "end": 0.1}, iso.Client.read_audio),
+    (_SMALL, {"exact": False}, iso.Client.probe),
+    (_SMALL, {}, lambda client, path: internal.Container(client, path).list_streams()),
+    (_DAMAGED, {"depth": "packets"}, internal.check),
     (FILES / "html_error.mp4", {}, _reading(None)),
 ]
 
 
-class _Parrot:
+class _Parrot(Worker):
     arena = types.SimpleNamespace(memory=mmap.mmap(-1, ARENA_BYTES), progress=0, accepted=1)
 
     def __init__(self, payloads):
-        self.last_request_id = 0
+        super().__init__()
         self._payloads = iter(payloads)
 
     def receive(self, at_most, check):
@@ -82,10 +78,9 @@ def _client():
 
 def run(data):
     path, options, task = _TASKS[int.from_bytes(data[:1]) % len(_TASKS)]
-    video = _client()._video(path, Options.checked(options))
-    lease = Lease(_Parrot(data[1:].split(_SEPARATOR)), video.service.runtime.pool.setup, 60, 60, lambda: None)
-    with contextlib.suppress(iso.VideoError):
-        task(Session(video, (-1, Source("", 0, 0)), lease))
+    parrot = _Parrot(data[1:].split(_SEPARATOR))
+    with mock.patch.object(Pool, "_ready_worker", return_value=parrot), contextlib.suppress(iso.VideoError):
+        task(_client(), path, **options)
 
 
 def seeds():
@@ -108,7 +103,7 @@ def _honest_replies(path, options, task):
         mock.patch.object(Worker, "receive", overhear),
         contextlib.suppress(iso.VideoError),
     ):
-        client._video(path, Options.checked(options)).run(task)
+        task(client, path, **options)
     return heard[1:]  # The first is its greeting.
 
 

@@ -13,7 +13,6 @@ import psutil
 import pytest
 
 import isolated_decode as iso
-from isolated_decode.supervisor.lease import Lease
 from isolated_decode.supervisor.worker import Worker
 
 from ..corpus import HUGE, PLAIN
@@ -35,15 +34,15 @@ def mid_request(monkeypatch, handle):
     """Has a signal handler act once, while the next read's frames are arriving."""
 
     def arrange(action):
-        view = Lease._view
+        view = Worker.view
 
         def interrupted_view(*arguments):
-            monkeypatch.setattr(Lease, "_view", view)
+            monkeypatch.setattr(Worker, "view", view)
             signal.raise_signal(signal.SIGUSR1)
             return view(*arguments)
 
         handle(lambda *_: action())
-        monkeypatch.setattr(Lease, "_view", interrupted_view)
+        monkeypatch.setattr(Worker, "view", interrupted_view)
 
     return arrange
 
@@ -186,5 +185,5 @@ def test_a_thread_that_cannot_start_is_a_setup_error_and_leaves_no_future(client
                 call()
     finally:
         threading.stack_size(previous)
-    assert client._service.runtime.background.unfinished == 0
+    assert client._runtime().thread_pool.unfinished == 0
     assert numbers(client.submit(PLAIN, 7).result().data) == [7]

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import isolated_decode as iso
-from isolated_decode_worker.wire.arena import ARENA_BYTES, create_arena_file
+from isolated_decode_worker.wire.arena import ARENA_BYTES
 
 from ..corpus import PLAIN
 from ..support.faults import report, with_fault
@@ -25,6 +25,8 @@ LIES = [
     ("send_rows", {"first": 1}),
     ("send_rows", {"row_bytes": 3}),
     ("send_rows", {"item": 1}),
+    ("send_rows", {"plane": 1}),
+    ("send_rows", {"plane": -1}),
     ("send_rows", {"item": -1}),
     ("send_rows", {"item": "0"}),
     ("send_bytes", "c1c1c1"),
@@ -40,6 +42,7 @@ LIES = [
     ("change_reply", "timestamps", "00"),
     ("change_reply", "timestamps", "ff" * 8),
     ("change_reply", "damaged", "00" * 8 + "7f" * 8),
+    ("change_reply", "missing", "00" * 8),
     ("describe_falsely", {"width": -192}),
     ("describe_falsely", {"height": 1 << 40}),
     ("describe_falsely", {"num_frames": 1 << 60}),
@@ -84,8 +87,9 @@ def test_a_worker_cannot_shrink_the_arena_or_its_input(faulty, plain_frames, san
     assert np.array_equal(client.read(PLAIN).data, plain_frames)
 
 
-def test_the_arena_is_sealed_even_where_python_has_no_memfd(monkeypatch):
+def test_the_arena_is_sealed_even_where_python_has_no_memfd(faulty, monkeypatch):
     monkeypatch.delattr(os, "memfd_create", raising=False)
     monkeypatch.delattr(fcntl, "F_ADD_SEALS", raising=False)
-    with open(create_arena_file(), "rb") as arena, pytest.raises(PermissionError):
-        os.ftruncate(arena.fileno(), 0)
+    outcomes = report(faulty(sandbox="off"), "shrink_arena")
+    assert "allowed" not in outcomes
+    assert outcomes.count("EPERM") == 2  # The arena and the input.

@@ -27,7 +27,7 @@ def scan(client, web, output):
 @pytest.mark.parametrize("fault", [503, 429, 403, 404, "hang up", "cut", "cut, with no length", "stall"])
 def test_a_network_error_is_unreadable_and_is_tried_again(scan, web, output, monkeypatch, fault):
     if fault == "stall":
-        monkeypatch.setattr("isolated_decode.sources.urls._SILENT_SECONDS", 1)
+        monkeypatch.setattr("isolated_decode.sources.remote._SILENT_SECONDS", 1)
     web.faults["a.mp4"] = fault
     assert scan() == statuses(iso.load_scan(output)) == MIXED_STATUSES | {"a.mp4": "unreadable"}
     web.faults.clear()

@@ -20,6 +20,7 @@ from isolated_decode_worker.wire import channel, messages
 from isolated_decode_worker.wire.arena import ARENA_BYTES, HEADER_BYTES
 from isolated_decode_worker.wire.encoding import encode
 
+raw_channel = socket.socket(fileno=0)
 libc = ctypes.CDLL(None)
 libc.malloc.restype = ctypes.c_void_p
 holding_the_gil = ctypes.PyDLL(None)
@@ -37,9 +38,9 @@ def count_calls(owner, method, counter, amount=lambda *arguments: 1):
 
 
 count_calls(Decoder, "decode_all", "packets", lambda decoder, packets, numbers: len(packets))
-count_calls(Demuxer, "_seek", "seeks")
+count_calls(Demuxer, "seek", "seeks")
 count_calls(lanes, "play", "lanes", lambda runs, count, new_cursor: count)
-lanes._LEAST_PIXELS_TO_DECODE = 1  # The test videos are tiny.
+lanes.LEAST_PIXELS_TO_DECODE = 1  # The test videos are tiny.
 
 
 def outcome(action):
@@ -53,9 +54,9 @@ def outcome(action):
 class FaultyServer(server.Server):
     def answer(self, request_id, request, descriptor):
         if isinstance(request, messages.Describe | messages.ReadFrames):  # A fault's name says which.
-            source = request.video.source
-            count = min(source.size, 1024)
-            _, marker, order = os.pread(descriptor, count, source.offset + source.size - count).rpartition(
+            window = request.video.window
+            count = min(window.size, 1024)
+            _, marker, order = os.pread(descriptor, count, window.offset + window.size - count).rpartition(
                 b"FAULT"
             )
             if marker:
@@ -155,14 +156,14 @@ class FaultyServer(server.Server):
     # Lies
 
     def send_rows(self, changes):
-        picture = self.request.picture
-        honest = messages.Rows(0, 0, picture.height, 3 * picture.width, HEADER_BYTES, 3 * picture.width)
+        picture = self.request.outputs[0].picture
+        honest = messages.Rows(0, 0, 0, picture.height, 3 * picture.width, HEADER_BYTES, 3 * picture.width)
         self.channel.send(self.request_id, messages.Chunk([dataclasses.replace(honest, **changes)]))
         return messages.FramesRead(bytes(8), b"", None)
 
     def send_bytes(self, digits, length=None):
         payload = bytes.fromhex(digits)
-        self.channel._socket.sendall(channel.LENGTH.pack(length or len(payload)) + payload)
+        raw_channel.sendall(channel.LENGTH.pack(length or len(payload)) + payload)
         self.hang()
 
     def send_nested_lists(self):
@@ -175,7 +176,7 @@ class FaultyServer(server.Server):
         return messages.FramesRead(bytes(8), b"", None)
 
     def send_wrong_kind(self):
-        return messages.ReaderClosed()
+        return messages.FramesListed(b"", b"")
 
     def ask_for_index(self):
         return messages.NeedsIndex()
@@ -191,7 +192,7 @@ class FaultyServer(server.Server):
         return dataclasses.replace(reply, info=dataclasses.replace(reply.info, **changes))
 
     def hang_up(self):
-        self.channel._socket.close()
+        raw_channel.close()
         self.hang()
 
     def scribble(self):

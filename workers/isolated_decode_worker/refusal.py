@@ -16,10 +16,9 @@ class Refusal(Exception):
 def check_pixels(width: int, height: int, setup: Setup) -> None:
     if setup.max_pixels is not None and width * height > setup.max_pixels:
         message = f"its {width}x{height} frames are over the limit of {setup.max_pixels:,} pixels"
-        raise Refusal("limit", f"{message}; raise Limits(max_pixels=...) to read it", "max_pixels")
+        raise Refusal("limit", message, "max_pixels")
 
 
 def check_frames(count: int, setup: Setup) -> None:
     if setup.max_frames is not None and count > setup.max_frames:
-        message = f"it has more than the limit of {setup.max_frames:,} frames"
-        raise Refusal("limit", f"{message}; raise Limits(max_frames=...) to read it", "max_frames")
+        raise Refusal("limit", f"it has more than the limit of {setup.max_frames:,} frames", "max_frames")

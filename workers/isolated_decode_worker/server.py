@@ -15,14 +15,14 @@ import av.subtitles.stream
 
 from .ffmpeg import cuda
 from .ffmpeg.nvdec import Gpu
-from .handlers import Library
+from .handlers import Handlers
 from .output.outbox import Outbox
 from .refusal import Refusal
 from .sandbox import Sandbox
 from .sandbox.resources import return_free_memory
 from .wire.arena import Arena
 from .wire.channel import Channel
-from .wire.messages import OUT_OF_MEMORY, CloseReader, Ready, Released, Reply, Request, Setup
+from .wire.messages import OUT_OF_MEMORY, CloseReader, Ready, Reply, Request, Setup
 
 # Memory that is given back costs page faults to get again, so a short pause between requests keeps it.
 _IDLE_SECONDS = 1.0
@@ -37,7 +37,7 @@ class Server:
         assert isinstance(setup, Setup)
         self.arena = Arena(arena_fd)
         os.close(arena_fd)
-        self.library = Library(setup, self.arena.tick)
+        self.handlers = Handlers(setup, self.arena.tick)
         gc.freeze()
         gc.enable()
         sandbox, problem = Sandbox(setup, lifeline_fd), None
@@ -46,7 +46,7 @@ class Server:
             sandbox.close_off_files()
             if driver and setup.device is not None:
                 cuda.find_device(driver, setup.device)
-                self.library.gpu = Gpu(setup.device)
+                self.handlers.cache.gpu = Gpu(setup.device)
             sandbox.close_off_system_calls()
         except OSError as error:
             problem = str(error)
@@ -60,21 +60,19 @@ class Server:
             if not self.channel.has_message_within(_IDLE_SECONDS):
                 gc.collect()
                 return_free_memory()
-            request_id, request, descriptors = self.channel.receive()
-            if isinstance(request, Released):  # For a slot that the last request did not need again.
-                continue
-            assert isinstance(request, Request)
-            self.arena.accepted = request_id
-            reply = self.answer(request_id, request, descriptors[0] if descriptors else -1)
-            for descriptor in descriptors:
-                os.close(descriptor)
-            if not isinstance(request, CloseReader):  # The parent does not wait for that.
+            request_id, message, descriptors = self.channel.receive()
+            if isinstance(message, CloseReader):
+                self.handlers.cache.close_reader(message.reader)
+            elif isinstance(message, Request):  # Else it releases a slot that the last request did not need.
+                self.arena.accepted = request_id
+                reply = self.answer(request_id, message, descriptors[0])
+                os.close(descriptors[0])
                 self.channel.send(request_id, reply)
 
     def answer(self, request_id: int, request: Request, descriptor: int) -> Reply:
         outbox = Outbox(self.arena, self.channel, request_id)
         try:
-            reply = self.library.answer(request, descriptor, outbox)
+            reply = self.handlers.answer(request, descriptor, outbox)
         except Refusal as refusal:
             return refusal.failure
         outbox.flush()

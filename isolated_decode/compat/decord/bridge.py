@@ -5,7 +5,7 @@ import threading
 from collections.abc import Iterator
 from typing import Any
 
-from ...internal import import_extra
+from ...extras import import_extra
 from ._arguments import require
 from .ndarray import NDArray, cpu, gpu
 

@@ -1,5 +1,4 @@
 import functools
-import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -7,9 +6,8 @@ import numpy as np
 from numpy.typing import NDArray as Array
 
 from ... import DamagedVideoError
-from ...internal import check_whole
+from ...internal import check_whole, read_ahead
 from .._errors import also_raising, failure
-from .._read_ahead import ReadAhead
 from . import _arguments
 from .bridge import bridge_out
 from .ndarray import DECORDContext, NDArray, cpu
@@ -44,14 +42,11 @@ class VideoReader:
             size = (int(height), int(width)) if width > 0 else None
             on_damage = "raise" if tolerance < 0 else "nearest"
             self._reader = self._container.open(device=self._ctx._device, size=size, on_damage=on_damage)
-        info = self._reader.info
         self._num_frame = len(self._reader)  # Programs read it by this name.
         self._position = 0
         self._most_replaced = tolerance * self._num_frame if tolerance < 1 else tolerance
-        self._damaged: set[int] = set()
         self._replaced: set[int] = set()
-        frame_bytes = 3 * math.prod(size or (info.height, info.width))
-        self._ahead = ReadAhead(self._num_frame, frame_bytes, self._container.max_output)
+        self._ahead = read_ahead(self._reader)
 
     def __len__(self) -> int:
         return self._num_frame
@@ -78,12 +73,13 @@ class VideoReader:
     def get_batch(self, indices: Any) -> Any:
         """Return these frames as (count, height, width, 3)."""
         chosen = self._checked(indices).ravel()
-        frames = self._read(chosen)
+        with also_raising("DECORDError"):
+            clip = self._reader.read(chosen)
         distinct = list(dict.fromkeys(chosen.tolist()))
-        self._count_replaced(distinct)
+        self._count_replaced(set(chosen[clip.damaged].tolist()))
         if distinct:  # decord does not go back for a repeated frame.
             self._position = distinct[-1] + 1
-        return bridge_out(NDArray(frames, self._ctx))
+        return bridge_out(NDArray(clip.data, self._ctx))
 
     def get_frame_timestamp(self, idx: Any) -> Array[np.float32]:
         """Return the start and end of a frame, or of each, in seconds from the first frame."""
@@ -97,7 +93,7 @@ class VideoReader:
         """Return the rate that the header states, or else the one that the frames have."""
         info = self._reader.info
         with also_raising("DECORDError"):
-            return self._container.header.streams[info.stream].average_rate or info.fps or 0.0
+            return self._container.list_streams().streams[info.stream].average_rate or info.fps or 0.0
 
     def seek(self, pos: int) -> None:
         """Move the cursor to the first keyframe at or past `pos`, in the direction of the move."""
@@ -124,28 +120,23 @@ class VideoReader:
 
     def _frame(self, index: int) -> Any:
         self._position = index + 1  # First, so that a loop that catches an error goes on to the next frame.
-        frame = self._ahead.frame(index, self._read)
-        self._count_replaced([index])
+        with also_raising("DECORDError"):
+            frame, is_damaged = self._ahead.frame(index)
+        if is_damaged:
+            self._count_replaced({index})
         return bridge_out(NDArray(frame, self._ctx))
 
-    def _read(self, indices: range | Array[np.int64]) -> Any:
-        with also_raising("DECORDError"):
-            clip = self._reader.read(indices)
-        self._damaged.update(int(indices[place]) for place in np.flatnonzero(clip.damaged).tolist())
-        return clip.data
-
-    def _count_replaced(self, delivered: list[int]) -> None:
+    def _count_replaced(self, replaced: set[int]) -> None:
         """Frames that were only read ahead do not count against `fault_tol`."""
-        if replaced := self._damaged.intersection(delivered):
-            self._replaced |= replaced
-            if len(self._replaced) > self._most_replaced:
-                message = (
-                    f"{len(self._replaced)} damaged frames would be recovered from nearest frames, "
-                    f"and fault_tol allows {int(self._most_replaced)}"
-                )
-                error = failure(DamagedVideoError, self._container.label, message, "DECORDLimitReachedError")
-                vars(error).update(indices=sorted(replaced))
-                raise error
+        self._replaced |= replaced
+        if replaced and len(self._replaced) > self._most_replaced:
+            message = (
+                f"{len(self._replaced)} damaged frames would be recovered from nearest frames, "
+                f"and fault_tol allows {int(self._most_replaced)}"
+            )
+            error = failure(DamagedVideoError, self._container.label, message, "DECORDLimitReachedError")
+            vars(error).update(indices=sorted(replaced))
+            raise error
 
     def _checked(self, indices: Any) -> Array[np.int64]:
         return _arguments.checked_indices(indices, self._num_frame, self._container.label)

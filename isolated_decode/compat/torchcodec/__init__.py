@@ -1,6 +1,7 @@
 """torchcodec 1.0's video and audio decoders, with their transforms and samplers."""
 
-from ...internal import default_client, worker_report
+from ...default_client import default_client
+from ...internal import worker_report
 from . import decoders, samplers, transforms
 from ._frames import AudioSamples, Frame, FrameBatch
 

@@ -122,4 +122,4 @@ class Assembler:
     def _send(self) -> None:
         data, row_bytes, self._unsent = memoryview(self._unsent), self._row_bytes, bytearray()
         count = len(data) // row_bytes
-        self._outbox.put(0, self.length - count, count, row_bytes, data, row_bytes)
+        self._outbox.put((0, 0), self.length - count, count, row_bytes, data, row_bytes)

@@ -17,7 +17,7 @@ from .cursor import Cursor, Pictures
 from .plan import Run
 
 # Less work than this does not pay for opening the file again.
-_LEAST_PIXELS_TO_DECODE = 1 << 21
+LEAST_PIXELS_TO_DECODE = 1 << 21
 # A decoder's pictures and tables, twice over, so that lanes leave half of the memory limit alone.
 _BYTES_PER_PIXEL = 128
 
@@ -25,7 +25,7 @@ _BYTES_PER_PIXEL = 128
 def count_for(runs: Sequence[Run], threads: int, pixels: int, memory: int | None) -> int:
     """Return how many lanes these runs can keep busy."""
     lengths = [run.length for run in runs]
-    if sum(lengths) * pixels < _LEAST_PIXELS_TO_DECODE:
+    if sum(lengths) * pixels < LEAST_PIXELS_TO_DECODE:
         return 1
     affordable = threads if memory is None else memory // (_BYTES_PER_PIXEL * pixels)
     return min(threads, affordable, round(sum(lengths) / max(lengths)))

@@ -13,7 +13,8 @@ from ..ffmpeg.nvdec import Gpu
 from ..index import from_header, from_packets
 from ..index.first_picture import FirstPicture, first_picture
 from ..index.frame_index import FrameIndex
-from ..wire.messages import Info, Setup
+from ..wire.info import VideoInfo
+from ..wire.messages import Setup
 from . import damage_search, lanes
 from .cursor import Cursor, Pictures
 from .damage import Damage
@@ -23,7 +24,7 @@ from .plan import plan
 _FRAMES_PER_PLAN = 1024
 
 
-def describe_header(file: Input, number: int | None, setup: Setup) -> Info:
+def describe_header(file: Input, number: int | None, setup: Setup) -> VideoInfo:
     """Return what the header claims about a stream, without indexing it."""
     with contextlib.closing(Demuxer(file, number, setup)) as demuxer:
         return first_picture(demuxer).info
@@ -150,7 +151,7 @@ class IndexedStream:
             self.damage.add_frame(frames[0], "it could not be decoded")
 
 
-def _exact(claimed: Info, index: FrameIndex) -> Info:
+def _exact(claimed: VideoInfo, index: FrameIndex) -> VideoInfo:
     return dataclasses.replace(
         claimed,
         num_frames=len(index),

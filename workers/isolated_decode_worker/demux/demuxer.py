@@ -95,7 +95,7 @@ class Demuxer:
             return packet_of(self.file.read_at(table.position[number], table.size[number]))
         at = self._next_number
         if at is None or not 0 <= number - at <= _NEAR_ENOUGH_TO_READ_ON:
-            self._seek(table, number)
+            self.seek(table, number)
         packet = self._read_on_to(table, number)
         if packet is None and self._has_sought:  # A parser may split the stream differently after a seek.
             self.reopen()
@@ -114,7 +114,7 @@ class Demuxer:
         self._next_number = number + 1
         return packet
 
-    def _seek(self, table: PacketTable, number: int) -> None:
+    def seek(self, table: PacketTable, number: int) -> None:
         """Stand at this packet or before it. Demuxers land early or late, so every landing is checked."""
         anchor = _last_placed(table, number)
         for attempt in self._ways_to_seek(table, anchor):

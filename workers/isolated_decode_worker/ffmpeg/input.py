@@ -4,17 +4,17 @@ import os
 from collections.abc import Callable
 
 from ..refusal import Refusal
-from ..wire.messages import Source
+from ..wire.messages import Window
 
 
 class Input:
     """A window of a descriptor. Each request brings the descriptor anew, so an idle worker holds no file."""
 
-    def __init__(self, source: Source, descriptor: int, tick: Callable[[], None]) -> None:
-        self.size = source.size
+    def __init__(self, window: Window, descriptor: int, tick: Callable[[], None]) -> None:
+        self.size = window.size
         self.descriptor = descriptor
         self.tick = tick
-        self._offset = source.offset
+        self._offset = window.offset
 
     def read_at(self, position: int, count: int) -> bytes:
         """Return `count` bytes, or fewer where the window ends."""

@@ -11,7 +11,7 @@ from ..demux import container
 from ..demux.demuxer import Demuxer
 from ..ffmpeg.decoder import Decoder, Output, Packet, packet_of
 from ..refusal import Refusal
-from ..wire.messages import AudioTrack, Info
+from ..wire.info import AudioInfo, VideoInfo
 
 # The numbers of ITU-T H.273, with FFmpeg's names.
 _SPACES = {0: "gbr", 1: "bt709", 4: "fcc", 5: "bt470bg", 6: "smpte170m", 7: "smpte240m", 8: "ycgco",
@@ -30,7 +30,7 @@ _DURATION_TAG = re.compile(r"(\d{1,9}):(\d\d):(\d\d(?:\.\d+)?)")
 
 @dataclass
 class FirstPicture:
-    info: Info  # Its frame count and times are only the header's claims.
+    info: VideoInfo  # Its frame count and times are only the header's claims.
     pts: int | None  # Of the first packet.
     reorder_depth: int  # How many frames the decoder holds back to show them in order.
     decoder: Decoder
@@ -100,12 +100,12 @@ def _search(demuxer: Demuxer, decoder: Decoder) -> av.VideoFrame:
     return output.frames[0][1]
 
 
-def _info(demuxer: Demuxer, frame: av.VideoFrame) -> Info:
+def _info(demuxer: Demuxer, frame: av.VideoFrame) -> VideoInfo:
     stream, codec = demuxer.stream, demuxer.stream.codec_context
     rotation, mirrored = _orientation(frame)
     aspect = float(stream.sample_aspect_ratio or codec.sample_aspect_ratio or 1)
     is_sideways = rotation % 180
-    return Info(
+    return VideoInfo(
         num_frames=stream.frames if 0 < stream.frames <= (demuxer.setup.max_frames or math.inf) else None,
         fps=float(stream.average_rate) if stream.average_rate else None,
         duration=_stated_duration(demuxer.container, stream),
@@ -141,15 +141,15 @@ def _orientation(frame: av.VideoFrame) -> tuple[int, bool]:
     return round(math.atan2(b, a) / (math.pi / 2)) % 4 * 90, mirrored
 
 
-def _audio_track(opened: av.container.InputContainer) -> AudioTrack | None:
+def _audio_track(opened: av.container.InputContainer) -> AudioInfo | None:
     stream = container.best_audio_stream(opened)
     if stream is None:
         return None
     codec, duration = stream.codec_context, stated_audio_duration(opened, stream)
     if codec is None:
-        return AudioTrack(stream.index, None, None, None, duration)
-    name = codec.codec.canonical_name
-    return AudioTrack(stream.index, name, codec.sample_rate or None, codec.channels or None, duration)
+        return AudioInfo(stream=stream.index, codec=None, sample_rate=None, channels=None, duration=duration)
+    name, rate, channels = codec.codec.canonical_name, codec.sample_rate or None, codec.channels or None
+    return AudioInfo(stream=stream.index, codec=name, sample_rate=rate, channels=channels, duration=duration)
 
 
 def stated_audio_duration(opened: av.container.InputContainer, stream: av.AudioStream) -> float | None:

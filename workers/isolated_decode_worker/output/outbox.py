@@ -4,13 +4,15 @@ import ctypes
 
 from ..wire.arena import HEADER_BYTES, SLOT_BYTES, SLOTS, Arena
 from ..wire.channel import Channel
-from ..wire.messages import Chunk, Rows
+from ..wire.messages import Answer, Chunk, Question, Released, Rows
 
 _MAX_PARTS_PER_CHUNK = 1024
 
+Place = tuple[int, int]  # A plane and an item, as in `Rows`.
+
 
 class Outbox:
-    """Carries the rows of one request."""
+    """Carries the rows and the questions of one request, and so takes all that the parent says meanwhile."""
 
     def __init__(self, arena: Arena, channel: Channel, request_id: int) -> None:
         self._address = ctypes.addressof(ctypes.c_char.from_buffer(arena.memory))
@@ -22,16 +24,18 @@ class Outbox:
         self._parts: list[Rows] = []
         self._used = 0
 
-    def put(self, item: int, first: int, count: int, row_bytes: int, data: memoryview, stride: int) -> None:
+    def put(
+        self, place: Place, first: int, count: int, row_bytes: int, data: memoryview, stride: int
+    ) -> None:
         """Queue `count` rows that lie `stride` apart in `data`, splitting them over slots as needed."""
         while count:
-            address, fitting = self.reserve(item, first, count, row_bytes, stride)
+            address, fitting = self.reserve(place, first, count, row_bytes, stride)
             offset, length = address - self._address, (fitting - 1) * stride + row_bytes
             self._memory[offset : offset + length] = data[:length]
             first, count, data = first + fitting, count - fitting, data[fitting * stride :]
 
     def reserve(
-        self, item: int, first: int, count: int, row_bytes: int, stride: int, multiple: int = 1
+        self, place: Place, first: int, count: int, row_bytes: int, stride: int, multiple: int = 1
     ) -> tuple[int, int]:
         """Return where to write some of these rows, and how many. Write them before the next call."""
         if self._used + count * stride > SLOT_BYTES or len(self._parts) == _MAX_PARTS_PER_CHUNK:
@@ -39,25 +43,37 @@ class Outbox:
         fitting = min(count, SLOT_BYTES // stride // multiple * multiple)
         assert fitting, "a row is larger than a slot"
         while self._chunks_sent - self._chunks_released == SLOTS:
-            self._channel.receive()
-            self._chunks_released += 1
+            self._receive()
         offset = HEADER_BYTES + self._chunks_sent % SLOTS * SLOT_BYTES + self._used
         last = self._parts[-1] if self._parts else None
         # One part for many frames, since the parent's work for a part outweighs copying a small frame.
-        if last and (last.item + last.items, last.first, last.count, last.stride) == (
-            item,
-            first,
-            fitting,
-            stride,
-        ):
+        following = last and ((last.plane, last.item + last.items), last.first, last.count, last.stride)
+        if last and following == (place, first, fitting, stride):
             last.items += 1
         else:
-            self._parts.append(Rows(item, first, fitting, row_bytes, offset, stride))
+            self._parts.append(Rows(*place, first, fitting, row_bytes, offset, stride))
         self._used += fitting * stride
         return self._address + offset, fitting
 
     def flush(self) -> None:
         if self._parts:
-            self._channel.send(self._request_id, Chunk(self._parts))
+            self._channel.send(self._request_id, Chunk(self.take_unsent()))
             self._chunks_sent += 1
-            self._parts, self._used = [], 0
+
+    def take_unsent(self) -> list[Rows]:
+        parts, self._parts, self._used = self._parts, [], 0
+        return parts
+
+    def ask(self, question: Question) -> Answer:
+        self._channel.send(self._request_id, question)
+        while (answer := self._receive()) is None:
+            pass
+        return answer
+
+    def _receive(self) -> Answer | None:
+        _, message, _ = self._channel.receive()
+        if isinstance(message, Released):
+            self._chunks_released += 1
+            return None
+        assert isinstance(message, Answer)
+        return message

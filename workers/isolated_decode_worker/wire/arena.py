@@ -5,9 +5,6 @@ It is recycled because a fresh mapping costs several times more in page faults t
 
 import contextlib
 import mmap
-import os
-
-from . import memory_file
 
 HEADER_BYTES = 4096
 SLOT_BYTES = 6 << 20  # A frame of 1080p.
@@ -15,17 +12,6 @@ SLOTS = 2
 ARENA_BYTES = HEADER_BYTES + SLOTS * SLOT_BYTES
 
 _PROGRESS, _ACCEPTED = range(2)
-
-
-def create_arena_file() -> int:
-    descriptor = memory_file.create("isolated-decode-arena")
-    try:
-        os.ftruncate(descriptor, ARENA_BYTES)
-        memory_file.seal(descriptor, writable=True)
-    except BaseException:
-        os.close(descriptor)
-        raise
-    return descriptor
 
 
 class Arena:

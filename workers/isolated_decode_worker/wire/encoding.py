@@ -3,8 +3,9 @@
 import dataclasses
 import functools
 import math
-import types
+import operator
 from collections.abc import Callable
+from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin
 
 import msgpack
@@ -15,7 +16,7 @@ _MESSAGE_TYPES: dict[str, type] = {kind.__name__: kind for kind in get_args(Mess
 # A byte of msgpack can become a Python object of 50 bytes, so the count needs a bound of its own.
 _MAX_VALUES = 1 << 16
 
-_Converter = Callable[[Any], Any]
+_Refine = Callable[[Any], Any]
 
 
 class ProtocolError(Exception):
@@ -40,40 +41,60 @@ def decode(payload: bytes | bytearray) -> tuple[int, Message]:
         request_id, name, fields = msgpack.unpackb(
             payload, list_hook=count, max_array_len=4096, max_map_len=0, max_ext_len=0, max_str_len=1 << 16
         )
-        return _converter(int)(request_id), _converter(_MESSAGE_TYPES[name])(fields)
+        return operator.index(request_id), _builder(_MESSAGE_TYPES[name])(fields)
     except (ValueError, TypeError, KeyError, msgpack.UnpackException) as error:
         raise ProtocolError(f"a malformed message ({type(error).__name__})") from None
 
 
 def _field_values(message: Any) -> list[Any]:
-    return [getattr(message, name) for name in message.__slots__]
+    return [getattr(message, name) for name in message.__dataclass_fields__]
 
 
 @functools.cache
-def _converter(annotation: Any) -> _Converter:
-    """Return a function that gives a value of this type, or raises ValueError."""
+def _builder(kind: type) -> _Refine:
+    """Return a function that makes a dataclass from its fields' values, or raises ValueError."""
+    fields = dataclasses.fields(kind)
+    rules = [_rule(field.type) for field in fields]
+    allowed = [types for types, _ in rules]
+    refinements = [(place, refine) for place, (_, refine) in enumerate(rules) if refine]
+    keywords = [field.name for field in fields if field.kw_only]
+
+    def build(values: Any) -> Any:
+        _require(type(values) is list and len(values) == len(fields))
+        _require(all(map(operator.contains, allowed, map(type, values))))
+        for place, refine in refinements:
+            if values[place] is not None:
+                values[place] = refine(values[place])
+        return kind(**dict(zip(keywords, values, strict=True))) if keywords else kind(*values)
+
+    return build
+
+
+def _rule(annotation: Any) -> tuple[set[type], _Refine | None]:
+    """Return the types that msgpack may give for a field, and any further check or conversion."""
     origin, arguments = get_origin(annotation), get_args(annotation)
     if isinstance(annotation, type) and dataclasses.is_dataclass(annotation):
-        fields = list(map(_converter, annotation.__annotations__.values()))
-        as_list = _converter(list)
-        return lambda value: annotation(*[f(v) for f, v in zip(fields, as_list(value), strict=True)])
-    if origin in (types.UnionType, Union):  # Always `X | None`.
-        present = _converter(arguments[0])
-        return lambda value: None if value is None else present(value)
+        return {list}, _builder(annotation)
+    if origin in (UnionType, Union):  # Always `X | None`.
+        types, refine = _rule(arguments[0])
+        return types | {NoneType}, refine
     if origin is list:
-        item, as_list = _converter(arguments[0]), _converter(list)
-        return lambda value: [item(v) for v in as_list(value)]
+        types, refine = _rule(arguments[0])
+        is_allowed = _checking(lambda value: type(value) in types)
+        return {list}, lambda values: list(map(refine or is_allowed, values))
     if origin is Literal:
-        return _requiring(lambda value: value in arguments)
-    if annotation is float:
-        return _requiring(lambda value: type(value) is float and math.isfinite(value))
-    return _requiring(lambda value: type(value) is annotation)
+        return {str}, _checking(arguments.__contains__)
+    return {annotation}, _checking(math.isfinite) if annotation is float else None
 
 
-def _requiring(is_valid: Callable[[Any], bool]) -> _Converter:
-    def convert(value: Any) -> Any:
-        if not is_valid(value):
-            raise ValueError("a field of the wrong type")
+def _checking(is_valid: Callable[[Any], bool]) -> _Refine:
+    def check(value: Any) -> Any:
+        _require(is_valid(value))
         return value
 
-    return convert
+    return check
+
+
+def _require(condition: bool) -> None:
+    if not condition:
+        raise ValueError("a field of the wrong type")

@@ -4,14 +4,17 @@
     Setup + arena, lifeline       ->
                                   <-    Ready
     a request + the video's fd    ->
-                                  <-    Chunk       (any number, each answered by Released)
+                                  <-    a question   (any number, each answered before the worker goes on)
+                                  <-    Chunk        (any number, each answered by Released)
                                   <-    the request's reply, or Failure
 
 Long lists of numbers travel as `bytes` of native int64 or float64.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, TypeVar, dataclass_transform
+
+from .info import VideoInfo
 
 FailureKind = Literal["source", "invalid", "no_audio", "unsupported", "damaged", "limit", "argument"]
 PIXEL_BYTES = {"rgb24": 3, "bgr24": 3, "gray": 1, "rgb48": 6}
@@ -23,7 +26,7 @@ OUT_OF_MEMORY, DEVICE_FAILED, DEVICE_FULL = 86, 87, 88
 _Class = TypeVar("_Class")
 
 
-@dataclass_transform()
+@dataclass_transform(field_specifiers=(field,))
 def _message(kind: type[_Class]) -> type[_Class]:
     # Each generated method is compiled at import, which a starting worker waits for.
     return dataclass(slots=True, eq=False, repr=False, match_args=False)(kind)
@@ -33,8 +36,8 @@ def _message(kind: type[_Class]) -> type[_Class]:
 
 
 @_message
-class Source:
-    """A window of the descriptor that comes with the request."""
+class Window:
+    """The part of the request's descriptor that holds the video."""
 
     key: str  # Equal keys mean equal bytes.
     offset: int
@@ -43,13 +46,12 @@ class Source:
 
 @_message
 class VideoHandle:
-    source: Source
+    window: Window
     stream: int | None = None
     reader: int | None = None  # The worker keeps a decoder's position under this number.
     reads_on: bool = False  # A hint: frames after the first are likely to be asked for.
     threads: int = 1
     has_saved_index: bool = False  # The worker should ask for it rather than build it again.
-    saved_index: bytes | None = None
 
 
 @_message
@@ -66,40 +68,15 @@ class PictureFormat:
     interpolation: str | None  # None if the caller asked for no resizing, and so for exactly PyAV's pixels.
     bicubic_chroma: bool = False  # Upsample chroma with bicubic, whatever its siting, as torchcodec does.
 
-
-@_message
-class AudioTrack:
-    stream: int
-    codec: str | None
-    sample_rate: int | None
-    channels: int | None
-    duration: float | None
+    def planes(self) -> list[tuple[int, int]]:
+        """Return the number of rows in each plane, and the bytes in a row. A packed format has one plane."""
+        return [(self.height, self.width * PIXEL_BYTES[self.pixel_format])]
 
 
 @_message
-class Info:
-    """The fields of the public `VideoInfo`, which explains them."""
-
-    num_frames: int | None
-    fps: float | None
-    duration: float | None
-    start_time: float | None
-    width: int
-    height: int
-    rotation: int
-    mirrored: bool
-    sample_aspect_ratio: float
-    codec: str
-    container: str
-    pixel_format: str
-    bit_rate: int | None
-    color_space: str | None
-    color_range: str | None
-    color_primaries: str | None
-    color_transfer: str | None
-    truncated: bool | None
-    stream: int
-    audio: AudioTrack | None
+class Output:
+    frames: bytes  # Rising, without repeats.
+    picture: PictureFormat
 
 
 @_message
@@ -126,7 +103,8 @@ class StreamHeader:
 class Rows:
     """Rows in the arena: lines of a picture, or audio samples with a value for each channel."""
 
-    item: int  # Which of the request's frames; 0 for audio.
+    plane: int  # The planes of all the request's outputs are numbered in order. Audio has one.
+    item: int  # Which of that output's frames; 0 for audio.
     first: int
     count: int
     row_bytes: int
@@ -162,10 +140,11 @@ class ListFrames:
 
 @_message
 class ReadFrames:
+    """Decode each frame once, however many outputs want it."""
+
     video: VideoHandle
     num_frames: int
-    frames: bytes  # Rising, without repeats.
-    picture: PictureFormat
+    outputs: list[Output]
     salvage: bool  # Send whatever picture a damaged frame gives.
     more_to_come: bool  # Leave the decoder ready to read on.
 
@@ -181,12 +160,12 @@ class CheckFrames:
 
 @_message
 class ListStreams:
-    source: Source
+    window: Window
 
 
 @_message
 class ReadAudio:
-    source: Source
+    window: Window
     stream: int | None
     start: float | None
     end: float | None
@@ -197,7 +176,14 @@ class ReadAudio:
 
 @_message
 class CloseReader:
+    """A notice. It gets no reply."""
+
     reader: int
+
+
+@_message
+class SavedIndex:
+    data: bytes | None
 
 
 @_message
@@ -219,7 +205,7 @@ class Ready:
 
 @_message
 class Described:
-    info: Info
+    info: VideoInfo
     lost_frames: bool
     saved_index: bytes | None
 
@@ -237,10 +223,12 @@ class Chunk:
 
 @_message
 class FramesRead:
-    timestamps: bytes
+    timestamps: bytes  # Of each output's frames, one output after another.
     damaged: bytes  # Start and stop of each range of damaged frames that reaches in among those read.
     cause: str | None
     fallback_reason: str | None = None  # Why a worker with a GPU decoded in software.
+    missing: bytes = b""  # The damaged frames for which no picture was sent.
+    rows: list[Rows] = field(default_factory=list)  # The last ones, which thus need no message of their own.
 
 
 @_message
@@ -268,13 +256,8 @@ class AudioRead:
 
 
 @_message
-class ReaderClosed:
-    pass
-
-
-@_message
 class NeedsIndex:
-    pass
+    """A question, which SavedIndex answers."""
 
 
 @_message
@@ -284,7 +267,8 @@ class Failure:
     limit: Literal["max_pixels", "max_frames"] | None
 
 
-Request = Describe | ListFrames | ReadFrames | CheckFrames | ListStreams | ReadAudio | CloseReader
-Answer = Described | FramesListed | FramesRead | FramesChecked | StreamsListed | AudioRead | ReaderClosed
-Reply = Answer | NeedsIndex | Failure
-Message = Setup | Ready | Request | Chunk | Released | Reply
+Request = Describe | ListFrames | ReadFrames | CheckFrames | ListStreams | ReadAudio
+Reply = Described | FramesListed | FramesRead | FramesChecked | StreamsListed | AudioRead | Failure
+Question = NeedsIndex
+Answer = SavedIndex
+Message = Setup | Ready | Request | Question | Answer | Chunk | Released | Reply | CloseReader

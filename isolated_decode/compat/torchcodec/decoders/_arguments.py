@@ -39,7 +39,7 @@ def checked_container(source: Any) -> Container:
 
 
 def chosen_stream(container: Container, kind: str, index: int | None) -> StreamHeader:
-    header = container.header
+    header = container.list_streams()
     if index is None:
         index = header.best_video if kind == "video" else header.best_audio
     if index is None:

@@ -34,7 +34,7 @@ class AudioDecoder:
                 raise bad_argument(f"Couldn't initialize SwrContext: {error}", "RuntimeError") from error
         self._label = container.label
         self.stream_index = stream.index
-        self.metadata = audio_metadata(stream, container.header.duration)
+        self.metadata = audio_metadata(stream, container.list_streams().duration)
 
     def get_all_samples(self) -> AudioSamples:
         return self.get_samples_played_in_range()

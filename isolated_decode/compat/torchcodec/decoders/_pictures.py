@@ -9,9 +9,8 @@ import torch
 from numpy.typing import NDArray
 
 from .... import VideoReader
-from ....internal import Container
+from ....internal import Container, read_ahead
 from ..._errors import also_raising
-from ..._read_ahead import ReadAhead
 from ._steps import steps_for
 
 Indices = NDArray[np.int64]
@@ -39,13 +38,16 @@ class Pictures:
         self._steps, self._size = steps_for(transforms, decoded_size)
         self._are_as_decoded = not self._steps and dtype == torch.uint8
         self._decoded_bytes = 3 * math.prod(decoded_size) * (1 if dtype == torch.uint8 else 2)
-        self._ahead = ReadAhead(len(reader), self._decoded_bytes, container.max_output)
+        self._ahead = read_ahead(reader)
 
     def one(self, index: int) -> torch.Tensor:
-        if self._are_as_decoded:
-            return self._delivered(torch.from_numpy(self._ahead.frame(index, self._read)))
-        self.check_output(1)
-        return self._delivered(self._converted(self._ahead.frame(index, self._read)[np.newaxis])[0])
+        if not self._are_as_decoded:
+            self.check_output(1)
+        with also_raising("RuntimeError"):
+            frame, _ = self._ahead.frame(index)
+        return self._delivered(
+            torch.from_numpy(frame) if self._are_as_decoded else self._converted(frame[np.newaxis])[0]
+        )
 
     def many(self, indices: Indices) -> torch.Tensor:
         if self._are_as_decoded:
@@ -64,7 +66,7 @@ class Pictures:
         with also_raising("RuntimeError"):
             self._container.check_output(f"{count:,} frames", size)
 
-    def _read(self, indices: range | Indices) -> Any:
+    def _read(self, indices: Indices) -> Any:
         with also_raising("RuntimeError"):
             return self._reader.read(indices).data
 

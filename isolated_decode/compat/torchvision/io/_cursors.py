@@ -4,9 +4,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from ....internal import Container, StreamHeader, check_whole
+from ....internal import Container, StreamHeader, check_whole, read_ahead
 from ..._errors import failure
-from ..._read_ahead import ReadAhead
 from ..._streams import FrameTimes, Sound, missing_stream_error, streams_of
 from ._conventions import ERRORS, as_stored
 
@@ -46,7 +45,7 @@ class _VideoCursor:
         self._reader = reader = container.open(stream=stream.index)
         self._starts = FrameTimes(reader, stream).starts
         self._half_tick = stream.time_base_numerator / stream.time_base_denominator / 2
-        self._ahead = ReadAhead(len(reader), 3 * reader.info.height * reader.info.width, container.max_output)
+        self._ahead = read_ahead(reader)
         self._position = 0
 
     def next(self) -> tuple[torch.Tensor, float] | None:
@@ -55,7 +54,7 @@ class _VideoCursor:
             check_whole(self._reader)
             return None
         self._position += 1
-        frame = self._ahead.frame(index, self._reader.__getitem__)
+        frame, _ = self._ahead.frame(index)
         return as_stored(frame, self._reader.info).permute(2, 0, 1), float(self._starts[index])
 
     def seek(self, seconds: float, keyframes_only: bool) -> None:

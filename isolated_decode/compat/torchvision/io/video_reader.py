@@ -26,7 +26,7 @@ class VideoReader:
             raise ValueError("src cannot be empty")
         with also_raising(*ERRORS):
             self._container = container_of(src)
-            self._header = self._container.header
+            self._header = self._container.list_streams()
         self.set_current_stream(stream)
 
     def __iter__(self) -> Self:

@@ -8,43 +8,28 @@ from concurrent.futures import CancelledError
 from ..common.interruptions import raise_if_interruption
 from ..errors import VideoError, bare
 from ..results import Clip
-from .background import Background, IsCancelled
+from ..scheduling.runtime import Runtime
+from ..supervisor import IsCancelled, never
+from .clips import read_clip
+from .request import ReadRequest
 
-Reserve = Callable[[int], None]
-# It calls `reserve` with the result's size before decoding, and can be run again if that raises.
-Job = Callable[[IsCancelled, Reserve], Clip]
-
-
-class Budget:
-    """The bytes that results may take up before anyone has asked for them."""
-
-    def __init__(self, limit: float) -> None:
-        self._limit = limit
-        self._held: dict[object, int] = {}
-
-    def try_hold(self, holder: object, size: int) -> bool:
-        # There is no lock, because the garbage collector may close an iterator at any point.
-        self._held[holder] = size
-        if not (fits := sum(self._held.copy().values()) <= self._limit):
-            self.release(holder)
-        return fits
-
-    def release(self, holder: object) -> None:
-        self._held.pop(holder, None)
+# An error met in taking a source waits for its turn in the request's place.
+Prepared = ReadRequest | VideoError
+# It raises such an error, and runs a user's own selection.
+Select = Callable[[Prepared, IsCancelled], ReadRequest]
 
 
 class _Postponed(Exception):
-    """There is no room. Waiting would tie up a worker that the consumer may need, so the job steps back."""
+    """There is no room. Waiting would tie up a worker that the consumer may need, so the read steps back."""
 
 
 class _Item:
-    def __init__(self, job: Job, background: Background, budget: Budget) -> None:
-        self._job, self._budget = job, budget
+    def __init__(self, runtime: Runtime, request: Prepared, select: Select) -> None:
+        self._runtime, self._request, self._select = runtime, request, select
         self._key = object()
-        self._pid = os.getpid()
         self._is_running = self._is_dropped = self._is_awaited = False
         try:
-            self._future = background.submit(self._run)
+            self._future = runtime.thread_pool.submit(self._run)
         except BaseException:
             self.drop()
             raise
@@ -52,7 +37,7 @@ class _Item:
     def _run(self, is_cancelled: IsCancelled) -> Clip | None:
         self._is_running = True
         try:
-            return None if self._is_dropped else self._job(is_cancelled, self._reserve)
+            return None if self._is_dropped else self._read(is_cancelled)
         except _Postponed:
             return None
         finally:
@@ -60,16 +45,27 @@ class _Item:
             if self._is_dropped:
                 self.drop()
 
+    def _read(self, is_cancelled: IsCancelled) -> Clip:
+        self._request = self._select(self._request, is_cancelled)  # Kept, so that the user's code runs once.
+        return read_clip(self._runtime, self._request, is_cancelled, self._reserve)
+
     def _reserve(self, size: int) -> None:
-        if self._is_dropped or not (self._is_awaited or self._budget.try_hold(self._key, size)):
+        # There is no lock, because the garbage collector may close an iterator at any point.
+        held = self._runtime.prefetched
+        if not self._is_awaited:
+            held[self._key] = size
+        if self._is_dropped or not (
+            self._is_awaited or sum(held.copy().values()) <= self._runtime.max_output
+        ):
+            held.pop(self._key, None)
             raise _Postponed
 
     def result(self) -> Clip | VideoError:
-        if self._pid != os.getpid():
+        if self._runtime.pid != os.getpid():
             raise ValueError("this iterator was started before a fork, and its reads belong to the parent")
         self._is_awaited = True
         try:
-            return self._future.result() or self._job(lambda: False, lambda size: None)
+            return self._future.result() or self._read(never)
         except VideoError as error:
             raise_if_interruption(error)
             return bare(error)
@@ -83,19 +79,19 @@ class _Item:
         """A decode under way is left to finish: cancelling would cost the worker."""
         self._is_dropped = True
         if not self._is_running:
-            self._budget.release(self._key)
+            self._runtime.prefetched.pop(self._key, None)
 
 
 def in_order(
-    jobs: Iterator[Job], background: Background, budget: Budget, ahead: int
+    runtime: Runtime, requests: Iterator[Prepared], select: Select, ahead: int
 ) -> Iterator[Clip | VideoError]:
     items: collections.deque[_Item] = collections.deque()
     failure = None
     try:
         while True:
             try:
-                while failure is None and len(items) < ahead and (job := next(jobs, None)):
-                    items.append(_Item(job, background, budget))
+                while failure is None and len(items) < ahead and (request := next(requests, None)):
+                    items.append(_Item(runtime, request, select))
             except Exception as error:  # noqa: BLE001  It is raised in its turn, after the results before it.
                 raise_if_interruption(error)
                 failure = error

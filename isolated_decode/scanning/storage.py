@@ -1,14 +1,14 @@
-"""Listing and reading through fsspec. Whatever goes wrong on the way is a SourceError."""
+"""What a scan asks of remote storage: folders, globs, sizes, times, and lists or archives to open."""
 
 import contextlib
 import datetime
 import email.utils
 import re
 from collections.abc import Iterator
-from typing import IO, Any
+from typing import IO
 
-from .. import SourceError
-from ..internal import as_source_errors, filesystem_of, is_url, is_web, suppress, without_password
+from ..common.interruptions import suppress
+from ..sources import as_source_errors, is_url, is_web, reaching, without_password
 
 # Each file system has its own word for it.
 _MTIME_KEYS = ("mtime", "LastModified", "last_modified", "Last-Modified", "updated", "created")
@@ -23,7 +23,7 @@ def public(source: str) -> str:
 
 
 def size_and_mtime(url: str) -> tuple[int | None, int | None]:
-    with _reaching(url) as (filesystem, path):
+    with reaching(url) as (filesystem, path):
         details = filesystem.info(path)
     return details.get("size"), _nanoseconds(next(filter(None, map(details.get, _MTIME_KEYS)), None))
 
@@ -31,14 +31,14 @@ def size_and_mtime(url: str) -> tuple[int | None, int | None]:
 def is_folder(url: str) -> bool:
     if is_web(url):  # To a web server everything is a file.
         return url.endswith("/")
-    with _reaching(url) as (filesystem, path):
+    with reaching(url) as (filesystem, path):
         return bool(filesystem.info(path)["type"] == "directory")
 
 
 def children(url: str) -> list[tuple[str, bool]]:
     """Return each name in a folder, and whether it is a folder too."""
     _check_searchable(url)
-    with _reaching(url) as (filesystem, path):
+    with reaching(url) as (filesystem, path):
         listed = filesystem.ls(path, detail=True)
     inside = path.rstrip("/") + "/"
     names = {}
@@ -53,7 +53,7 @@ def children(url: str) -> list[tuple[str, bool]]:
 
 def matches(pattern: str) -> list[str]:
     _check_searchable(pattern)
-    with _reaching(pattern) as (filesystem, path):
+    with reaching(pattern) as (filesystem, path):
         found = filesystem.glob(path)
     # What stands before the path, such as a host, is not part of a file system's own names.
     start = pattern.rstrip("/").removesuffix(path.strip("/"))
@@ -67,21 +67,13 @@ def opened(source: str) -> Iterator[IO[bytes]]:
         with as_source_errors(), open(source, "rb") as file:
             yield file
         return
-    with _reaching(source) as (filesystem, path), filesystem.open(path, block_size=_BLOCK_BYTES) as file:
+    with reaching(source) as (filesystem, path), filesystem.open(path, block_size=_BLOCK_BYTES) as file:
         yield file
 
 
 def read_whole(url: str) -> bytes:
-    with _reaching(url) as (filesystem, path):
+    with reaching(url) as (filesystem, path):
         return bytes(filesystem.cat_file(path))
-
-
-def read_range(url: str, offset: int, size: int) -> bytes:
-    with _reaching(url) as (filesystem, path):
-        content: bytes = filesystem.cat_file(path, start=offset, end=offset + size) if size else b""
-    if len(content) != size:
-        raise SourceError(f"the server sent {len(content)} bytes for a range of {size}")
-    return content
 
 
 def _check_searchable(url: str) -> None:
@@ -90,13 +82,6 @@ def _check_searchable(url: str) -> None:
         raise ValueError(
             f"{public(url)}: a folder or glob inside an archive cannot be scanned; unpack it, or name a tar"
         )
-
-
-@contextlib.contextmanager
-def _reaching(url: str) -> Iterator[tuple[Any, str]]:
-    found = filesystem_of(url)
-    with as_source_errors(Exception):
-        yield found
 
 
 def _nanoseconds(time: object) -> int | None:

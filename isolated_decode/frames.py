@@ -8,9 +8,18 @@ from typing import Any, SupportsIndex, TypeAlias, cast, get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from ..common import arguments
-from ..errors import FrameOutOfRangeError, naming
-from ..selections import MOST_FRAMES_SELECTED, BuiltIn, Indices, RandomClip, Timeline, affordable, draw_seed
+from .common import arguments
+from .errors import FrameOutOfRangeError, naming
+from .selections import (
+    MOST_FRAMES_SELECTED,
+    BuiltIn,
+    Indices,
+    RandomClip,
+    Timeline,
+    Uniform,
+    affordable,
+    draw_seed,
+)
 
 Frames: TypeAlias = SupportsIndex | slice | Sequence[int] | NDArray[Any] | Callable[[Any], Any] | None
 # These need no more than the worker that is at hand.
@@ -71,6 +80,13 @@ def _explicit(frames: Any) -> slice | Indices:
 
 def is_single(frames: Any) -> bool:
     return hasattr(frames, "__index__") and getattr(frames, "ndim", 0) == 0
+
+
+def needs_times(frames: Plain) -> bool:
+    """Say whether `resolve` will look at the video's timestamps or keyframes."""
+    if isinstance(frames, Uniform):
+        return frames.snap or frames.start is not None or frames.end is not None
+    return callable(frames) and not isinstance(frames, RandomClip)
 
 
 def resolve(frames: Plain, video: Timeline) -> range | Indices:

@@ -1,0 +1,183 @@
+"""The tools' private door into the core: what they need beyond a client's or a reader's public names."""
+
+import contextlib
+import dataclasses
+from collections.abc import Callable, Iterator
+from typing import Any, Literal, NamedTuple, cast
+
+import numpy as np
+
+from isolated_decode_worker.wire.messages import Ready, StreamHeader, StreamsListed
+
+from .client import Client, Screen, source_screen
+from .common import devices
+from .errors import VideoError, naming
+from .frames import Frames, checked, made_plain, resolve
+from .limits import check_size
+from .options import OptionKeywords, Options
+from .reader import VideoReader
+from .reading import prefetch
+from .reading.audio import read_audio
+from .reading.exchange import exchanging
+from .reading.prefetch import Prepared
+from .reading.read_ahead import ReadAhead
+from .reading.request import Allocate, AudioRequest
+from .reading.video import Video
+from .results import Audio, Clip, VideoInfo
+from .scheduling.threads import ThreadPool
+from .selections import Indices
+from .sources import SourceLike
+from .supervisor import IsCancelled, Ticket, never
+
+__all__ = [  # noqa: RUF022  Operations first, then their types.
+    "capacity_of", "check", "check_whole", "indices_of", "lone_client", "prepare_read", "read_ahead",
+    "read_in_order", "screening", "worker_report",
+    "Container", "Depth", "Findings", "Prepared", "StreamHeader", "ThreadPool",
+]  # fmt: skip
+
+Depth = Literal["header", "packets", "decode"]
+
+
+class Capacity(NamedTuple):
+    workers: int
+    threads: int
+    timeout: float
+    max_input: float
+
+
+class Findings(NamedTuple):
+    info: VideoInfo
+    damaged: list[tuple[int, int]]  # Ranges of frames, each [start, stop).
+    cause: str | None  # None if nothing is wrong. A cut file may have a cause and no damaged frame.
+    decoder: str = "software"
+
+
+def capacity_of(client: Client) -> Capacity:
+    """Return the client's settings as they are settled in this process."""
+    runtime = client._runtime()
+    return Capacity(runtime.workers, runtime.threads, runtime.limits.timeout, runtime.max_input)
+
+
+def lone_client(client: Client, default_threads: int | None = None) -> Client:
+    """Return a client with one worker like this client's, which has read nothing yet."""
+    threads = client._settings["threads"] or default_threads or client._runtime().threads
+    return Client(**{**client._settings, "workers": 1, "threads": threads})
+
+
+def worker_report(client: Client, device: str = "cpu") -> Ready:
+    """Start a worker if there is none, and return what it says of its versions and its sandbox."""
+    pool = client._runtime().pool_for(devices.checked(device))
+    with (ticket := Ticket()), pool.lease(ticket, timeout=1) as (lease, _):
+        lease.wait_for_worker()
+    assert pool.ready is not None
+    return pool.ready
+
+
+def check(
+    client: Client,
+    source: SourceLike,
+    depth: Depth,
+    *,
+    device: str = "cpu",
+    timeout_for: Callable[[VideoInfo], float] | None = None,
+    is_cancelled: IsCancelled = never,
+) -> Findings:
+    """Look for damage without sending a picture. Raises what a read would, but for damage.
+
+    `timeout_for` sets the deadline from the header's description; a source's header is then read first.
+    """
+    options, runtime = Options.checked({"device": device}), client._open_runtime()
+    video = client._video(source, options)
+    if depth == "header" or timeout_for:
+        with (ticket := Ticket(is_cancelled)), exchanging(runtime, ticket, video, options) as exchange:
+            header = exchange.probe(exact=False)
+        if depth == "header":
+            return Findings(header, [], None)
+        options = dataclasses.replace(options, timeout=timeout_for(header) if timeout_for else None)
+    with (ticket := Ticket(is_cancelled)), exchanging(runtime, ticket, video, options) as exchange:
+        exchange.describe()
+        reply = exchange.check_frames(decode=depth == "decode")
+    ranges = [(start, stop) for start, stop in np.frombuffer(reply.damaged, np.int64).reshape(-1, 2).tolist()]
+    cause = reply.cause if ranges else None
+    return Findings(video.info, ranges, cause or video.loss, "nvdec" if reply.is_by_gpu else "software")
+
+
+def prepare_read(
+    client: Client, source: SourceLike, frames: Frames, options: OptionKeywords, allocate: Allocate
+) -> Prepared:
+    """Return a request for `read_in_order`, whose frames are copied into the array from `allocate`."""
+    return client._prepare(source, frames, Options.checked(options), allocate)
+
+
+def read_in_order(client: Client, requests: Iterator[Prepared], ahead: int) -> Iterator[Clip | VideoError]:
+    """Like `Client.map`, with up to `ahead` reads under way or done."""
+    return prefetch.in_order(client._runtime(), requests, client._select, ahead)
+
+
+@contextlib.contextmanager
+def screening(screen: Screen) -> Iterator[None]:
+    """Show `screen` each source that this thread gives any client, before it is read. It refuses by raising.
+
+    It also gets the source's label, and whether the request is for the main video stream.
+    """
+    token = source_screen.set(screen)
+    try:
+        yield
+    finally:
+        source_screen.reset(token)
+
+
+def indices_of(reader: VideoReader, frames: Frames) -> Indices:
+    """Return the frames that `reader.read(frames)` would, without decoding them."""
+    with naming(reader._label):
+        return np.array(resolve(made_plain(checked(frames), reader, reader._label), reader), np.int64)
+
+
+def read_ahead(reader: VideoReader) -> ReadAhead:
+    """Return what serves a loop that asks for one frame at a time."""
+    return reader._read_ahead()
+
+
+def check_whole(reader: VideoReader) -> None:
+    """Raise as a read of every frame does if the file is cut off or has lost frames."""
+    reader._check_whole()
+
+
+class Container:
+    """A source that is taken once for several streams, so that a pipe can serve twice."""
+
+    def __init__(self, client: Client, source: SourceLike) -> None:
+        self._client, self._source = client, client._video(source, Options()).source
+        self.label, self.max_output = self._source.label, client._runtime().max_output
+        self._streams: StreamsListed | None = None
+
+    def list_streams(self) -> StreamsListed:
+        if self._streams is None:
+            runtime, video = self._client._open_runtime(), Video(self._source, None)
+            with (ticket := Ticket()), exchanging(runtime, ticket, video, Options()) as exchange:
+                self._streams = exchange.list_streams()
+        return self._streams
+
+    def open(self, *, bicubic_chroma: bool = False, **keywords: Any) -> VideoReader:
+        options = dataclasses.replace(
+            Options.checked(cast(OptionKeywords, keywords)), bicubic_chroma=bicubic_chroma
+        )
+        return VideoReader(self._client, Video(self._source, options.stream), options)
+
+    def read_audio(
+        self, stream: int, start: float | None, end: float | None, rate: int | None, channels: int | None
+    ) -> Audio:
+        # The peers mix channels as swresample does by default, which can leave [-1, 1].
+        request = dataclasses.replace(AudioRequest.checked(start, end, rate, channels), keep_level=False)
+        return read_audio(self._client._open_runtime(), Video(self._source, stream), request, Options())
+
+    def check_output(self, what: str, size: int) -> None:
+        """Hold a result that a tool puts together to the client's limit."""
+        with naming(self.label):
+            check_size(f"{what} would take", size, "max_output", self.max_output, "ask for less")
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_client": self._client._finder()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _client=state["_client"]())

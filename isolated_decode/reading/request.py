@@ -1,0 +1,61 @@
+"""Requests. Each is checked once, on the caller's thread, and nothing changes it afterwards."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from numpy.typing import NDArray
+
+from ..common import arguments, times
+from ..frames import Checked
+from ..options import Options
+from . import recycling
+from .video import Video
+
+# Like np.empty: from a shape and a dtype to a contiguous array.
+Allocate = Callable[[tuple[int, ...], Any], NDArray[Any]]
+
+_HIGHEST_RATE, _MOST_CHANNELS = 1 << 20, 64
+_BEYOND_ANY_STREAM_SECONDS = 1e9
+_LESS_THAN_A_SAMPLE_SECONDS = 5e-6
+
+
+@dataclass(frozen=True, slots=True)
+class ReadRequest:
+    video: Video
+    frames: Checked
+    options: Options
+    allocate: Allocate = recycling.empty
+    more_to_come: bool = False  # The worker keeps its decoder, ready to read on.
+    frames_apart: bool = False  # The clip's data is a list of frames, each in memory of its own.
+
+
+@dataclass(frozen=True)
+class AudioRequest:
+    start: float | None
+    end: float | None
+    sample_rate: int | None
+    channels: int | None
+    keep_level: bool = True  # Scale a mix of channels so that it cannot leave [-1, 1].
+
+    @classmethod
+    def checked(
+        cls, start: float | None, end: float | None, sample_rate: int | None, channels: int | None
+    ) -> "AudioRequest":
+        return cls(
+            None if start is None else _time("start", start),
+            None if end is None else _time("end", end),
+            None if sample_rate is None else arguments.count("sample_rate", sample_rate, most=_HIGHEST_RATE),
+            None if channels is None else arguments.count("channels", channels, most=_MOST_CHANNELS),
+        )
+
+
+def _time(name: str, value: float) -> float:
+    seconds = times.checked(name, value)
+    if error := times.rounding_error(seconds):
+        # A range begins at the first sample from its start on, so a time that was rounded up would miss one.
+        decimals = (round(seconds, digits) for digits in range(4))
+        lowest = seconds - min(times.allowance(seconds), _LESS_THAN_A_SAMPLE_SECONDS)
+        seconds = next((decimal for decimal in decimals if abs(decimal - seconds) <= error), lowest)
+    return math.copysign(min(abs(seconds), _BEYOND_ANY_STREAM_SECONDS), seconds)

@@ -1,0 +1,56 @@
+"""Runs jobs on this machine: a thread waits for each of a client's workers."""
+
+import functools
+import queue
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Protocol, TypeAlias
+
+from .. import Client, internal
+from .records import ScanRecord
+from .verdicts import Job, Method, judge
+
+Outcome: TypeAlias = tuple[Job, ScanRecord | None]
+
+# While one thread waits for a disk or a download, another keeps the worker busy.
+_THREADS_PER_WORKER = 2
+# A thread ends when no job waits, so some are kept waiting.
+_JOBS_PER_THREAD = 2
+
+
+class Runner(Protocol):
+    @property
+    def is_full(self) -> bool: ...
+    def submit(self, job: Job) -> None: ...
+    def finished(self, *, wait: bool) -> list[Outcome]: ...
+    def close(self) -> None: ...
+
+
+class Local:
+    def __init__(self, client: Client, method: Method) -> None:
+        self._client, self._method = client, method
+        threads = _THREADS_PER_WORKER * internal.capacity_of(client).workers
+        self._threads = internal.ThreadPool(threads)
+        self._unfinished, self._most_unfinished = 0, _JOBS_PER_THREAD * threads
+        self._finished: queue.SimpleQueue[Future[Outcome]] = queue.SimpleQueue()
+
+    @property
+    def is_full(self) -> bool:
+        return self._unfinished >= self._most_unfinished
+
+    def submit(self, job: Job) -> None:
+        self._threads.submit(functools.partial(self._judge, job)).add_done_callback(self._finished.put)
+        self._unfinished += 1
+
+    def finished(self, *, wait: bool) -> list[Outcome]:
+        if not self._unfinished or (not wait and self._finished.empty()):
+            return []
+        future = self._finished.get()
+        self._unfinished -= 1
+        return [future.result()]
+
+    def close(self) -> None:
+        self._threads.cancel_all()
+
+    def _judge(self, job: Job, is_cancelled: Callable[[], bool]) -> Outcome:
+        return job, judge(self._client, job, self._method, is_cancelled)
