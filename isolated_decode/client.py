@@ -45,7 +45,8 @@ class Client:
     By default, `workers` times `threads` stays within the CPUs that this process may use. `retries` is the
     number of further tries, each on a fresh worker, after a `WorkerError`. With `sandbox="auto"` workers get
     all that the system offers, and there is one warning without seccomp or the memory limit; "required"
-    raises instead.
+    raises instead. `index_cache`, or else ISOLATED_DECODE_INDEX_CACHE, names a folder that keeps costly frame
+    indexes for other processes and later runs.
     """
 
     def __init__(
@@ -56,6 +57,7 @@ class Client:
         limits: Limits = Limits(),  # noqa: B008  It is immutable.
         sandbox: Sandbox = "auto",
         retries: int = 0,
+        index_cache: str | os.PathLike[str] | None = None,
     ) -> None:
         if not isinstance(limits, Limits):
             raise TypeError(f"limits must be a Limits, not {type(limits).__name__}")
@@ -67,6 +69,8 @@ class Client:
             "sandbox": sandbox,
             "retries": arguments.count("retries", retries, least=0),
         }
+        if index_cache is not None:
+            self._settings["index_cache"] = arguments.folder("index_cache", index_cache)
         self._is_closed = False
         self._latest_runtime: Runtime | None = None
         self._name = uuid.uuid4().hex

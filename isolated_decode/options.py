@@ -27,6 +27,7 @@ class OptionKeywords(TypedDict, total=False):
     on_damage: OnDamage
     stream: int | None
     timeout: float | None
+    draft: bool
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,6 +42,7 @@ class Options:
     on_damage: OnDamage = "raise"
     stream: int | None = None
     timeout: float | None = None
+    draft: bool = False
     bicubic_chroma: bool = False  # Not a keyword: only the torchcodec drop-in sets it.
 
     @classmethod
@@ -52,7 +54,7 @@ class Options:
                 raise TypeError(f"there is no option {name!r}; the options are {', '.join(known)}")
             if name in _CHOICES:
                 arguments.choice(name, value, get_args(_CHOICES[name]))
-            elif value is not None or name == "device":
+            elif value is not None or name in ("device", "draft"):
                 values[name] = _CHECKS[name](value)
         if values.get("output") == "torch":
             devices.check_can_hold_tensors(values.get("device", "cpu"))
@@ -65,6 +67,12 @@ def _size(size: Any) -> Size:
     if isinstance(size, tuple | list):
         return _pair("size", size)
     return arguments.count("size", size, most=_LONGEST_SIDE)
+
+
+def _draft(draft: Any) -> bool:
+    if not arguments.is_bool(draft):
+        raise TypeError(f"draft must be True or False, not {draft!r}")
+    return bool(draft)
 
 
 def _pair(name: str, pair: Any) -> tuple[int, int]:
@@ -86,6 +94,7 @@ _CHOICES = {
 _CHECKS: dict[str, Callable[[Any], Any]] = {
     "size": _size,
     "device": devices.checked,
+    "draft": _draft,
     "crop": lambda crop: _pair("crop", crop),
     "stream": lambda stream: arguments.count("stream", stream, least=0),
     "timeout": lambda timeout: arguments.positive("timeout", timeout),

@@ -39,7 +39,7 @@ class VideoReader:
             (ticket := Ticket(is_cancelled)),
             exchanging(client._open_runtime(), ticket, video, options) as exchange,
         ):
-            exchange.describe()
+            exchange.describe(keeps_index=True)
         self._open_video: Video | None = video
 
     @property

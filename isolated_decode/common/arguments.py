@@ -3,6 +3,7 @@
 import math
 import numbers
 import operator
+import os
 from collections.abc import Collection
 from typing import Any
 
@@ -48,3 +49,13 @@ def positive(name: str, value: Any) -> float:
 def choice(name: str, value: Any, choices: Collection[str]) -> None:
     if not isinstance(value, str) or value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+
+
+def folder(name: str, value: Any) -> str:
+    """Return an absolute path, since the working directory may change."""
+    if not isinstance(value, str | os.PathLike):
+        raise TypeError(f"{name} must be the path of a folder, not {type(value).__name__}")
+    path = os.fsdecode(value)
+    if not path or "\0" in path or "://" in path:
+        raise ValueError(f"{name} must be the path of a folder on this machine, not {path!r}")
+    return os.path.abspath(os.path.expanduser(path))

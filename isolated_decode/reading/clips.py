@@ -95,7 +95,9 @@ def _read(
         rising, items = np.unique(frames, return_inverse=True)
         sink = destination.sink(np.arange(len(frames)) if places is None else places, items)
     salvage, outputs = request.options.on_damage == "mask", [Output(rising.tobytes(), destination.picture)]
-    reply = exchange.read_frames(outputs, sink, salvage=salvage, more_to_come=request.more_to_come)
+    reply = exchange.read_frames(
+        outputs, sink, salvage=salvage, more_to_come=request.more_to_come, draft=request.options.draft
+    )
     if reply.missing and salvage:
         destination.clear(np.flatnonzero(np.isin(frames, np.frombuffer(reply.missing, np.int64))))
     timestamps = np.frombuffer(reply.timestamps)

@@ -14,6 +14,7 @@ from ..results import VideoInfo
 from ..scheduling.runtime import Runtime
 from ..sources import Opened
 from ..supervisor import Lease, Sink, Ticket
+from . import index_cache
 from .request import AudioRequest
 from .video import Video
 
@@ -28,33 +29,39 @@ def exchanging(runtime: Runtime, ticket: Ticket, video: Video, options: Options)
     try:
         with video.source.open() as opened, pool.lease(ticket, timeout, video.slot) as (lease, slot):
             video.pool, video.slot = pool, slot
-            yield Exchange(lease, video, opened, runtime.threads_now())
+            yield Exchange(runtime, lease, video, opened)
     except VideoError as error:
         name_source(error, video.source.label)
         raise
 
 
 class Exchange:
-    def __init__(self, lease: Lease, video: Video, opened: Opened, threads: int) -> None:
-        self._lease, self._video = lease, video
+    def __init__(self, runtime: Runtime, lease: Lease, video: Video, opened: Opened) -> None:
+        self._lease, self._video, self._opened = lease, video, opened
         self._descriptor, self._window = opened
-        self._threads, self._reads_on = threads, True
+        self._cache_folder = runtime.index_cache
+        self._threads, self._reads_on = runtime.threads_now(), True
+        self._first_frame: int | None = None
+        self._identity = b""  # The stream's name in the index cache, once a worker has asked for its index.
 
     def expect(self, frames: list[int]) -> None:
         """Say which frames will be read, so that opening the video does no work that they do not need."""
         self._reads_on = any(0 < frame < _LONGEST_USUAL_GOP for frame in frames)
+        self._first_frame = min((frame for frame in frames if frame >= 0), default=None)
         if not any(frames):
             self._threads = 1
 
-    def describe(self) -> None:
+    def describe(self, *, keeps_index: bool = False) -> None:
+        """A reader `keeps_index`, so that no later worker has to build it again."""
         if not (video := self._video).is_described:
-            reply = self._ask(messages.Describe(self._handle(), exact=True), messages.Described)
-            video.saved_index = {self._window.key: reply.saved_index}
+            reply = self._describe(messages.Describe(self._handle(video.number), True, keeps_index))
             video.info, video.lost_frames, video.is_described = reply.info, reply.lost_frames, True
 
     def list_frames(self) -> None:
         if not (video := self._video).is_listed:
-            reply = self._ask(messages.ListFrames(self._handle(), len(video)), messages.FramesListed)
+            reply = self._ask(
+                messages.ListFrames(self._handle(self._video.number), len(video)), messages.FramesListed
+            )
             video.timestamps, video.keyframes = (
                 np.frombuffer(reply.timestamps),
                 np.frombuffer(reply.keyframes, np.int64),
@@ -63,18 +70,26 @@ class Exchange:
 
     def probe(self, *, exact: bool) -> VideoInfo:
         """Like `describe`, but the worker keeps no decoder, since no read will follow."""
-        handle = messages.VideoHandle(self._window, self._video.stream)
-        return self._ask(messages.Describe(handle, exact), messages.Described).info
+        return self._describe(messages.Describe(self._handle(None), exact)).info
 
     def read_frames(
-        self, outputs: list[messages.Output], sink: Sink, *, salvage: bool, more_to_come: bool
+        self,
+        outputs: list[messages.Output],
+        sink: Sink,
+        *,
+        salvage: bool,
+        more_to_come: bool,
+        draft: bool = False,
     ) -> messages.FramesRead:
-        request = messages.ReadFrames(self._handle(), len(self._video), outputs, salvage, more_to_come)
+        request = messages.ReadFrames(
+            self._handle(self._video.number), len(self._video), outputs, salvage, more_to_come, draft
+        )
         return self._ask(request, messages.FramesRead, sink)
 
     def check_frames(self, *, decode: bool) -> messages.FramesChecked:
         return self._ask(
-            messages.CheckFrames(self._handle(), len(self._video), decode), messages.FramesChecked
+            messages.CheckFrames(self._handle(self._video.number), len(self._video), decode),
+            messages.FramesChecked,
         )
 
     def list_streams(self) -> messages.StreamsListed:
@@ -86,11 +101,24 @@ class Exchange:
         request = messages.ReadAudio(self._window, self._video.stream, **vars(wanted))
         return self._ask(request, messages.AudioRead, sink, before_retry)
 
-    def _handle(self) -> messages.VideoHandle:
-        video = self._video
-        has_index = video.saved_index.get(self._window.key) is not None
+    def _describe(self, request: messages.Describe) -> messages.Described:
+        reply = self._ask(request, messages.Described)
+        if reply.saved_index:
+            self._video.saved_index = {self._window.key: reply.saved_index}
+            if self._cache_folder and self._identity:
+                index_cache.store(self._cache_folder, self._identity, reply.saved_index)
+        return reply
+
+    def _handle(self, reader: int | None) -> messages.VideoHandle:
+        has_index = self._cache_folder is not None or self._window.key in self._video.saved_index
         return messages.VideoHandle(
-            self._window, video.stream, video.number, self._reads_on, self._threads, has_index
+            self._window,
+            self._video.stream,
+            reader,
+            self._reads_on,
+            self._threads,
+            has_index,
+            self._first_frame,
         )
 
     def _ask(
@@ -105,4 +133,9 @@ class Exchange:
         return reply
 
     def _answer(self, question: messages.Question) -> messages.Answer:
-        return messages.SavedIndex(self._video.saved_index.get(self._window.key))
+        video, key = self._video, self._window.key
+        if key not in video.saved_index and self._cache_folder:
+            self._identity = f"{video.stream} ".encode() + video.source.identity(self._opened)
+            if index := index_cache.load(self._cache_folder, self._identity):
+                video.saved_index = {key: index}
+        return messages.SavedIndex(video.saved_index.get(key))

@@ -27,7 +27,7 @@ class Video:
         self.source, self.stream = source, stream
         self.is_described = self.is_listed = False
         # By the key of the bytes that it describes. It is opaque here: only workers parse it.
-        self.saved_index: dict[str, bytes | None] = {}
+        self.saved_index: dict[str, bytes] = {}
         self.number = next(_numbers)  # Under this number, a worker keeps its decoder.
         self.pool: Pool | None = None
         self.slot: Slot | None = None  # Of the worker that served it last.
@@ -47,7 +47,5 @@ class Video:
             self.pool.close_reader(self.number, self.slot)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        known = {
-            name: getattr(self, name) for name in ("is_described", "info", "lost_frames") if self.is_described
-        }
-        return Video, (self.source, self.stream), known
+        names = ("is_described", "info", "lost_frames", "saved_index") if self.is_described else ()
+        return Video, (self.source, self.stream), {name: getattr(self, name) for name in names}

@@ -6,7 +6,7 @@ from collections import Counter
 
 from isolated_decode_worker.wire.messages import Setup
 
-from ..common import devices, machine
+from ..common import arguments, devices, machine
 from ..limits import Limits, in_bytes, or_none, settled_bytes
 from ..results import Stats
 from ..supervisor import Pool, Terms
@@ -21,12 +21,20 @@ class Runtime:
     """Defaults are settled here, because a DataLoader worker's differ from its parent's."""
 
     def __init__(
-        self, workers: int | None, threads: int | None, limits: Limits, sandbox: str, retries: int
+        self,
+        workers: int | None,
+        threads: int | None,
+        limits: Limits,
+        sandbox: str,
+        retries: int,
+        index_cache: str | None = None,
     ) -> None:
         cpus = machine.own_cpus()
         self.pid = os.getpid()
         self.workers, self.threads = machine.workers_and_threads(workers, threads, cpus)
         self.limits = limits
+        folder = index_cache or os.environ.get("ISOLATED_DECODE_INDEX_CACHE")
+        self.index_cache = arguments.folder("ISOLATED_DECODE_INDEX_CACHE", folder) if folder else None
         self.max_input = settled_bytes("max_input", limits.max_input)
         self.max_output = settled_bytes("max_output", limits.max_output)
         # A request may borrow the CPUs of idle workers, unless the caller has set `threads`.

@@ -1,6 +1,7 @@
 """Sources that have to be copied into memory: buffers and file objects."""
 
 import contextlib
+import hashlib
 import os
 import sys
 import threading
@@ -25,8 +26,9 @@ _READ_BYTES = 8 << 20
 class MemorySource:
     """Bytes, moved to a sealed memfd at first use, so that queued requests hold no descriptor."""
 
-    def __init__(self, content: bytes, label: str) -> None:
+    def __init__(self, content: bytes, label: str, key: str | None = None) -> None:
         self.label = label
+        self._key = key
         self._content: bytes | Opened = content
         self._files: list[Descriptor] = []  # A read from a signal handler may make a second one.
         self._locks: dict[int, threading.RLock] = {}
@@ -54,15 +56,24 @@ class MemorySource:
             raise_if_interruption(error)
             raise SetupError(f"a source could not be copied for a worker: {error}") from error
         memory_file.seal(descriptor, writable=False)
-        return descriptor, messages.Window(uuid.uuid4().hex, 0, len(content))
+        return descriptor, messages.Window(self._key or uuid.uuid4().hex, 0, len(content))
+
+    def identity(self, opened: Opened) -> bytes:
+        """Return what names these very bytes in any process."""
+        digest = hashlib.sha256()
+        for part in _parts(opened):
+            digest.update(part)
+        return digest.digest()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        with self.open() as (descriptor, window):
-            starts = range(0, window.size, _READ_BYTES)
-            return MemorySource, (
-                b"".join(os.pread(descriptor, _READ_BYTES, at) for at in starts),
-                self.label,
-            )
+        with self.open() as opened:  # The copy keeps the key, and so the index that was saved under it.
+            return MemorySource, (b"".join(_parts(opened)), self.label, opened[1].key)
+
+
+def _parts(opened: Opened) -> Iterator[bytes]:
+    descriptor, window = opened
+    for start in range(0, window.size, _READ_BYTES):
+        yield os.pread(descriptor, min(_READ_BYTES, window.size - start), start)
 
 
 def view_of_buffer(source: Any) -> memoryview:

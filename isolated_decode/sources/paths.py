@@ -72,6 +72,13 @@ class FileSource:
                 raise
             self._unchanged_status(descriptor)
 
+    def identity(self, opened: Opened) -> bytes:
+        """Return what names these very bytes in any process, on any machine that has the same path."""
+        with as_source_errors():
+            status = os.fstat(opened[0])
+        facts = self._window, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+        return os.fsencode(f"{facts} {os.path.realpath(self._path)}")
+
     def _unchanged_status(self, descriptor: int) -> os.stat_result:
         with as_source_errors():
             status = os.fstat(descriptor)

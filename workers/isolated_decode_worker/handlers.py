@@ -13,7 +13,7 @@ from .ffmpeg import log
 from .ffmpeg.input import Input
 from .output.outbox import Outbox
 from .output.scaler import Scaler
-from .refusal import Refusal
+from .refusal import Refusal, check_frames
 from .wire import messages
 from .wire.messages import MAX_SAVED_INDEX_BYTES, Reply, Request, Setup
 
@@ -35,12 +35,21 @@ class Handlers:
         if isinstance(request, messages.Describe) and not request.exact:
             return messages.Described(describe_header(file, request.video.stream, self._setup), False, None)
 
+        answers: list[bytes | None] = []
+
         def saved_index() -> bytes | None:
-            return outbox.ask(messages.NeedsIndex()).data if request.video.has_saved_index else None
+            if request.video.has_saved_index:
+                answers.append(outbox.ask(messages.NeedsIndex()).data)
+            return answers[0] if answers else None
 
         stream = self.cache.stream(request.video, file, saved_index)
         if isinstance(request, messages.Describe):
-            return _describe(request, stream)
+            check_frames(len(stream.index), self._setup)  # A saved index may come from a laxer client.
+            saved = (
+                stream.index.save() if stream.is_worth_saving and (request.wants_index or answers) else None
+            )
+            is_news = saved and len(saved) <= MAX_SAVED_INDEX_BYTES and saved not in answers
+            return messages.Described(stream.info, stream.index.lost_frames, saved if is_news else None)
         if len(stream.index) != request.num_frames:
             raise Refusal("source", "the file has changed since it was opened")
         match request:
@@ -89,10 +98,3 @@ class Handlers:
                 messages.VideoHandle(request.window), file, lambda: None
             ).index.start_time
         return audio.read(file, request, video_start, self._setup, outbox)
-
-
-def _describe(request: messages.Describe, stream: IndexedStream) -> Reply:
-    saved = stream.index.save() if stream.is_worth_saving and request.video.reader is not None else None
-    if saved is not None and len(saved) > MAX_SAVED_INDEX_BYTES:
-        saved = None
-    return messages.Described(stream.info, stream.index.lost_frames, saved)

@@ -51,7 +51,8 @@ class VideoHandle:
     reader: int | None = None  # The worker keeps a decoder's position under this number.
     reads_on: bool = False  # A hint: frames after the first are likely to be asked for.
     threads: int = 1
-    has_saved_index: bool = False  # The worker should ask for it rather than build it again.
+    has_saved_index: bool = False  # The parent may have one, so the worker should ask before it builds one.
+    first_frame: int | None = None  # A hint: the earliest frame that will be asked for.
 
 
 @_message
@@ -130,6 +131,7 @@ class Setup:
 class Describe:
     video: VideoHandle
     exact: bool
+    wants_index: bool = False  # Send an index that is worth saving, even if the worker had it already.
 
 
 @_message
@@ -147,6 +149,7 @@ class ReadFrames:
     outputs: list[Output]
     salvage: bool  # Send whatever picture a damaged frame gives.
     more_to_come: bool  # Leave the decoder ready to read on.
+    draft: bool = False  # Pixels may be inexact, if that is faster.
 
 
 @_message
