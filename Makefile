@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 # The tests need only the CPU build. Pinned so that pip can take one that is at hand instead of CUDA's.
 TORCH ?= torch==2.13.0
 
-.PHONY: demo test test-slow test-peers test-gpu gpu-wheels soak fuzz lint format
+.PHONY: demo test pytest bytecode test-slow test-peers test-gpu gpu-wheels soak fuzz lint format
 .PHONY: bench bench-dataloader bench-frame-loops bench-scan bench-isolation
 
 # Read from the environment, and not expanded by make, so that any file name stays one word.
@@ -13,13 +13,21 @@ demo: export DEMO_VIDEO = $(value VIDEO)
 demo: $(VENV)/.core
 	@$(BIN)/python examples/demo.py $${DEMO_VIDEO:+"$$DEMO_VIDEO"}
 
-test: lint
+# Side by side, since mypy alone would leave a core idle.
+test: $(VENV)/.dev
+	@$(MAKE) --no-print-directory --jobs 2 lint pytest
+
+pytest: bytecode
 	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 # Also needs Chromium and its driver (Debian's chromium and chromium-driver).
-test-slow: $(VENV)/.dev
+test-slow: bytecode
 	$(BIN)/pip install --quiet --editable '.[ray]' selenium ipykernel jupyter-client
-	$(BIN)/pytest tests/slow $(ARGS)
+	$(BIN)/pytest -m slow --override-ini "norecursedirs=.* gpu peers" $(ARGS)
+
+# The tests start hundreds of workers. Where Python may not write bytecode, each would compile its own.
+bytecode: $(VENV)/.dev
+	$(BIN)/python -m compileall -q isolated_decode workers tests
 
 soak: $(VENV)/.dev
 	$(BIN)/python -m tests.chaos.soak $(ARGS)

@@ -1,4 +1,5 @@
 import contextlib
+import gc
 
 import pytest
 
@@ -8,6 +9,10 @@ from isolated_decode.supervisor import launch
 from .corpus import PLAIN
 from .support import faults
 from .support.videos import full_decode
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Or every full collection walks through all of torch.
 
 
 @pytest.fixture(scope="session")

@@ -8,6 +8,7 @@ import pytest
 from ..corpus import PLAIN
 from ..support.command import command
 from ..support.processes import run_python
+from ..support.slow import slow
 
 
 def write(folder, files):
@@ -16,7 +17,8 @@ def write(folder, files):
         (folder / name).write_text(textwrap.dedent(text))
 
 
-def test_all_three_import_by_their_own_names_in_a_spawned_dataloader_worker(tmp_path):
+@pytest.mark.parametrize("method", ["fork", slow("spawn")])
+def test_all_three_import_by_their_own_names_in_a_dataloader_worker(tmp_path, method):
     script = """
         import importlib.util, sys
         import torch
@@ -35,12 +37,12 @@ def test_all_three_import_by_their_own_names_in_a_spawned_dataloader_worker(tmp_
             compat.install()
             assert importlib.util.find_spec("decord") and importlib.util.find_spec("torchcodec")
             assert bool(importlib.util.find_spec("torchvision")) == had_torchvision
-            options = {"sampler": sys.argv[1:], "num_workers": 1, "multiprocessing_context": "spawn"}
+            options = {"sampler": sys.argv[2:], "num_workers": 1, "multiprocessing_context": sys.argv[1]}
             print(*torch.utils.data.DataLoader(Lengths(), None, **options))
     """
     write(tmp_path, {"train.py": script})
     program = "import os, sys; os.execv(sys.executable, [sys.executable, *sys.argv[1:]])"
-    assert run_python(program, tmp_path / "train.py", PLAIN) == "[100, 100, 100]"
+    assert run_python(program, tmp_path / "train.py", method, PLAIN) == "[100, 100, 100]"
 
 
 def test_installed_packages_keep_all_but_their_decoders_and_a_broken_one_is_replaced(tmp_path):
@@ -71,7 +73,7 @@ def test_installed_packages_keep_all_but_their_decoders_and_a_broken_one_is_repl
     assert run_python(program, tmp_path).split() == ["isolated_decode"] * 3 + ["torchvision"]
 
 
-@pytest.mark.parametrize("earlier", ["", "import torchvision"])
+@pytest.mark.parametrize("earlier", ["", slow("import torchvision")])
 def test_torchvisions_datasets_pass_over_a_bad_file_but_not_a_bad_machine(tmp_path, earlier):
     video_utils = """
         from torchvision.io import read_video_timestamps

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import typer
 from PIL import Image
+from typer.testing import CliRunner
 
 from isolated_decode.cli import app
 
@@ -15,6 +16,13 @@ from ..corpus import FILES, PLAIN
 from ..support.command import command
 from ..support.processes import run_python
 from ..support.videos import numbers
+
+
+def invoke(*arguments, exit_code=0):
+    """Like `command`, but in this process, which saves a second."""
+    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == exit_code, result.output
+    return result
 
 
 def test_the_commands_and_their_flags_are_pinned():
@@ -35,7 +43,7 @@ def test_info_as_json_from_standard_input():
 
 
 def test_info_shows_a_name_as_text(tmp_path):
-    output = command("info", shutil.copy(PLAIN, tmp_path / "[red]\x1b[2J.mp4")).stdout
+    output = invoke("info", shutil.copy(PLAIN, tmp_path / "[red]\x1b[2J.mp4")).stdout
     assert r"[red]\x1b[2J.mp4" in output
     assert "100 at 25 fps" in output
 
@@ -46,12 +54,12 @@ def test_a_bad_video_is_one_line_and_exit_code_1():
 
 
 def test_a_missing_scan_file_is_one_line_and_exit_code_2():
-    (line,) = command("report", "absent.jsonl", exit_code=2).stderr.splitlines()
+    (line,) = invoke("report", "absent.jsonl", exit_code=2).stderr.splitlines()
     assert "absent.jsonl" in line
 
 
 def test_frames_to_png_files(tmp_path):
-    command("frames", PLAIN, "-o", tmp_path / "out", "--indices", "5,-1")
+    invoke("frames", PLAIN, "-o", tmp_path / "out", "--indices", "5,-1")
     files = sorted((tmp_path / "out").iterdir())
     assert [file.name for file in files] == ["frame_000005.png", "frame_000099.png"]
     assert numbers([np.array(Image.open(file)) for file in files]) == [5, 99]
@@ -59,24 +67,22 @@ def test_frames_to_png_files(tmp_path):
 
 def test_frames_to_an_array_without_overwriting(tmp_path):
     path = tmp_path / "out.npy"
-    command("frames", PLAIN, "-o", path, "--fps", "1", "--size", "64")
+    invoke("frames", PLAIN, "-o", path, "--fps", "1", "--size", "64")
     assert "--force" in command("frames", PLAIN, "-o", path, exit_code=1).stderr
     assert np.load(path).shape == (4, 64, 96, 3)
-    command("frames", PLAIN, "-o", path, "--indices", "10:13", "--force")
+    invoke("frames", PLAIN, "-o", path, "--indices", "10:13", "--force")
     assert numbers(np.load(path)) == [10, 11, 12]
 
 
 def test_frames_to_a_contact_sheet(tmp_path):
-    command("frames", PLAIN, "-o", tmp_path / "sheet.png", "-n", "4", "--size", "128")
+    invoke("frames", PLAIN, "-o", tmp_path / "sheet.png", "-n", "4", "--size", "128")
     sheet = np.array(Image.open(tmp_path / "sheet.png"))
     cells = [sheet[top : top + 128, left : left + 192] for top in (4, 152) for left in (4, 200)]
     assert numbers(cells) == [0, 33, 66, 99]
 
 
 def test_two_selections_are_a_usage_error(tmp_path):
-    assert (
-        "only one" in command("frames", PLAIN, "-o", tmp_path, "-n", "2", "--keyframes", exit_code=2).stderr
-    )
+    assert "only one" in invoke("frames", PLAIN, "-o", tmp_path, "-n", "2", "--keyframes", exit_code=2).stderr
 
 
 def test_doctor_through_the_installed_script():

@@ -10,6 +10,7 @@ import torch
 import isolated_decode as iso
 
 from ..corpus import PLAIN
+from ..support.slow import slow
 
 
 class ThirtyFps:
@@ -24,8 +25,10 @@ class ThirtyFps:
 @pytest.mark.parametrize(
     ("seconds", "narrow"),
     [
-        (3600, lambda times: times.astype(np.float32)),
-        (3600, lambda times: torch.arange(len(times)) * (1 / 30)),
+        slow(3600, lambda times: times.astype(np.float32)),
+        slow(3600, lambda times: torch.arange(len(times)) * (1 / 30)),
+        (120, lambda times: times.astype(np.float32)),
+        (120, lambda times: torch.arange(len(times)) * (1 / 30)),
         (60, lambda times: torch.linspace(0, times[-1], len(times))),
         (20, lambda times: list(times.astype(np.float32))),
         (20, lambda times: iter(torch.tensor(times, dtype=torch.float32))),
@@ -40,7 +43,8 @@ def test_a_frames_own_time_selects_it(seconds, narrow):
 
 
 @pytest.mark.parametrize(
-    ("dtype", "seconds", "early"), [(np.float32, 3600, 0.001), (np.float32, 8, 1e-5), (np.float16, 8, 0.005)]
+    ("dtype", "seconds", "early"),
+    [slow(np.float32, 3600, 0.001), (np.float32, 8, 1e-5), (np.float16, 8, 0.005)],
 )
 def test_a_time_that_is_clearly_earlier_selects_the_frame_before(dtype, seconds, early):
     video = ThirtyFps(seconds)

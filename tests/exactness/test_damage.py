@@ -9,6 +9,7 @@ from isolated_decode import internal
 
 from ..corpus import DAMAGED, FILES, MORE, PLAIN
 from ..support.damage import Score, surviving_frames
+from ..support.slow import slow
 from ..support.videos import encode, full_decode, numbers
 
 ZEROED = FILES / "zeroed_middle.mp4"
@@ -116,7 +117,7 @@ def test_damage_in_packets_that_a_read_does_not_need_is_not_its_concern(client, 
         assert np.array_equal([video[frame] for frame in range(29)], plain_frames[:29])
 
 
-@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize("threads", [1, slow(3)])
 def test_seeded_cuts_and_zeroed_blocks(threads):
     paths = [
         MORE / "dash_segments.mp4",

@@ -13,6 +13,7 @@ import isolated_decode as iso
 
 from ..corpus import EXPECTED, FILES, MORE, VALID, barcode
 from ..corpus.make_more import KINDS
+from ..support.slow import slow
 from ..support.videos import full_decode, numbers
 
 UPRIGHT = {
@@ -34,19 +35,31 @@ def threaded_client():
 
 
 @pytest.mark.parametrize("path", PATHS, ids=lambda path: path.name)
-def test_any_frames_equal_those_of_a_full_decode(client, threaded_client, path):
+def test_any_frames_equal_those_of_a_full_decode(client, path):
+    assert_any_frames_are_right(client, path, path)
+
+
+@pytest.mark.parametrize(
+    "path",
+    [slow(path) if number % 4 else path for number, path in enumerate(PATHS)],
+    ids=lambda path: path.name,
+)
+def test_so_do_those_that_threads_decode_from_bytes(threaded_client, path):
+    assert_any_frames_are_right(threaded_client, path.read_bytes(), path)
+
+
+def assert_any_frames_are_right(reading, source, path):
     expected, draws = truth(path), random.Random(0)
     count = len(expected)
     picks = [[-1], [0], [-1, -1, 0]] + [draws.choices(range(count), k=k) for k in (1, 1, 1, 2, 5)]
-    for reading, source in ((client, path), (threaded_client, path.read_bytes())):
-        with reading.open(source) as video:
-            assert (len(video), video.info.truncated) == (count, False)
-            for frames in picks:
-                assert np.array_equal(video[frames], expected[frames]), frames
-                assert np.array_equal(reading.read(source, frames).data, expected[frames]), frames
-            assert np.array_equal(video.read().data, expected)
-            for frame in range(count // 3, count, 3):
-                assert np.array_equal(video[frame], expected[frame]), frame
+    with reading.open(source) as video:
+        assert (len(video), video.info.truncated) == (count, False)
+        for frames in picks:
+            assert np.array_equal(video[frames], expected[frames]), frames
+            assert np.array_equal(reading.read(source, frames).data, expected[frames]), frames
+        assert np.array_equal(video.read().data, expected)
+        for frame in range(count // 3, count, 3):
+            assert np.array_equal(video[frame], expected[frame]), frame
 
 
 @settings(max_examples=150, derandomize=True, deadline=None, database=None)

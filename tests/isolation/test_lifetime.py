@@ -18,6 +18,7 @@ import isolated_decode as iso
 from ..corpus import FILES, HUGE, PLAIN
 from ..support.faults import with_fault
 from ..support.processes import is_gone, run_python, start_python, wait_for, wait_until_decoding
+from ..support.slow import slow
 from ..support.videos import numbers
 
 
@@ -34,14 +35,15 @@ def test_after_ctrl_c_the_next_request_gets_its_own_answer():
         assert (client.stats().restarts, client.stats().crashes) == (1, 0)
 
 
-def test_ctrl_c_at_any_moment_leaves_the_client_sound():
+@pytest.mark.parametrize("times", [6, slow(25)])
+def test_ctrl_c_at_any_moment_leaves_the_client_sound(times):
     program = """
         import random, signal, sys, time
         import isolated_decode as iso
         from tests.support.videos import numbers
         signal.signal(signal.SIGALRM, signal.default_int_handler)
         client, draws = iso.Client(1), random.Random(0)
-        for frame in range(25):
+        for frame in range(int(sys.argv[2])):
             assert numbers(client.read(sys.argv[1], frame).data) == [frame]
             try:
                 signal.setitimer(signal.ITIMER_REAL, draws.uniform(0.0001, 0.005))
@@ -53,7 +55,7 @@ def test_ctrl_c_at_any_moment_leaves_the_client_sound():
                 pass
         print(len(client.stats().worker_pids))
     """
-    assert run_python(program, PLAIN) == "1"
+    assert run_python(program, PLAIN, times) == "1"
 
 
 def test_cancelling_a_future_frees_the_worker(faulty):
@@ -190,7 +192,8 @@ def test_500_readers_share_the_workers_and_hold_no_descriptor():
         assert psutil.Process().num_fds() <= before
 
 
-def test_2000_requests_with_50_crashes_leak_nothing(faulty):
+@pytest.mark.parametrize("requests", [120, slow(2000)])
+def test_requests_and_crashes_leak_nothing(faulty, requests):
     client, process = faulty(), psutil.Process()
     sources = [PLAIN, PLAIN.read_bytes(), FILES / "html_error.mp4", (FILES / "vp9_altref.webm").read_bytes()]
 
@@ -204,13 +207,14 @@ def test_2000_requests_with_50_crashes_leak_nothing(faulty):
         return process.num_fds(), len(process.children()), process.num_threads(), process.memory_info().rss
 
     *before, memory_before = run(80)
-    *after, memory_after = run(2000)
-    assert client.stats().crashes == 52
+    *after, memory_after = run(requests)
+    assert client.stats().crashes == 2 + requests // 40
     assert after == before
     assert memory_after - memory_before < 8 << 20
 
 
-def test_a_long_lived_worker_leaks_nothing():
+@pytest.mark.parametrize("counts", [(20, 30), slow((100, 250))])
+def test_a_long_lived_worker_leaks_nothing(counts):
     with iso.Client(1) as client:
         videos = [(FILES / name).read_bytes() for name in ("vfr.mp4", "av1.mp4", "html_error.mp4")]
 
@@ -219,7 +223,7 @@ def test_a_long_lived_worker_leaks_nothing():
             worker = psutil.Process(client.stats().worker_pids[0])
             return worker.num_fds(), worker.memory_info().rss
 
-        (descriptors, memory), (later_descriptors, later_memory) = run(100), run(250)
+        (descriptors, memory), (later_descriptors, later_memory) = map(run, counts)
         assert later_descriptors == descriptors
         assert later_memory - memory < 8 << 20
 

@@ -12,6 +12,7 @@ import isolated_decode as iso
 
 from ..corpus import FILES, HUGE, PLAIN
 from ..support.processes import run_python
+from ..support.slow import slow
 from ..support.videos import full_decode
 
 
@@ -46,16 +47,21 @@ def test_a_whole_long_video_is_refused_without_being_decoded(client):
     assert caught.value.limit == "max_output"
 
 
-def test_chunks_read_a_long_video_in_bounded_memory():
+@pytest.mark.parametrize("frames", [64, slow(1800)])  # Even the first are more than the limits.
+def test_chunks_read_a_long_video_in_bounded_memory(frames):
     program = """
-        import resource, sys
+        import itertools, resource, sys
         import isolated_decode as iso
         resource.setrlimit(resource.RLIMIT_DATA, (1 << 30, 1 << 30))
         client = iso.Client(1, threads=2, limits=iso.Limits(memory="512MiB"))
         with client.open(sys.argv[1]) as video:
-            print(sum(chunk.data.nbytes for chunk in video.chunks(4)))
+            frames = int(sys.argv[2])
+            chunks = itertools.islice(video.chunks(4), frames // 4 if frames < len(video) else None)
+            print(sum(chunk.data.nbytes for chunk in chunks))
     """
-    assert int(run_python(program, HUGE, env={"OPENBLAS_NUM_THREADS": "1"})) == 1800 * 3840 * 2160 * 3
+    assert (
+        int(run_python(program, HUGE, frames, env={"OPENBLAS_NUM_THREADS": "1"})) == frames * 3840 * 2160 * 3
+    )
 
 
 @pytest.mark.parametrize("name", ["h264_bframes.mkv", "h264_bframes.mp4", "hevc_open_gop.mp4"])

@@ -19,6 +19,7 @@ from isolated_decode.torch import ClipDataset, ClipLoader, SkipErrors
 
 from ..corpus import PLAIN
 from ..support.processes import is_gone, wait_for
+from ..support.slow import slow
 from .clips import CLIP, starts_of
 
 
@@ -63,13 +64,14 @@ def killing_decoders(count):
         killer.join()
 
 
+@pytest.mark.parametrize("kills", [2, slow(5)])
 @pytest.mark.parametrize("make_loader", [forked, ClipLoader])
-def test_every_batch_is_full_and_right_while_workers_are_killed(corpus, make_loader):
+def test_every_batch_is_full_and_right_while_workers_are_killed(corpus, make_loader, kills):
     sources, labels = corpus.make(80, bad=range(3, 80, 10))
-    with iso.Client(threads=1) as client, killing_decoders(5) as killed:
+    with iso.Client(threads=1) as client, killing_decoders(kills) as killed:
         dataset = SkipErrors(ClipDataset(sources, CLIP, labels=labels, client=client), max_failure_rate=0.5)
         loader = make_loader(dataset, 8, shuffle=True)
-        while len(killed) < 5:
+        while len(killed) < kills:
             assert [len(starts_of(batch, labels)) for batch in loader] == [8] * 10
 
 
@@ -110,8 +112,9 @@ def test_no_decode_worker_outlives_its_dataloader_worker(ending):
         reading.close()
 
 
+@pytest.mark.parametrize("epochs", [10, slow(20)])
 @pytest.mark.parametrize("make_loader", [lambda *given: forked(*given, persistent_workers=True), ClipLoader])
-def test_memory_and_descriptors_stay_flat_over_20_epochs(corpus, make_loader, tmp_path):
+def test_memory_and_descriptors_stay_flat_over_many_epochs(corpus, make_loader, epochs, tmp_path):
     known = psutil.Process().children(recursive=True)
 
     def usage():
@@ -126,7 +129,7 @@ def test_memory_and_descriptors_stay_flat_over_20_epochs(corpus, make_loader, tm
             ClipDataset(sources, slice(8), client=client), quarantine=tmp_path / "quarantine"
         )
         loader = make_loader(dataset, 3)
-        for epoch in range(20):
+        for epoch in range(epochs):
             assert sum(batch["video"].nbytes for batch in loader) == 12 * 8 * 128 * 192 * 3  # 7 MB
             if epoch == 4:
                 processes, descriptors, memory = usage()
