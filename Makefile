@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 TORCH ?= torch==2.13.0
 
 .PHONY: demo test pytest bytecode test-slow test-peers test-gpu gpu-wheels soak fuzz lint format
-.PHONY: bench bench-dataloader bench-frame-loops bench-scan bench-isolation
+.PHONY: bench bench-speed bench-dataloader bench-frame-loops bench-scan bench-isolation
 
 # Read from the environment, and not expanded by make, so that any file name stays one word.
 unexport VIDEO
@@ -70,10 +70,13 @@ gpu-wheels:
 BENCH_VENV ?= .venv-bench
 BENCH = PYTHONPATH=$(CURDIR):$(CURDIR)/workers $(BENCH_VENV)/bin/python -m
 
-bench: $(BENCH_VENV)/.ready
-	$(BENCH) benchmarks.speed $(ARGS)
+bench: bench-speed
 	$(BENCH) benchmarks.scaling
 	$(BENCH) benchmarks.exactness
+
+# Also needs an ffmpeg command with libxvid.
+bench-speed: $(BENCH_VENV)/.ready
+	$(BENCH) benchmarks.speed $(ARGS)
 
 bench-dataloader: $(BENCH_VENV)/.ready
 	LD_LIBRARY_PATH=$(abspath $(BENCH_VENV))/ffmpeg/lib $(BENCH) benchmarks.dataloader $(ARGS)

@@ -1,118 +1,120 @@
-"""Times every reader on every row, interleaved on one core. Prints a table and draws a chart.
+"""Times our reader and its peers, in turns on one core. Prints a table for each group of rows.
 
-Usage: python -m benchmarks.speed [WORD ...]    Only rows whose names hold one of the words; no chart.
+A run of all the rows also draws docs/speed.svg.
 """
 
+import argparse
 import contextlib
-import itertools
-import json
-import math
 import os
-import random
-import shutil
 import statistics
-import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
-from . import rows
-from .chart import draw
-from .readers import READERS, environment_for
+import psutil
 
-# Rounds go on until each reader has had about this long, within the two bounds.
-SECONDS_PER_ROW, FEWEST_ROUNDS, MOST_ROUNDS = 10.0, 5, 101
-# After two rounds, a peer whose best time is this far behind the best of all is not timed again.
-HOPELESS = 1.25
+from .processes import ReaderProcess
+from .readers import OURS, OURS_ON_ONE_FILE, PEERS
+from .rounds import measure
+from .rows import GROUPS
+from .truth import WrongAnswerError
 
-
-class Reader:
-    def __init__(self, name):
-        command = [sys.executable, "-m", "benchmarks.speed.readers", name]
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-        self.name, self.process = (
-            name,
-            subprocess.Popen(command, env=environment_for(name), text=True, **pipes),
-        )
-
-    def read(self, row, frames, folder, *, checked):
-        """Return the seconds taken on a copy that nobody has opened, or a word for what went wrong."""
-        path = shutil.copy(row.path, Path(folder, f"{next(_names)}{row.path.suffix}"))
-        print(json.dumps([str(path), frames, row.size, checked]), file=self.process.stdin, flush=True)
-        answer = json.loads(self.process.stdout.readline())
-        os.unlink(path)
-        if "error" in answer:
-            return "fails"
-        if checked and not rows.is_right(row, frames, answer["frames"], exactly=self.name == "ours"):
-            return "wrong"
-        return answer["seconds"]
+CHART = Path(__file__).parents[2] / "docs/speed.svg"
+SECONDS_PER_ROW, SECONDS_PER_QUICK_ROW = 4, 2
 
 
-_names = itertools.count()
+def parse_arguments():
+    keys = "\n".join(f"{group.key}: {' '.join(row.key for row in group.rows)}" for group in GROUPS)
+    parser = argparse.ArgumentParser(
+        "python -m benchmarks.speed",
+        description=__doc__,
+        epilog=f"The groups and their rows:\n{keys}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("names", nargs="*", help="the rows or groups to run (default: all)")
+    parser.add_argument("--quick", action="store_true", help="fewer rounds, by CPU time: for a busy machine")
+    arguments = parser.parse_args()
+    known = {item.key for group in GROUPS for item in (group, *group.rows)}
+    if unknown := set(arguments.names) - known:
+        parser.error(f"no row or group is named {min(unknown)}. There are:\n{keys}")
+    return arguments
 
 
-def measure(row, readers, folder):
-    """Return each reader's seconds per read (the median of the rounds), and the decoder's share of ours."""
-    selections, times, verdicts = row.selections(), {reader.name: [] for reader in readers}, {}
-    floor = []
-    for turn in range(MOST_ROUNDS):
-        # In another order each time: who goes first after a pause finds the machine's free memory cold.
-        for reader in random.Random(turn).sample(readers, len(readers)):
-            results = [reader.read(row, frames, folder, checked=turn == 0) for frames in selections]
-            if problem := next((result for result in results if isinstance(result, str)), None):
-                verdicts[reader.name] = problem
-            else:
-                times[reader.name].append(statistics.mean(results))
-        if turn < FEWEST_ROUNDS or times["ours"][-1] < 0.1:
-            floor.append(statistics.mean(rows.seconds_in_decoder(row, frames) for frames in selections))
-        best = min(min(values) for name, values in times.items() if values and name != "ours")
-        has_had_its_time = (turn + 1) * best * len(selections) > SECONDS_PER_ROW
-        if turn and (turn + 1) * best * len(selections) > 1:
-            readers = [r for r in readers if r.name == "ours" or min(times[r.name] or [0]) < HOPELESS * best]
-        readers = [reader for reader in readers if reader.name not in verdicts]
-        if turn + 1 >= FEWEST_ROUNDS and has_had_its_time:
-            break
-    medians = {name: statistics.median(values) for name, values in times.items() if values}
-    return medians | verdicts, min(floor) / min(times["ours"])
+def run_group(group, rows, readers, *, is_quick):
+    """Print the group's table, and return each row's speed-up: None where there is none to give."""
+    names = [name for name in readers if name == OURS or any(name in row.peers for row in rows)]
+    has_share = group.shows_decoders_share and not is_quick
+    columns = [*names, "Speed-up", *["In the decoder"] * has_share]
+    print(f"\n| {group.title} | {' | '.join(columns)} |\n|---|{'--:|' * len(columns)}", flush=True)
+    speed_ups, notes = {}, []
+    for row in rows:
+        seconds = SECONDS_PER_QUICK_ROW if is_quick else SECONDS_PER_ROW
+        result = measure(row.work, [readers[name] for name in (OURS, *row.peers)], seconds)
+        speed_ups[row.name] = result.speed_up
+        cells = [
+            *(cell(result, name) for name in names),
+            f"**{result.speed_up:.2f}**" if result.speed_up else "",
+        ]
+        if has_share:
+            cells.append(decoders_share(row.work, result) if result.speed_up else "")
+        print(f"| {row.name} | {' | '.join(cells)} |", flush=True)
+        problems = [f"{name}: {str(error)[:120]}" for name, error in result.problems.items()]
+        notes += [f"- {row.key}: {note}" for note in (*result.notes, *problems)]
+    if notes:
+        print("", *notes, sep="\n")
+    return speed_ups
+
+
+def cell(result, name):
+    problem = result.problems.get(name)
+    if problem and not isinstance(problem, WrongAnswerError):
+        return "fails"
+    if not result.times.get(name):
+        return "wrong" if problem else ""
+    milliseconds = 1000 * statistics.median(result.times[name])
+    return f"{milliseconds:.{(milliseconds < 10) + (milliseconds < 100)}f}" + " (wrong)" * bool(problem)
+
+
+def decoders_share(work, result):
+    from .decoders_share import seconds_in_decoder  # It loads the worker's code, which no other row needs.
+
+    return f"{seconds_in_decoder(work) / min(result.times[OURS]):.0%}"
+
+
+def summary(group, speed_ups):
+    values = list(filter(None, speed_ups.values()))
+    count = f"{len(values)} of {len(group.rows)}" if len(values) < len(group.rows) else len(values)
+    mean = statistics.geometric_mean(values)
+    return f"{group.title}, {count} rows: geometric mean {mean:.2f}, lowest {min(values):.2f}"
 
 
 def main():
-    chosen = [row for row in rows.ROWS if not sys.argv[1:] or any(word in row.name for word in sys.argv[1:])]
-    for row in chosen:
-        row.path  # noqa: B018  It is encoded now, while there are all cores to do it.
-    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})  # Every reader and worker inherits this.
-    ratios, notes = {}, []
-    with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as processes:
-        *readers, snap = map(Reader, [*READERS, "snap"])
-        for reader in [*readers, snap]:
-            processes.enter_context(reader.process)
-            reader.read(rows.ROWS[0], [0], folder, checked=False)
-        columns = [*READERS, "Speed-up", "In the decoder"]
-        print(f"| Work | {' | '.join(columns)} |\n|---|{'--:|' * len(columns)}")
-        for row in chosen:
-            times, share = measure(row, readers, folder)
-            best = min(time for name, time in times.items() if name != "ours" and isinstance(time, float))
-            if row.seconds > 10:
-                runs = [snap.read(row, row.selections()[0], folder, checked=False) for _ in range(6)]
-                notes.append(
-                    f"{row.name}, with snap=True: {best / statistics.median(runs):.1f} times the best peer"
-                )
-            ratios[row] = best / times["ours"]
-            cells = [
-                t if isinstance(t, str) else f"{1000 * t:.{int(t < 0.1)}f}" for t in map(times.get, READERS)
-            ]
-            print(
-                f"| {row.name} | {' | '.join(cells)} | **{ratios[row]:.2f}** | {share:.0%} |",
-                flush=True,
-            )
-    h264 = [ratio for row, ratio in ratios.items() if row.codec == "h264"] or [math.nan]
-    print(
-        f"\nH.264 rows: geometric mean {statistics.geometric_mean(h264):.2f}, lowest {min(h264):.2f}",
-        *notes,
-        sep="\n",
-    )
-    if not sys.argv[1:]:
-        draw({row.name: ratio for row, ratio in ratios.items()}, Path(__file__).parents[2] / "docs/speed.svg")
+    arguments = parse_arguments()
+    names = set(arguments.names)
+    chosen = [(group, [r for r in group.rows if not names or names & {group.key, r.key}]) for group in GROUPS]
+    chosen = [(group, rows) for group, rows in chosen if rows]
+    for _, rows in chosen:
+        for row in rows:
+            row.work.make_files()  # Now, while there are all cores to do it.
+    os.sched_setaffinity(0, {psutil.Process().cpu_num()})  # Every reader and worker inherits this.
+    print(f"Milliseconds{' of CPU time' * arguments.quick} per read.")
+    with contextlib.ExitStack() as stack:
+        clock = "cpu" if arguments.quick else "wall"
+        readers = {
+            name: stack.enter_context(contextlib.closing(ReaderProcess(name, clock)))
+            for name in (OURS, OURS_ON_ONE_FILE, *PEERS)
+        }
+        results = [(g, run_group(g, rows, readers, is_quick=arguments.quick)) for g, rows in chosen]
+    print()
+    for group, speed_ups in results:
+        if len(group.rows) > 1 and any(speed_ups.values()):
+            print(summary(group, speed_ups))
+    if missing := [name for _, speed_ups in results for name, value in speed_ups.items() if not value]:
+        sys.exit(f"No speed-up could be measured for: {'; '.join(missing)}")
+    if not names and not arguments.quick:
+        from .chart import draw  # matplotlib takes a second to import.
+
+        draw({group.title: speed_ups for group, speed_ups in results if group.is_charted}, CHART)
 
 
-main()
+if __name__ == "__main__":
+    main()

@@ -1,10 +1,12 @@
-"""One reader of video, in a process of its own, timing the reads that it is told to do.
+"""One reader of video, in a process of its own, timing the calls that it is told to make.
 
-Each opens the file and returns one array of RGB frames, in the quickest way that it offers, on one thread.
+Each returns RGB frames in the quickest way that it offers, on one thread.
 """
 
+import ast
 import json
 import os
+import re
 import sys
 import time
 import zlib
@@ -13,52 +15,121 @@ from pathlib import Path
 import numpy as np
 
 
-def ours():
-    import isolated_decode as iso
+class Reader:
+    """`read` opens a file and returns one array. `pick` takes single frames from those in `keep_open`."""
 
-    client = iso.Client(1, threads=1)
-    return lambda path, frames, size: client.read(path, frames, size=size).data
+    def keep_open(self, paths):
+        self.videos = [self.open(path) for path in paths]
 
+    def pick(self, picks, keep):
+        frames = []
+        for video, frame in picks:
+            picture = self.frame(self.videos[video], frame)
+            if keep:
+                frames.append(picture)
+        return frames
 
-def ours_snapped():
-    import isolated_decode as iso
+    def frame(self, video, number):
+        return video[number]
 
-    client = iso.Client(1, threads=1)
-    return lambda path, frames, size: client.read(path, iso.Uniform(len(frames), snap=True), size=size).data
+    def to_numpy(self, result):
+        return result
 
-
-def torchcodec(seek_mode):
-    import torch
-    from torchcodec.decoders import VideoDecoder
-
-    torch.set_num_threads(1)
-
-    def read(path, frames, size):
-        data = VideoDecoder(path, seek_mode=seek_mode).get_frames_at(frames).data
-        if size:  # On one core this is far quicker than torchcodec's own Resize transform.
-            data = torch.nn.functional.interpolate(data, size, mode="bilinear", antialias=True)
-        return data.permute(0, 2, 3, 1).numpy()
-
-    return read
+    def cpu_seconds(self):
+        return time.process_time()
 
 
-def decord():
-    import decord
+class Ours(Reader):
+    def __init__(self):
+        import isolated_decode
 
-    def read(path, frames, size):
-        height, width = size or (-1, -1)
-        # Not `asnumpy`, which copies: users of the torch bridge do not pay for that.
-        return decord.VideoReader(path, width=width, height=height, num_threads=1).get_batch(frames)
+        self.iso, self.client = isolated_decode, None
+        self.new_client({})
 
-    return read
+    def new_client(self, options):
+        previous, self.client = self.client, self.iso.Client(1, threads=1, **options)
+        if previous:
+            previous.close()
+
+    def read(self, path, frames, size):
+        return self.client.read(path, frames, size=size).data
+
+    def read_draft(self, path, frames, size):
+        return self.client.read(path, frames, size=size, draft=True).data
+
+    def read_snapped(self, path, frames, size):
+        return self.client.read(path, self.iso.Uniform(len(frames), snap=True), size=size).data
+
+    def read_audio(self, path, start, end):
+        return self.client.read_audio(path, start=start, end=end).data
+
+    def open(self, path):
+        return self.client.open(path)
+
+    def draft_error(self, path, frames, size):
+        """Return the peak signal-to-noise ratio of a draft against the exact read, in dB."""
+        difference = self.read(path, frames, size).astype(float) - self.read_draft(path, frames, size)
+        return float(10 * np.log10(255**2 / np.mean(difference**2)))
+
+    def peak_memory(self):
+        (pid,) = self.client.stats().worker_pids
+        return 1024.0 * int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1])
+
+    def cpu_seconds(self):
+        clocks = (~pid << 3 | 2 for pid in self.client.stats().worker_pids)  # As clock_getcpuclockid does.
+        return sum(map(time.clock_gettime, clocks)) + time.process_time()
 
 
-def opencv():
-    import cv2
+class Torchcodec(Reader):
+    def __init__(self, seek_mode):
+        import torch
+        from torchcodec import decoders
 
-    cv2.setNumThreads(1)
+        torch.set_num_threads(1)
+        self.interpolate, self.decoders, self.seek_mode = torch.nn.functional.interpolate, decoders, seek_mode
 
-    def read(path, frames, size):
+    def open(self, path):
+        return self.decoders.VideoDecoder(path, seek_mode=self.seek_mode)
+
+    def read(self, path, frames, size):
+        data = self.open(path).get_frames_at(frames).data
+        # On one core this is far quicker than torchcodec's own Resize transform.
+        return self.interpolate(data, size, mode="bilinear", antialias=True) if size else data
+
+    def read_audio(self, path, start, end):
+        decoder = self.decoders.AudioDecoder(path)
+        first = decoder.metadata.begin_stream_seconds_from_header or 0  # An MP3 does not begin at 0.
+        return decoder.get_samples_played_in_range(first + start, first + end).data.numpy()
+
+    def to_numpy(self, result):
+        return result.movedim(-3, -1).numpy()
+
+
+class Decord(Reader):
+    def __init__(self):
+        import decord
+
+        self.decord = decord
+
+    def open(self, path, height=-1, width=-1):
+        return self.decord.VideoReader(path, width=width, height=height, num_threads=1)
+
+    def read(self, path, frames, size):
+        return self.open(path, *size or ()).get_batch(frames)
+
+    def to_numpy(self, result):
+        return result.asnumpy()  # It copies, and is not timed: users of the torch bridge do not pay for it.
+
+
+class OpenCV(Reader):
+    def __init__(self):
+        import cv2
+
+        cv2.setNumThreads(1)
+        self.cv2 = cv2
+
+    def read(self, path, frames, size):
+        cv2 = self.cv2
         capture, at = cv2.VideoCapture(path, cv2.CAP_FFMPEG, [cv2.CAP_PROP_N_THREADS, 1]), 0
         shape = size or [
             int(capture.get(side)) for side in (cv2.CAP_PROP_FRAME_HEIGHT, cv2.CAP_PROP_FRAME_WIDTH)
@@ -73,13 +144,15 @@ def opencv():
             cv2.cvtColor(cv2.resize(picture, size[::-1]) if size else picture, cv2.COLOR_BGR2RGB, target)
         return result
 
-    return read
 
+class PyAV(Reader):
+    def __init__(self):
+        import av
 
-def pyav():
-    import av
+        self.av = av
 
-    def read(path, frames, size):
+    def read(self, path, frames, size):
+        av = self.av
         with av.open(path) as container:
             stream, reformatter = container.streams.video[0], av.video.reformatter.VideoReformatter()
             stream.thread_count, step = 1, 1 / (stream.average_rate * stream.time_base)
@@ -94,17 +167,16 @@ def pyav():
                 result[place] = reformatter.reformat(frame, width, height, "rgb24", threads=1).to_ndarray()
         return result
 
-    return read
 
-
-READERS = {
-    "ours": ours,
-    "torchcodec exact": lambda: torchcodec("exact"),
-    "torchcodec approx.": lambda: torchcodec("approximate"),
-    "decord": decord,
-    "decord2": decord,
-    "OpenCV": opencv,
-    "PyAV": pyav,
+OURS, OURS_ON_ONE_FILE = "ours", "ours, one file"
+EXACT, APPROXIMATE, DECORD = "torchcodec exact", "torchcodec approx.", "decord"
+PEERS = {
+    EXACT: lambda: Torchcodec("exact"),
+    APPROXIMATE: lambda: Torchcodec("approximate"),
+    DECORD: Decord,
+    "decord2": Decord,
+    "OpenCV": OpenCV,
+    "PyAV": PyAV,
 }
 
 
@@ -125,18 +197,25 @@ def fingerprint(frame):
     return zlib.crc32(np.ascontiguousarray(frame)), thumbnail.round(2).ravel().tolist()
 
 
-def serve(name):
-    read = ours_snapped() if name == "snap" else READERS[name]()
+def _summary(reader, method, result):
+    """Return as much of a result as the check of it needs."""
+    if method == "read_audio":
+        return result.tolist()
+    if method == "pick":
+        return [fingerprint(reader.to_numpy(frame)) for frame in result]
+    return result if isinstance(result, float) else list(map(fingerprint, reader.to_numpy(result)))
+
+
+def serve(name, clock_name):
+    reader = PEERS.get(name, Ours)()
+    clock = reader.cpu_seconds if clock_name == "cpu" else time.perf_counter
     for line in sys.stdin:
-        path, frames, size, is_checked = json.loads(line)
+        method, arguments, wants_result = ast.literal_eval(line)
         try:
-            started = time.perf_counter()
-            result = read(path, frames, size and tuple(size))
-            answer = {"seconds": time.perf_counter() - started}
-            if is_checked:
-                answer["frames"] = list(
-                    map(fingerprint, result.asnumpy() if hasattr(result, "asnumpy") else result)
-                )
+            started = clock()
+            result = getattr(reader, method)(*arguments)
+            answer = {"seconds": clock() - started}
+            answer["result"] = _summary(reader, method, result) if wants_result else None
             del result
         except Exception as error:  # noqa: BLE001  A peer may fail in any way, which is a result.
             answer = {"error": repr(error)}
@@ -144,4 +223,4 @@ def serve(name):
 
 
 if __name__ == "__main__":
-    serve(sys.argv[1])
+    serve(*sys.argv[1:])
