@@ -6,6 +6,7 @@ TARGETS = {
     "replies": ("replies", "run", "seeds"),
     "bitstream": ("media", "run_bitstream", "bitstream_seeds"),
     "boxes": ("media", "run_boxes", "boxes_seeds"),
+    "seeking": ("audio", "run", "seeds"),
     "lists": ("records", "run_list", "list_seeds"),
     "quarantine": ("records", "run_quarantine", "quarantine_seeds"),
     "scans": ("records", "run_scan", "scan_seeds"),

@@ -1,9 +1,10 @@
-"""All that a worker keeps between requests: the streams that it has indexed, and each reader's cursor."""
+"""All that a worker keeps between requests: indexed streams, each reader's cursor, and notes on audio."""
 
 import contextlib
 from collections.abc import Callable, Iterator
 from typing import Generic, TypeVar
 
+from .audio import Notes
 from .decode.cursor import Cursor
 from .decode.stream import IndexedStream, open_stream
 from .ffmpeg.input import Input
@@ -16,6 +17,7 @@ _Value = TypeVar("_Value")
 
 _MAX_STREAMS, _MAX_INDEXED_PACKETS = 128, 200_000
 _MAX_CURSORS, _MAX_CURSOR_PIXELS = 8, 4 * 1920 * 1080
+_MAX_NOTES, _MAX_NOTED_POSITIONS = 1024, 1 << 20
 
 
 class Cache:
@@ -25,6 +27,7 @@ class Cache:
         self._streams = _Recent[tuple[str, int | None], IndexedStream](_MAX_STREAMS, _MAX_INDEXED_PACKETS)
         # Each with the key of the bytes that it stands in, and with its stream.
         self._cursors = _Recent[int, tuple[str, IndexedStream, Cursor]](_MAX_CURSORS, _MAX_CURSOR_PIXELS)
+        self._notes = _Recent[str, Notes](_MAX_NOTES, _MAX_NOTED_POSITIONS)
 
     def stream(
         self, wanted: VideoHandle, file: Input, saved_index: Callable[[], bytes | None]
@@ -67,6 +70,12 @@ class Cache:
         finally:
             if not keep:
                 self.close_reader(wanted.reader)
+
+    @contextlib.contextmanager
+    def audio_notes(self, key: str) -> Iterator[Notes]:
+        notes = self._notes.pop(key) or Notes()
+        yield notes
+        self._notes.put(key, notes, len(notes.frame_positions))
 
     def close_reader(self, reader: int) -> None:
         if kept := self._cursors.pop(reader):

@@ -7,7 +7,6 @@ from collections.abc import Callable
 from . import audio
 from .cache import Cache
 from .decode.stream import IndexedStream, describe_header
-from .demux import container
 from .demux.streams import list_streams
 from .ffmpeg import log
 from .ffmpeg.input import Input
@@ -89,12 +88,9 @@ class Handlers:
         return messages.FramesChecked(stream.damage.ranges(), stream.damage.cause, is_by_gpu)
 
     def _read_audio(self, request: messages.ReadAudio, file: Input, outbox: Outbox) -> Reply:
-        with container.open_container(file, self._setup) as opened:
-            container.audio_stream(opened, request.stream)  # Refuse before the work of indexing.
-            has_video = (video := container.best_video_stream(opened)) is not None and video.codec_context
-        video_start = None
-        if has_video:
-            video_start = self.cache.stream(
-                messages.VideoHandle(request.window), file, lambda: None
-            ).index.start_time
-        return audio.read(file, request, video_start, self._setup, outbox)
+        def indexed_start() -> float:
+            video = messages.VideoHandle(request.window)
+            return self.cache.stream(video, file, lambda: None).index.start_time
+
+        with self.cache.audio_notes(request.window.key) as notes:
+            return audio.read(file, request, notes, indexed_start, self._setup, outbox)

@@ -1,32 +1,43 @@
 """Decodes a range of an audio stream onto the video's clock.
 
 `pieces` decodes the stream and notices lost data, with the help of `losses`. `assembler` lays the pieces out
-in time, and refuses a range that a loss reaches into.
+in time, and refuses a range that a loss reaches into. `seeking` skips to a range that lies far in, with the
+help of `landmarks` and `counting`. `video_start` finds where the video's clock begins.
 """
 
 import itertools
 import math
+from array import array
+from collections.abc import Callable
+from dataclasses import dataclass, field
 
 import av
 
 from ..demux import container
+from ..ffmpeg import log
 from ..ffmpeg.input import Input
 from ..output.outbox import Outbox
 from ..refusal import Refusal
 from ..wire.messages import AudioRead, ReadAudio, Setup
 from .assembler import Assembler
 from .pieces import PieceReader
+from .seeking import Seeker
+from .video_start import video_start
 
-# Decoding from the start gives the very samples of a whole read, and this much of it costs little.
-_SEEK_BEYOND_SECONDS = 30.0
-# Codecs overlap their frames, and some keep a reservoir of bits.
-_PREROLL_SECONDS = 1.0
+
+@dataclass
+class Notes:
+    """What one read of a file has found out, and the next one need not."""
+
+    video_start: float | None = None
+    frame_positions: "array[int]" = field(default_factory=lambda: array("q"))
 
 
 def read(
     file: Input,
     request: ReadAudio,
-    video_start: float | None,
+    notes: Notes,
+    indexed_start: Callable[[], float],
     setup: Setup,
     outbox: Outbox,
     *,
@@ -37,11 +48,15 @@ def read(
         stream = container.audio_stream(opened, request.stream)
         container.ignore_other_streams(opened, stream)
         reader = PieceReader(opened, stream, file, setup)
+        video = container.best_video_stream(opened)
+        if notes.video_start is None and video is not None and video.codec_context:
+            notes.video_start = video_start(file, setup, indexed_start)
+            log.take_complaints()  # They are about the video.
         pieces = reader.pieces()
         if (first := next(pieces, None)) is None:
             raise Refusal("invalid", "no sample of its audio stream can be decoded")
         origin = reader.origin
-        offset = 0.0 if video_start is None else origin - video_start
+        offset = 0.0 if notes.video_start is None else origin - notes.video_start
         if _is_shifted_by_codec_delay(opened, stream, origin, offset):
             offset = 0.0
         rate, layout = request.sample_rate or first.frame.sample_rate, _layout(first.frame, request.channels)
@@ -53,13 +68,12 @@ def read(
         end = math.inf if request.end is None else position(request.end)
         mixing = {"rematrix_maxval": "1"} if request.keep_level else {}
         assembler = Assembler(layout, rate, start, end, outbox, mixing, origin=origin, offset=offset)
-        is_far = may_seek and start / rate > _SEEK_BEYOND_SECONDS
-        if is_far and reader.seek(origin + start / rate - _PREROLL_SECONDS):
-            pieces = reader.pieces()
-            first = next(pieces, None)
-            if first is None or first.follows_loss:  # Damage before here may have moved what the index lists.
-                return read(file, request, video_start, setup, outbox, may_seek=False)
-        for piece in itertools.chain([first], pieces):
+        seeker, pieces = Seeker(reader, first, file, notes.frame_positions), itertools.chain([first], pieces)
+        if may_seek and seeker.is_worthwhile(start / rate):
+            if (sought := seeker.pieces_from(start / rate)) is None:
+                return read(file, request, notes, indexed_start, setup, outbox, may_seek=False)
+            pieces = sought
+        for piece in pieces:
             assembler.add(piece)
             if assembler.is_complete:
                 break

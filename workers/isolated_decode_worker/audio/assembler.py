@@ -11,6 +11,7 @@ from .pieces import RESET_SECONDS, TIMESTAMP_ERROR_SECONDS, Piece, is_gap
 
 # Garbage can pass for a few packets before one is refused, and a decoder needs a few good ones to recover.
 _SUSPECT_BEFORE_SECONDS, _SUSPECT_AFTER_SECONDS = 0.1, 0.2
+_RESAMPLER_REACH_SAMPLES = 64  # Its filter spans about half as many.
 _MOST_SAMPLES = 1 << 53
 # The parent's work for each part that it gets outweighs copying a frame of audio.
 _PART_BYTES = 1 << 18
@@ -41,6 +42,7 @@ class Assembler:
         self._intact_until = 0.0  # No loss that is noticed later can reach back before this time.
         self._is_lost = False
         self._position = 0
+        self._surplus = 0  # How many samples the resampler has yet to give that lie before `_position`.
         self._row_bytes = SAMPLE_BYTES * layout.nb_channels
         self._unsent = bytearray()  # These samples end at `length`.
 
@@ -68,15 +70,18 @@ class Assembler:
             if gap < -RESET_SECONDS:
                 self._origin += gap
             gap = 0.0
+        self._next_time += gap
+        if piece.is_anchor:
+            self._intact_until = max(self._next_time - _SUSPECT_BEFORE_SECONDS, 0)
+        reach = duration + _RESAMPLER_REACH_SAMPLES / min(self._rate, frame.sample_rate)
+        if (self._next_time + reach) * self._rate < min(self._start, self._end):
+            self._next_time += duration
+            return
         input_format = frame.format.name, frame.layout.name, frame.sample_rate
         if self._resampler is None or gap or input_format != self._input_format:
             self.flush()
-            self._next_time += gap
-            self._position = max(self._position, round(self._next_time * self._rate))
-            self._resampler = av.AudioResampler("flt", self._layout, self._rate, options=self._mixing)
+            self._start_resampler(frame)
             self._input_format = input_format
-        if piece.is_anchor:
-            self._intact_until = max(self._next_time - _SUSPECT_BEFORE_SECONDS, 0)
         self._next_time += duration
         frame.pts = None
         self._convert(frame)
@@ -93,6 +98,20 @@ class Assembler:
             self._send()
             self._resampler = None
 
+    def _start_resampler(self, frame: av.AudioFrame) -> None:
+        """Begin where samples of both rates coincide, so that the output is the same from any start."""
+        self._resampler = av.AudioResampler("flt", self._layout, self._rate, options=self._mixing)
+        first = round(self._next_time * frame.sample_rate)
+        lead = first % (frame.sample_rate // math.gcd(frame.sample_rate, self._rate))
+        self._position = max(self._position, round(first * self._rate / frame.sample_rate))
+        self._surplus = self._position - (first - lead) * self._rate // frame.sample_rate
+        if lead:
+            silence = av.AudioFrame(frame.format, frame.layout, lead)
+            silence.sample_rate, silence.time_base = frame.sample_rate, frame.time_base
+            for plane in silence.planes:
+                plane.update((b"\x80" if frame.format.bytes == 1 else b"\0") * plane.buffer_size)
+            self._convert(silence)
+
     def _refuse_if_wanted(self, lost_until: float) -> None:
         if max(self._intact_until * self._rate, self._start) < min(lost_until * self._rate, self._end):
             until = "on" if math.isinf(lost_until) else f"to {lost_until + self._offset:.2f} s"
@@ -108,14 +127,15 @@ class Assembler:
         except av.FFmpegError as error:
             raise Refusal("unsupported", f"FFmpeg cannot convert its audio: {error.strerror}") from None
         for samples in converted:
-            first = max(self._position, self._start)
-            stop = int(min(self._position + samples.samples, self._end))
+            at = self._position - self._surplus
+            first, stop = max(self._position, self._start), int(min(at + samples.samples, self._end))
             if first < stop:
                 if stop - self._start > _MOST_SAMPLES:
                     raise Refusal("damaged", "its audio is damaged (a timestamp lies years ahead)")
-                skipped, kept = (self._row_bytes * (edge - self._position) for edge in (first, stop))
+                skipped, kept = (self._row_bytes * (edge - at) for edge in (first, stop))
                 self._unsent += memoryview(samples.planes[0])[skipped:kept]
-            self._position += samples.samples
+            self._position = max(self._position, at + samples.samples)
+            self._surplus = max(self._surplus - samples.samples, 0)
         if len(self._unsent) >= _PART_BYTES:
             self._send()
 

@@ -27,19 +27,24 @@ def stated_end(
         return stated_audio_duration(opened, stream) or (opened.duration or math.inf) / av.time_base, False
     if name == AVI:  # FFmpeg shortens the duration of a file that is cut off, but not this count.
         return float(stream.frames * (stream.time_base or 0)) or math.inf, False
-    if name == "mp3" and first_position:  # Without such a frame, the duration is an estimate.
-        before = file.read_at(max(first_position - 2048, 0), min(first_position, 2048))
-        if not re.search(rb"(Xing|Info)\0\0\0|VBRI\0", before):
-            return math.inf, False
+    if name == "mp3" and first_position and stated_mp3_frames(file, first_position) is None:
+        return math.inf, False  # The duration is an estimate.
     if name in ("flac", "aiff", "mp3") and seconds:
         return seconds, True
     return math.inf, False
 
 
+def stated_mp3_frames(file: Input, first_position: int | None) -> int | None:
+    """Return the count in the header that may come before the first frame, or None if there is no header."""
+    before = file.read_at(max((first_position or 0) - 4096, 0), min(first_position or 0, 4096))
+    header = re.search(rb"(?s)(?:(?:Xing|Info)\0\0\0.|VBRI\0.{9})(.{4})", before)
+    return int.from_bytes(header[1]) if header else None
+
+
 def ends_whole(format_name: str, file: Input, last_position: int | None) -> bool:
     if format_name == MP4:  # A plain one lists its packets, so its demuxer misses none.
         fault = fragments.first_fault(file)
-        return not (fault and fault.is_broken) or (fault.is_garbage and _ends_at(file, fault.position))
+        return not (fault and fault.is_broken) or (fault.is_garbage and ends_at(file, fault.position))
     stated = framing.stated_size(format_name, file) if format_name != MATROSKA else None
     if stated and stated > file.size + STRAY_AUDIO_BYTES:  # Some writers count the header too.
         return False
@@ -50,7 +55,7 @@ def ends_whole(format_name: str, file: Input, last_position: int | None) -> bool
     if last_position is not None and format_name == TRANSPORT_STREAM:
         return framing.is_continuous(file, last_position, file.size)
     if last_position is not None and format_name in framing.UNIT_PER_PACKET:
-        return _ends_at(file, framing.follow(format_name, file, last_position, file.size))
+        return ends_at(file, framing.follow(format_name, file, last_position, file.size))
     return True
 
 
@@ -102,7 +107,7 @@ class AviChunks:
         return self._counts[at] if self._positions[at : at + 1] == [position] else None
 
 
-def _ends_at(file: Input, position: int) -> bool:
+def ends_at(file: Input, position: int) -> bool:
     """A file may go on with a few stray bytes, or with a tag that a music player has added."""
     rest = file.read_at(position, 64)
     is_stray = is_at_end(file, position) or (len(rest) < 64 and not any(rest))
@@ -115,4 +120,4 @@ def _has_all_chunks(format_name: str, file: Input, stated_size: int) -> bool:
     if format_name == AVI and reached < stated_size - STRAY_AUDIO_BYTES:
         return False
     rest = file.read_at(stated_size if format_name == AVI else reached, 1 << 16)
-    return _ends_at(file, min(stated_size, file.size)) or not rest.strip(b"\0")
+    return ends_at(file, min(stated_size, file.size)) or not rest.strip(b"\0")

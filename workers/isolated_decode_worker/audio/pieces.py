@@ -4,8 +4,8 @@ A jump in the timestamps is a loss only if something else shows damage there. Ot
 """
 
 import collections
-import contextlib
 import math
+import re
 from collections.abc import Iterator
 from typing import NamedTuple, TypeAlias
 
@@ -18,7 +18,7 @@ from ..ffmpeg.input import Input
 from ..wire.messages import Setup
 from . import losses
 
-_Packet: TypeAlias = "av.Packet[av.AudioStream]"
+Packet: TypeAlias = "av.Packet[av.AudioStream]"
 
 # A timestamp this far back starts a new recording. Less is jitter.
 RESET_SECONDS = 0.5
@@ -35,6 +35,8 @@ _STORE_TIMES = _BEGIN_CLEANLY | {TRANSPORT_STREAM, "mpeg", "asf", "nut", "mxf", 
 _CHECKSUMMED = {"flac", "ac3", "eac3"}
 # Their decoders accept a zeroed packet, though no encoder writes one.
 _NEVER_ZEROS, _ZEROS = {"opus", "mp2", "mp3"}, bytes(8)
+# Opening looks at the end of a file, where Matroska may lack its tags and Ogg may have another recording.
+_ABOUT_THE_END = re.compile("ended prematurely|failed to create or replace stream")
 
 
 class Piece(NamedTuple):
@@ -52,39 +54,41 @@ class PieceReader:
     def __init__(
         self, opened: av.container.InputContainer, stream: av.AudioStream, file: Input, setup: Setup
     ) -> None:
-        self._opened, self._stream, self._file, self._setup = opened, stream, file, setup
-        self._format = opened.format.name
+        self._opened, self.stream, self._file, self._setup = opened, stream, file, setup
+        self.format = opened.format.name
         codec = stream.codec_context.codec.canonical_name
         if codec in _CHECKSUMMED:
             stream.codec_context.options = {"err_detect": "crccheck+explode"}
         self._is_never_zeros = codec in _NEVER_ZEROS
-        self._chunks = losses.AviChunks(file, stream) if self._format == AVI else None
+        self._chunks = losses.AviChunks(file, stream) if self.format == AVI else None
         self._complaints_seen = -1
         # Opening reads seconds ahead in most formats, so its complaints could be about any gap. In Matroska
-        # it reads one packet, and looks for tags at the end. In MP4 it reads only the header.
-        complaints = [text for text in self._new_complaints() if "ended prematurely" not in text]
-        self._doubts_start = bool(complaints) and self._format != MP4
-        self._doubts_gaps = self._doubts_start and self._format != MATROSKA
+        # it reads one packet. In MP4 it reads only the header.
+        complaints = [text for text in self._new_complaints() if not _ABOUT_THE_END.search(text)]
+        self._doubts_start = bool(complaints) and self.format != MP4
+        self._doubts_gaps = self._doubts_start and self.format != MATROSKA
         self.origin = 0.0  # The time of the first sample, even if that is lost.
-        self._has_begun = self._is_lost = self._is_recovering = self._has_lost_count = False
+        self._has_begun = self._has_sought = self._is_lost = self._is_recovering = self._has_lost_count = (
+            False
+        )
         self._anchor: int | None = None  # Its position in the file.
-        self._first_position: int | None = None
+        self.first_packet: Packet | None = None  # The first that gave a frame.
         self._next_time = 0.0
         self._correction = 0.0
 
-    def seek(self, time: float) -> bool:
-        """Elsewhere, a timestamp may be a guess, or may occur twice."""
-        if self._format in (MP4, MATROSKA) and self._stream.time_base:
-            with contextlib.suppress(av.FFmpegError, OverflowError):
-                self._opened.seek(int(time / self._stream.time_base), stream=self._stream)
-                self._new_complaints()  # About the index, which it can do without.
-                self._is_lost, self._anchor = False, None
-                return True
-        return False
+    def packets_from(self, *, pts: int | None = None, position: int = 0) -> Iterator[Packet]:
+        """Seek to a time by the container's index, or else to a position in the file."""
+        if pts is None:
+            self._opened.seek(position, unsupported_byte_offset=True)
+        else:
+            self._opened.seek(pts, stream=self.stream)
+        self._new_complaints()  # About the index, which it can do without.
+        self._is_lost, self._has_sought, self._anchor = False, True, None
+        return self._packets()
 
-    def pieces(self) -> Iterator[Piece]:
+    def pieces(self, packets: Iterator[Packet] | None = None) -> Iterator[Piece]:
         bad_packets, previous = 0, None
-        for packet in self._without_repeats(self._packets()):
+        for packet in self._without_repeats(packets or self._packets()):
             frames = self._decode(packet)
             if frames is None and packet.pos is not None and losses.is_at_end(self._file, packet.pos):
                 continue
@@ -94,29 +98,30 @@ class PieceReader:
             if frames is None:
                 bad_packets += 1
                 # A stream that was copied from a capture may begin with half a frame.
-                self._is_lost |= self._has_begun or (bad_packets > 1 and self._format in _BEGIN_CLEANLY)
+                self._is_lost |= self._has_begun or (bad_packets > 1 and self.format in _BEGIN_CLEANLY)
             for frame in frames or ():
-                yield self._piece(frame, packet.pos)
+                yield self._piece(frame, packet)
             previous = packet
 
     def stated_end_if_cut(self) -> float | None:
         """Once the pieces are over, return when the stream should have ended, or None if it is whole."""
         if self._has_lost_count:
             return math.inf
-        end, is_exact = losses.stated_end(self._opened, self._stream, self._file, self._first_position)
-        if self._is_lost and self._format != MATROSKA:  # There, the damage may be in what follows the audio.
+        first_position = None if self.first_packet is None else self.first_packet.pos
+        end, is_exact = losses.stated_end(self._opened, self.stream, self._file, first_position)
+        if self._is_lost and self.format != MATROSKA:  # There, the damage may be in what follows the audio.
             return max(end, self._next_time + losses.EDGE_SECONDS) if is_exact else math.inf
-        if self._format == AVI and self._next_time > end + losses.EDGE_SECONDS:  # Chunks may be repeated.
+        if self.format == AVI and self._next_time > end + losses.EDGE_SECONDS:  # Chunks may be repeated.
             end = math.inf
         if self._next_time >= end - losses.EDGE_SECONDS:
             return None
         if self._is_lost:
             return None if losses.has_all_blocks(self._opened, self._file, self._setup) else end
-        is_whole = not is_exact and losses.ends_whole(self._format, self._file, self._anchor)
+        is_whole = not is_exact and losses.ends_whole(self.format, self._file, self._anchor)
         return None if is_whole else end
 
-    def _piece(self, frame: av.AudioFrame, position: int | None) -> Piece:
-        duration = frame.samples / frame.sample_rate
+    def _piece(self, frame: av.AudioFrame, packet: Packet) -> Piece:
+        position, duration = packet.pos, frame.samples / frame.sample_rate
         time = frame.time
         if time is not None:
             time += self._correction
@@ -124,35 +129,35 @@ class PieceReader:
         is_anchor = position is not None and position != self._anchor
         follows_loss = self._is_lost
         if not self._has_begun:
-            is_late = jump > losses.EDGE_SECONDS and self._format in _BEGIN_CLEANLY
+            is_late = jump > losses.EDGE_SECONDS and self.format in _BEGIN_CLEANLY
             follows_loss = is_late and (follows_loss or self._doubts_start)
             self.origin = 0.0 if follows_loss else jump
-            self._has_begun, self._first_position = True, position
-        elif not follows_loss and jump > -RESET_SECONDS:
+            self._has_begun, self.first_packet = True, packet
+        elif not follows_loss and not self._has_sought and jump > -RESET_SECONDS:
             if self._is_recovering and abs(jump) > 1.5 * TIMESTAMP_ERROR_SECONDS:
                 follows_loss = True
             elif is_gap(abs(jump), duration):
                 follows_loss = self._has_hole_before(position)
-            elif self._format == TRANSPORT_STREAM and position is not None and self._anchor is not None:
+            elif self.format == TRANSPORT_STREAM and position is not None and self._anchor is not None:
                 follows_loss = all((position - self._anchor) % unit for unit in framing.TS_UNITS)
         # The first time after a loss may be wrong, so it takes the next anchor to confirm it.
         self._is_recovering = follows_loss or (self._is_recovering and not is_anchor)
-        self._is_lost = False
+        self._is_lost = self._has_sought = False
         self._next_time += jump + duration
         if is_anchor:
             self._anchor = position
         return Piece(frame, time, is_anchor, follows_loss)
 
     def _has_hole_before(self, position: int | None) -> bool:
-        if self._doubts_gaps or self._format == "flac":  # FLAC cannot express a gap.
+        if self._doubts_gaps or self.format == "flac":  # FLAC cannot express a gap.
             return True
         if self._anchor is None or position is None:
             return False
-        return not framing.is_unbroken(self._format, self._file, self._anchor, position)
+        return not framing.is_unbroken(self.format, self._file, self._anchor, position)
 
-    def _keeps_count(self, packet: _Packet, previous: _Packet, *, is_bad: bool) -> bool:
+    def _keeps_count(self, packet: Packet, previous: Packet, *, is_bad: bool) -> bool:
         """Tell whether this packet's time can still be known."""
-        if self._format in _STORE_TIMES or not self._has_begun or not packet.size:
+        if self.format in _STORE_TIMES or not self._has_begun or not packet.size:
             return True
         if self._chunks:
             if self._chunks.reach(packet):
@@ -160,29 +165,29 @@ class PieceReader:
             self._is_lost, correction = True, self._chunks.resume_at(packet)
             self._correction = correction or 0.0
             return correction is not None
-        if self._format == "aac":  # Its demuxer passes over junk, and from then on gives wrong positions.
+        if self.format == "aac":  # Its demuxer passes over junk, and from then on gives wrong positions.
             return not self._is_lost or self._file.read_at(packet.pos or 0, packet.size) == bytes(packet)
         if not is_bad or bytes(packet).startswith((b"ID3", b"TAG")):
             return True
         # Junk could stand for any number of frames. It precedes an MP3 frame, and follows others.
-        has_usual_size = self._format == "mp3" or abs(packet.size - previous.size) <= 2
+        has_usual_size = self.format == "mp3" or abs(packet.size - previous.size) <= 2
         return has_usual_size and bytes(packet)[:2] == bytes(previous)[:2]
 
-    def _decode(self, packet: _Packet) -> list[av.AudioFrame] | None:
+    def _decode(self, packet: Packet) -> list[av.AudioFrame] | None:
         """Return None for a bad packet."""
         if self._is_never_zeros and self._has_begun and memoryview(packet)[: len(_ZEROS)] == _ZEROS:
             return None
-        if packet.is_corrupt and self._format in (MP4, AVI, "flv"):  # It is cut short.
+        if packet.is_corrupt and self.format in (MP4, AVI, "flv"):  # It is cut short.
             return None
         try:
-            return self._stream.decode(packet)
+            return self.stream.decode(packet)
         except MemoryError:
             raise
         except av.FFmpegError:
             diagnosis.rule_out_limits((), self._setup)
             return None
 
-    def _without_repeats(self, packets: Iterator[_Packet]) -> Iterator[_Packet]:
+    def _without_repeats(self, packets: Iterator[Packet]) -> Iterator[Packet]:
         """A repeat goes back to a packet that was here before. A new recording goes back to the start."""
         recent: collections.deque[tuple[int, int]] = collections.deque(maxlen=_PACKETS_REMEMBERED)
         for packet in packets:
@@ -197,13 +202,13 @@ class PieceReader:
                 recent.append(key)
             yield packet
 
-    def _packets(self) -> Iterator[_Packet]:
+    def _packets(self) -> Iterator[Packet]:
         errors_in_a_row = end = 0
         while errors_in_a_row < _MOST_ERRORS_IN_A_ROW:
             try:
-                for packet in container.packets(self._opened, self._stream):
+                for packet in container.packets(self._opened, self.stream):
                     self._file.tick()
-                    container.refuse_if_encrypted(self._stream, packet)
+                    container.refuse_if_encrypted(self.stream, packet)
                     errors_in_a_row, end = 0, (packet.pos or 0) + packet.size
                     if self._new_complaints():
                         self._is_lost = True
@@ -214,7 +219,7 @@ class PieceReader:
                 raise
             except av.FFmpegError:
                 diagnosis.rule_out_limits((), self._setup)
-                self._is_lost |= self._format in _STORE_TIMES or not losses.is_at_end(self._file, end)
+                self._is_lost |= self.format in _STORE_TIMES or not losses.is_at_end(self._file, end)
                 errors_in_a_row += 1
 
     def _new_complaints(self) -> list[str]:
@@ -222,4 +227,4 @@ class PieceReader:
         if log.complaints_so_far() == self._complaints_seen:
             return []
         self._complaints_seen = log.complaints_so_far()
-        return [complaint.text for complaint in log.take_complaints() if complaint.origin == self._format]
+        return [complaint.text for complaint in log.take_complaints() if complaint.origin == self.format]

@@ -24,6 +24,7 @@ _FORMATS = ",".join(sorted(set(av.formats_available) - _FOLLOW_REFERENCES - _DRA
 # The headers of MP4 and Matroska say all we need. Left alone, FFmpeg would decode frames to learn more.
 _HEADER_ONLY = {"codec_whitelist": "none", "probesize": "32"}
 _QUICKTIME_STARTS = (b"moov", b"mdat", b"wide", b"free")
+_DTS_SYNCS = (b"\xff\x1f\0\xe8", b"\x1f\xff\xe8\0", b"\xfe\x7f\1\x80", b"\x7f\xfe\x80\1")
 _HEADROOM_TO_OPEN, _BYTES_PER_SAMPLE = 24 << 20, 96
 
 _StreamT = TypeVar("_StreamT", bound=Stream)
@@ -37,6 +38,8 @@ def open_container(file: Input, setup: Setup, *, header_only: bool = True) -> In
         options["format_whitelist"] = _FORMATS
     elif header_only:
         options |= _HEADER_ONLY
+    if file.read_at(8, 4) == b"WAVE" and not _may_hide_dts(file):
+        options["max_probe_packets"] = "2"  # FFmpeg would try every format on 32, which takes tens of ms.
     # Where an allocation for its index fails, FFmpeg goes on with fewer frames, or crashes.
     samples = boxes.count_samples(file) if known == MP4 or head[4:] in _QUICKTIME_STARTS else 0
     diagnosis.require_headroom(_HEADROOM_TO_OPEN + _BYTES_PER_SAMPLE * samples)
@@ -50,6 +53,12 @@ def open_container(file: Input, setup: Setup, *, header_only: bool = True) -> In
         complaints = log.take_complaints()
         diagnosis.rule_out_limits(complaints, setup)
         raise diagnosis.why_unreadable(file, error, complaints) from None
+
+
+def _may_hide_dts(file: Input) -> bool:
+    """A WAV from a surround CD claims to be PCM, and may begin with silence."""
+    head = file.read_at(0, 512 << 10)
+    return any(sync in head for sync in _DTS_SYNCS)
 
 
 def is_cover(stream: Stream) -> bool:
