@@ -1,6 +1,5 @@
 """Where a request begins. docs/architecture.md follows it from here to the pixels and back."""
 
-import dataclasses
 import functools
 import os
 import uuid
@@ -206,7 +205,7 @@ class Client:
         except Exception:
             request.video.release_decoder()
             raise
-        return dataclasses.replace(request, frames=chosen)
+        return request._replace(frames=chosen)
 
     def _read(self, request: Prepared, is_cancelled: IsCancelled) -> Clip:
         return read_clip(self._open_runtime(), self._select(request, is_cancelled), is_cancelled)

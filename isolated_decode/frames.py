@@ -27,6 +27,7 @@ Plain: TypeAlias = slice | Indices | BuiltIn | None
 Checked: TypeAlias = Plain | Callable[[Any], Any]
 
 _BEYOND_ANY_VIDEO = 1 << 62
+_FEW = 64  # So many numbers are checked faster in Python than in numpy.
 
 
 def checked(frames: Frames) -> Checked:
@@ -49,13 +50,22 @@ def is_users_selection(frames: Checked) -> bool:
 
 def made_plain(frames: Checked, reader: Any, label: str) -> Plain:
     """Run a user's own selection on the reader."""
-    if callable(frames) and is_users_selection(frames):
+    if not callable(frames):
+        return frames
+    if is_users_selection(frames):
         with naming(label):
             return _explicit(frames(reader))
     return cast(Plain, with_draw_made(frames))
 
 
 def _explicit(frames: Any) -> slice | Indices:
+    few = [frames] if type(frames) is int else frames
+    if (
+        type(few) is list
+        and len(few) <= _FEW
+        and all(type(n) is int and 0 <= n < _BEYOND_ANY_VIDEO for n in few)
+    ):
+        return np.array(few, np.int64)
     if isinstance(frames, slice):
         parts = (frames.start, frames.stop, frames.step)
         start, stop, step = (
@@ -96,6 +106,8 @@ def resolve(frames: Plain, video: Timeline) -> range | Indices:
         return range(length)[frames or slice(None)]
     if callable(frames):
         return frames(video)
+    if len(frames) <= _FEW and all(0 <= frame < length for frame in frames.tolist()):
+        return frames
     outside = frames[(frames < -length) | (frames >= length)]
     if outside.size:
         raise FrameOutOfRangeError(f"there is no frame {outside[0]}; the video has {length} frames")

@@ -67,7 +67,7 @@ def lone_client(client: Client, default_threads: int | None = None) -> Client:
 def worker_report(client: Client, device: str = "cpu") -> Ready:
     """Start a worker if there is none, and return what it says of its versions and its sandbox."""
     pool = client._runtime().pool_for(devices.checked(device))
-    with (ticket := Ticket()), pool.lease(ticket, timeout=1) as (lease, _):
+    with (ticket := Ticket()), pool.lease(ticket, timeout=1) as lease:
         lease.wait_for_worker()
     assert pool.ready is not None
     return pool.ready

@@ -21,6 +21,10 @@ class Descriptor(io.FileIO):
 
 def open_file(path: str, flags: int) -> Descriptor:
     """The path must not be a folder's."""
+    file = next(map(Descriptor, map(os.open, [path], [flags])))
+    if file.fileno() > 2:
+        return file
+    file.close()
     plug_standard_streams()
     return next(map(Descriptor, map(os.open, [path], [flags])))
 

@@ -1,5 +1,7 @@
 """One read of frames, from the request to a Clip."""
 
+import itertools
+import operator
 from typing import cast
 
 import numpy as np
@@ -91,7 +93,7 @@ def _read(
     """Draw these frames at these places, or else in order. Return the reply and the frames' timestamps."""
     rising, items = frames, None
     sink: Sink = destination.draw_in_order
-    if places is not None or (len(frames) > 1 and (frames[1:] <= frames[:-1]).any()):
+    if places is not None or not all(itertools.starmap(operator.lt, itertools.pairwise(frames.tolist()))):
         rising, items = np.unique(frames, return_inverse=True)
         sink = destination.sink(np.arange(len(frames)) if places is None else places, items)
     salvage, outputs = request.options.on_damage == "mask", [Output(rising.tobytes(), destination.picture)]

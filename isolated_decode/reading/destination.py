@@ -10,60 +10,40 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from isolated_decode_worker.wire.messages import PIXEL_BYTES, PictureFormat, Rows
+from isolated_decode_worker.wire.messages import Rows
 
 from ..common.devices import as_tensor
-from ..errors import LimitExceededError, advising
-from ..geometry import Geometry
 from ..limits import check_size
 from ..scheduling.runtime import Runtime
 from ..selections import Indices
 from ..supervisor import Sink
+from .form import Form
 from .request import ReadRequest
 
 Reserve = Callable[[int], None]  # It gets a result's size before any memory is taken, and may raise.
 
 _ADVICE = "ask for fewer frames or a smaller size, go through it with iso.open(source).chunks(n)"
-_WIDEST_FRAME = 1 << 18  # A row must fit in a slot of the arena.
 
 
 class Destination:
     def __init__(self, runtime: Runtime, request: ReadRequest, count: int, reserve: Reserve | None) -> None:
-        self._options = options = request.options
-        geometry = Geometry(request.video.info, options.size, options.crop)
-        rows, columns = geometry.stored_rows, geometry.stored_columns
-        if rows.scaled * columns.scaled > runtime.limits.max_pixels or columns.scaled > _WIDEST_FRAME:
-            error = LimitExceededError(
-                f"frames of {columns.scaled}x{rows.scaled} are too large", limit="max_pixels"
-            )
-            raise advising(error, "ask for a smaller size, or raise Limits(max_pixels=...)")
-        size = count * geometry.height * geometry.width * PIXEL_BYTES[options.pixel_format]
-        what = f"{count:,} frames of {geometry.width}x{geometry.height} would take"
-        check_size(what, size, "max_output", runtime.max_output, _ADVICE)
+        self._options, self._is_apart = request.options, request.frames_apart
+        # All the reads of a reader have the same options, so its `Video` can keep what follows from them.
+        form = request.video.form = request.video.form or Form(
+            request.video.info, request.options, runtime.limits
+        )
+        if (size := count * form.frame_bytes) > runtime.max_output:
+            what = f"{count:,} frames of {form.geometry.width}x{form.geometry.height} would take"
+            check_size(what, size, "max_output", runtime.max_output, _ADVICE)
         if reserve:
             reserve(size)
-
-        self.picture = PictureFormat(
-            columns.scaled, rows.scaled, columns.start, rows.start, columns.length, rows.length,
-            options.pixel_format, options.interpolation if geometry.is_resized else None,
-            options.bicubic_chroma,
-        )  # fmt: skip
-        self._is_apart = request.frames_apart
-        channels = 1 if options.pixel_format == "gray" else 3
-        lengths = {
-            "T": 1 if self._is_apart else count,
-            "H": geometry.height,
-            "W": geometry.width,
-            "C": channels,
-        }
-        shape, axes = (
-            tuple(map(lengths.__getitem__, options.layout)),
-            tuple(map(options.layout.index, "THWC")),
-        )
-        self._dtype = np.uint16 if options.pixel_format == "rgb48" else np.uint8
-        self._arrays = [request.allocate(shape, self._dtype) for _ in range(count if self._is_apart else 1)]
-        as_stored = [geometry.as_stored(array.transpose(axes)) for array in self._arrays]
-        self._frames: Any = [array[0] for array in as_stored] if self._is_apart else as_stored[0]
+        self._form, self.picture = form, form.picture
+        if self._is_apart:
+            self._result: Any = [request.allocate(form.frame_shape, form.dtype) for _ in range(count)]
+            self._frames: Any = list(map(form.frame_as_stored, self._result))
+        else:
+            self._result = request.allocate(form.shape(count), form.dtype)
+            self._frames = form.as_stored(self._result)
 
     def sink(self, places: Indices, items: Indices) -> Sink:
         """Return a sink that draws the output's frame `items[n]` at `places[n]`."""
@@ -92,16 +72,17 @@ class Destination:
             self._frames[place][...] = 0
 
     def finished(self) -> Any:
-        options, arrays = self._options, self._arrays
-        if self._is_apart:
-            arrays = [array.squeeze(options.layout.index("T")) for array in arrays]
-        results = (
-            [as_tensor(array, options.device) for array in arrays] if options.output == "torch" else arrays
+        if self._options.output != "torch":
+            return self._result
+        device = self._options.device
+        return (
+            [as_tensor(frame, device) for frame in self._result]
+            if self._is_apart
+            else as_tensor(self._result, device)
         )
-        return results if self._is_apart else results[0]
 
     def _pixels(self, data: NDArray[np.uint8]) -> NDArray[Any]:
-        return data.view(self._dtype).reshape(*data.shape[:2], self.picture.width, -1)
+        return data.view(self._form.dtype).reshape(*data.shape[:2], self.picture.width, -1)
 
 
 def _copy(pixels: NDArray[Any], target: NDArray[Any]) -> None:

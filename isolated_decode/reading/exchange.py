@@ -27,8 +27,8 @@ def exchanging(runtime: Runtime, ticket: Ticket, video: Video, options: Options)
     """Open the source and borrow a worker. Errors from inside the block get the source's label."""
     pool, timeout = runtime.pool_for(options.device), options.timeout or runtime.limits.timeout
     try:
-        with video.source.open() as opened, pool.lease(ticket, timeout, video.slot) as (lease, slot):
-            video.pool, video.slot = pool, slot
+        with video.source.open() as opened, pool.lease(ticket, timeout, video.slot) as lease:
+            video.pool, video.slot = pool, lease.slot
             yield Exchange(runtime, lease, video, opened)
     except VideoError as error:
         name_source(error, video.source.label)

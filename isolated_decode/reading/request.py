@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
@@ -21,8 +21,7 @@ _BEYOND_ANY_STREAM_SECONDS = 1e9
 _LESS_THAN_A_SAMPLE_SECONDS = 5e-6
 
 
-@dataclass(frozen=True, slots=True)
-class ReadRequest:
+class ReadRequest(NamedTuple):
     video: Video
     frames: Checked
     options: Options

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from ..results import VideoInfo
 from ..sources import Source
 from ..supervisor import Pool, Slot
+from .form import Form
 
 _numbers = itertools.count()
 
@@ -29,6 +30,7 @@ class Video:
         # By the key of the bytes that it describes. It is opaque here: only workers parse it.
         self.saved_index: dict[str, bytes] = {}
         self.number = next(_numbers)  # Under this number, a worker keeps its decoder.
+        self.form: Form | None = None
         self.pool: Pool | None = None
         self.slot: Slot | None = None  # Of the worker that served it last.
 

@@ -21,18 +21,22 @@ def as_source_errors(caught: type[Exception] = OSError) -> Iterator[None]:
     except DecodeError:
         raise
     except caught as raised:
-        error = _true_cause(raised)
-        raise_if_interruption(raised)
-        raise_if_interruption(raised.__cause__ or raised)  # A library may have wrapped it.
-        number = getattr(error, "errno", None)
-        reason = without_password(getattr(error, "strerror", None) or f"{type(error).__name__}: {error}")
-        if number in _MACHINE_IS_SHORT or isinstance(error, MemoryError) or _NO_THREAD in reason:
-            raise SetupError(f"a source could not be opened: {reason}") from raised
-        is_absent = isinstance(error, FileNotFoundError | NotADirectoryError)
-        is_absent |= getattr(error, "status", None) in (404, 410)
-        failure = SourceNotFoundError("no such file") if is_absent else SourceError(printable(reason))
-        failure.errno = number if isinstance(number, int) else None
-        raise failure from raised
+        raise source_error(raised) from raised
+
+
+def source_error(raised: Exception) -> DecodeError:
+    error = _true_cause(raised)
+    raise_if_interruption(raised)
+    raise_if_interruption(raised.__cause__ or raised)  # A library may have wrapped it.
+    number = getattr(error, "errno", None)
+    reason = without_password(getattr(error, "strerror", None) or f"{type(error).__name__}: {error}")
+    if number in _MACHINE_IS_SHORT or isinstance(error, MemoryError) or _NO_THREAD in reason:
+        return SetupError(f"a source could not be opened: {reason}")
+    is_absent = isinstance(error, FileNotFoundError | NotADirectoryError)
+    is_absent |= getattr(error, "status", None) in (404, 410)
+    failure = SourceNotFoundError("no such file") if is_absent else SourceError(printable(reason))
+    failure.errno = number if isinstance(number, int) else None
+    return failure
 
 
 def _true_cause(error: BaseException) -> BaseException:

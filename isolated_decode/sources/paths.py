@@ -1,6 +1,7 @@
 """Sources that are files on this machine."""
 
 import contextlib
+import operator
 import os
 import stat
 import zlib
@@ -14,11 +15,14 @@ from ..common import arguments
 from ..common.descriptors import open_file
 from ..common.interruptions import raise_if_interruption
 from ..errors import SetupError, SourceError, VideoError
-from .failures import as_source_errors
+from .failures import as_source_errors, source_error
 
 Opened = tuple[int, messages.Window]  # A descriptor, and where in it the video is.
 
 _SAMPLES, _SAMPLE_BYTES = 5, 64 << 10
+# O_NONBLOCK, in case it has just become a named pipe, which would wait for a writer.
+_FLAGS = os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY
+_state_of = operator.attrgetter("st_dev", "st_ino", "st_size", "st_mtime_ns", "st_ctime_ns")
 
 
 @dataclass(frozen=True)
@@ -45,32 +49,27 @@ class FileSource:
         # Not abspath, which would resolve ".." without regard to symbolic links.
         self._path = path if os.path.isabs(path) or not path else os.path.join(_working_directory(), path)
         self._window = window
-        self._identity: tuple[int, int] | None = None
+        self._size_and_time: tuple[int, int] | None = None
         self._checksum: int | None = None
-        self._last_seen: os.stat_result | None = None
+        self._last_seen: tuple[os.stat_result, messages.Window] | None = None
         self.is_kept = False  # It will be opened again and again, perhaps much later and on another machine.
 
     @contextlib.contextmanager
     def open(self) -> Iterator[Opened]:
-        with as_source_errors():
-            _require_regular(os.stat(self._path))
-            # O_NONBLOCK, in case it has just become a named pipe, which would wait for a writer.
-            file = open_file(self._path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
+        try:
+            if stat.S_ISREG(mode := os.stat(self._path).st_mode):
+                file = open_file(self._path, _FLAGS)
+        except OSError as error:
+            raise source_error(error) from error
+        _require_regular(mode)
         with file:
             descriptor = file.fileno()
-            status = self._unchanged_status(descriptor)
-            offset, size = self._window or (0, status.st_size)
-            if offset + size > status.st_size:
-                raise SourceError(
-                    f"the range ends past the end of the file, which has {status.st_size} bytes"
-                )
-            key = f"{status.st_dev} {status.st_ino} {status.st_mtime_ns} {status.st_ctime_ns} {offset} {size}"
             try:
-                yield descriptor, messages.Window(key, offset, size)
+                yield descriptor, self._unchanged_window(descriptor)
             except VideoError:
-                self._unchanged_status(descriptor)  # A file that is being rewritten only looks bad.
+                self._unchanged_window(descriptor)  # A file that is being rewritten only looks bad.
                 raise
-            self._unchanged_status(descriptor)
+            self._unchanged_window(descriptor)
 
     def identity(self, opened: Opened) -> bytes:
         """Return what names these very bytes in any process, on any machine that has the same path."""
@@ -79,15 +78,24 @@ class FileSource:
         facts = self._window, status.st_size, status.st_mtime_ns, status.st_ctime_ns
         return os.fsencode(f"{facts} {os.path.realpath(self._path)}")
 
-    def _unchanged_status(self, descriptor: int) -> os.stat_result:
-        with as_source_errors():
+    def _unchanged_window(self, descriptor: int) -> messages.Window:
+        try:
             status = os.fstat(descriptor)
-            _require_regular(status)
-            identity = status.st_size, status.st_mtime_ns
-            if self._identity not in (None, identity) or self._is_impostor(descriptor, status):
+        except OSError as error:
+            raise source_error(error) from error
+        if (last := self._last_seen) and _state_of(status) == _state_of(last[0]):
+            return last[1]
+        _require_regular(status.st_mode)
+        size_and_time = status.st_size, status.st_mtime_ns
+        with as_source_errors():
+            if self._size_and_time not in (None, size_and_time) or self._is_impostor(descriptor, status):
                 raise SourceError("the file has changed since it was opened")
-        self._identity, self._last_seen = identity, status
-        return status
+        offset, size = self._window or (0, status.st_size)
+        if offset + size > status.st_size:
+            raise SourceError(f"the range ends past the end of the file, which has {status.st_size} bytes")
+        window = messages.Window(f"{_state_of(status)} {offset} {size}", offset, size)
+        self._size_and_time, self._last_seen = size_and_time, (status, window)
+        return window
 
     def _is_impostor(self, descriptor: int, status: os.stat_result) -> bool:
         """Say whether other bytes hide behind the same size and modification time.
@@ -95,12 +103,13 @@ class FileSource:
         A new ctime alone proves nothing, since chmod and link set it too. Nor does a new inode alone, since
         FUSE renumbers files. An inode can also be written over or used again, which the checksum is for.
         """
-        if last := self._last_seen:
-            if status.st_ctime_ns == last.st_ctime_ns:
-                if os.path.samestat(status, last):
-                    return False
-            elif status.st_dev == last.st_dev and status.st_ino != last.st_ino:
-                return True
+        last = self._last_seen[0] if self._last_seen else status
+        if (
+            status.st_ctime_ns != last.st_ctime_ns
+            and status.st_dev == last.st_dev
+            and status.st_ino != last.st_ino
+        ):
+            return True
         if not self.is_kept:
             return False
         offset, size = self._window or (0, status.st_size)
@@ -113,10 +122,10 @@ class FileSource:
         return {**vars(self), "_last_seen": None}  # Inodes mean nothing on another machine.
 
 
-def _require_regular(status: os.stat_result) -> None:
-    if stat.S_ISDIR(status.st_mode):
+def _require_regular(mode: int) -> None:
+    if stat.S_ISDIR(mode):
         raise SourceError("it is a folder, not a file")
-    if not stat.S_ISREG(status.st_mode):
+    if not stat.S_ISREG(mode):
         raise SourceError("it is not a regular file; to read a pipe, pass it as an open binary file")
 
 

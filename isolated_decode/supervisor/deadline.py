@@ -1,6 +1,5 @@
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
 
 from .process import Activity
 
@@ -8,6 +7,7 @@ from .process import Activity
 STEP_SECONDS = 0.05
 # A step that took longer means that this process was suspended, which is not the worker's fault.
 _LONGEST_HONEST_STEP = 0.5
+_SHORTEST_STEP = 0.002  # A quick request is over before any of this is worth its cost.
 _LOOKS_PER_LIMIT = 20
 # The share of the time for which a worker must be held up to be excused. Progress takes very little CPU.
 _EXCUSES_A_STALL, _EXCUSES_A_TIMEOUT = 0.9, 0.5
@@ -19,7 +19,6 @@ class Expired(Exception):
         self.was_held_up = was_held_up
 
 
-@dataclass
 class _Period:
     seconds: float = 0
     watched: float = 0
@@ -42,7 +41,9 @@ class Deadline:
         self._cpu_seconds: float | None = None
 
     def check(self) -> None:
-        now, progress = time.monotonic(), self._progress()
+        if (now := time.monotonic()) < self._last_check + _SHORTEST_STEP:
+            return
+        progress = self._progress()
         step = min(now - self._last_check, _LONGEST_HONEST_STEP)
         self._request.seconds += step
         self._standstill.seconds += step

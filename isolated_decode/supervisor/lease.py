@@ -2,14 +2,14 @@
 
 import collections
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from isolated_decode_worker.wire import messages
 from isolated_decode_worker.wire.encoding import ProtocolError
-from isolated_decode_worker.wire.messages import Answer, Question, Reply, Request, Rows, Setup
+from isolated_decode_worker.wire.messages import Answer, Question, Reply, Request, Rows
 
 from .. import errors
 from ..common import blame
@@ -17,7 +17,11 @@ from ..common.interruptions import raise_if_interruption
 from .deadline import Deadline, Expired
 from .losses import FoundDead, loss_of, raise_if_mistaken
 from .replies import ReplyChecker
+from .turns import Ticket
 from .worker import Gone, Worker
+
+if TYPE_CHECKING:
+    from .pool import Pool, Slot
 
 # It gets a view of the arena, as (items, rows, bytes), and must copy what it wants before it returns.
 Sink = Callable[[Rows, NDArray[np.uint8]], None]
@@ -44,19 +48,20 @@ class Terms(NamedTuple):
 class Lease:
     """A worker keeps only caches, so a message that a lost one did not answer can be put to the next."""
 
-    def __init__(
-        self,
-        ready_worker: Callable[[], Worker],
-        check_wanted: Callable[[], None],
-        setup: Setup,
-        terms: Terms,
-        timeout: float,
-    ) -> None:
-        self._ready_worker, self._check_wanted = ready_worker, check_wanted
-        self._setup, self._timeout = setup, timeout
-        self._stall, self._retries, self._counts = terms
+    def __init__(self, pool: "Pool", ticket: Ticket, slot: "Slot", timeout: float) -> None:
+        self.slot = slot
+        self._pool, self._ticket, self._setup, self._timeout = pool, ticket, pool.setup, timeout
+        self._stall, self._retries, self._counts = pool.terms
         self._worker: Worker | None = None
         self._found_dead = 0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        self._pool.take_back(
+            self.slot, self._ticket, can_start=not isinstance(error, errors.WorkerStartError)
+        )
 
     def ask(
         self,
@@ -92,7 +97,7 @@ class Lease:
         """The deadline starts when a worker is ready, and again with each successor."""
         while self._worker is None:
             try:
-                self._worker = worker = self._ready_worker()
+                self._worker = worker = self._pool.ready_worker(self.slot, self._ticket)
             except FoundDead as death:
                 self._give_up_on(death)
                 continue
@@ -122,7 +127,7 @@ class Lease:
             worker.send(request_id, request, [descriptor], self._check)
             while True:
                 message = checker.check(worker.receive(checker.longest_message, self._check))
-                if sink and isinstance(message, messages.Chunk | messages.FramesRead):
+                if sink and isinstance(message, (messages.FramesRead, messages.Chunk)):
                     for rows in message.rows:
                         sink(rows, worker.view(rows))
                 if isinstance(message, Reply):
@@ -131,7 +136,7 @@ class Lease:
                 response = answer(message) if isinstance(message, Question) else messages.Released()
                 worker.send(request_id, response, (), self._check)
         except Gone:
-            self._check_wanted()
+            self._pool.check_wanted(self._ticket)
             raise loss_of(worker, self._setup, was_accepted=self._was_accepted(worker)) from None
         except Expired as expired:
             why = (
@@ -146,7 +151,7 @@ class Lease:
             raise errors.WorkerCrashedError(cause, stderr=worker.last_words()) from None
 
     def _check(self) -> None:
-        self._check_wanted()
+        self._pool.check_wanted(self._ticket)
         self._deadline.check()
 
     def _was_accepted(self, worker: Worker) -> bool:

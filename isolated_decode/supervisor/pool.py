@@ -1,9 +1,7 @@
 """Lends workers to requests in the order they came, and replaces each one that is lost."""
 
-import contextlib
 import functools
 import warnings
-from collections.abc import Iterator
 from concurrent.futures import CancelledError
 
 from isolated_decode_worker.wire.messages import Ready, Setup
@@ -28,34 +26,31 @@ class Slot(Line):
 
 class Pool:
     def __init__(self, size: int, setup: Setup, terms: Terms, sandbox: str) -> None:
-        self._setup, self._terms, self._sandbox = setup, terms, sandbox
+        self.setup, self.terms, self._sandbox = setup, terms, sandbox
         self.ready: Ready | None = None  # What the latest worker said of itself.
         self._slots = [Slot() for _ in range(size)]
         self._waiting = Line()
         self._is_closed = False
 
-    @contextlib.contextmanager
-    def lease(
-        self, ticket: Ticket, timeout: float, preferred: Slot | None = None
-    ) -> Iterator[tuple[Lease, Slot]]:
-        """Wait for a free slot, and lend its worker. The `preferred` one may still have the video open."""
-        self._terms.counts["requests"] += 1
-        slot = None
+    def lease(self, ticket: Ticket, timeout: float, preferred: Slot | None = None) -> Lease:
+        """Wait for a slot, and lend it for a `with` block. The `preferred` one may have the video open."""
+        self.terms.counts["requests"] += 1
+        if turns.is_nested():
+            return Lease(self, ticket, self._take_free_slot(ticket, preferred) or Slot(), timeout)
+        turns.note_request(ticket)
+        return Lease(self, ticket, self._wait_for_slot(ticket, preferred), timeout)
+
+    def take_back(self, slot: Slot, ticket: Ticket, *, can_start: bool) -> None:
         try:
-            if turns.is_nested():
-                slot = self._take_free_slot(ticket, preferred) or Slot()
-            else:
-                turns.note_request(ticket)
-                slot = self._wait_for_slot(ticket, preferred)
-            ready_worker = functools.partial(self._ready_worker, slot, ticket)
-            check_wanted = functools.partial(self._check_wanted, ticket)
-            yield Lease(ready_worker, check_wanted, self._setup, self._terms, timeout), slot
-        except WorkerStartError:  # A successor would fare no better.
-            if slot:
+            if not can_start or slot not in self._slots:  # The second was made for one nested request.
                 self._empty(slot)
-            raise
+            # An interruption can leave this to the garbage collector, when the slot has a new holder.
+            elif slot.worker and slot.worker.is_busy and slot.first() is ticket:
+                with suppress(WorkerStartError):  # The next request will report it.
+                    self._replace(slot)
         finally:
-            self._leave(ticket, slot)
+            slot.leave(ticket)
+            self._tidy()
 
     def close_reader(self, reader: int, slot: Slot) -> None:
         """Have a reader's decoder freed, now or when its worker is idle. It never waits for anything."""
@@ -79,21 +74,25 @@ class Pool:
                 worker.kill()  # Only a slot's holder closes it: descriptors must not vanish under a thread.
         self._tidy()
 
-    def _check_wanted(self, ticket: Ticket) -> None:
+    def check_wanted(self, ticket: Ticket) -> None:
         if self._is_closed or lifecycle.is_exiting:
             raise ValueError("the client is closed")
         if ticket.is_cancelled():
             raise CancelledError
 
     def _wait_for_slot(self, ticket: Ticket, preferred: Slot | None) -> Slot:
+        if not self._waiting.length() and (slot := self._take_free_slot(ticket, preferred)):
+            return slot
         self._waiting.join(ticket)
-        while True:
-            self._check_wanted(ticket)
-            if self._waiting.first() is ticket and (slot := self._take_free_slot(ticket, preferred)):
-                self._waiting.leave(ticket)
-                self._wake_next()
-                return slot
-            ticket.sleep(STEP_SECONDS)
+        try:
+            while True:
+                self.check_wanted(ticket)
+                if self._waiting.first() is ticket and (slot := self._take_free_slot(ticket, preferred)):
+                    return slot
+                ticket.sleep(STEP_SECONDS)
+        finally:
+            self._waiting.leave(ticket)
+            self._wake_next()
 
     def _take_free_slot(self, ticket: Ticket, preferred: Slot | None) -> Slot | None:
         def merit(slot: Slot) -> tuple[bool, ...]:
@@ -103,18 +102,6 @@ class Pool:
             if slot.take_if_free(ticket):
                 return slot
         return None
-
-    def _leave(self, ticket: Ticket, slot: Slot | None) -> None:
-        try:
-            if slot and slot not in self._slots:  # It was made for one nested request.
-                self._empty(slot)
-            # An interruption can leave this to the garbage collector, when the slot has a new holder.
-            elif slot and slot.first() is ticket and slot.worker and slot.worker.is_busy:
-                with suppress(WorkerStartError):  # The next request will report it.
-                    self._replace(slot)
-        finally:
-            (slot or self._waiting).leave(ticket)
-            self._tidy()
 
     def _tidy(self) -> None:
         """Do what had to wait for a slot to be free. For a slot that is held, its holder does it later."""
@@ -133,17 +120,18 @@ class Pool:
         if ticket := self._waiting.first():
             ticket.wake()
 
-    def _ready_worker(self, slot: Slot, ticket: Ticket) -> Worker:
-        check_wanted = functools.partial(self._check_wanted, ticket)
+    def ready_worker(self, slot: Slot, ticket: Ticket) -> Worker:
         if slot.worker:
             slot.worker.send_notices()
             if slot.worker.is_busy:
                 self._replace(slot)
-        check_wanted()
+        self.check_wanted(ticket)
         worker = slot.worker or self._fill(slot)
         if not worker.is_ready:
             try:
-                self._admit(wait_until_ready(worker, self._setup, check_wanted))
+                self._admit(
+                    wait_until_ready(worker, self.setup, functools.partial(self.check_wanted, ticket))
+                )
             except (SetupError, RuntimeWarning):  # A successor would fare no better. Warnings may be errors.
                 self._empty(slot)
                 raise
@@ -167,13 +155,13 @@ class Pool:
         """Start the successor at once, so that it is warm when the next request comes."""
         self._empty(slot)
         if not self._is_closed and not lifecycle.is_exiting:
-            self._terms.counts["restarts"] += 1
+            self.terms.counts["restarts"] += 1
             self._fill(slot)
 
     def _fill(self, slot: Slot) -> Worker:
         worker = slot.worker = Worker()  # The slot owns it first, so that an interrupted start is cleaned up.
         try:
-            worker.start(self._setup)
+            worker.start(self.setup)
         except WorkerStartError:
             self._empty(slot)
             raise

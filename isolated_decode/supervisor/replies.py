@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_right
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from ..common.text import printable
 _SMALL_MESSAGE_BYTES = 1 << 18
 _MOST_FRAMES = 1 << 31
 _MOST_CHANNELS = 64
+_FEW = 64  # So many numbers are checked faster in Python than in numpy.
 _SENTENCES, _LONGEST_SENTENCE = ("message", "cause", "fallback_reason"), 500
 
 
@@ -27,29 +28,30 @@ class ReplyChecker:
         self._request_id = request_id
         self._request = request
         self._setup = setup
-        outputs = request.outputs if isinstance(request, messages.ReadFrames) else []
-        self._planes = [(output, *plane) for output in outputs for plane in output.picture.planes()]
-        self._rows_received: list[dict[int, int]] = [{} for _ in self._planes]  # By plane and item.
+        self.longest_message = _SMALL_MESSAGE_BYTES + 24 * getattr(request, "num_frames", 0)
+        # For each plane: its output, its rows, the bytes in a row, and the rows received of each item.
+        self._planes: list[tuple[messages.Output, int, int, dict[int, int]]] = []
+        if isinstance(request, messages.ReadFrames):
+            for output in request.outputs:
+                self.longest_message += len(output.frames)
+                for height, row_bytes in output.picture.planes():
+                    self._planes.append((output, height, row_bytes, {}))
+        elif isinstance(request, messages.Describe):
+            self.longest_message += messages.MAX_SAVED_INDEX_BYTES
         self._samples_received = 0
         self._sample_bytes: int | None = None
         self._may_ask_for_index = getattr(getattr(request, "video", None), "has_saved_index", False)
-
-    @property
-    def longest_message(self) -> int:
-        match self._request:
-            case messages.Describe():
-                return _SMALL_MESSAGE_BYTES + messages.MAX_SAVED_INDEX_BYTES
-            case messages.ReadFrames(num_frames=count, outputs=outputs):
-                return _SMALL_MESSAGE_BYTES + 24 * count + sum(len(output.frames) for output in outputs)
-            case messages.ListFrames() | messages.CheckFrames():
-                return _SMALL_MESSAGE_BYTES + 24 * self._request.num_frames
-        return _SMALL_MESSAGE_BYTES
 
     def check(self, payload: bytearray) -> Message:
         """Return the message, or raise ProtocolError."""
         request_id, reply = decode(payload)
         _require(request_id == self._request_id, "the answer to another request")
         match self._request, reply:
+            case messages.ReadFrames() as request, messages.FramesRead() | messages.Chunk():
+                for rows in reply.rows:
+                    self._check_picture_rows(rows)
+                if isinstance(reply, messages.FramesRead):
+                    self._check_complete(reply, request)
             case Setup(), messages.Ready():
                 pass
             case Setup(), _:
@@ -69,11 +71,6 @@ class ReplyChecker:
                 _check_timestamps(reply.timestamps, count)
                 _check_rising(reply.keyframes, count - 1)
                 _require(bool(reply.keyframes), "no keyframes")
-            case messages.ReadFrames() as request, messages.Chunk() | messages.FramesRead():
-                for rows in reply.rows:
-                    self._check_picture_rows(rows)
-                if isinstance(reply, messages.FramesRead):
-                    self._check_complete(reply, request)
             case messages.CheckFrames(num_frames=count), messages.FramesChecked():
                 _check_ranges(reply.damaged, count)
             case messages.ListStreams(), messages.StreamsListed():
@@ -114,7 +111,7 @@ class ReplyChecker:
     def _check_picture_rows(self, rows: messages.Rows) -> None:
         _check_in_arena(rows)
         _require(0 <= rows.plane < len(self._planes), "a plane that was not asked for")
-        (output, height, row_bytes), received = self._planes[rows.plane], self._rows_received[rows.plane]
+        output, height, row_bytes, received = self._planes[rows.plane]
         _require(0 <= rows.item <= len(output.frames) // 8 - rows.items, "a frame that was not asked for")
         _require(rows.row_bytes == row_bytes, "rows of the wrong width")
         _require(rows.first + rows.count <= height, "too many rows")
@@ -124,19 +121,22 @@ class ReplyChecker:
 
     def _check_complete(self, reply: messages.FramesRead, request: messages.ReadFrames) -> None:
         rest = reply.timestamps
+        missing: Collection[int] = ()
         for output in request.outputs:
             _check_timestamps(rest[: len(output.frames)], len(output.frames) // 8)
             rest = rest[len(output.frames) :]
         _require(not rest, "the wrong number of timestamps")
-        _check_ranges(reply.damaged, request.num_frames)
-        _check_rising(reply.missing, request.num_frames - 1)
-        bounds, missing = memoryview(reply.damaged).cast("q"), set(memoryview(reply.missing).cast("q"))
-        _require(all(bisect_right(bounds, frame) % 2 for frame in missing), "no picture for an intact frame")
-        for (output, height, _), received in zip(self._planes, self._rows_received, strict=True):
-            frames = enumerate(memoryview(output.frames).cast("q"))
+        if reply.damaged or reply.missing:
+            _check_ranges(reply.damaged, request.num_frames)
+            _check_rising(reply.missing, request.num_frames - 1)
+            bounds, missing = memoryview(reply.damaged).cast("q"), set(memoryview(reply.missing).cast("q"))
             _require(
-                received == {item: height for item, frame in frames if frame not in missing}, "too few rows"
+                all(bisect_right(bounds, frame) % 2 for frame in missing), "no picture for an intact frame"
             )
+        for output, height, _, received in self._planes:
+            frames = enumerate(memoryview(output.frames).cast("q"))
+            expected = {item: height for item, frame in frames if frame not in missing}
+            _require(received == expected, "too few rows")
 
     def _check_samples(self, rows: messages.Rows) -> None:
         _check_in_arena(rows)
@@ -178,6 +178,10 @@ def _check_ranges(data: bytes, num_frames: int) -> None:
 
 def _check_timestamps(data: bytes, count: int) -> None:
     _require(len(data) == 8 * count, "the wrong number of timestamps")
+    if count <= _FEW:
+        few = memoryview(data).cast("d").tolist()
+        _require(all(map(math.isfinite, few)) and few == sorted(few), "impossible timestamps")
+        return
     times = np.frombuffer(data, np.float64)
     _require(bool(np.isfinite(times).all() and (times[:-1] <= times[1:]).all()), "impossible timestamps")
 

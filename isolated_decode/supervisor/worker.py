@@ -143,7 +143,7 @@ class Worker:
     def _wait(self, event: int, check: Callable[[], None]) -> None:
         self._poll.register(self._socket, event)
         while True:
-            ready = [descriptor for descriptor, _ in self._poll.poll(STEP_SECONDS * 1000)]
+            ready = dict(self._poll.poll(STEP_SECONDS * 1000))
             if self._stderr.fileno() in ready:
                 self._read_stderr()
             check()

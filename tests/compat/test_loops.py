@@ -69,7 +69,7 @@ def test_a_kept_frame_holds_no_memory_but_its_own(client, layout):
     with client.open(PLAIN, layout=layout) as video:
         frames = list(video)
     assert len(frames) == 100
-    assert all(frame.base.nbytes == frame.nbytes and frame.flags.c_contiguous for frame in frames)
+    assert all(frame.base is None and frame.flags.c_contiguous for frame in frames)
 
 
 def test_a_drop_ins_kept_frame_holds_no_memory_but_its_own():

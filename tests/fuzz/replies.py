@@ -79,7 +79,7 @@ def _client():
 def run(data):
     path, options, task = _TASKS[int.from_bytes(data[:1]) % len(_TASKS)]
     parrot = _Parrot(data[1:].split(_SEPARATOR))
-    with mock.patch.object(Pool, "_ready_worker", return_value=parrot), contextlib.suppress(iso.VideoError):
+    with mock.patch.object(Pool, "ready_worker", return_value=parrot), contextlib.suppress(iso.VideoError):
         task(_client(), path, **options)
 
 

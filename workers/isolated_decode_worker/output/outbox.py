@@ -1,7 +1,5 @@
 """The worker's way of sending rows: fill a slot, announce it, and go on while the parent copies it out."""
 
-import ctypes
-
 from ..wire.arena import HEADER_BYTES, SLOT_BYTES, SLOTS, Arena
 from ..wire.channel import Channel
 from ..wire.messages import Answer, Chunk, Question, Released, Rows
@@ -15,7 +13,7 @@ class Outbox:
     """Carries the rows and the questions of one request, and so takes all that the parent says meanwhile."""
 
     def __init__(self, arena: Arena, channel: Channel, request_id: int) -> None:
-        self._address = ctypes.addressof(ctypes.c_char.from_buffer(arena.memory))
+        self._address = arena.address
         self._memory = arena.memory
         self._channel = channel
         self._request_id = request_id

@@ -4,6 +4,8 @@ It is recycled because a fresh mapping costs several times more in page faults t
 """
 
 import contextlib
+import ctypes
+import functools
 import mmap
 
 HEADER_BYTES = 4096
@@ -18,6 +20,10 @@ class Arena:
     def __init__(self, descriptor: int) -> None:
         self.memory = mmap.mmap(descriptor, ARENA_BYTES)
         self._counters = memoryview(self.memory)[:16].cast("Q")
+
+    @functools.cached_property
+    def address(self) -> int:
+        return ctypes.addressof(ctypes.c_char.from_buffer(self.memory))
 
     def tick(self) -> None:
         """Show that work is going on. Only the work itself may call this, never a timer."""

@@ -38,16 +38,27 @@ def decode(payload: bytes | bytearray) -> tuple[int, Message]:
         return values
 
     try:
+        hook = count if len(payload) > _MAX_VALUES // 2 else None  # Each value takes at least a byte.
         request_id, name, fields = msgpack.unpackb(
-            payload, list_hook=count, max_array_len=4096, max_map_len=0, max_ext_len=0, max_str_len=1 << 16
+            payload, list_hook=hook, max_array_len=4096, max_map_len=0, max_ext_len=0, max_str_len=1 << 16
         )
         return operator.index(request_id), _builder(_MESSAGE_TYPES[name])(fields)
     except (ValueError, TypeError, KeyError, msgpack.UnpackException) as error:
         raise ProtocolError(f"a malformed message ({type(error).__name__})") from None
 
 
-def _field_values(message: Any) -> list[Any]:
-    return [getattr(message, name) for name in message.__dataclass_fields__]
+def _field_values(message: Any) -> Any:
+    return _getter(message.__class__)(message)
+
+
+@functools.cache
+def _getter(kind: type) -> Callable[[Any], Any]:
+    names = [field.name for field in dataclasses.fields(kind)]
+    return (
+        operator.attrgetter(*names)
+        if len(names) > 1
+        else lambda message: [getattr(message, n) for n in names]
+    )
 
 
 @functools.cache
@@ -60,8 +71,9 @@ def _builder(kind: type) -> _Refine:
     keywords = [field.name for field in fields if field.kw_only]
 
     def build(values: Any) -> Any:
-        _require(type(values) is list and len(values) == len(fields))
-        _require(all(map(operator.contains, allowed, map(type, values))))
+        is_whole = type(values) is list and len(values) == len(fields)
+        if not (is_whole and all(map(operator.contains, allowed, map(type, values)))):
+            raise ValueError("fields of the wrong types")
         for place, refine in refinements:
             if values[place] is not None:
                 values[place] = refine(values[place])
@@ -89,12 +101,8 @@ def _rule(annotation: Any) -> tuple[set[type], _Refine | None]:
 
 def _checking(is_valid: Callable[[Any], bool]) -> _Refine:
     def check(value: Any) -> Any:
-        _require(is_valid(value))
+        if not is_valid(value):
+            raise ValueError("a field with a wrong value")
         return value
 
     return check
-
-
-def _require(condition: bool) -> None:
-    if not condition:
-        raise ValueError("a field of the wrong type")
