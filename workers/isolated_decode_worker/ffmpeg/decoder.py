@@ -14,6 +14,7 @@ from . import diagnosis, log
 Packet: TypeAlias = "av.Packet[av.VideoStream]"
 
 _DEEPEST_H264_REORDERING = 16
+_MOST_BYTES_PER_PIXEL = 10  # 16-bit 4:4:4 with alpha, and a decoder's own tables.
 # Decoding pushes our own code out of the CPU's caches. With small frames, reloading it is a tenth of a read.
 _BATCH_PIXELS, _LONGEST_BATCH = 2 << 20, 16
 
@@ -130,6 +131,11 @@ class Decoder:
             log.take_complaints()  # These are the demuxer's.
         if self._complaints_at_start is None:
             self._complaints_at_start = log.complaints_so_far()
+        if self.is_threaded:
+            pictures = self.codec.thread_count + len(packets) + 1
+            diagnosis.warn_unless_headroom(
+                pictures * _MOST_BYTES_PER_PIXEL * self.codec.width * self.codec.height
+            )
         frames, problem = [], None
         try:
             for packet in packets:

@@ -1,6 +1,7 @@
 """Names the cause when FFmpeg says no more than "Invalid data"."""
 
 import ctypes
+import os
 import re
 from collections.abc import Iterable
 
@@ -55,3 +56,11 @@ def require_headroom(size: int = _LEAST_HEADROOM) -> None:
     if not (block := _libc.malloc(ctypes.c_size_t(size))):
         raise MemoryError
     _libc.free(ctypes.c_void_p(block))
+
+
+def warn_unless_headroom(size: int) -> None:
+    """Python crashes if a decoder's thread logs when no memory is left. This line tells the parent why."""
+    try:
+        require_headroom(size)
+    except MemoryError:
+        os.write(2, b"Cannot allocate memory for all the frames that the decoder's threads may need\n")
