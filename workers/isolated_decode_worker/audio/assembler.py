@@ -15,6 +15,7 @@ _RESAMPLER_REACH_SAMPLES = 64  # Its filter spans about half as many.
 _MOST_SAMPLES = 1 << 53
 # The parent's work for each part that it gets outweighs copying a frame of audio.
 _PART_BYTES = 1 << 18
+_BATCH_SAMPLES = 1 << 14
 
 
 class Assembler:
@@ -37,6 +38,7 @@ class Assembler:
         self._outbox, self._mixing = outbox, mixing
         self._origin, self._offset = origin, offset
         self._resampler: av.AudioResampler | None = None
+        self._waiting = av.AudioFifo()  # A call of the resampler costs as much as decoding a frame.
         self._input_format: tuple[str, str, int] | None = None
         self._next_time = 0.0
         self._intact_until = 0.0  # No loss that is noticed later can reach back before this time.
@@ -84,7 +86,9 @@ class Assembler:
             self._input_format = input_format
         self._next_time += duration
         frame.pts = None
-        self._convert(frame)
+        self._waiting.write(frame)
+        if self._waiting.samples >= _BATCH_SAMPLES or self._next_time * self._rate >= self._end:
+            self._convert(self._waiting.read())
 
     def finish(self, stated_end_if_cut: float | None) -> None:
         if self._is_lost:
@@ -94,6 +98,8 @@ class Assembler:
 
     def flush(self) -> None:
         if self._resampler is not None:
+            if self._waiting.samples:
+                self._convert(self._waiting.read())
             self._convert(None)
             self._send()
             self._resampler = None
@@ -101,6 +107,7 @@ class Assembler:
     def _start_resampler(self, frame: av.AudioFrame) -> None:
         """Begin where samples of both rates coincide, so that the output is the same from any start."""
         self._resampler = av.AudioResampler("flt", self._layout, self._rate, options=self._mixing)
+        self._waiting = av.AudioFifo()
         first = round(self._next_time * frame.sample_rate)
         lead = first % (frame.sample_rate // math.gcd(frame.sample_rate, self._rate))
         self._position = max(self._position, round(first * self._rate / frame.sample_rate))
