@@ -40,6 +40,6 @@ def pytorchvideo(path, backend):
 if __name__ == "__main__":
     client, backend, path, output = sys.argv[1:]
     result = globals()[client](path, backend)
-    library = sys.modules.get("isolated_decode.internal")
+    library = sys.modules.get("isolated_decode.default_client")
     with open(output, "wb") as file:
         pickle.dump((result, library.default_client().stats().requests if library else 0), file)

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import os
 import itertools
 
 import av
@@ -64,6 +65,7 @@ def encoded(encoder, container, content, threads, size=(192, 128), count=8, seed
     pixel_format = next(
         name for name in (special, "yuv420p", "rgb24", "bgr24", "bgr0", *formats) if name in formats
     )
+    scheduling = os.sched_getscheduler(0), os.sched_getparam(0)
     try:
         with av.open(file, "w", format=container) as output:
             stream = output.add_stream(
@@ -75,6 +77,8 @@ def encoded(encoder, container, content, threads, size=(192, 128), count=8, seed
             output.mux(stream.encode())
     except (ValueError, av.FFmpegError):
         return None
+    finally:  # Run as root, SVT-AV1 gives its caller real-time priority.
+        os.sched_setscheduler(0, *scheduling)
     return file.getvalue()
 
 
