@@ -5,10 +5,8 @@ so it pickles, as the error of a DataLoader worker must.
 """
 
 import builtins
-import contextlib
 import functools
 import sys
-from collections.abc import Iterator
 from typing import Any
 
 import isolated_decode
@@ -43,18 +41,26 @@ def bad_argument(message: str, *theirs: str) -> ValueError:
     return error
 
 
-@contextlib.contextmanager
-def also_raising(*theirs: str) -> Iterator[None]:
-    """Make any of our errors from inside an instance of the classes named as well."""
-    try:
-        yield
-    except DecodeError as error:
-        if type(error).__name__ not in isolated_decode.__all__:  # It is joined already, or is an ImportError.
-            raise
+class also_raising:
+    """Makes any of our errors from inside an instance of the classes named as well.
+
+    It is entered for each frame of a loop, where a generator would cost several times as much.
+    """
+
+    def __init__(self, *theirs: str) -> None:
+        self._theirs = theirs
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        # Any other DecodeError is joined already, or is an ImportError.
+        if not isinstance(error, DecodeError) or type(error).__name__ not in isolated_decode.__all__:
+            return
         message = str(error)
         if isinstance(error, DamagedVideoError):  # Its advice names an argument that the peers lack.
             message = f"{printable(error.source or '')}: {cause_of(error)}"
-        joined = _joined(type(error).__name__, *theirs)(message)
+        joined = _joined(type(error).__name__, *self._theirs)(message)
         vars(joined).update(vars(error))
         if isinstance(error, OSError):
             joined.errno = error.errno

@@ -2,8 +2,8 @@
 
 import contextlib
 import io
-import os
 import itertools
+import os
 
 import av
 import numpy as np

@@ -16,6 +16,8 @@ _MESSAGE_TYPES: dict[str, type] = {kind.__name__: kind for kind in get_args(Mess
 # A byte of msgpack can become a Python object of 50 bytes, so the count needs a bound of its own.
 _MAX_VALUES = 1 << 16
 
+_VALUES = operator.attrgetter("_values")  # See `fields.sendable`.
+
 _Refine = Callable[[Any], Any]
 
 
@@ -24,7 +26,7 @@ class ProtocolError(Exception):
 
 
 def encode(request_id: int, message: Message) -> bytes:
-    return msgpack.packb([request_id, type(message).__name__, message], default=_field_values)
+    return msgpack.packb([request_id, type(message).__name__, message], default=_VALUES)
 
 
 def decode(payload: bytes | bytearray) -> tuple[int, Message]:
@@ -45,20 +47,6 @@ def decode(payload: bytes | bytearray) -> tuple[int, Message]:
         return operator.index(request_id), _builder(_MESSAGE_TYPES[name])(fields)
     except (ValueError, TypeError, KeyError, msgpack.UnpackException) as error:
         raise ProtocolError(f"a malformed message ({type(error).__name__})") from None
-
-
-def _field_values(message: Any) -> Any:
-    return _getter(message.__class__)(message)
-
-
-@functools.cache
-def _getter(kind: type) -> Callable[[Any], Any]:
-    names = [field.name for field in dataclasses.fields(kind)]
-    return (
-        operator.attrgetter(*names)
-        if len(names) > 1
-        else lambda message: [getattr(message, n) for n in names]
-    )
 
 
 @functools.cache

@@ -2,7 +2,10 @@
 
 from dataclasses import dataclass
 
+from .fields import sendable
 
+
+@sendable
 @dataclass(frozen=True, kw_only=True)
 class AudioInfo:
     """What the header says about an audio stream; None where it is silent."""
@@ -14,6 +17,7 @@ class AudioInfo:
     duration: float | None
 
 
+@sendable
 @dataclass(frozen=True, kw_only=True)
 class VideoInfo:
     """A video stream. The first four fields and `truncated` can be None only after `probe(exact=False)`."""

@@ -14,6 +14,7 @@ Long lists of numbers travel as `bytes` of native int64 or float64.
 from dataclasses import dataclass, field
 from typing import Literal, TypeVar, dataclass_transform
 
+from .fields import sendable
 from .info import VideoInfo
 
 FailureKind = Literal["source", "invalid", "no_audio", "unsupported", "damaged", "limit", "argument"]
@@ -29,7 +30,7 @@ _Class = TypeVar("_Class")
 @dataclass_transform(field_specifiers=(field,))
 def _message(kind: type[_Class]) -> type[_Class]:
     # Each generated method is compiled at import, which a starting worker waits for.
-    return dataclass(slots=True, eq=False, repr=False, match_args=False)(kind)
+    return sendable(dataclass(slots=True, eq=False, repr=False, match_args=False)(kind))
 
 
 # Parts of messages
