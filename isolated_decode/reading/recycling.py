@@ -15,7 +15,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from ..common.interruptions import raise_if_interruption, suppress
 
-_SMALLEST_BYTES, _MOST_BYTES_KEPT = 256 << 10, 256 << 20
+_SMALLEST_BYTES, _MOST_BYTES_KEPT = 128 << 10, 256 << 20
 # More than a few are kept only if they are small, as the frames of a loop are.
 _FEW, _MOST_BYTES_IN_MANY = 4, 32 << 20
 _HUGE_PAGE = 2 << 20

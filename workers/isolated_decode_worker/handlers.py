@@ -63,7 +63,7 @@ class Handlers:
     def _read_frames(self, request: messages.ReadFrames, stream: IndexedStream, outbox: Outbox) -> Reply:
         items = [dict(zip(array("q", output.frames), itertools.count())) for output in request.outputs]
         frames, more = sorted(set().union(*items)), request.more_to_come
-        missing = set(frames)
+        missing, outbox.is_eager = set(frames), request.video.threads > 1
         with self.cache.cursor(request.video, stream, keep=more) as cursor:
             for number, frame in stream.read(cursor, frames, salvage=request.salvage, stay_ready=more):
                 missing.remove(number)

@@ -5,6 +5,7 @@ from ..wire.channel import Channel
 from ..wire.messages import Answer, Chunk, Question, Released, Rows
 
 _MAX_PARTS_PER_CHUNK = 1024
+_EAGER_CHUNK_BYTES = 1 << 20
 
 Place = tuple[int, int]  # A plane and an item, as in `Rows`.
 
@@ -21,6 +22,7 @@ class Outbox:
         self._chunks_released = 0
         self._parts: list[Rows] = []
         self._used = 0
+        self.is_eager = False  # With a core to spare, small chunks let the parent copy while we decode.
 
     def put(
         self, place: Place, first: int, count: int, row_bytes: int, data: memoryview, stride: int
@@ -36,7 +38,8 @@ class Outbox:
         self, place: Place, first: int, count: int, row_bytes: int, stride: int, multiple: int = 1
     ) -> tuple[int, int]:
         """Return where to write some of these rows, and how many. Write them before the next call."""
-        if self._used + count * stride > SLOT_BYTES or len(self._parts) == _MAX_PARTS_PER_CHUNK:
+        is_full = self._used + count * stride > SLOT_BYTES or len(self._parts) == _MAX_PARTS_PER_CHUNK
+        if is_full or (self.is_eager and self._used >= _EAGER_CHUNK_BYTES):
             self.flush()
         fitting = min(count, SLOT_BYTES // stride // multiple * multiple)
         assert fitting, "a row is larger than a slot"
