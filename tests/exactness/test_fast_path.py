@@ -48,7 +48,7 @@ def test_unwanted_b_frames_are_not_decoded_and_the_read_stops_early(counting_cli
 
 
 @pytest.mark.parametrize(
-    "name", ["h264_bframes.mp4", "hevc_open_gop.mp4", "vp9_altref.webm", "xvid_packed.avi"]
+    "name", ["h264_bframes.mp4", "hevc_open_gop.mp4", "vp9_altref.webm", "xvid_packed.avi", "raw.h264"]
 )
 def test_reading_forward_does_not_seek_again(counting_client, name):
     with counting_client.open(FILES / name) as first, counting_client.open(FILES / name) as second:
@@ -64,9 +64,9 @@ def test_reading_forward_does_not_seek_again(counting_client, name):
 
 
 def test_a_measured_index_survives_a_crash(counting_client):
-    with counting_client.open(FILES / "xvid_packed.avi") as video:
+    with counting_client.open(FILES / "raw.h264") as video:
         os.kill(counting_client.stats().worker_pids[0], signal.SIGKILL)
-        video[80]
+        video[73]
     assert counts(counting_client)["packets"] < 12
 
 

@@ -3,14 +3,16 @@
 from array import array
 from fractions import Fraction
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from isolated_decode_worker.decode.damage import Damage
 from isolated_decode_worker.decode.plan import plan
 from isolated_decode_worker.demux.packets import UNKNOWN, PacketTable
+from isolated_decode_worker.index import saved
 from isolated_decode_worker.index.frame_index import FrameIndex
-from isolated_decode_worker.index.timeline import timeline
+from isolated_decode_worker.index.timeline import Timestamps, timeline
 
 quick = settings(max_examples=300, derandomize=True, deadline=None, database=None)
 
@@ -37,8 +39,9 @@ def streams(draw):
     packets = PacketTable()
     for _ in packet_of:
         packets.append(None, 1, None, None, 0)
-    columns = [packet_of, range(len(packet_of)), [], entries, first_frames]
-    return FrameIndex(packets, *map(array, "idIii", columns), 0.0, 1.0, False, False), needs
+    timestamps = Timestamps(range(len(packet_of)), 1, 25)
+    lists = (array("I", each) for each in ([], entries, first_frames))
+    return FrameIndex(packets, array("I", packet_of), timestamps, *lists, 0.0, 1.0, False, False), needs
 
 
 @quick
@@ -71,9 +74,18 @@ def test_damage_reaches_every_frame_that_depends_on_it_and_no_other_span(stream,
 @given(streams())
 def test_an_index_is_the_same_after_being_saved(stream):
     index, _ = stream
-    copy = FrameIndex.load(index.save())
-    assert copy.packets.columns() == index.packets.columns()
-    assert {**vars(copy), "packets": None} == {**vars(index), "packets": None}
+    assert saved.load(saved.save(index, b"a file"), b"a file") == index
+
+
+@quick
+@given(streams(), st.data())
+def test_a_saved_index_that_is_torn_changed_or_foreign_is_refused(stream, data):
+    whole = saved.save(stream[0], b"a file")
+    at = data.draw(st.sampled_from(range(len(whole))))
+    changed = whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :]
+    for content, identity in [(whole[:at], b"a file"), (changed, b"a file"), (whole, b"another")]:
+        with pytest.raises(ValueError, match="saved index"):
+            saved.load(content, identity)
 
 
 def test_missing_and_backward_times_are_mended_and_equal_ones_stay():

@@ -1,31 +1,48 @@
-"""The worker's own parsers: of packets, which must never raise, and of an MP4's boxes."""
+"""The worker's own parsers: of packets, of the containers' tables, and of a saved index."""
 
+import contextlib
+import io
 import itertools
 import os
-import struct
+import re
 from array import array
 
 import av
 
 from isolated_decode_worker import bitstream
-from isolated_decode_worker.demux import boxes
+from isolated_decode_worker.bitstream import vops
+from isolated_decode_worker.bitstream.h264 import H264, DisplayOrder
+from isolated_decode_worker.bitstream.mpeg import Mpeg4
+from isolated_decode_worker.decode.damage import Damage
+from isolated_decode_worker.decode.plan import plan
+from isolated_decode_worker.decode.stream import open_stream
+from isolated_decode_worker.demux import blocks, boxes, samples
 from isolated_decode_worker.ffmpeg.input import Input
+from isolated_decode_worker.index import saved
 from isolated_decode_worker.wire import memory_file
-from isolated_decode_worker.wire.messages import Window
+from isolated_decode_worker.wire.messages import Setup, Window
 
 from ..corpus import FILES, MORE, VALID
 
 _CODECS = sorted(bitstream._SYNTAXES)
 _SEPARATOR = b"<packet>"
-_TRACK = struct.Struct("=BH")  # Its id, and its number of samples.
+_MOST_PACKETS = 5000
 
 
 def run_bitstream(data):
     extradata, *packets = data[1:].split(_SEPARATOR)
     syntax = bitstream._SYNTAXES[_CODECS[int.from_bytes(data[:1]) % len(_CODECS)]](extradata)
+    order = DisplayOrder(syntax) if isinstance(syntax, H264) else None
     for packet in packets:
-        for flags in (syntax.classify(packet, True), syntax.judge(packet)):
+        for flags in (
+            syntax.classify(packet, True),
+            syntax.judge(packet),
+            syntax.glance(packet[syntax.sign]) or 0,
+        ):
             array("H", [flags])  # As the packet table holds them.
+        assert len(syntax.start_of_picture(packet) or b"") <= len(packet)
+        if order:
+            order.rank(packet)
 
 
 def bitstream_seeds():
@@ -36,24 +53,94 @@ def bitstream_seeds():
             yield bytes([_CODECS.index(codec)]) + _SEPARATOR.join(parts)
 
 
-def run_boxes(data):
-    track, count = _TRACK.unpack(data[: _TRACK.size].ljust(_TRACK.size, b"\1"))
+@contextlib.contextmanager
+def _file(data):
     descriptor = memory_file.create("fuzz")
     try:
-        size = os.write(descriptor, data[_TRACK.size :])
-        timing = boxes.sample_timing(Input(Window("", 0, size), descriptor, lambda: None), track, count + 1)
+        yield Input(Window("", 0, os.write(descriptor, data)), descriptor, lambda: None)
     finally:
         os.close(descriptor)
-    assert timing is None or list(map(len, timing)) == [count + 1] * 2
+
+
+def run_boxes(data):
+    with _file(data) as file:
+        track = samples.read(file, 1, _MOST_PACKETS)
+    if track:
+        assert (
+            len(track.position) == len(track.size) == len(track.duration) == len(track.delay) <= _MOST_PACKETS
+        )
+        assert set(track.keyframes) <= set(range(len(track.size)))
 
 
 def boxes_seeds():
-    for path, stream, _ in _streams():
-        data = path.read_bytes()
-        if (at := data.find(b"moov") - 4) > 0 and stream.frames:
-            yield (
-                _TRACK.pack(stream.id, stream.frames - 1) + data[at : at + int.from_bytes(data[at : at + 4])]
+    for path, _, container in _streams():
+        if "mp4" in container.format.name:
+            with _file(data := path.read_bytes()) as file:
+                spans = [span for span in boxes._outermost(file) if span[0] in (b"moov", b"moof")]
+            yield b"".join(data[start - 8 : end] for _, start, end in spans)
+
+
+def run_blocks(data):
+    with _file(data) as file:
+        found = blocks.read(file, 0x81, _MOST_PACKETS)
+    for position, size, _, head in found.rows if found else ():
+        assert 0 < size <= len(data) - position
+        assert data[position : position + size].startswith(head[:size])
+    assert not found or set(found.durations) <= set(range(len(found.rows)))
+
+
+def blocks_seeds():
+    for _, stream, _ in _streams():
+        if stream.codec_context.name in ("vp8", "mpeg2video"):
+            short = io.BytesIO()
+            with av.open(short, "w", format="matroska") as output:
+                copy = output.add_stream_from_template(stream, opaque=True)
+                for number in range(8):
+                    packet = av.Packet(bytes(range(1, 20)))
+                    packet.stream, packet.time_base = copy, stream.time_base
+                    packet.pts, packet.duration, packet.is_keyframe = 3000 * number, number, not number % 4
+                    output.mux(packet)
+            yield short.getvalue()
+
+
+def run_vops(data):
+    packets = [packet for packet in data.split(_SEPARATOR) if packet] or [b"\0"]
+    joined, sizes = b"".join(packets), list(map(len, packets))
+    positions, starts = list(itertools.accumulate(sizes[:-1], initial=0)), [packet[:32] for packet in packets]
+    pictures = vops.unpack(
+        Mpeg4(b""), positions, sizes, starts, lambda at, count: joined[at : at + count], is_delayed=True
+    )
+    assert pictures is None or len(pictures) == len(packets)
+    assert all(at >= 0 <= size <= len(joined) - at for at, size, _ in pictures or ())
+
+
+def vops_seeds():
+    for _, stream, container in _streams():
+        if stream.codec_context.name == "mpeg4":
+            packets = map(bytes, itertools.islice(container.demux(stream), 30))
+            yield _SEPARATOR.join(
+                re.sub(rb"(?s)(\0\0\x01\xb6.{12}).*?(?=\0\0\x01|\Z)", rb"\1", p) for p in packets
             )
+
+
+def run_index(data):
+    """The checksum is made to fit, as a hostile writer's would."""
+    try:
+        index = saved.load(saved._checksum(data, b"") + data, b"")
+    except ValueError:
+        return
+    Damage(index), index.keyframes(), index.timestamps.tobytes()
+    for run in plan(index, range(len(index))):
+        assert max(run.entry, run.last_packet) < len(index.packets)
+
+
+def index_seeds():
+    for path, _, _ in itertools.islice(_streams(), 0, None, 4):
+        with _file(path.read_bytes()) as file:
+            setup = Setup(1, None, None, None, False)
+            stream, cursor = open_stream(file, None, setup, None, threads=1, reads_on=False, saved_index=None)
+            cursor.close()
+        yield stream.save_index()[4:]
 
 
 def _streams():

@@ -94,7 +94,7 @@ def test_padded_pitch_and_odd_sizes(gpu_client, path):
         (MORE / "baseline.mp4", "not within range"),
         (MORE / "h264_422_10bit.mp4", "h264"),
         (MORE / "prores.mov", "prores: no hardware decoder"),
-        (FILES / "xvid_packed.avi", "not as expected"),
+        (FILES / "raw.h264", "not as expected"),
     ],
     ids=lambda value: getattr(value, "name", ""),
 )

@@ -16,6 +16,7 @@ from isolated_decode_worker import server
 from isolated_decode_worker.decode import lanes
 from isolated_decode_worker.demux.demuxer import Demuxer
 from isolated_decode_worker.ffmpeg.decoder import Decoder
+from isolated_decode_worker.index import first_picture
 from isolated_decode_worker.wire import channel, messages
 from isolated_decode_worker.wire.arena import ARENA_BYTES, HEADER_BYTES
 from isolated_decode_worker.wire.encoding import encode
@@ -24,7 +25,7 @@ raw_channel = socket.socket(fileno=0)
 libc = ctypes.CDLL(None)
 libc.malloc.restype = ctypes.c_void_p
 holding_the_gil = ctypes.PyDLL(None)
-counts = {"packets": 0, "seeks": 0, "lanes": 0}
+counts = {"packets": 0, "bytes": 0, "seeks": 0, "lanes": 0}
 
 
 def count_calls(owner, method, counter, amount=lambda *arguments: 1):
@@ -38,9 +39,10 @@ def count_calls(owner, method, counter, amount=lambda *arguments: 1):
 
 
 count_calls(Decoder, "decode_all", "packets", lambda decoder, packets, numbers: len(packets))
+count_calls(Decoder, "decode_all", "bytes", lambda decoder, packets, numbers: sum(p.size for p in packets))
 count_calls(Demuxer, "seek", "seeks")
 count_calls(lanes, "play", "lanes", lambda runs, count, new_cursor: count)
-lanes.LEAST_PIXELS_TO_DECODE = 1  # The test videos are tiny.
+lanes.LEAST_PIXELS_TO_DECODE = first_picture.LEAST_BYTES_TO_SKETCH = 1  # The test videos are tiny.
 
 
 def outcome(action):
@@ -243,7 +245,7 @@ class FaultyServer(server.Server):
 
     def describe_counts(self):
         taken = dict(counts)
-        counts.update(packets=0, seeks=0, lanes=0)
+        counts.update(packets=0, bytes=0, seeks=0, lanes=0)
         return taken
 
 

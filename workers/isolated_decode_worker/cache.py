@@ -49,6 +49,7 @@ class Cache:
                 threads=wanted.threads,
                 reads_on=wanted.reads_on,
                 saved_index=saved_index(),
+                first_frame=wanted.first_frame,
             )
             self._keep(wanted, stream, cursor)
         stream.file.descriptor = file.descriptor

@@ -45,7 +45,7 @@ class Handlers:
         if isinstance(request, messages.Describe):
             check_frames(len(stream.index), self._setup)  # A saved index may come from a laxer client.
             saved = (
-                stream.index.save() if stream.is_worth_saving and (request.wants_index or answers) else None
+                stream.save_index() if stream.is_worth_saving and (request.wants_index or answers) else None
             )
             is_news = saved and len(saved) <= MAX_SAVED_INDEX_BYTES and saved not in answers
             return messages.Described(stream.info, stream.index.lost_frames, saved if is_news else None)
@@ -65,7 +65,9 @@ class Handlers:
         frames, more = sorted(set().union(*items)), request.more_to_come
         missing, outbox.is_eager = set(frames), request.video.threads > 1
         with self.cache.cursor(request.video, stream, keep=more) as cursor:
-            for number, frame in stream.read(cursor, frames, salvage=request.salvage, stay_ready=more):
+            for number, frame in stream.read(
+                cursor, frames, salvage=request.salvage, stay_ready=more, draft=request.draft
+            ):
                 missing.remove(number)
                 for plane, output in enumerate(request.outputs):  # Every format so far has one plane.
                     if number in items[plane]:

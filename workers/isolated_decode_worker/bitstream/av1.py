@@ -1,5 +1,6 @@
 """AV1 (its specification, sections 5.3, 5.5 and 5.9). A packet is a temporal unit, which shows one frame."""
 
+import functools
 from collections.abc import Iterator
 
 from ..demux.packets import DISPOSABLE, ENTRY, HAS_PARAMETERS, HEADERS_ONLY, HIDDEN
@@ -21,12 +22,15 @@ class Av1(ArithmeticCoded):
         super().__init__(extradata, pixels)
         self._layouts: set[_Layout | None] = set()  # Of all sequences seen. None for one that we cannot read.
 
+    def glance(self, sign: bytes) -> int | None:
+        return 0 if sign and sign[0] >> 3 in (_FRAME_HEADER, _FRAME) else None
+
     def _classify(self, data: bytes, marked_key: bool) -> int:
         has_sequence_header, only_stills, is_alone = False, False, True
         for kind, start, end in _units(data):
             if kind == _SEQUENCE_HEADER:
                 has_sequence_header, only_stills = True, bool(data[start] & 0x08)
-                self._layouts.add(_layout(Bits(data[start : start + 128])))
+                self._layouts.add(_layout(data[start : min(end, start + 128)]))
             elif kind in (_FRAME_HEADER, _FRAME):
                 if has_sequence_header:
                     is_key = only_stills or data[start] >> 4 == _SHOWN_KEY_FRAME
@@ -69,8 +73,10 @@ def _units(data: bytes) -> Iterator[tuple[int, int, int]]:
         raise IndexError
 
 
-def _layout(bits: Bits) -> _Layout | None:
+@functools.lru_cache(maxsize=16)
+def _layout(header: bytes) -> _Layout | None:
     """Return None for a sequence with stills, timing, layers or frame ids, whose frames have more fields."""
+    bits = Bits(header)
     if bits.take(6) & 3:  # reduced_still_picture_header and timing_info_present_flag
         return None
     has_display_delay = bits.take(1)

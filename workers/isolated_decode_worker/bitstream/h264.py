@@ -22,13 +22,18 @@ _BASELINE = 66
 _UNSPECIFIED_MATRIX = 2
 _PROFILES_WITH_CHROMA_FORMAT = {44, 83, 86, 100, 110, 118, 122, 128, 134, 135, 138, 139, 244}
 _OUTPUT_IN_DECODE_ORDER = 2
+_SLICE_START_BYTES = 64
 
 
 class H264(NalSyntax):
+    _TELLING_BYTES = 2
+
     def __init__(self, extradata: bytes, pixels: int = 0) -> None:
         super().__init__(extradata, length_size_at=4)
         # Where sequences allow field pictures: the bits of a slice's header before field_pic_flag.
         self._bits_before_field_flag: set[int] = set()
+        # Of each sequence: the bits of a slice's frame number and of its order count, which it may lack.
+        self.order_fields: set[tuple[int, int | None]] = set()
         self._colour_tags: list[tuple[int, int] | None] = []  # The first and the latest.
         sequences = self._header_sequences()
         self.can_reorder = not sequences
@@ -37,6 +42,17 @@ class H264(NalSyntax):
 
     def carries_picture(self, header: int) -> bool:
         return header & 31 <= _IDR_SLICE
+
+    def _glance(self, unit: bytes) -> int | None:
+        is_slice = unit[0] & 0x9F in (_SLICE, _IDR_SLICE) and unit[1] & 0x80
+        return self._picture_flags(unit, recovers_at_once=False) if is_slice else None
+
+    def start_of_picture(self, data: bytes) -> bytes | None:
+        for start, end in self.units(data) if self.one_frame_per_sample else ():
+            if start < len(data) and data[start] & 31 == _IDR_SLICE and end > start + _SLICE_START_BYTES:
+                length = _SLICE_START_BYTES.to_bytes(self.length_size) if self.length_size else b""
+                return data[: start - self.length_size] + length + data[start : start + _SLICE_START_BYTES]
+        return None
 
     def judge(self, data: bytes) -> int:
         # Nearly every packet is one ordinary slice, which needs no parsing.
@@ -100,7 +116,8 @@ class H264(NalSyntax):
     def _read_sequence(self, unit: bytes) -> None:
         try:
             bits = bits_of(unit[1:1024])
-            reorders, bits_before_field_flag = _parse_sequence(bits)
+            reorders, bits_before_field_flag, order_fields = _parse_sequence(bits)
+            self.order_fields.add(order_fields)
             self._colour_tags[1:] = [_parse_colour_tags(bits, has_fields=bits_before_field_flag is not None)]
         except IndexError:
             reorders, bits_before_field_flag = True, 0
@@ -115,9 +132,45 @@ class H264(NalSyntax):
         return bool(others or not skipped or bits.take(min(skipped, 18) + 1) & 1)
 
 
-def _parse_sequence(bits: Bits) -> tuple[bool, int | None]:
-    """Return whether a sequence allows reordering, and where its slices have field_pic_flag, if they do."""
-    plane_bits = 0
+class DisplayOrder:
+    """Ranks the pictures of a stream without fields by their order counts (clause 8.2.1.1)."""
+
+    def __init__(self, syntax: H264) -> None:
+        self._syntax = syntax
+        self._sequence = self._reference = 0
+
+    def rank(self, data: bytes) -> tuple[int, int] | None:
+        """Take the next packet's first bytes. Return None if they do not tell, so that more can be tried."""
+        if len(self._syntax.order_fields) != 1:
+            return None
+        ((skipped, width),) = self._syntax.order_fields
+        start = next(
+            (at for at, _ in self._syntax.units(data) if data[at] & 31 in (_SLICE, _IDR_SLICE)), None
+        )
+        if start is None or width is None or max(skipped, width) > 18:
+            return None
+        bits, is_idr = bits_of(data[start + 1 : start + 16]), data[start] & 31 == _IDR_SLICE
+        try:
+            if not bits.take(1):  # first_mb_in_slice
+                return None
+            bits.unsigned(), bits.unsigned(), bits.take(skipped)  # The type, parameter set and frame number.
+            if is_idr:
+                bits.unsigned()
+            low_bits = bits.take(width)
+        except IndexError:
+            return None
+        if is_idr:
+            self._sequence, self._reference = self._sequence + 1, 0
+        half = 1 << width - 1  # The count is the one nearest to the last reference's that ends in these bits.
+        count = self._reference + half - (self._reference + half - low_bits) % (2 * half)
+        if data[start] & 0x60:
+            self._reference = count
+        return self._sequence, count
+
+
+def _parse_sequence(bits: Bits) -> tuple[bool, int | None, tuple[int, int | None]]:
+    """Return whether a sequence may reorder, where its slices have field_pic_flag, and `order_fields`."""
+    plane_bits, order_bits = 0, None
     profile = bits.take(24) >> 16
     bits.unsigned()  # seq_parameter_set_id
     if profile in _PROFILES_WITH_CHROMA_FORMAT:
@@ -131,14 +184,15 @@ def _parse_sequence(bits: Bits) -> tuple[bool, int | None]:
     frame_number_bits = bits.unsigned() + 4
     order_type = bits.unsigned()
     if order_type == 0:
-        bits.unsigned()
+        order_bits = bits.unsigned() + 4
     elif order_type == 1:
         bits.take(1), bits.signed(), bits.signed()
         for _ in range(bits.unsigned()):
             bits.signed()
     bits.unsigned(), bits.take(1), bits.unsigned(), bits.unsigned()  # References, gaps, width and height.
     reorders = order_type != _OUTPUT_IN_DECODE_ORDER and profile != _BASELINE
-    return reorders, None if bits.take(1) else plane_bits + frame_number_bits
+    before = plane_bits + frame_number_bits
+    return reorders, None if bits.take(1) else before, (before, order_bits)
 
 
 def _parse_colour_tags(bits: Bits, *, has_fields: bool) -> tuple[int, int] | None:

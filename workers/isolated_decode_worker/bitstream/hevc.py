@@ -16,6 +16,7 @@ _B_SLICE = 0
 class Hevc(NalSyntax):
     b_frames_always_reorder = False
     odd_padding = 200  # Unlike H.264's, this decoder takes a slice whose end is zeroed without a word.
+    _TELLING_BYTES = 3
 
     def __init__(self, extradata: bytes, pixels: int = 0) -> None:
         super().__init__(extradata, length_size_at=21)
@@ -28,6 +29,10 @@ class Hevc(NalSyntax):
 
     def carries_picture(self, header: int) -> bool:
         return header >> 1 <= _LAST_SLICE
+
+    def _glance(self, unit: bytes) -> int | None:
+        is_slice = unit[0] >> 1 <= _CRA and unit[1] & 7 and unit[2] & 0x80
+        return self._picture_flags(unit) if is_slice else None
 
     def _classify(self, data: bytes, marked_key: bool) -> int:
         flags, picture, lasts = 0, None, False

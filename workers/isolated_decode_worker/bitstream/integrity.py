@@ -1,7 +1,7 @@
 """Finds damage that decoders accept without a word, above all the zeroed blocks of a broken download."""
 
 from ..demux.container import MATROSKA, MP4
-from ..demux.demuxer import Demuxer
+from ..demux.direct import AnyDemuxer
 from ..demux.framing import BLOCK_HEADER_BYTES
 from ..demux.packets import BROKEN, UNKNOWN, PacketTable
 from ..ffmpeg.input import Input
@@ -11,7 +11,7 @@ _ZEROS = bytes(8)
 _NEIGHBOURS = 64
 
 
-def judge(data: bytes, number: int, table: PacketTable, syntax: Syntax, demuxer: Demuxer) -> int:
+def judge(data: bytes, number: int, table: PacketTable, syntax: Syntax, demuxer: AnyDemuxer) -> int:
     """Return the flags that matter when feeding a packet."""
     if is_misplaced(data, syntax, demuxer):
         return BROKEN
@@ -22,17 +22,20 @@ def judge(data: bytes, number: int, table: PacketTable, syntax: Syntax, demuxer:
     )
 
 
-def is_misplaced(data: bytes, syntax: Syntax, demuxer: Demuxer) -> bool:
+def is_misplaced(data: bytes, syntax: Syntax, demuxer: AnyDemuxer) -> bool:
     """An MP4 has nothing between its samples, so bytes that are added or lost shift all later ones unseen."""
     is_strange = not data.startswith(syntax.openings)
     return is_strange and demuxer.format == MP4 and len(data) > syntax.placeholder_bytes
 
 
-def _ends_in_hole(data: bytes, number: int, table: PacketTable, syntax: Syntax, demuxer: Demuxer) -> bool:
+def _ends_in_hole(data: bytes, number: int, table: PacketTable, syntax: Syntax, demuxer: AnyDemuxer) -> bool:
     """Zeros at the end of a packet are either padding or the start of a zeroed block."""
     if demuxer.format not in (MP4, MATROSKA):
         return False
-    file, header = demuxer.file, BLOCK_HEADER_BYTES if demuxer.format == MATROSKA else 0
+    file, header = (
+        demuxer.file,
+        BLOCK_HEADER_BYTES if demuxer.format == MATROSKA and not table.is_direct else 0,
+    )
     runs_on = _surroundings_of_end(file, table, number, header).endswith(_ZEROS)
     end = table.position[number] + table.size[number]
     if runs_on and (header or end in table.position[number + 1 : number + 2]):  # Else it may be silent PCM.

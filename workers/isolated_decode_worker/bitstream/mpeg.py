@@ -18,6 +18,7 @@ from .nal import units_between_start_codes
 from .syntax import HOLE, Syntax
 
 _SMPTE_KEY = b"\x06\x0e\x2b\x34"
+_ZEROS = bytes(48)
 _WITHOUT_PICTURE = HIDDEN | HEADERS_ONLY | IRREGULAR  # The end of a sequence lets out a held frame.
 
 
@@ -67,7 +68,25 @@ class Mpeg4(_Mpeg):
     _INTRA, _BIDIRECTIONAL = 0, 2
     one_frame_per_sample = True
     placeholder_bytes = 8
+    needs_only_bytes = True
     openings = (b"\0\0",)
+    sign = slice(0, 5)
+
+    def glance(self, sign: bytes) -> int | None:
+        if not sign.startswith(self._PICTURE_DATA) or len(sign) < 5:
+            return None
+        return {self._INTRA: ENTRY | OPEN, self._BIDIRECTIONAL: B_FRAME}.get(sign[4] >> 6, 0)
+
+    def start_of_picture(self, data: bytes) -> bytes | None:
+        at = data.find(self._PICTURE_DATA)
+        return data[: at + 64] if at >= 0 else None
+
+    def judge(self, data: bytes) -> int:
+        # Nearly every packet is one picture without a hole, which needs no parsing.
+        if not data.startswith(self._PICTURE_DATA) or len(data) <= self.placeholder_bytes or _ZEROS in data:
+            return super().judge(data)
+        is_alone = data[4] >> 6 == self._BIDIRECTIONAL and data.find(b"\0\0\1", 4) < 0
+        return DISPOSABLE if is_alone else 0
 
     def _classify(self, data: bytes, marked_key: bool) -> int:
         if len(data) <= self.placeholder_bytes:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from ..demux.packets import HAS_PARAMETERS, NEW_PARAMETERS
 from .syntax import HOLE, Bits, Syntax
 
-_START_CODE = b"\0\0\1"
+_START_CODE, _LONG_START_CODE = b"\0\0\1", b"\0\0\0\1"
 # The standards allow three zero bytes only as stuffing before a start code.
 _ZEROS_IN_PAYLOAD = re.compile(rb"\0\0\0[^\0\1]")
 # SEI messages that change no later picture: timing, filler, a picture's hash and time codes.
@@ -22,12 +22,26 @@ class NalSyntax(Syntax):
     one_frame_per_sample = True
     can_reorder = True
     needs_only_bytes = True
+    _TELLING_BYTES: int  # Of a slice, up to its type.
 
     def __init__(self, extradata: bytes, length_size_at: int) -> None:
         super().__init__(extradata)
-        has_record = len(extradata) > length_size_at and not extradata.startswith((_START_CODE, b"\0\0\0\1"))
+        has_record = len(extradata) > length_size_at and not extradata.startswith(
+            (_START_CODE, _LONG_START_CODE)
+        )
         # 0 where start codes, not lengths, separate the units.
         self.length_size = (extradata[length_size_at] & 3) + 1 if has_record else 0
+        self.sign = slice(self.length_size, (self.length_size or len(_LONG_START_CODE)) + self._TELLING_BYTES)
+
+    def glance(self, sign: bytes) -> int | None:
+        unit = sign if self.length_size else sign.removeprefix(_LONG_START_CODE)
+        try:
+            return self._glance(unit) if len(unit) == self._TELLING_BYTES else None
+        except IndexError:
+            return None
+
+    def _glance(self, unit: bytes) -> int | None:
+        raise NotImplementedError
 
     def units(self, data: bytes) -> Iterator[tuple[int, int]]:
         """Yield where each unit starts and ends. An end may lie past a packet that is cut short."""

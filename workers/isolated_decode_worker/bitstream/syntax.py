@@ -26,6 +26,8 @@ class Syntax:
     odd_padding: int | None = None
     # Every packet starts with one of these. Such a decoder would search a misplaced packet for its start.
     openings: tuple[bytes, ...] = (b"",)
+    # The bytes of a packet that `glance` is given.
+    sign = slice(0, 1)
 
     def __init__(self, extradata: bytes, pixels: int = 0) -> None:
         self.extradata = extradata
@@ -44,6 +46,14 @@ class Syntax:
 
     def _classify(self, data: bytes, marked_key: bool) -> int:
         return IRREGULAR | (ENTRY if marked_key else 0)
+
+    def glance(self, sign: bytes) -> int | None:
+        """Return the flags of every packet with this `sign`, less DISPOSABLE, or None if they may differ."""
+        return None
+
+    def start_of_picture(self, data: bytes) -> bytes | None:
+        """Cut a keyframe short after its headers. Return None if that would give no frame."""
+        return None
 
     def judge(self, data: bytes) -> int:
         """Return the flags of a whole packet that matter when feeding it; not ENTRY, say."""

@@ -13,6 +13,9 @@ class Vp8(ArithmeticCoded):
     # libvpx on two threads was seen to write 103 zeros in a row at 1080p, and VP9's and AV1's encoders 5.
     _SHORTEST_HOLE, _PIXELS_PER_ZERO = 200, 2048
 
+    def glance(self, sign: bytes) -> int | None:
+        return self._classify(sign, False) if sign and sign[0] & 1 else None
+
     def _classify(self, data: bytes, marked_key: bool) -> int:
         is_key, is_shown = not data[0] & 1, data[0] & 0x10
         if is_key and data[3:6] != b"\x9d\x01\x2a":
@@ -22,6 +25,10 @@ class Vp8(ArithmeticCoded):
 
 class Vp9(ArithmeticCoded):
     one_frame_per_sample = True
+
+    def glance(self, sign: bytes) -> int | None:
+        """Only a frame that is shown and is no keyframe, in profiles 0 to 2."""
+        return 0 if sign and sign[0] & 0xCE == 0x86 and sign[0] & 0x30 != 0x30 else None
 
     def _classify(self, data: bytes, marked_key: bool) -> int:
         kinds = [_frame_flags(data[start : min(end, start + _HEADER_BYTES)]) for start, end in _frames(data)]

@@ -3,14 +3,13 @@
 import collections
 import heapq
 import itertools
-from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 
 import av
 
 from ..bitstream import Syntax
-from ..demux.demuxer import Demuxer
-from ..demux.packets import NEW_PARAMETERS, OPEN
+from ..demux.direct import AnyDemuxer
+from ..demux.packets import LEADING, NEW_PARAMETERS
 from ..ffmpeg.decoder import Decoder, Output, Packet, Trouble
 from ..ffmpeg.nvdec import Gpu, HardwareDecoder
 from ..index.checksum import checksum
@@ -25,9 +24,10 @@ Pictures = Iterator[tuple[int, av.VideoFrame]]
 class Cursor:
     """`play` is the fast way through a run. `damage_search` has the slow ways."""
 
-    def __init__(self, demuxer: Demuxer, index: FrameIndex, syntax: Syntax, pixel_format: str) -> None:
+    def __init__(self, demuxer: AnyDemuxer, index: FrameIndex, syntax: Syntax, pixel_format: str) -> None:
         self.index = index
         self.threads = 1  # For the next decoder that is opened.
+        self.is_draft = False
         self.gpu: Gpu | None = None
         self.fallback_reason: str | None = None  # Why it has left the GPU.
         self.feed = Feed(demuxer, index, syntax)
@@ -52,6 +52,11 @@ class Cursor:
         self._ready.clear()
         self._decoder = self._head_start = None
         self._demuxer.close()
+
+    def set_draft(self, is_draft: bool) -> None:
+        """Exact and inexact pictures must not refer to one another, so a change costs a new decoder."""
+        if is_draft != self.is_draft:
+            self.is_draft, self._decoder, self._head_start, self._resumes_from = is_draft, None, None, None
 
     def leave_gpu(self, reason: str) -> None:
         if self.gpu:
@@ -106,6 +111,7 @@ class Cursor:
         for number, output in enumerate(head.outputs):
             packet, _ = self.feed.take_checked()
             self._collect(None if packet is None else output, [number])
+        assert head.decoder
         return head.decoder
 
     def _decode_some(self, decoder: Decoder) -> None:
@@ -177,7 +183,14 @@ class Cursor:
         codec = demuxer.unused_codec(may_change=self.index.is_measured)
         if self.gpu:
             return HardwareDecoder(codec, demuxer.setup, demuxer.file.tick, self.gpu, self._pixel_format)
-        return Decoder(codec, demuxer.setup, demuxer.file.tick, self.threads, strict=strict)
+        return Decoder(
+            codec,
+            demuxer.setup,
+            demuxer.file.tick,
+            self.threads,
+            strict=strict,
+            draft=self.is_draft and not strict,
+        )
 
     def _reset(self, entry: int) -> None:
         self._entry = self.feed.position = entry
@@ -196,11 +209,7 @@ class Cursor:
         index = self.index
         if index.frame_of[number] != NO_FRAME:
             return index.frame_of[number] < self._first_frame
-        # An edit list may jump to an open GOP, whose leading frames it then hides.
-        entry = index.entries[bisect_right(index.entries, number) - 1]
-        return (
-            bool(index.packets.flags[entry] & OPEN) and index.packets.pts[number] < index.packets.pts[entry]
-        )
+        return bool(index.packets.flags[number] & LEADING)
 
     def numbered(self, output: Output) -> Pictures:
         """Give frames their numbers, leaving out those that are hidden or leading."""

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from ..bitstream import Syntax, integrity
-from ..demux.demuxer import Demuxer
+from ..demux.direct import AnyDemuxer
 from ..demux.packets import BROKEN, DISPOSABLE, NEW_PARAMETERS
 from ..ffmpeg.decoder import Packet
 from ..index.frame_index import FrameIndex
@@ -13,7 +13,7 @@ _BATCH_PACKETS, _BATCH_BYTES = 64, 4 << 20
 
 
 class Feed:
-    def __init__(self, demuxer: Demuxer, index: FrameIndex, syntax: Syntax) -> None:
+    def __init__(self, demuxer: AnyDemuxer, index: FrameIndex, syntax: Syntax) -> None:
         self.position = 0  # The number of the next packet.
         self.has_new_parameters = False  # Whether any packet taken brought some.
         self._demuxer = demuxer

@@ -5,13 +5,16 @@ import dataclasses
 from array import array
 from collections.abc import Sequence
 
-from ..bitstream import syntax_for
+from ..bitstream import Syntax, syntax_for
+from ..demux.container import MP4
 from ..demux.demuxer import Demuxer
-from ..ffmpeg.decoder import Trouble
+from ..demux.direct import DirectDemuxer
+from ..demux.packets import ENTRY, PacketTable
+from ..ffmpeg.decoder import Packet, Trouble
 from ..ffmpeg.input import Input
 from ..ffmpeg.nvdec import Gpu
-from ..index import from_header, from_packets
-from ..index.first_picture import FirstPicture, first_picture
+from ..index import from_packets, from_tables, read_tables, saved
+from ..index.first_picture import first_packet, first_picture, sketch
 from ..index.frame_index import FrameIndex
 from ..wire.info import VideoInfo
 from ..wire.messages import Setup
@@ -22,12 +25,16 @@ from .plan import plan
 
 # Each damaged spot costs a new plan, which must not be as long as the video.
 _FRAMES_PER_PLAN = 1024
+_HAVE_DRAFTS = ("h264", "hevc")
+_LONGEST_USUAL_GOP, _IDENTITY_BYTES = 300, 512
+_FIXED_BYTES = 64 << 10  # The objects around an index, and the codec's parameters.
 
 
 def describe_header(file: Input, number: int | None, setup: Setup) -> VideoInfo:
     """Return what the header claims about a stream, without indexing it."""
     with contextlib.closing(Demuxer(file, number, setup)) as demuxer:
-        return first_picture(demuxer).info
+        syntax, packet = syntax_for(demuxer.stream.codec_context), first_packet(demuxer)
+        return (sketch(demuxer, syntax, packet) or first_picture(demuxer)).info
 
 
 def open_stream(
@@ -39,64 +46,104 @@ def open_stream(
     threads: int,
     reads_on: bool,
     saved_index: bytes | None,
+    first_frame: int | None = None,
 ) -> "tuple[IndexedStream, Cursor]":
-    """Index a stream. The cursor keeps what opening has read and decoded, and the caller must close it."""
-    demuxer = Demuxer(file, number, setup)
-    try:
-        first = first_picture(demuxer, threads, reads_on=reads_on and gpu is None)
-        stream = IndexedStream(demuxer, first, saved_index)
-    except BaseException:
-        demuxer.close()
-        raise
+    """Index a stream. The cursor keeps what opening has read and decoded, and the caller must close it.
+
+    `first_frame` is the earliest that will be read, if that is known. A saved index that is bad is ignored.
+    """
+    with contextlib.ExitStack() as cleanup:
+        demuxer = cleanup.enter_context(contextlib.closing(Demuxer(file, number, setup)))
+        syntax, packet = syntax_for(demuxer.stream.codec_context), first_packet(demuxer)
+        identity, index = _identity(demuxer, packet), None
+        with contextlib.suppress(ValueError):
+            index = saved.load(saved_index, identity) if saved_index else None
+        listing = None if index else read_tables(demuxer, syntax, packet)
+        packets = index.packets if index else listing.packets if listing else None
+        is_wanted = gpu is None and first_frame is not None and _lies_in_first_gop(first_frame, packets)
+        first = None if is_wanted else sketch(demuxer, syntax, packet)
+        first = first or first_picture(demuxer, threads, reads_on=reads_on and gpu is None)
+        index = from_tables(listing, syntax, first) if listing else index
+        is_cheap = listing and index and demuxer.format == MP4
+        index = index or from_packets(demuxer, syntax, first)
+        stream = IndexedStream(demuxer, syntax, index, first.info, None if is_cheap else identity)
+        if not index.packets.is_direct:
+            cleanup.pop_all()
     cursor = stream.cursor(gpu, demuxer)
-    if first.outputs and not (gpu or stream.index.is_measured or stream.index.restarts):
+    if first.outputs and not (gpu or index.is_measured or index.restarts):
         cursor.take_over(first)
     return stream, cursor
 
 
-class IndexedStream:
-    """What is worth remembering between requests. It holds nothing of FFmpeg's; a `Cursor` does."""
+def _identity(demuxer: Demuxer, first: Packet) -> bytes:
+    """Tell a stream from the others whose saved index could be mistaken for its own."""
+    file = demuxer.file
+    end = file.read_at(max(file.size - _IDENTITY_BYTES, 0), _IDENTITY_BYTES)
+    return b"%d %d %b %b" % (file.size, demuxer.stream.index, bytes(first)[-_IDENTITY_BYTES:], end)
 
-    def __init__(self, demuxer: Demuxer, first: FirstPicture, saved_index: bytes | None) -> None:
+
+def _lies_in_first_gop(frame: int, packets: PacketTable | None) -> bool:
+    flags = packets.flags[1 : frame + 1] if packets else ()
+    return frame < _LONGEST_USUAL_GOP and not any(map(ENTRY.__and__, flags))
+
+
+class IndexedStream:
+    """What is worth remembering between requests. It holds no decoder and no container; a `Cursor` does."""
+
+    def __init__(
+        self, demuxer: Demuxer, syntax: Syntax, index: FrameIndex, claimed: VideoInfo, identity: bytes | None
+    ) -> None:
         self.file = demuxer.file
+        self.index = index
+        self.damage = Damage(index)
+        self.info = _exact(claimed, index)
+        self.is_worth_saving = identity is not None
+        self._identity = identity or b""
         self._setup = demuxer.setup
-        self._syntax = syntax_for(demuxer.stream.codec_context)
-        index = from_header(demuxer, self._syntax, first) if saved_index is None else None
-        self.is_worth_saving = index is None
-        if saved_index is not None:
-            index = FrameIndex.load(saved_index)
-        self.index = index or from_packets(demuxer, self._syntax, first)
-        self.damage = Damage(self.index)
-        self.info = _exact(first.info, self.index)
+        self._syntax = syntax
+        self._direct = DirectDemuxer(demuxer) if index.packets.is_direct else None
+
+    @property
+    def size_in_bytes(self) -> int:
+        return self.index.size_in_bytes + len(self.index) + _FIXED_BYTES
+
+    def save_index(self) -> bytes:
+        return saved.save(self.index, self._identity)
 
     def cursor(self, gpu: Gpu | None, demuxer: Demuxer | None = None) -> Cursor:
-        demuxer = demuxer or Demuxer(self.file, self.info.stream, self._setup)
-        cursor = Cursor(demuxer, self.index, self._syntax, self.info.pixel_format)
+        packets = self._direct or demuxer or Demuxer(self.file, self.info.stream, self._setup)
+        cursor = Cursor(packets, self.index, self._syntax, self.info.pixel_format)
         cursor.gpu = gpu
         return cursor
 
-    def read(self, cursor: Cursor, frames: Sequence[int], *, salvage: bool, stay_ready: bool) -> Pictures:
+    def read(
+        self, cursor: Cursor, frames: Sequence[int], *, salvage: bool, stay_ready: bool, draft: bool = False
+    ) -> Pictures:
         """Yield those of the rising `frames` that are intact, and with `salvage` what there is of the others.
 
         A frame may turn out to be damaged after it was yielded, so ask `damage` at the end.
         """
         sent: set[int] = set()
+        # The frames of a measured stream must match their checksums.
+        cursor.set_draft(
+            draft and self.info.codec in _HAVE_DRAFTS and not (self.index.is_measured or cursor.gpu)
+        )
         for start in range(0, len(frames), _FRAMES_PER_PLAN):
             stop = start + _FRAMES_PER_PLAN
             if cursor.threads > 1 and not cursor.gpu and not self.index.is_measured:
-                yield from self._read_in_lanes(frames[start:stop], cursor.threads, sent)
+                yield from self._read_in_lanes(frames[start:stop], cursor.threads, cursor.is_draft, sent)
             yield from self._read_intact(cursor, frames[start:stop], sent, stay_ready or stop < len(frames))
         if salvage:
             for run in plan(self.index, [frame for frame in frames if frame not in sent]):
                 yield from damage_search.salvage(cursor, run)
 
-    def _read_in_lanes(self, frames: Sequence[int], threads: int, sent: set[int]) -> Pictures:
+    def _read_in_lanes(self, frames: Sequence[int], threads: int, is_draft: bool, sent: set[int]) -> Pictures:
         runs = list(plan(self.index, [f for f in frames if f not in self.damage], self.damage.barriers))
         count = lanes.count_for(runs, threads, self.info.width * self.info.height, self._setup.memory)
 
         def new_cursor() -> Cursor:
             cursor = self.cursor(gpu=None)
-            cursor.threads = threads // count
+            cursor.threads, cursor.is_draft = threads // count, is_draft
             return cursor
 
         for number, frame in lanes.play(runs, count, new_cursor) if count > 1 else ():
@@ -144,7 +191,7 @@ class IndexedStream:
                 yield number, frame
         elif len(index.entries) > 1:
             # A keyframe did not reproduce the measured frames, so from now on only the start is trusted.
-            only_start = array("i", [0])
+            only_start = array("I", [0])
             cursor.index = dataclasses.replace(index, entries=only_start, first_frames=only_start)
             return
         if not any(frame in sent or frame in self.damage for frame in frames):
@@ -158,6 +205,6 @@ def _exact(claimed: VideoInfo, index: FrameIndex) -> VideoInfo:
         fps=len(index) / index.duration,
         duration=index.duration,
         start_time=index.start_time,
-        bit_rate=round(8 * sum(index.packets.size) / index.duration),
+        bit_rate=round(8 * index.stream_bytes / index.duration),
         truncated=index.truncated,
     )

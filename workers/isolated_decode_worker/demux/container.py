@@ -1,6 +1,7 @@
 """Opening a container and choosing its streams."""
 
 import contextlib
+import re
 from collections.abc import Iterator
 from typing import Any, TypeVar
 
@@ -23,6 +24,12 @@ _DRAW_TEXT_AS_VIDEO = {"adf", "bin", "idf", "tty", "xbin"}
 _FORMATS = ",".join(sorted(set(av.formats_available) - _FOLLOW_REFERENCES - _DRAW_TEXT_AS_VIDEO))
 # The headers of MP4 and Matroska say all we need. Left alone, FFmpeg would decode frames to learn more.
 _HEADER_ONLY = {"codec_whitelist": "none", "probesize": "32"}
+_STATED_RATE = {"fpsprobesize": "0"}  # An AVI's header lacks much, but FFmpeg need not time its first frames.
+_SIGNATURES = {
+    MP4: re.compile(rb"(?s)....ftyp"),
+    MATROSKA: re.compile(rb"\x1a\x45\xdf\xa3"),
+    AVI: re.compile(rb"(?s)RIFF....AVI "),
+}
 _QUICKTIME_STARTS = (b"moov", b"mdat", b"wide", b"free")
 _DTS_SYNCS = (b"\xff\x1f\0\xe8", b"\x1f\xff\xe8\0", b"\xfe\x7f\1\x80", b"\x7f\xfe\x80\1")
 _HEADROOM_TO_OPEN, _BYTES_PER_SAMPLE = 24 << 20, 96
@@ -32,16 +39,16 @@ _StreamT = TypeVar("_StreamT", bound=Stream)
 
 def open_container(file: Input, setup: Setup, *, header_only: bool = True) -> InputContainer:
     options = {"protocol_whitelist": "none", **decoder.options_for(setup)}
-    head = file.read_at(0, 8)
-    known = MP4 if head[4:] == b"ftyp" else MATROSKA if head[:4] == b"\x1a\x45\xdf\xa3" else None
+    head = file.read_at(0, 12)
+    known = next((name for name, signature in _SIGNATURES.items() if signature.match(head)), None)
     if known is None:
         options["format_whitelist"] = _FORMATS
     elif header_only:
-        options |= _HEADER_ONLY
+        options |= _STATED_RATE if known == AVI else _HEADER_ONLY
     if file.read_at(8, 4) == b"WAVE" and not _may_hide_dts(file):
         options["max_probe_packets"] = "2"  # FFmpeg would try every format on 32, which takes tens of ms.
     # Where an allocation for its index fails, FFmpeg goes on with fewer frames, or crashes.
-    samples = boxes.count_samples(file) if known == MP4 or head[4:] in _QUICKTIME_STARTS else 0
+    samples = boxes.count_samples(file) if known == MP4 or head[4:8] in _QUICKTIME_STARTS else 0
     diagnosis.require_headroom(_HEADROOM_TO_OPEN + _BYTES_PER_SAMPLE * samples)
     log.take_complaints()
     try:

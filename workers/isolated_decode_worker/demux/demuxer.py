@@ -2,7 +2,6 @@
 
 import collections
 import functools
-import io
 import itertools
 from collections.abc import Callable, Iterator
 from fractions import Fraction
@@ -10,7 +9,7 @@ from fractions import Fraction
 import av
 
 from ..ffmpeg import diagnosis, log
-from ..ffmpeg.decoder import Packet, packet_of
+from ..ffmpeg.decoder import Decoder, Packet, copy_of, packet_of
 from ..ffmpeg.input import Input
 from ..wire.messages import Setup
 from . import container
@@ -51,7 +50,7 @@ class Demuxer:
         self.close()
         self._open(stream)
 
-    def unused_codec(self, *, may_change: bool = True) -> av.VideoCodecContext:
+    def unused_codec(self, *, may_change: bool) -> av.VideoCodecContext:
         """Return a codec context for a new decoder, if possible without reading the container's index again.
 
         An MP4 that `may_change` its codec's settings is opened again: FFmpeg remembers which it sent last.
@@ -63,11 +62,10 @@ class Demuxer:
         if not is_fixed or used.codec.canonical_name not in _WITHOUT_PALETTE:
             self.reopen()
             return self.stream.codec_context
-        # PyAV has no other way to copy all of a stream's parameters.
-        with av.open(io.BytesIO(), "w", format="null") as nowhere:
-            codec = nowhere.add_stream_from_template(self.stream, opaque=True).codec_context
-        codec.codec_tag, codec.flags = used.codec_tag, used.flags
-        return codec
+        return copy_of(self.stream).codec_context
+
+    def strict_decoder(self) -> Decoder:
+        return Decoder(self.unused_codec(may_change=False), self.setup, self.file.tick, strict=True)
 
     def rewind(self) -> None:
         if self._next_number != 0:

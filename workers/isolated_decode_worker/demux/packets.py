@@ -2,9 +2,13 @@
 
 import itertools
 from array import array
+from collections.abc import MutableSequence, Sequence
+from dataclasses import dataclass, field
+from functools import partial
 
 UNKNOWN = -(1 << 63)
 _DEEPEST_REORDERING = 16
+FARTHEST_REORDERING = 64  # By how many packets a frame may be shown early.
 
 # Flags. Plain ints, because IntFlag arithmetic would be most of the cost of indexing.
 ENTRY = 1 << 0  # Decoding can start here.
@@ -22,18 +26,24 @@ MISNUMBERED = 1 << 11  # It is intact, but frames shown just before it are lost.
 REPEATED = 1 << 12  # An edit list plays its bytes more than once.
 OTHER_COLOURS = 1 << 13  # Its parameter sets have other colour tags than the stream's first.
 HEADERS_ONLY = 1 << 14  # It holds no picture, of which a decoder may complain.
+LEADING = 1 << 15  # It is hidden, and would be shown before its open entry point.
 
 
+@dataclass
 class PacketTable:
     """Columns of machine integers: a long video must not cost a Python object for each packet."""
 
-    def __init__(self) -> None:
-        self.position = array("q")
-        self.size = array("i")
-        self.pts = array("q")
-        self.dts = array("q")
-        self.flags = array("H")
-        self.is_direct = False  # Whether a packet is just the bytes at its position, and needs no demuxer.
+    position: "array[int]" = field(default_factory=partial(array, "q"))
+    size: "array[int]" = field(default_factory=partial(array, "i"))
+    pts: MutableSequence[int] = field(default_factory=partial(array, "q"))
+    dts: MutableSequence[int] = field(default_factory=partial(array, "q"))
+    flags: "array[int]" = field(default_factory=partial(array, "H"))
+    # Whether a packet is just the bytes at its position. Then no seek is needed, and so no dts.
+    is_direct: bool = False
+
+    @classmethod
+    def direct(cls, position: "array[int]", size: "array[int]", pts: list[int]) -> "PacketTable":
+        return cls(position, size, pts, flags=array("H", [0]) * len(size), is_direct=True)
 
     def __len__(self) -> int:
         return len(self.flags)
@@ -55,9 +65,17 @@ class PacketTable:
         for number in range(max(first - _DEEPEST_REORDERING, 0), len(self)):
             self.flags[number] |= MISNUMBERED
 
-    def having(self, flag: int) -> list[int]:
-        flagged = itertools.compress(itertools.count(), self.flags)  # In an MP4's table, only the keyframes.
-        return [number for number in flagged if self.flags[number] & flag]
+    def has(self, flag: int) -> bool:
+        return bool(self._masked(flag))
 
-    def columns(self) -> "list[array[int]]":
+    def having(self, flag: int) -> list[int]:
+        if not (masked := self._masked(flag)):
+            return []
+        return list(itertools.compress(itertools.count(), array("H", masked.to_bytes(2 * len(self)))))
+
+    def _masked(self, flag: int) -> int:
+        """As one long integer, the flags of all packets are tested at the speed of memory."""
+        return int.from_bytes(self.flags) & int.from_bytes(array("H", [flag]) * len(self))
+
+    def columns(self) -> list[Sequence[int]]:
         return [self.position, self.size, self.pts, self.dts, self.flags]

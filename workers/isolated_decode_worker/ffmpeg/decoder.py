@@ -1,6 +1,7 @@
 """FFmpeg's software decoder. Packets go in with a number, and their frames come out with it."""
 
 import contextlib
+import io
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
@@ -41,10 +42,19 @@ def packet_of(data: bytes) -> Packet:
     return packet
 
 
+def copy_of(stream: av.VideoStream) -> av.VideoStream:
+    """Return a stream with an unused codec context and no file. Only so can PyAV copy all parameters."""
+    copy = av.open(io.BytesIO(), "w", format="null").add_stream_from_template(stream, opaque=True)
+    codec, original = copy.codec_context, stream.codec_context
+    codec.codec_tag, codec.flags = original.codec_tag, original.flags
+    return copy
+
+
 class Decoder:
     """Opens an unused codec context.
 
-    A strict decoder runs on one thread, so that a complaint belongs to the packet just fed.
+    A strict decoder runs on one thread, so that a complaint belongs to the packet just fed. A draft
+    decoder leaves out the loop filter, and so gives slightly wrong pixels sooner.
     """
 
     def __init__(
@@ -55,6 +65,7 @@ class Decoder:
         threads: int = 1,
         *,
         strict: bool = False,
+        draft: bool = False,
     ) -> None:
         self.codec = codec
         self.is_strict = strict
@@ -65,7 +76,9 @@ class Decoder:
         self._complaints_at_start: int | None = None  # The log's count when it began to be fed.
         self._max_pixels = setup.max_pixels or 0
         check_pixels(codec.width, codec.height, setup)
-        codec.options = options_for(setup)
+        codec.options |= options_for(setup)
+        if draft:
+            codec.options["skip_loop_filter"] = "all"
         codec.thread_count = threads if self.is_threaded else 1
         codec.thread_type = "AUTO"
         if strict and codec.name == "h264":

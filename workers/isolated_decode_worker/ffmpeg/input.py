@@ -1,10 +1,14 @@
 """A video's bytes, as FFmpeg and our own parsers read them."""
 
+import contextlib
+import itertools
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from ..refusal import Refusal
 from ..wire.messages import Window
+
+_READS_PER_TICK = 256
 
 
 class Input:
@@ -30,6 +34,24 @@ class Input:
         if not data:
             raise Refusal("source", "the file shrank while it was being read")
         return data if len(data) == count else data + self.read_at(position + len(data), count - len(data))
+
+    def read_each(self, positions: Iterable[int], count: int) -> list[bytes]:
+        """Like `read_at` for many places, at little more than the cost of the system calls."""
+        places, found = list(positions), list[bytes]()
+        for start in range(0, len(places), _READS_PER_TICK):
+            self.tick()
+            some = places[start : start + _READS_PER_TICK]
+            with contextlib.suppress(OSError):  # `read_at` says what is wrong.
+                if min(some) >= 0 and max(some) + count <= self.size:
+                    offsets = map(self._offset.__add__, some)
+                    data = list(
+                        map(os.pread, itertools.repeat(self.descriptor), itertools.repeat(count), offsets)
+                    )
+                    if sum(map(len, data)) == count * len(some):
+                        found += data
+                        continue
+            found += map(self.read_at, some, itertools.repeat(count))
+        return found
 
 
 class InputFile:

@@ -6,6 +6,7 @@ import logging
 import os
 import re
 import threading
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import av.logging
@@ -30,6 +31,7 @@ class Complaint(NamedTuple):
 _complaints: collections.deque[Complaint] = collections.deque(maxlen=256)
 _latest: dict[str, str] = {}  # Of each origin.
 _count = 0
+_ignored_thread: int | None = None
 
 
 class _Collector(logging.Logger):
@@ -37,6 +39,8 @@ class _Collector(logging.Logger):
 
     def log(self, level: int, msg: object, *args: object, **kwargs: Any) -> None:
         global _count
+        if _ignored_thread == threading.get_ident():
+            return
         text = str(msg)
         # Concealment is logged as mere information, and sometimes nothing else is.
         if level < logging.ERROR and not text.startswith("concealing"):
@@ -56,6 +60,17 @@ def start_collecting() -> None:
     logging.setLoggerClass(_Collector)
     av.logging.set_skip_repeated(False)
     av.logging.set_level(av.logging.INFO)
+
+
+@contextlib.contextmanager
+def ignored() -> Iterator[None]:
+    """Pass over what this thread logs, which would make other decoders suspect damage."""
+    global _ignored_thread
+    _ignored_thread = threading.get_ident()
+    try:
+        yield
+    finally:
+        _ignored_thread = None
 
 
 def complaints_so_far() -> int:

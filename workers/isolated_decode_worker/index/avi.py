@@ -1,126 +1,119 @@
-"""Numbers a damaged AVI's packets by its index. FFmpeg passes over lost chunks, and then miscounts."""
+"""Lists the packets of an intact AVI from its index.
 
+An AVI does not store the order in which frames are shown, so that comes from each packet's first bytes. The
+times are those that FFmpeg would make up.
+"""
+
+import itertools
+import operator
 import struct
-from typing import NamedTuple
+from array import array
 
+from ..bitstream import Syntax
+from ..bitstream.h264 import H264, DisplayOrder
+from ..bitstream.mpeg import Mpeg4
+from ..bitstream.vops import unpack
+from ..demux import framing
+from ..demux.container import AVI
 from ..demux.demuxer import Demuxer
-from ..demux.framing import CHUNK_HEADER_BYTES, chunk_at
-from ..demux.packets import (
-    ABSENT,
-    AFTER_LOSS,
-    BROKEN,
-    ENTRY,
-    HIDDEN,
-    IRREGULAR,
-    MISNUMBERED,
-    UNKNOWN,
-    PacketTable,
-)
+from ..demux.framing import CHUNK_HEADER_BYTES
+from ..demux.packets import B_FRAME, BROKEN, HIDDEN, PacketTable
+from ..ffmpeg.decoder import Packet
 from ..ffmpeg.input import Input
-from ..refusal import check_frames
+from . import heads
+from .listing import Listing
 
-_ENTRY = struct.Struct("<4sIII")
-_MOST_CHUNKS_BEFORE_MOVIE, _KEYFRAME = 64, 0x10
-
-
-class Chunk(NamedTuple):
-    position: int  # Of its content.
-    size: int
-    time: int
-    is_key: bool
+_HEAD_BYTES, _LONGEST_HEADERS = 32, 4096
+_CHUNK_HEADER = struct.Struct("<2s2xI")  # The stream's number, and the size.
+_AFTER_CHUNKS = (b"idx1", b"ix", b"JUNK", b"LIST", b"RIFF")
 
 
-def ffmpegs_chunks(demuxer: Demuxer) -> list[Chunk]:
-    """Call it before the pass: without an index, FFmpeg lists the chunks as it meets them."""
-    entries = demuxer.stream.index_entries
-    return [
-        Chunk(entry.pos + CHUNK_HEADER_BYTES, entry.size, entry.timestamp, entry.is_keyframe)
-        for entry in entries
-        if entry.size
+def list_packets(demuxer: Demuxer, syntax: Syntax, first: Packet, most: int) -> Listing | None:
+    file, entries = demuxer.file, demuxer.stream.index_entries
+    if not isinstance(syntax, H264 | Mpeg4) or not 0 < len(entries) <= most:
+        return None
+    chunks, size, dts = zip(*map(operator.attrgetter("pos", "size", "timestamp"), entries[:]), strict=True)
+    position = array("q", map(CHUNK_HEADER_BYTES.__add__, chunks))
+    if (position[0], size[0], dts[0]) != (first.pos, first.size, first.dts):
+        return None
+    if not min(size) or chunks[0] < 0 or not all(map(operator.lt, chunks, chunks[1:])):
+        return None
+    end = position[-1] + size[-1] + size[-1] % 2
+    if not end <= (framing.stated_size(AVI, file) or 0) <= file.size:
+        return None
+    starts = file.read_each(chunks, CHUNK_HEADER_BYTES + _HEAD_BYTES)
+    name = b"%02d" % demuxer.stream.index
+    if list(map(_CHUNK_HEADER.unpack_from, starts)) != list(zip(itertools.repeat(name), size)):
+        return None
+    if _empty_chunks(file, name, end) != demuxer.stream.frames - dts[-1] - 1:
+        return None
+    starts = [
+        start[CHUNK_HEADER_BYTES : CHUNK_HEADER_BYTES + n] for start, n in zip(starts, size, strict=True)
     ]
+    listed = PacketTable.direct(position, array("i", size), list(dts))
+    if isinstance(syntax, H264):
+        packets = _h264_pictures(listed, starts, demuxer, syntax)
+    else:
+        packets = _mpeg4_pictures(listed, starts, file, syntax, is_delayed=first.pts != first.dts)
+    if not packets or first.pts != packets.pts[0]:
+        return None
+    durations, unlisted = array("q", [first.duration or 0]) * len(packets), sum(size) - sum(packets.size)
+    return Listing(packets, durations, demuxer, has_display_order=True, unlisted_bytes=unlisted)
 
 
-def renumbered(found: PacketTable, demuxer: Demuxer, known: list[Chunk]) -> PacketTable:
-    """Return the packets with a place for each that is lost, and with doubtful numbers flagged."""
-    movie, index, shift = _find_index(demuxer.file)
-    back = next((n for n in range(1, len(found)) if found.position[n] <= found.position[n - 1]), None)
-    if back and index and not ends_in_index(demuxer.file):  # FFmpeg follows an index with added bytes.
-        found.doubt_numbers(back)
-        return found
-    if not shift and not found.having(AFTER_LOSS):
-        return found
-    listed, is_whole = _chunks_in(index, movie, demuxer)
-    is_longer = len(known) > len(listed) and known[-1].time + 1 == demuxer.stream.frames
-    if is_longer and known == sorted(set(known)):  # From OpenDML's indexes.
-        listed, is_whole = known, True
-    numbers = {(chunk.position, chunk.size): number for number, chunk in enumerate(listed)}
-    delay = 0 if UNKNOWN in (found.pts[0], found.dts[0]) else found.pts[0] - found.dts[0]
-    table, expected, shifts, is_astray = PacketTable(), 0, [0, shift], False
-
-    def add(chunk: Chunk, position: int | None, flags: int) -> None:
-        table.append(position, chunk.size, chunk.time + delay, chunk.time, flags)
-
-    for position, size, pts, dts, flags in zip(*found.columns(), strict=True):
-        is_astray |= bool(flags & AFTER_LOSS)
-        moved = next((by for by in shifts if numbers.get((position - by, size), -1) >= expected), None)
-        if moved is not None:
-            number, shifts = numbers[position - moved, size], shifts[shifts.index(moved) :]
-            for chunk in listed[expected:number]:
-                add(chunk, None, ABSENT)
-            if flags & IRREGULAR and listed[number].is_key:  # FFmpeg's marks are miscounted too.
-                flags |= ENTRY
-            add(listed[number], position, flags & ~AFTER_LOSS)
-            expected, is_astray = number + 1, False
-        elif is_whole and (is_astray or shift):  # A repeat, or garbage that looks like a chunk.
-            table.append(position, size, None, None, HIDDEN | BROKEN)
-        else:
-            # A recording that was never finished states no count, and so promises no numbers.
-            doubt = MISNUMBERED if is_astray and demuxer.stream.frames else 0
-            table.append(position, size, pts, dts, flags | doubt)
-    for chunk in listed[expected:]:
-        add(chunk, None, ABSENT)
-    if len(found) != len(listed) and shift in shifts[1:] and not found.having(AFTER_LOSS | BROKEN):
-        table.doubt_numbers(0)  # Whole chunks of one size have come or gone, and nothing says where.
-    return table
+def _empty_chunks(file: Input, name: bytes, at: int) -> int | None:
+    """Count the dropped frames from here on, which FFmpeg's index leaves out. Return None at a break."""
+    count = 0
+    while (chunk := framing.chunk_at(file, at))[0][:2].isdigit():
+        count += chunk[0].startswith(name) and not chunk[1]
+        at += CHUNK_HEADER_BYTES + chunk[1] + chunk[1] % 2
+    return count if chunk[0].startswith(_AFTER_CHUNKS) else None
 
 
-def ends_in_index(file: Input) -> bool:
-    _, index, _ = _find_index(file)
-    return index.stop == file.size
+def _h264_pictures(
+    packets: PacketTable, starts: list[bytes], demuxer: Demuxer, syntax: H264
+) -> PacketTable | None:
+    """Flag the packets, and replace their decoding times with those at which they are shown."""
+    heads.classify(demuxer, syntax, packets.position[0], packets.size[0])  # It may bring the parameter sets.
+    packets.flags = array("H", heads.flags_of(starts, demuxer, syntax, packets, range(len(packets))))
+    if packets.has(BROKEN | HIDDEN) or not syntax.one_frame_per_sample:
+        return None
+    packets.pts = times = [*packets.pts[1:], packets.pts[-1] + 1]
+    if not syntax.can_reorder:
+        return packets
+    order, ranks = DisplayOrder(syntax), []
+    for start, position, size in zip(starts, packets.position, packets.size, strict=True):
+        read = demuxer.file.read_at
+        if not (rank := order.rank(start) or order.rank(read(position, min(size, _LONGEST_HEADERS)))):
+            return None
+        ranks.append(rank)
+    shown = sorted(range(len(ranks)), key=ranks.__getitem__)
+    leading = shown.index(0)  # If the stream was cut at an open GOP, these are lost, and so are their times.
+    rising = [*range(times[0] - leading, times[0] + 1), *times[leading + 1 :]]
+    for number, time in zip(shown, rising, strict=True):
+        times[number] = time
+    return packets if len(set(ranks)) == len(ranks) else None
 
 
-def _find_index(file: Input) -> tuple[int, range, int]:
-    """Return the place from which `idx1` counts, its bytes (none if it is lost), and how far it has moved."""
-    at, growth = 12, file.size - CHUNK_HEADER_BYTES - chunk_at(file, 0)[1]
-    for _ in range(_MOST_CHUNKS_BEFORE_MOVIE):
-        name, size = chunk_at(file, at)
-        following = at + CHUNK_HEADER_BYTES + size + size % 2
-        if name == b"LIST" and file.read_at(at + CHUNK_HEADER_BYTES, 4) == b"movi":
-            for shift in (0, growth):
-                name, size = chunk_at(file, following + shift)
-                if name == b"idx1":
-                    start = following + shift + CHUNK_HEADER_BYTES
-                    return at + CHUNK_HEADER_BYTES, range(start, start + size), shift
-            break
-        at = following
-    return 0, range(0), 0
-
-
-def _chunks_in(index: range, movie: int, demuxer: Demuxer) -> tuple[list[Chunk], bool]:
-    """Return the stream's chunks up to any damage in the index itself, and whether those are all."""
-    data, prefix = demuxer.file.read_at(index.start, len(index)), b"%02d" % demuxer.stream.index
-    chunks: list[Chunk] = []
-    origin, time = None, 0
-    for name, marks, offset, size in _ENTRY.iter_unpack(data[: len(data) - len(data) % _ENTRY.size]):
-        if not offset or size >> 31 or not (name[:2].isdigit() or name in (b"rec ", b"7Fxx")):
-            break
-        origin = (movie if offset < movie else 0) if origin is None else origin
-        if name.startswith(prefix) and not name.endswith(b"pc"):  # A change of palette.
-            if size and chunks and origin + offset < chunks[-1].position:
-                break
-            if size:
-                position = origin + offset + CHUNK_HEADER_BYTES
-                chunks.append(Chunk(position, size, time, bool(marks & _KEYFRAME)))
-            time += 1
-            check_frames(time, demuxer.setup)
-    return chunks, time >= demuxer.stream.frames > 0
+def _mpeg4_pictures(
+    chunks: PacketTable, starts: list[bytes], file: Input, syntax: Mpeg4, *, is_delayed: bool
+) -> PacketTable | None:
+    """Replace each chunk with the picture that the decoder takes when it is fed that chunk."""
+    pictures = unpack(syntax, chunks.position, chunks.size, starts, file.read_at, is_delayed=is_delayed)
+    if not pictures:
+        return None
+    position, size, flags = zip(*pictures, strict=True)
+    times = list(chunks.pts)
+    if is_delayed:  # A picture that is no B-frame is shown when the next such one is decoded.
+        following = times[-1] + 1
+        for number in reversed(range(len(times))):
+            if not flags[number] & B_FRAME:
+                times[number], following = following, times[number]
+    if next(itertools.compress(reversed(flags), reversed(size))) & HIDDEN:
+        return None  # After a last picture that is not coded, FFmpeg shows one again or moves it in time.
+    position_of, size_of, flags_of, time_of = (
+        itertools.compress(c, size) for c in (position, size, flags, times)
+    )
+    packets = PacketTable.direct(array("q", position_of), array("i", size_of), list(time_of))
+    packets.flags = array("H", flags_of)
+    return packets

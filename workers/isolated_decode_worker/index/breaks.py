@@ -62,7 +62,7 @@ def is_shorter_than_stated(demuxer: Demuxer, packets: PacketTable) -> bool:
         return file.size < size
     if demuxer.format not in _STATE_A_DURATION or not duration or not packets:
         return False
-    times = sorted(set(map(max, packets.pts[-64:], packets.dts[-64:])) - {UNKNOWN}) or [0]
+    times = sorted(set(map(max, packets.pts[-64:], (packets.dts or packets.pts)[-64:])) - {UNKNOWN}) or [0]
     # The last frame may last as long as any other.
     longest_step = max((b - a for a, b in itertools.pairwise(times)), default=0) * demuxer.time_base
     end = duration / av.time_base - _DURATION_SLACK_SECONDS - longest_step

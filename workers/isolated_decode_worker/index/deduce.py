@@ -1,9 +1,9 @@
-"""The index of a regular stream, from its packets alone."""
+"""The index of a regular stream, from its packets alone. A long video costs no Python code for each frame."""
 
 import itertools
 import operator
-from array import array
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
 
 from ..bitstream import Syntax
 from ..demux.container import FLV, MATROSKA, MP4, TRANSPORT_STREAM
@@ -13,12 +13,15 @@ from ..demux.packets import (
     B_FRAME,
     BROKEN,
     ENTRY,
+    FARTHEST_REORDERING,
     HIDDEN,
     IRREGULAR,
+    LEADING,
     MISNUMBERED,
     NEW_PARAMETERS,
     OPEN,
     UNKNOWN,
+    PacketTable,
 )
 from .first_picture import FirstPicture
 from .frame_index import FrameIndex
@@ -26,81 +29,118 @@ from .listing import Listing
 from .timeline import frame_duration
 
 _STORE_DISPLAY_ORDER = {MP4, MATROSKA, TRANSPORT_STREAM, FLV, "nut"}
-_FARTHEST_REORDERING = 64
 
 
 def index(listing: Listing, syntax: Syntax, first: FirstPicture) -> FrameIndex | None:
     """Return None unless it is certain which packets show a frame, and in what order."""
-    flags, pts = listing.packets.flags, listing.packets.pts
-    kinds = set(flags)
-    shown = array("i", range(len(flags)))
-    if any(kind & HIDDEN for kind in kinds):
-        shown = array("i", (number for number in shown if not flags[number] & HIDDEN))
-    if not shown or any(kind & IRREGULAR for kind in kinds):
-        return None
-    starts_cleanly = flags[0] & ENTRY and bool(first.outputs)
+    packets = listing.packets
+    flags, pts = packets.flags, packets.pts
+    starts_cleanly = flags[0] & ENTRY and first.is_of_first_packet
     starts_damaged = flags[0] & (BROKEN | ABSENT) and listing.format in (MP4, MATROSKA)
-    if not starts_cleanly and not starts_damaged:
+    if packets.has(IRREGULAR) or not (starts_cleanly or starts_damaged):
+        return None
+    has_display_order = listing.has_display_order or listing.format in _STORE_DISPLAY_ORDER
+    if has_display_order and flags[0] & OPEN and not _hide_lost_leading_frames(listing):
+        return None
+    shown: Sequence[int] = range(len(packets))
+    if packets.has(HIDDEN):
+        shown = list(itertools.filterfalse(set(packets.having(HIDDEN)).__contains__, shown))
+    is_damaged = listing.truncated or packets.has(BROKEN | ABSENT | AFTER_LOSS)
+    if not shown or (is_damaged and any(0 < size <= syntax.placeholder_bytes for size in packets.size)):
         return None
 
     entries = listing.entry_points()
-    order = _display_order(listing, shown, entries)
-    is_damaged = listing.truncated or any(kind & (BROKEN | ABSENT | AFTER_LOSS) for kind in kinds)
-    if is_damaged and any(0 < size <= syntax.placeholder_bytes for size in listing.packets.size):
-        return None
+    times = list(pts if len(shown) == len(pts) else map(pts.__getitem__, shown))
     is_all_seen = listing.every_packet_seen and not (is_damaged and first.reorder_depth)
-    may_have_b_frames = any(kind & B_FRAME for kind in kinds) or not is_all_seen
     # The decoder can speak only for the parameters that it has seen.
-    may_reorder = first.reorder_depth > 0 or any(kind & NEW_PARAMETERS for kind in kinds)
+    may_reorder = first.reorder_depth > 0 or packets.has(NEW_PARAMETERS)
     b_frames_reorder = syntax.can_reorder and (syntax.b_frames_always_reorder or may_reorder)
-    if order is None or order == shown:
-        if may_have_b_frames and b_frames_reorder:  # Then the timestamps are not the display order.
-            return None
-        order = shown
-    elif not b_frames_reorder:
-        order = shown
+    found = _display_order(packets, shown, times, entries) if b_frames_reorder and has_display_order else None
+    if not found and b_frames_reorder and (packets.has(B_FRAME) or not is_all_seen):
+        return None  # The timestamps are not the display order.
+    order, rising_times = found or (shown, _compact(times))
 
-    first_frames = {}
-    for entry in entries:
+    first_frames = entries if len(shown) == len(pts) else [bisect_left(shown, entry) for entry in entries]
+    entry_frames = dict(zip(entries, first_frames, strict=True))
+    for entry in filter(entry_frames.__contains__, packets.having(OPEN)) if found else ():
+        entry_frames[entry] = max(bisect_left(rising_times, pts[entry]), entry_frames[entry])
+    _mark_hidden_leading_frames(packets, entries)
+    if listing.truncated and listing.every_packet_seen and found:
+        _mark_frames_after_last_gap(listing, order, rising_times)
+    return listing.to_index(order, rising_times, entry_frames)
+
+
+def _display_order(
+    packets: PacketTable, shown: Sequence[int], times: list[int], entries: list[int]
+) -> tuple[Sequence[int], Sequence[int]] | None:
+    """Sort packets and their times. Return None if that changes nothing, or no decoder could show them so."""
+    ordered = sorted(times)
+    if ordered == times or ordered[0] == UNKNOWN:
+        return None
+    rising = _compact(ordered)
+    if rising is ordered and not all(map(operator.lt, ordered, ordered[1:])):
+        return None
+    order = sorted(shown, key=packets.pts.__getitem__)
+    if max(map(operator.sub, order, shown)) > FARTHEST_REORDERING:
+        return None
+    for entry in entries:  # No frame moves past an entry point.
         frame = bisect_left(shown, entry)
-        while flags[entry] & OPEN and order is not shown and frame < len(order):
-            if pts[order[frame]] >= pts[entry]:
-                break
-            frame += 1
-        first_frames[entry] = frame
-    if first_frames.get(0):  # The stream was cut at an open GOP, and its leading frames show nothing.
-        return None
-    times = array("q", map(pts.__getitem__, order))
-    if listing.truncated and listing.every_packet_seen and order is not shown:
-        _mark_frames_after_last_gap(listing, order, times)
-    return listing.to_index(order, times, first_frames)
-
-
-def _display_order(listing: Listing, shown: "array[int]", entries: list[int]) -> "array[int] | None":
-    """Sort packets by pts, and return None if no decoder could show them in that order."""
-    pts = listing.packets.pts
-    if listing.format not in _STORE_DISPLAY_ORDER:
-        return None
-    order, latest = array("i"), UNKNOWN
-    starts = sorted({0, *(bisect_left(shown, entry) for entry in entries)} - {len(shown)})
-    # No frame moves past an entry point, so each group is sorted by itself, and must follow the last.
-    for start, stop in itertools.pairwise([*starts, len(shown)]):
-        packets = shown[start:stop]
-        group = sorted(packets, key=pts.__getitem__)
-        if pts[group[0]] <= latest or len(set(map(pts.__getitem__, group))) < len(group):
+        if max(order[max(frame - FARTHEST_REORDERING, 0) : frame], default=-1) >= entry:
             return None
-        if max(map(operator.sub, group, packets)) > _FARTHEST_REORDERING:
-            return None
-        order.extend(group)
-        latest = pts[group[-1]]
-    return order
+    return order, rising
 
 
-def _mark_frames_after_last_gap(listing: Listing, order: "array[int]", times: "array[int]") -> None:
+def _compact(times: list[int]) -> Sequence[int]:
+    """Return the times of a constant rate as a range."""
+    step = times[1] - times[0] if len(times) > 1 else 0
+    if step <= 0 or times[0] == UNKNOWN or times[-1] != times[0] + step * (len(times) - 1):
+        return times
+    even = range(times[0], times[-1] + 1, step)
+    return even if times == list(even) else times
+
+
+def _hide_lost_leading_frames(listing: Listing) -> bool:
+    """If a stream was cut at an open GOP, decode its leading frames to see which are lost.
+
+    Return False at any sign of damage.
+    """
+    packets, demuxer = listing.packets, listing.demuxer
+    following = range(1, min(len(packets), FARTHEST_REORDERING))
+    leading = {n for n in following if packets.pts[n] < packets.pts[0] and not packets.flags[n] & HIDDEN}
+    if not leading:
+        return True
+    demuxer.rewind()
+    decoder, frames, suspects = demuxer.strict_decoder(), [], set[int]()
+    for number in range(max(leading) + 1):
+        packet = demuxer.fetch(packets, number)
+        if packet is None or packets.flags[number] & BROKEN or packets.pts[number] == UNKNOWN:
+            return False
+        output = decoder.decode(packet, number)
+        frames += output.frames
+        if output.complaint:
+            suspects.add(number)
+    frames += decoder.drain().frames
+    lost = leading - {number for number, _ in frames}
+    if suspects - lost or any(frame.is_corrupt for _, frame in frames):
+        return False
+    for number in lost:
+        packets.flags[number] |= HIDDEN
+    return True
+
+
+def _mark_hidden_leading_frames(packets: PacketTable, entries: list[int]) -> None:
+    """A cut or an edit list hides them, and a decoder that is fed them is bound to complain."""
+    for number in packets.having(HIDDEN) if packets.has(OPEN) else ():
+        entry = entries[max(bisect_right(entries, number) - 1, 0)] if entries else 0
+        if entry < number and packets.flags[entry] & OPEN and packets.pts[number] < packets.pts[entry]:
+            packets.flags[number] |= LEADING
+
+
+def _mark_frames_after_last_gap(listing: Listing, order: Sequence[int], times: Sequence[int]) -> None:
     """A cut can take B-frames and leave a frame that is shown after them, whose number is then wrong."""
     flags = listing.packets.flags
     last_packet = max((number for number in order if not flags[number] & ABSENT), default=order[0])
-    usual_step = frame_duration(times, listing.time_base, listing.stated_rate)
+    usual_step = frame_duration(times, listing.demuxer.time_base, listing.demuxer.stream.average_rate)
     for frame in range(max(order.index(last_packet), 1), len(order)):
         if times[frame] - times[frame - 1] > 1.5 * usual_step:
             for packet in order[frame:]:

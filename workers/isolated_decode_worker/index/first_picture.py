@@ -3,14 +3,17 @@
 import math
 import re
 import struct
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import av
 
+from ..bitstream import Syntax
 from ..demux import container
 from ..demux.demuxer import Demuxer
+from ..ffmpeg import log
 from ..ffmpeg.decoder import Decoder, Output, Packet, packet_of
-from ..refusal import Refusal
+from ..refusal import Refusal, check_pixels
 from ..wire.info import AudioInfo, VideoInfo
 
 # The numbers of ITU-T H.273, with FFmpeg's names.
@@ -23,6 +26,7 @@ _TRANSFERS = {1: "bt709", 4: "bt470m", 5: "bt470bg", 6: "smpte170m", 7: "smpte24
               15: "bt2020-12", 16: "smpte2084", 17: "smpte428", 18: "arib-std-b67"}  # fmt: skip
 _RANGES = {1: "tv", 2: "pc"}
 _LONGEST_HEAD_START = 24
+LEAST_BYTES_TO_SKETCH = 2000
 # In other formats, FFmpeg gives each stream the duration of the whole.
 _TIME_EACH_STREAM = {container.MP4, container.TRANSPORT_STREAM, "mpeg", "ogg", "mxf"}
 _DURATION_TAG = re.compile(r"(\d{1,9}):(\d\d):(\d\d(?:\.\d+)?)")
@@ -31,11 +35,39 @@ _DURATION_TAG = re.compile(r"(\d{1,9}):(\d\d):(\d\d(?:\.\d+)?)")
 @dataclass
 class FirstPicture:
     info: VideoInfo  # Its frame count and times are only the header's claims.
-    pts: int | None  # Of the first packet.
     reorder_depth: int  # How many frames the decoder holds back to show them in order.
-    decoder: Decoder
-    outputs: list[Output]  # What each packet that it was fed gave. Empty if the first gave no picture.
-    is_drained: bool  # Then the decoder has no pictures left to go on from.
+    is_of_first_packet: bool
+    # A decoder that a read can go on with, and what each packet that it was fed gave.
+    decoder: Decoder | None = None
+    outputs: Sequence[Output] = ()
+    is_drained: bool = True  # Then the decoder has no pictures left to go on from.
+
+
+def first_packet(demuxer: Demuxer) -> Packet:
+    check_pixels(demuxer.stream.width, demuxer.stream.height, demuxer.setup)
+    packet = demuxer.peek()
+    if packet is None:
+        raise Refusal("invalid", "its video stream holds no frames")
+    container.refuse_if_encrypted(demuxer.stream, packet)
+    return packet
+
+
+def sketch(demuxer: Demuxer, syntax: Syntax, packet: Packet) -> FirstPicture | None:
+    """Decode only the first bytes of the first picture. The frame has all its tags, but nearly no pixels.
+
+    Return None where that saves little, or the codec's decoder would not give such a frame.
+    """
+    codec = demuxer.stream.codec_context
+    if packet.size < LEAST_BYTES_TO_SKETCH or not (start := syntax.start_of_picture(bytes(packet))):
+        return None
+    codec.options = {"ec": "0"}  # Concealing the rest would cost half as much as decoding it.
+    decoder = Decoder(codec, demuxer.setup, demuxer.file.tick, draft=True)
+    with log.ignored():
+        frames = decoder.decode(packet_of(start), 0).frames + decoder.drain().frames
+    if not frames:
+        demuxer.reopen()
+        return None
+    return FirstPicture(_info(demuxer, frames[0][1]), codec.reorder_depth, is_of_first_packet=True)
 
 
 def first_picture(demuxer: Demuxer, threads: int = 1, *, reads_on: bool = False) -> FirstPicture:
@@ -44,19 +76,13 @@ def first_picture(demuxer: Demuxer, threads: int = 1, *, reads_on: bool = False)
     A decoder holds a frame back until it is drained or fed more. If a read goes on from here, it is fed more.
     """
     decoder = Decoder(demuxer.stream.codec_context, demuxer.setup, demuxer.file.tick, threads)
-    packet = demuxer.peek()
-    if packet is None:
-        raise Refusal("invalid", "its video stream holds no frames")
-    container.refuse_if_encrypted(demuxer.stream, packet)
     outputs = _feed_on(demuxer, decoder) if reads_on else []
     if is_drained := not outputs:
-        fed, drained = decoder.decode(_copy(packet), 0), decoder.drain()
+        fed, drained = decoder.decode(_copy(first_packet(demuxer)), 0), decoder.drain()
         output = Output(fed.frames + drained.frames, fed.complaint or drained.complaint)
         outputs = [output] if output.frames else []
-    frame = outputs[-1].frames[0][1] if outputs else _search(demuxer, decoder)
-    return FirstPicture(
-        _info(demuxer, frame), packet.pts, decoder.codec.reorder_depth, decoder, outputs, is_drained
-    )
+    info = _info(demuxer, outputs[-1].frames[0][1] if outputs else _search(demuxer, decoder))
+    return FirstPicture(info, decoder.codec.reorder_depth, bool(outputs), decoder, outputs, is_drained)
 
 
 def _feed_on(demuxer: Demuxer, decoder: Decoder) -> list[Output]:

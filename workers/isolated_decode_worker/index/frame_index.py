@@ -1,16 +1,15 @@
 """The frame index: which packet shows which frame, and where decoding can start."""
 
-import dataclasses
+import collections
 import itertools
+import sys
 from array import array
 from bisect import bisect_right
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
-
-import msgpack
 
 from ..demux.packets import AFTER_LOSS, BROKEN, DISPOSABLE, OPEN, OTHER_COLOURS, PacketTable
+from .timeline import Timestamps
 
 NO_FRAME = -1
 
@@ -19,8 +18,8 @@ NO_FRAME = -1
 class FrameIndex:
     packets: PacketTable
     # For each frame, in the order shown:
-    packet_of: "array[int]"
-    timestamps: "array[float]"
+    packet_of: Sequence[int]
+    timestamps: Timestamps
     checksums: "array[int]"  # Empty unless the index was measured by decoding.
     # For each entry point: its packet, and the first frame from which on all can be decoded from there.
     entries: "array[int]"
@@ -29,15 +28,14 @@ class FrameIndex:
     duration: float
     truncated: bool
     lost_frames: bool
-    frame_of: "array[int]" = field(init=False)
+    stream_bytes: int = 0  # Of all the container's packets, some of which the table may leave out.
+    frame_of: Sequence[int] = field(init=False)
     # Packets before which a decoder is drained. Damage could make it drop the frames that it holds, and new
     # parameters would give those frames the wrong colour tags.
     restarts: list[int] = field(init=False)
 
     def __post_init__(self) -> None:
-        self.frame_of = array("i", [NO_FRAME]) * len(self.packets)
-        for frame in reversed(range(len(self.packet_of))):  # Of a packet's frames, the first one counts.
-            self.frame_of[self.packet_of[frame]] = frame
+        self.frame_of = _inverse(self.packet_of, len(self.packets))
         flags = self.packets.flags
         if self.is_measured:
             bad = self.packets.having(BROKEN | AFTER_LOSS)
@@ -45,7 +43,7 @@ class FrameIndex:
             return
         self.restarts = [
             entry
-            for previous, entry in itertools.pairwise(self.entries)
+            for previous, entry in itertools.pairwise(self.entries if self.packets.has(OTHER_COLOURS) else ())
             if (flags[previous] | flags[entry]) & OTHER_COLOURS and not flags[entry] & OPEN
         ]
 
@@ -61,6 +59,18 @@ class FrameIndex:
     def is_measured(self) -> bool:
         return bool(self.checksums)
 
+    @property
+    def size_in_bytes(self) -> int:
+        lists = [
+            self.packet_of,
+            self.frame_of,
+            self.timestamps.ticks,
+            self.checksums,
+            self.entries,
+            self.first_frames,
+        ]
+        return sum(map(sys.getsizeof, [*self.packets.columns(), *lists]))
+
     def entry_for(self, frame: int) -> int:
         """Return the last packet from which decoding gives this frame."""
         return self.entries[bisect_right(self.first_frames, frame) - 1]
@@ -71,20 +81,13 @@ class FrameIndex:
     def keyframes(self) -> Iterable[int]:
         return sorted({0, *map(self.frame_of.__getitem__, self.entries)} - {NO_FRAME})
 
-    def save(self) -> bytes:
-        fields = {name: getattr(self, name) for name in _SAVED_FIELDS}
-        return msgpack.packb([self.packets.columns(), fields], default=lambda a: [a.typecode, a.tobytes()])
 
-    @classmethod
-    def load(cls, saved: bytes) -> "FrameIndex":
-        columns, fields = msgpack.unpackb(saved)
-        packets = PacketTable()
-        for column, (_, data) in zip(packets.columns(), columns, strict=True):
-            column.frombytes(data)
-        arrays: dict[str, Any] = {
-            name: array(*value) for name, value in fields.items() if type(value) is list
-        }
-        return cls(packets, **(fields | arrays))
-
-
-_SAVED_FIELDS = [each.name for each in dataclasses.fields(FrameIndex) if each.init and each.name != "packets"]
+def _inverse(packet_of: Sequence[int], count: int) -> Sequence[int]:
+    if packet_of == range(count):
+        return packet_of
+    frame_of = array("i", [NO_FRAME]) * count
+    # Of a packet's frames, the first one counts.
+    collections.deque(
+        map(frame_of.__setitem__, reversed(packet_of), reversed(range(len(packet_of)))), maxlen=0
+    )
+    return frame_of

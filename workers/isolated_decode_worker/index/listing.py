@@ -3,8 +3,8 @@
 from array import array
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from fractions import Fraction
 
+from ..demux.demuxer import Demuxer
 from ..demux.packets import ABSENT, ENTRY, HAS_PARAMETERS, NEW_PARAMETERS, PacketTable
 from .frame_index import FrameIndex
 from .timeline import timeline
@@ -14,15 +14,21 @@ from .timeline import timeline
 class Listing:
     packets: PacketTable
     durations: Sequence[int]  # For each packet; 0 where it is unknown.
-    format: str
-    time_base: Fraction
-    stated_rate: Fraction | None
-    every_packet_seen: bool
-    truncated: bool
-    lost_frames: bool
+    demuxer: Demuxer
+    every_packet_seen: bool = True
+    has_display_order: bool = False  # Whether the pts give it, though the container stores none.
+    truncated: bool = False
+    lost_frames: bool = False
+    unlisted_bytes: int = 0  # Of placeholders that the table leaves out.
+
+    @property
+    def format(self) -> str:
+        return self.demuxer.format
 
     def entry_points(self) -> list[int]:
         """Return the entry points, less those that would miss parameter sets sent earlier in the stream."""
+        if not self.packets.has(NEW_PARAMETERS | ABSENT):
+            return self.packets.having(ENTRY)
         entries, parameters_changed = [], False
         flags = self.packets.flags
         for number in self.packets.having(ENTRY | NEW_PARAMETERS):
@@ -41,18 +47,21 @@ class Listing:
     ) -> FrameIndex:
         """`order` has each frame's packet, `times` its pts, and `entries` each entry point's first frame."""
         entries = entries | {0: 0}  # Decoding from the very start defines what the frames are.
-        times_in_seconds, start_time, duration = timeline(
-            times, self.durations[order[-1]], self.time_base, self.stated_rate
+        timestamps, start_time, duration = timeline(
+            times, self.durations[order[-1]], self.demuxer.time_base, self.demuxer.stream.average_rate
         )
+        packets = self.packets
+        packets.pts = array("q", () if packets.is_direct else packets.pts)  # Only seeks need them now.
         return FrameIndex(
-            self.packets,
-            packet_of=array("i", order),
-            timestamps=times_in_seconds,
+            packets,
+            packet_of=order if isinstance(order, range) else array("I", order),
+            timestamps=timestamps,
             checksums=array("I", checksums),
-            entries=array("i", sorted(entries)),
-            first_frames=array("i", sorted(entries.values())),
+            entries=array("I", sorted(entries)),
+            first_frames=array("I", sorted(entries.values())),
             start_time=start_time,
             duration=duration,
             truncated=self.truncated,
             lost_frames=self.lost_frames or self.truncated,
+            stream_bytes=sum(packets.size) + self.unlisted_bytes,
         )

@@ -23,7 +23,7 @@ from ..demux.packets import (
     HIDDEN,
     UNKNOWN,
 )
-from ..ffmpeg.decoder import Decoder, Output
+from ..ffmpeg.decoder import Output
 from ..refusal import Refusal, check_frames
 from . import places
 from .checksum import checksum
@@ -59,7 +59,7 @@ class _Measurement:
         self._flags = listing.packets.flags
         self._demuxer = demuxer
         self._syntax = syntax
-        self._decoder = Decoder(demuxer.stream.codec_context, demuxer.setup, demuxer.file.tick, strict=True)
+        self._decoder = demuxer.strict_decoder()
 
     def decode_until_damage(self, start: int) -> int:
         """Add the frames from an entry point on, and return the first packet that has not been measured."""

@@ -1,101 +1,109 @@
-"""Lists an MP4's packets from its sample tables, without a pass over the file.
+"""Lists an MP4's packets from its sample tables, and looks only at the first bytes of its keyframes.
 
-FFmpeg's index has each sample's place and decode time, with the edit list applied. It does not show the
-composition offsets that give the display order, so `boxes` reads those.
+FFmpeg has read the same tables and applied the edit list. The two ends of its index say which samples the
+edit shows, and confirm our reading.
 """
 
 import itertools
 import operator
+from array import array
+from bisect import bisect_left
+from collections.abc import Sequence
 
 import av.index
 
-from ..bitstream import Syntax, integrity
-from ..demux import boxes
-from ..demux.container import MP4
+from ..bitstream import Syntax
+from ..demux import boxes, samples
 from ..demux.demuxer import Demuxer
-from ..demux.packets import ABSENT, BROKEN, DISPOSABLE, HEADERS_ONLY, HIDDEN, IRREGULAR, PacketTable
-from ..refusal import check_frames
-from . import breaks
-from .first_picture import FirstPicture
+from ..demux.packets import ABSENT, FARTHEST_REORDERING, HEADERS_ONLY, HIDDEN, PacketTable
+from ..ffmpeg.decoder import Packet
+from . import breaks, fragments, heads
 from .listing import Listing
 
-_HEAD_BYTES = (128, 1024, 4096)
 _TINY_BYTES = 7
-_ENTRIES_AT_A_TIME = 4096
 
 
-def list_packets(demuxer: Demuxer, syntax: Syntax, first: FirstPicture) -> Listing | None:
-    if demuxer.format != MP4 or not syntax.one_frame_per_sample or first.pts is None:
+def list_packets(demuxer: Demuxer, syntax: Syntax, first: Packet, most: int) -> Listing | None:
+    file, entries = demuxer.file, demuxer.stream.index_entries
+    if not syntax.one_frame_per_sample or first.pts is None or abs(first.pts) >> 62 or not len(entries):
         return None
-    stream, file = demuxer.stream, demuxer.file
-    count = len(stream.index_entries)
-    check_frames(count, demuxer.setup)
-    if not count or (timing := boxes.sample_timing(file, stream.id, count)) is None:
+    if not (track := samples.read(file, demuxer.stream.id, most)):
         return None
-    offsets, durations = timing
-
-    packets, keyframes = _from_ffmpegs_index(stream.index_entries)
-    position, size, flags = packets.position, packets.size, packets.flags
-    shift = first.pts - packets.dts[0] - offsets[0]
-    # As many as the tables have, and in order: so an edit list has neither dropped nor repeated one.
-    is_in_order = all(map(operator.lt, position, itertools.islice(position, 1, None)))
-    if not is_in_order or min(size) <= syntax.placeholder_bytes:
+    if track.is_fragmented and fragments.first_fault(file):
         return None
-    try:
-        packets.pts.fromlist([dts + offset + shift for dts, offset in zip(packets.dts, offsets, strict=True)])
-    except OverflowError:
+    # An edit list drops the GOPs before and after those that it shows.
+    start = bisect_left(track.position, entries[0].pos)
+    stop = len(track.size) if track.is_fragmented else start + len(entries)
+    position, size, duration, delay = (
+        column[start:stop] for column in (track.position, track.size, track.duration, track.delay)
+    )
+    if len(size) < len(entries) or (smallest := min(size)) <= syntax.placeholder_bytes:
         return None
-    present = count
+    if (dts := _decode_times(entries[0].timestamp, duration)) is None:
+        return None
+    for number in (0, len(entries) // 2, len(entries) - 1):
+        entry = entries[number]
+        if (entry.pos, entry.size, entry.timestamp) != (position[number], size[number], dts[number]):
+            return None
+    pts = _display_times(dts, delay, first.pts)
+    packets = PacketTable.direct(position, size, pts)
+    if not syntax.needs_only_bytes:
+        packets.dts, packets.is_direct = array("q", dts), False
+    flags, present = packets.flags, len(packets)
+    for number in _hidden(entries):
+        flags[number] = HIDDEN
     while present and position[present - 1] + size[present - 1] > file.size:
         present -= 1
         flags[present] |= ABSENT
+
     # A muxer writes headers without a picture at either end, and an end of sequence is too short for one.
-    tiny = itertools.compress(range(count), map(_TINY_BYTES.__ge__, size)) if min(size) <= _TINY_BYTES else []
-    for number in dict.fromkeys([0, *keyframes, *tiny, count - 1]):
-        if number < present:
-            flags[number] |= _classify(demuxer, position[number], size[number], syntax)
+    tiny = (
+        itertools.compress(range(present), map(_TINY_BYTES.__ge__, size)) if smallest <= _TINY_BYTES else ()
+    )
+    telling = {0, *map((-start).__add__, track.keyframes), *tiny, len(packets) - 1}
+    mark(demuxer, syntax, packets, sorted(filter(range(present).__contains__, telling)))
     if not boxes.fill_file(file):
         breaks.mark_splice(demuxer, syntax, packets, present)
     if not syntax.one_frame_per_sample:  # A keyframe brought parameters that say otherwise.
         return None
-    packets.is_direct = syntax.needs_only_bytes
-    return Listing(
-        packets,
-        durations,
-        MP4,
-        demuxer.time_base,
-        stream.average_rate,
-        every_packet_seen=False,
-        truncated=present < count,
-        lost_frames=False,
-    )
+    return Listing(packets, duration, demuxer, every_packet_seen=False, truncated=present < len(packets))
 
 
-def _from_ffmpegs_index(entries: av.index.IndexEntries) -> tuple[PacketTable, list[int]]:
-    """Return all but the pts, and the keyframes. It goes by columns: a loop would be most of an open."""
-    packets, keyframes = PacketTable(), []
-    for start in range(0, len(entries), _ENTRIES_AT_A_TIME):
-        some = entries[start : start + _ENTRIES_AT_A_TIME]
-        packets.position.fromlist([entry.pos for entry in some])
-        packets.size.fromlist([entry.size for entry in some])
-        packets.dts.fromlist([entry.timestamp for entry in some])
-        packets.flags.frombytes(bytes(len(some) * packets.flags.itemsize))
-        for number, entry in [(number, entry) for number, entry in enumerate(some, start) if entry.flags]:
-            packets.flags[number] = HIDDEN if entry.is_discard else 0
-            if entry.is_keyframe:
-                keyframes.append(number)
-    return packets, keyframes
+def mark(demuxer: Demuxer, syntax: Syntax, packets: PacketTable, numbers: Sequence[int]) -> None:
+    flags = packets.flags
+    for number, found in zip(numbers, heads.glance(demuxer, syntax, packets, numbers), strict=True):
+        flags[number] |= found if found & HEADERS_ONLY else found & ~HIDDEN  # Garbage can look hidden.
 
 
-def _classify(demuxer: Demuxer, position: int, size: int, syntax: Syntax) -> int:
-    """Read no more of a packet than it takes."""
-    for length in (*(length for length in _HEAD_BYTES if length < size), size):
-        data = demuxer.file.read_at(position, length)
-        if integrity.is_misplaced(data, syntax, demuxer):
-            return BROKEN
-        flags = syntax.classify(data, True)
-        if not flags & (BROKEN | IRREGULAR | HIDDEN):
-            return flags & ~DISPOSABLE  # Only the whole packet could tell.
-    if not syntax.is_intact(data):
-        return BROKEN
-    return flags if flags & HEADERS_ONLY else flags & ~HIDDEN  # Garbage can look like a hidden frame.
+def _decode_times(first: int, durations: "array[int]") -> Sequence[int] | None:
+    """Return None for times that go back, or that might not fit in 64 bits."""
+    step, count = durations[0], len(durations)
+    if abs(first) >> 62:
+        return None
+    if step > 0 and durations[:-1] == array("i", [step]) * (count - 1):
+        return range(first, first + step * count, step)
+    return None if min(durations) < 0 else array("q", itertools.accumulate(durations[:-1], initial=first))
+
+
+def _display_times(dts: Sequence[int], delays: "array[int]", first: int) -> list[int]:
+    shift = first - delays[0] - dts[0]
+    if isinstance(dts, range):
+        dts = range(dts.start + shift, dts.stop + shift, dts.step)
+        if delays == delays[:1] * len(delays):
+            return list(range(first, first + len(dts) * dts.step, dts.step))
+    elif shift:
+        dts = list(map(shift.__add__, dts))
+    return list(map(operator.add, dts, delays))
+
+
+def _hidden(entries: av.index.IndexEntries) -> list[int]:
+    """Return the samples that are shown before the edit starts or after it ends."""
+    hidden: list[int] = []
+    for numbers in (range(len(entries)), reversed(range(len(entries)))):
+        shown = 0
+        for number in numbers:
+            if entries[number].is_discard:
+                hidden.append(number)
+            elif (shown := shown + 1) > FARTHEST_REORDERING:
+                break
+    return hidden

@@ -23,7 +23,7 @@ from ..demux.packets import (
     PacketTable,
 )
 from ..refusal import check_frames
-from . import avi, breaks, fragments
+from . import avi_losses, breaks, fragments
 from .listing import Listing
 
 # The decoder keeps these for all later packets, so only a decode from the start is certain to have them.
@@ -35,13 +35,13 @@ _LONGEST_REPEAT = 1024
 def list_packets(demuxer: Demuxer, syntax: Syntax) -> Listing:
     demuxer.rewind()
     check_frames(len(demuxer.stream.index_entries), demuxer.setup)
-    chunks = avi.ffmpegs_chunks(demuxer) if demuxer.format == AVI else []
+    chunks = avi_losses.ffmpegs_chunks(demuxer) if demuxer.format == AVI else []
     packets, durations, corrupt = _read_all(demuxer, syntax)
     truncated = _mark_breaks(packets, corrupt, demuxer) or breaks.is_shorter_than_stated(demuxer, packets)
     found, unread = packets, 0
     if demuxer.format == AVI and packets:
-        truncated &= not avi.ends_in_index(demuxer.file)
-        packets = avi.renumbered(packets, demuxer, chunks)
+        truncated &= not avi_losses.ends_in_index(demuxer.file)
+        packets = avi_losses.renumbered(packets, demuxer, chunks)
         unread = sum(chunk.position > found.position[-1] for chunk in chunks) if packets is found else 0
     elif demuxer.format == MP4:
         has_data = bytes(entry.size > 0 for entry in demuxer.stream.index_entries)
@@ -63,16 +63,8 @@ def list_packets(demuxer: Demuxer, syntax: Syntax) -> Listing:
     if packets is not found:
         durations = array("q", durations[-1:]) * len(packets)
     _add_absent(packets, durations, unread)
-    return Listing(
-        packets,
-        durations,
-        demuxer.format,
-        demuxer.time_base,
-        demuxer.stream.average_rate,
-        every_packet_seen=True,
-        truncated=truncated or unread > 0,
-        lost_frames=bool(packets.having(AFTER_LOSS | MISNUMBERED)),
-    )
+    lost_frames = packets.has(AFTER_LOSS | MISNUMBERED)
+    return Listing(packets, durations, demuxer, truncated=truncated or unread > 0, lost_frames=lost_frames)
 
 
 def _read_all(demuxer: Demuxer, syntax: Syntax) -> "tuple[PacketTable, array[int], list[int]]":

@@ -4,6 +4,7 @@ import itertools
 import operator
 from array import array
 from collections.abc import Sequence
+from dataclasses import dataclass
 from fractions import Fraction
 
 from ..demux.packets import UNKNOWN
@@ -11,25 +12,48 @@ from ..demux.packets import UNKNOWN
 _FALLBACK_RATE = 25
 
 
+@dataclass
+class Timestamps:
+    """Each frame's seconds from the first, worked out when they are asked for."""
+
+    ticks: Sequence[float]
+    unit: int
+    per_second: int
+
+    def __len__(self) -> int:
+        return len(self.ticks)
+
+    def __getitem__(self, frame: int) -> float:
+        return (self.ticks[frame] - self.ticks[0]) * self.unit / self.per_second
+
+    def tobytes(self) -> bytes:
+        first, unit, per_second = self.ticks[0], self.unit, self.per_second
+        return array("d", [(time - first) * unit / per_second for time in self.ticks]).tobytes()
+
+
 def timeline(
     times: Sequence[int], last_duration: int, time_base: Fraction, stated_rate: Fraction | None
-) -> "tuple[array[float], float, float]":
+) -> tuple[Timestamps, float, float]:
     """Return each frame's time, the container's time for the first frame, and the video's duration."""
     unit, ticks = time_base.numerator, time_base.denominator
-    is_regular = times[0] != UNKNOWN and all(map(operator.le, times, itertools.islice(times, 1, None)))
+    is_regular = isinstance(times, range) or (times[0] != UNKNOWN and all(map(operator.le, times, times[1:])))
     # Without a stated rate, FFmpeg makes durations up from the time base.
     has_last_duration = last_duration > 0 and stated_rate is not None
     step = 0.0 if is_regular and has_last_duration else frame_duration(times, time_base, stated_rate)
     # Only differences become floats: a frame's duration would vanish beside a large enough time.
     origin = next((time for time in times if time != UNKNOWN), 0)
-    mended: Sequence[float] = times if is_regular else _mend(times, origin, step)
+    mended: Sequence[float] = times
+    if not isinstance(times, range):
+        mended = array("q", times) if is_regular else _mend(times, origin, step)
     first = mended[0]
-    seconds = array("d", [(time - first) * unit / ticks for time in mended])
+    seconds = Timestamps(mended, unit, ticks)
     duration = mended[-1] - first + (last_duration if has_last_duration else step)
     return seconds, (first if is_regular else origin + first) * unit / ticks, duration * unit / ticks
 
 
 def frame_duration(times: Sequence[int], time_base: Fraction, stated_rate: Fraction | None) -> float:
+    if isinstance(times, range):
+        return times.step
     steps = sorted(b - a for a, b in itertools.pairwise(times) if UNKNOWN != a < b)
     return steps[len(steps) // 2] if steps else float(1 / (time_base * (stated_rate or _FALLBACK_RATE)))
 

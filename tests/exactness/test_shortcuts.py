@@ -1,0 +1,171 @@
+"""Each shortcut to a frame index gives what a pass or a full decode gives, and the usual files take one."""
+
+from fractions import Fraction
+
+import av
+import numpy as np
+import psutil
+import pytest
+
+import isolated_decode as iso
+from isolated_decode.supervisor import launch
+
+from ..corpus import FILES, MORE, ODD, PLAIN
+from ..support.faults import counts
+from ..support.videos import encode, full_decode
+from .test_valid_files import PATHS
+
+PACKED = FILES / "xvid_packed.avi"
+
+
+@pytest.fixture(scope="module")
+def slow_client():
+    with iso.Client(1, threads=1) as made:
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(launch, "SERVER_MODULE", "tests.support.worker_without_shortcuts")
+            made.probe(PLAIN)
+        yield made
+        assert made.stats().restarts == 0
+
+
+def assert_same_index(client, slow_client, source):
+    with client.open(source) as video, slow_client.open(source) as expected:
+        assert video.info == expected.info
+        assert np.array_equal(video.timestamps, expected.timestamps)
+        assert np.array_equal(video.keyframes, expected.keyframes)
+    assert client.probe(source, exact=False) == slow_client.probe(source, exact=False)
+
+
+def assert_opens_quickly_and_reads_exactly(counting_client, slow_client, path):
+    counts(counting_client)
+    counting_client.probe(path)
+    assert counts(counting_client)["packets"] <= 10
+    assert_same_index(counting_client, slow_client, path)
+    expected = full_decode(path)
+    assert np.array_equal(counting_client.read(path).data, expected)
+    for frames in (range(1, len(expected), 7), [-2], [-1]):
+        assert np.array_equal(counting_client.read(path, frames).data, expected[frames]), frames
+
+
+@pytest.mark.parametrize("path", [*PATHS, *sorted(ODD.glob("[hv]*"))], ids=lambda path: path.name)
+def test_the_corpus_has_the_same_index_without_shortcuts(counting_client, slow_client, path):
+    assert_same_index(counting_client, slow_client, path)
+
+
+@pytest.mark.parametrize(
+    "path",
+    [PACKED, FILES / "h264_bframes.avi", MORE / "mpeg4_bframes.avi",
+     FILES / "open_gop_cut.mkv", MORE / "hevc_cut.mkv"],
+    ids=lambda path: path.name,
+)  # fmt: skip
+def test_b_frames_in_an_avi_and_an_open_start_cost_no_full_decode(counting_client, slow_client, path):
+    assert_opens_quickly_and_reads_exactly(counting_client, slow_client, path)
+
+
+def remuxed(original, path, change=lambda packets: packets, options=None):
+    """Copy a video stream. An AVI's packets are plain bytes, and None stands for a dropped frame."""
+    with av.open(original) as source, av.open(path, "w", options=options or {}) as target:
+        stream = target.add_stream_from_template(source.streams.video[0])
+        packets = [packet for packet in source.demux(video=0) if packet.size]
+        if path.suffix != ".avi":
+            for packet in change(packets):
+                packet.stream = stream
+                target.mux(packet)
+            return path
+        stream.time_base = Fraction(1, 25)
+        for number, data in enumerate(change(list(map(bytes, packets)))):
+            if data:
+                packet = av.Packet(data)
+                packet.stream, packet.time_base, packet.pts, packet.dts = (
+                    stream,
+                    Fraction(1, 25),
+                    number,
+                    number,
+                )
+                target.mux(packet)
+    return path
+
+
+def from_second_keyframe(packets):
+    return packets[[number for number, packet in enumerate(packets) if packet.is_keyframe][1] :]
+
+
+@pytest.mark.parametrize(
+    ("original", "change"),
+    [
+        (PACKED, lambda packets: [packets[0], b"\x7f", *packets[1:]]),
+        (PACKED, lambda packets: [*packets[:4], packets[3], *packets[4:]]),
+        (PACKED, lambda packets: packets[:15]),
+        (FILES / "h264_bframes.avi", lambda packets: [*packets[:9], None, None, *packets[9:]]),
+    ],
+    ids=["a dropped frame as in HMDB51", "an uncoded frame", "a packed end", "a gap"],
+)
+def test_an_avis_placeholders_are_counted_as_the_decoder_does(
+    counting_client, slow_client, tmp_path, original, change
+):
+    path = remuxed(original, tmp_path / "a.avi", change)
+    assert_opens_quickly_and_reads_exactly(counting_client, slow_client, path)
+
+
+@pytest.mark.parametrize(
+    ("original", "change"),
+    [
+        (MORE / "mpeg4_bframes.avi", lambda packets: [*packets[:5], packets[2], *packets[5:]]),
+        (PACKED, lambda packets: [*packets[:17], packets[16]]),
+    ],
+    ids=["a B-frame that the decoder drops", "an uncoded end"],
+)
+def test_an_odd_avi_is_counted_by_decoding_it(counting_client, slow_client, tmp_path, original, change):
+    path = remuxed(original, tmp_path / "a.avi", change)
+    assert counting_client.probe(path).num_frames == len(full_decode(path))
+    assert_same_index(counting_client, slow_client, path)
+
+
+@pytest.mark.parametrize("name", ["h264_open_gop.mp4", "hevc_open_gop.mp4"])
+def test_a_quicktime_file_may_begin_with_an_open_gop(counting_client, slow_client, tmp_path, name):
+    path = remuxed(FILES / name, tmp_path / "a.mov", from_second_keyframe, {"use_editlist": "0"})
+    assert_opens_quickly_and_reads_exactly(counting_client, slow_client, path)
+
+
+@pytest.mark.parametrize(
+    "flags",
+    ["frag_keyframe", "frag_every_frame+empty_moov", "dash+global_sidx+frag_keyframe", "cmaf+frag_keyframe"],
+)
+def test_each_layout_of_fragments(counting_client, slow_client, tmp_path, flags):
+    path = remuxed(PLAIN, tmp_path / "a.mp4", options={"movflags": flags})
+    assert_opens_quickly_and_reads_exactly(counting_client, slow_client, path)
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "muxing"),
+    [
+        ("a.mp4", {}, {}),
+        ("a.mp4", {"g": "2"}, {}),
+        ("a.mp4", {}, {"movflags": "frag_keyframe+empty_moov"}),
+        ("a.mkv", {}, {}),
+        ("a.avi", {}, {}),
+    ],
+    ids=["mp4", "mp4 without B-frames", "fragments", "matroska", "avi"],
+)
+def test_opening_reads_little_of_a_file(counting_client, tmp_path, name, settings, muxing):
+    noise = np.random.default_rng(0).integers(0, 256, (40, 128, 192, 3), np.uint8)
+    options = {"preset": "superfast", "crf": "5", **settings}
+    path = encode(tmp_path / name, list(noise), options=options)
+    if muxing:
+        path = remuxed(path, tmp_path / "fragmented.mp4", options=muxing)
+    counts(counting_client)
+    worker = psutil.Process(counting_client.stats().worker_pids[0])
+    before = worker.io_counters().read_chars
+    assert counting_client.probe(path).num_frames == 40
+    assert worker.io_counters().read_chars - before < path.stat().st_size / 2
+
+
+def test_a_read_far_from_the_start_decodes_no_first_picture(counting_client):
+    counts(counting_client)
+    counting_client.read(PLAIN.read_bytes() + b"\0\0\0\x08free", [48])
+    assert counts(counting_client)["bytes"] < 1.5 * keyframe_bytes(PLAIN)[2]
+
+
+def keyframe_bytes(path):
+    with av.open(path) as container:
+        return [packet.size for packet in container.demux(video=0) if packet.is_keyframe]

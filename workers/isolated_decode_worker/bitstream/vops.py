@@ -1,0 +1,131 @@
+"""Follows the pictures (VOPs) of an MPEG-4 part 2 stream as FFmpeg's decoder does, from their headers alone.
+
+DivX and Xvid pack a B-frame into the packet of the picture before it. The decoder keeps it for the next
+packet, which is a placeholder or holds the next B-frame.
+"""
+
+import re
+from collections.abc import Callable, Sequence
+
+from ..demux.packets import B_FRAME, ENTRY, HAS_PARAMETERS, HIDDEN, OPEN
+from .mpeg import Mpeg4
+from .syntax import Bits
+
+Picture = tuple[int, int, int]  # Its position, size and flags.
+
+_VOP, _GROUP = b"\0\0\1\xb6", b"\0\0\1\xb3"
+_LAYER = re.compile(rb"(?s)\0\0\x01[\x20-\x2f](.*?)\0\0\x01")
+_PACKS, _IS_DIVX_OR_XVID = re.compile(rb"DivX\d+(?:b|Build)\d+p"), re.compile(rb"DivX\d+(?:b|Build)\d|XviD\d")
+_INTRA, _BIDIRECTIONAL = 0, 2
+_HEADERS_BYTES, _VOP_HEADER_BYTES = 512, 8
+_LONGEST_IGNORED = 7  # The decoder keeps no B-frame that is shorter, counting the stuffing before it.
+_NOTHING = (0, 0, HIDDEN)
+
+
+def unpack(
+    syntax: Mpeg4,
+    positions: Sequence[int],
+    sizes: Sequence[int],
+    starts: Sequence[bytes],
+    read: Callable[[int, int], bytes],
+    *,
+    is_delayed: bool,
+) -> list[Picture] | None:
+    """Return what is decoded for each packet, or None unless that is certain. Its size may be 0.
+
+    `starts` has each packet's first bytes. Only a decoder that `is_delayed` can show B-frames in order.
+    """
+    headers = read(positions[0], min(sizes[0], _HEADERS_BYTES)).partition(_VOP)[0]
+    known = headers + _VOP + syntax.extradata + _VOP
+    packs, pictures = _PACKS.search(known), list[Picture]()
+    kept: tuple[int, int, bytes] | None = None
+    try:
+        clock = _Clock(known, is_delayed=is_delayed)
+        for position, size, start in zip(positions, sizes, starts, strict=True):
+            if kept:
+                (at, length, head), kept = kept, None
+                kind = start[4] >> 6 if start.startswith(_VOP) else None
+                if kind == _BIDIRECTIONAL and size > _LONGEST_IGNORED:
+                    kept = position, size, start
+                elif kind is None or (
+                    size > _LONGEST_IGNORED and (not kind & 1 or clock.is_coded(start[4:]))
+                ):
+                    return None
+                pictures.append((at, length, clock.take(head)))
+            elif size == 1 and _IS_DIVX_OR_XVID.search(known):  # Their mark for a frame that is dropped.
+                pictures.append(_NOTHING)
+            else:
+                if packs or not start.startswith(_VOP):
+                    start = read(position, size if packs else min(size, _HEADERS_BYTES))
+                end = start.find(_VOP, start.index(_VOP) + 4) if packs else -1
+                if end > 0:
+                    if start[end + 4] >> 6 != _BIDIRECTIONAL or size - end < _LONGEST_IGNORED:
+                        return None
+                    kept, size = (position + end, size - end, start[end : end + 4 + _VOP_HEADER_BYTES]), end
+                pictures.append((position, size, clock.take(start)))
+    except (IndexError, ValueError):
+        return None
+    return pictures if pictures[0][2] & ENTRY else None
+
+
+class _Clock:
+    """Reads each picture's time. The decoder drops a B-frame that does not lie between its two references."""
+
+    def __init__(self, headers: bytes, *, is_delayed: bool) -> None:
+        if not (layer := _LAYER.search(headers)):
+            raise ValueError("the stream has no header")
+        self._layer, self._is_delayed = layer[1], is_delayed
+        self._ticks = _ticks_per_second(Bits(self._layer))
+        self._width = max((self._ticks - 1).bit_length(), 1)
+        self._second = self._second_before = 0
+        self._references: tuple[int | None, int | None] = None, None
+
+    def is_coded(self, header: bytes) -> bool:
+        return self._parse(header)[3]
+
+    def take(self, data: bytes) -> int:
+        """Return a picture's flags. Raises ValueError if the decoder might not show it."""
+        flags, at = 0, data.index(_VOP)
+        if at:
+            flags = self._take_headers(data[: at + 4])
+        kind, seconds, ticks, is_coded = self._parse(data[at + 4 : at + 4 + _VOP_HEADER_BYTES])
+        earlier, later = self._references
+        if kind == _BIDIRECTIONAL:
+            time = (self._second_before + seconds) * self._ticks + ticks
+            is_between = earlier is None or (later is not None and earlier < time < later)
+            if not is_between or not is_coded or not self._is_delayed:
+                raise ValueError("a B-frame may be dropped")
+            return flags | B_FRAME
+        self._second_before, self._second = self._second, self._second + seconds
+        self._references = later, self._second * self._ticks + ticks
+        return HIDDEN if not is_coded else flags | ENTRY | OPEN if kind == _INTRA else flags
+
+    def _take_headers(self, headers: bytes) -> int:
+        if (at := headers.find(_GROUP)) >= 0:
+            bits = Bits(headers[at + 4 : at + 7])
+            hours, minutes, _, seconds = bits.take(5), bits.take(6), bits.take(1), bits.take(6)
+            self._second = (hours * 60 + minutes) * 60 + seconds
+        layers = _LAYER.findall(headers)
+        if set(layers) - {self._layer}:
+            raise ValueError("the stream's settings change")
+        return HAS_PARAMETERS if layers else 0
+
+    def _parse(self, header: bytes) -> tuple[int, int, int, bool]:
+        """Return a picture's kind, the seconds that it adds, its ticks, and whether it is coded."""
+        value = int.from_bytes(header[:_VOP_HEADER_BYTES].ljust(_VOP_HEADER_BYTES, b"\0"))
+        left = (~value & (1 << 62) - 1).bit_length()  # After the kind, and a one for each second.
+        fields = value >> (left - self._width - 4)  # A zero, a marker, the ticks, a marker and vop_coded.
+        if not fields & 2 or not fields >> self._width + 2 & 1:
+            raise ValueError("a marker is missing")
+        return value >> 62, 62 - left, fields >> 2 & (1 << self._width) - 1, bool(fields & 1)
+
+
+def _ticks_per_second(layer: Bits) -> int:
+    is_studio = layer.take(9) & 0xFF in (14, 15)
+    layer.take(7 * layer.take(1))  # The version.
+    layer.take(16 * (layer.take(4) == 15))  # The aspect ratio.
+    if layer.take(1):  # vol_control_parameters
+        layer.take(79 * (layer.take(4) & 1))
+    if layer.take(3) != 1 or is_studio or not (ticks := layer.take(16)):  # A rectangle, and a marker.
+        raise ValueError("the layer is unusual")
+    return ticks

@@ -1,0 +1,37 @@
+"""Reads packets from where a table puts them, without FFmpeg's demuxer."""
+
+from typing import TypeAlias
+
+import av
+
+from ..ffmpeg.decoder import Packet, copy_of, packet_of
+from .demuxer import Demuxer
+from .packets import ABSENT, PacketTable
+
+
+class DirectDemuxer:
+    """Stands in for a `Demuxer` once a table `is_direct`. It has no position, so cursors can share it.
+
+    FFmpeg's own takes milliseconds to open a long file, and holds a second index in memory.
+    """
+
+    def __init__(self, demuxer: Demuxer) -> None:
+        self.file, self.setup, self.format = demuxer.file, demuxer.setup, demuxer.format
+        self._template = copy_of(demuxer.stream)
+
+    def fetch(self, table: PacketTable, number: int) -> "Packet | None":
+        if table.flags[number] & ABSENT:
+            return None
+        return packet_of(self.file.read_at(table.position[number], table.size[number]))
+
+    def unused_codec(self, *, may_change: bool) -> av.VideoCodecContext:
+        return copy_of(self._template).codec_context
+
+    def rewind(self) -> None:
+        pass
+
+    def close(self) -> None:
+        pass
+
+
+AnyDemuxer: TypeAlias = Demuxer | DirectDemuxer

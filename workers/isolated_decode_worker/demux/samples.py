@@ -1,0 +1,188 @@
+"""Turns the sample tables of an MP4, and those of its fragments, into columns.
+
+Nothing here runs Python code for each sample. Whatever is out of the ordinary is left to FFmpeg.
+"""
+
+import itertools
+import operator
+import struct
+import sys
+from array import array
+from dataclasses import dataclass, field
+from functools import partial
+
+from ..ffmpeg.input import Input
+from . import boxes
+from .boxes import Children, children, only
+
+# The fields that a track fragment's header may have, and those of a run of samples.
+_BASE_OFFSET, _SETTINGS, _DEFAULTS, _BASE_IS_FRAGMENT = 0x1, 0x2, (0x8, 0x10, 0x20), 0x20000
+_DATA_OFFSET, _FIRST_MARKS, _COLUMNS = 0x1, 0x4, (0x100, 0x200, 0x400, 0x800)
+_NO_KEYFRAME = 0x1010000
+
+
+@dataclass
+class Samples:
+    position: "array[int]" = field(default_factory=partial(array, "q"))
+    size: "array[int]" = field(default_factory=partial(array, "i"))
+    duration: "array[int]" = field(default_factory=partial(array, "i"))
+    delay: "array[int]" = field(default_factory=partial(array, "i"))  # From decoding to showing.
+    keyframes: list[int] = field(default_factory=list)
+    is_fragmented: bool = False
+
+
+def read(file: Input, track_id: int, most: int) -> Samples | None:
+    """Return a track's samples before any edit. Return None if it is unusual, or has more than `most`."""
+    try:
+        movie = children(boxes.movie(file))
+        (track,) = (track for track in map(children, movie[b"trak"]) if _track_id(track) == track_id)
+        samples = _from_table(boxes.sample_table(track), most)
+        if b"mvex" in movie:
+            _add_fragments(samples, file, children(only(movie, b"mvex")), track_id, most)
+        return samples if samples.size and _has_one_span(track) else None
+    except (LookupError, ValueError, OverflowError, struct.error):
+        return None
+
+
+def _track_id(track: Children) -> int:
+    header = only(track, b"tkhd")
+    return int(struct.unpack_from(">i", header, 20 if header[0] else 12)[0])
+
+
+def _has_one_span(track: Children) -> bool:
+    """Whether the edit list, apart from a pause at the start, shows one stretch of the samples."""
+    if b"edts" not in track:
+        return True
+    edits = only(children(only(track, b"edts")), b"elst")
+    starts = [start for _, start, _ in struct.iter_unpack(">QqI" if edits[0] else ">IiI", edits[8:])]
+    return set(starts[:-1]) <= {-1}
+
+
+def _from_table(table: Children, most: int) -> Samples:
+    if _numbers("I", only(table, b"stsd")[:8])[1] != 1:
+        raise ValueError("the decoder's settings change on the way")
+    sizes = only(table, b"stsz")
+    fixed_size, count = struct.unpack_from(">iI", sizes, 4)
+    if not count:
+        return Samples()
+    if count > most or (not fixed_size and len(sizes) != 12 + 4 * count):
+        raise ValueError("there are too many samples, or too few sizes")
+    size = array("i", [fixed_size]) * count if fixed_size else _numbers("i", sizes[12:])
+    delay = _expand(only(table, b"ctts")[4:], count) if b"ctts" in table else array("i", [0]) * count
+    duration = _expand(only(table, b"stts")[4:], count)
+    return Samples(_positions(table, size), size, duration, delay, _keyframes(table, count))
+
+
+def _positions(table: Children, size: "array[int]") -> "array[int]":
+    """Samples lie in chunks, and follow one another within each."""
+    chunks = _entries("q", only(table, b"co64")) if b"co64" in table else _entries("I", only(table, b"stco"))
+    layouts = _entries("I", only(table, b"stsc"), width=3)
+    firsts, lengths = layouts[::3], layouts[1::3]
+    repeats = list(map(operator.sub, [*firsts[1:], len(chunks) + 1], firsts))
+    is_whole = firsts[0] == 1 and min(repeats) > 0 and sum(map(operator.mul, repeats, lengths)) == len(size)
+    if not is_whole or not min(lengths) or not all(map(operator.lt, chunks, chunks[1:])):
+        raise ValueError("the chunks do not hold the samples")
+    if len(chunks) == len(size):
+        return array("q", chunks)
+    bounds = [
+        0,
+        *itertools.accumulate(itertools.chain.from_iterable(map(itertools.repeat, lengths, repeats))),
+    ]
+    all_but_last = map(size.__getitem__, map(slice, bounds, map((-1).__add__, bounds[1:])))
+    parts = map(itertools.accumulate, map(itertools.chain, zip(chunks), all_but_last))
+    return array("q", list(itertools.chain.from_iterable(parts)))
+
+
+def _keyframes(table: Children, count: int) -> list[int]:
+    if b"stss" not in table or not (marked := _entries("I", only(table, b"stss"))):
+        return list(range(count))
+    for partial_keyframes in table.get(b"stps", ()):
+        marked += _entries("I", partial_keyframes)
+    keyframes = set(map((-1).__add__, marked))
+    for group in table.get(b"sbgp", ()):
+        if bytes(group[4:8]) == b"rap ":
+            keyframes.update(itertools.compress(range(count), _expand(group[12 if group[0] else 8 :], count)))
+    if min(keyframes) < 0 or max(keyframes) >= count:
+        raise ValueError("a keyframe is no sample")
+    return sorted(keyframes)
+
+
+def _add_fragments(samples: Samples, file: Input, extension: Children, track_id: int, most: int) -> None:
+    tracks = (_numbers("i", track) for track in extension[b"trex"])
+    (track_defaults,) = (track[3:6] for track in tracks if track[1] == track_id)
+    samples.is_fragmented, time = True, sum(samples.duration) if samples.size else None
+    for at, fragment in boxes.fragments(file):
+        for place, track in enumerate(map(children, children(fragment).get(b"traf", ()))):
+            header = only(track, b"tfhd")
+            if _numbers("i", header[:8])[1] != track_id:
+                continue
+            base, defaults = _fragment_header(header, at, track_defaults, is_first=not place)
+            start, known = (
+                int.from_bytes(only(track, b"tfdt")[4:]) if b"tfdt" in track else time,
+                len(samples.size),
+            )
+            if time is not None and start != time:
+                raise ValueError("the time jumps between two fragments")
+            for run in track.get(b"trun", ()):
+                _add_run(samples, run, base, defaults, most)
+            time = (start or 0) + sum(samples.duration[known:])
+
+
+def _fragment_header(
+    header: memoryview, base: int, track_defaults: "array[int]", *, is_first: bool
+) -> tuple[int, list[int]]:
+    """Return where a fragment's offsets count from, and its usual duration, size, marks and delay."""
+    fields, words = int.from_bytes(header[1:4]), iter(_numbers("i", header[8:]))
+    if fields & _BASE_OFFSET:
+        base, words = int.from_bytes(header[8:16]), iter(_numbers("i", header[16:]))
+    elif not is_first and not fields & _BASE_IS_FRAGMENT:
+        raise ValueError("the offsets count from the end of another track's samples")
+    if fields & _SETTINGS and next(words, 0) != 1:
+        raise ValueError("the decoder's settings change")
+    pairs = zip(_DEFAULTS, track_defaults, strict=True)
+    return base, [*(next(words, 0) if fields & bit else default for bit, default in pairs), 0]
+
+
+def _add_run(samples: Samples, run: memoryview, base: int, defaults: list[int], most: int) -> None:
+    words, known = _numbers("i", run), len(samples.size)
+    fields, count, offset = words[:3]
+    rows, width = words[4 if fields & _FIRST_MARKS else 3 :], (fields & sum(_COLUMNS)).bit_count()
+    if not fields & _DATA_OFFSET or not 0 < count <= most - known or len(rows) != count * width:
+        raise ValueError("a run of samples is not whole")
+    given = (rows[column::width] for column in range(width))
+    duration, size, marks, delay = (
+        next(given) if fields & bit else array("i", [default]) * count
+        for bit, default in zip(_COLUMNS, defaults, strict=True)
+    )
+    if fields & _FIRST_MARKS and not fields & _COLUMNS[2]:
+        marks[0] = words[3]
+    samples.position.extend(itertools.accumulate(size[:-1], initial=base + offset))
+    samples.size += size
+    samples.duration += duration
+    samples.delay += delay
+    samples.keyframes += itertools.compress(
+        itertools.count(known), map(operator.not_, map(_NO_KEYFRAME.__and__, marks))
+    )
+
+
+def _expand(table: memoryview, count: int) -> "array[int]":
+    """Unpack a counted list of (repeats, value), which must cover all the samples."""
+    pairs = _numbers("I", table[4:])
+    if len(pairs) != 2 * int.from_bytes(table[:4]) or sum(pairs[::2]) != count:
+        raise ValueError("the table covers other samples")
+    return _numbers("i", b"".join(itertools.starmap(operator.mul, struct.iter_unpack(">I4s", table[4:]))))
+
+
+def _entries(typecode: str, box: memoryview, width: int = 1) -> "array[int]":
+    entries = _numbers(typecode, box[8:])
+    if len(entries) != width * int.from_bytes(box[4:8]):
+        raise ValueError("the table has another length than it states")
+    return entries
+
+
+def _numbers(typecode: str, big_endian: bytes | memoryview) -> "array[int]":
+    numbers = array(typecode)
+    numbers.frombytes(big_endian)
+    if sys.byteorder == "little":
+        numbers.byteswap()
+    return numbers

@@ -1,0 +1,42 @@
+"""Finds a packet's flags from its first bytes, for the indexes that are made from a container's tables."""
+
+import operator
+from collections.abc import Sequence
+
+from ..bitstream import Syntax, integrity
+from ..demux.demuxer import Demuxer
+from ..demux.packets import BROKEN, DISPOSABLE, HIDDEN, IRREGULAR, PacketTable
+
+_HEAD_BYTES = (256, 4096)
+
+
+def glance(demuxer: Demuxer, syntax: Syntax, packets: PacketTable, numbers: Sequence[int]) -> list[int]:
+    """Return the flags of these packets, which the file must hold."""
+    heads = demuxer.file.read_each(map(packets.position.__getitem__, numbers), syntax.sign.stop)
+    return flags_of(heads, demuxer, syntax, packets, numbers)
+
+
+def flags_of(
+    heads: Sequence[bytes], demuxer: Demuxer, syntax: Syntax, packets: PacketTable, numbers: Sequence[int]
+) -> list[int]:
+    """A stream's packets begin in only a few ways, so each way is parsed once. The rest get a closer look."""
+    signs = list(map(operator.itemgetter(syntax.sign), heads))
+    meanings = {sign: syntax.glance(sign) for sign in set(signs)}
+    return [
+        classify(demuxer, syntax, packets.position[number], packets.size[number]) if flags is None else flags
+        for number, flags in zip(numbers, map(meanings.__getitem__, signs), strict=True)
+    ]
+
+
+def classify(demuxer: Demuxer, syntax: Syntax, position: int, size: int) -> int:
+    """Read no more of a packet than it takes."""
+    for length in (*_HEAD_BYTES, size):
+        data = demuxer.file.read_at(position, min(length, size))
+        if integrity.is_misplaced(data, syntax, demuxer):
+            return BROKEN
+        flags = syntax.classify(data, True)
+        if not flags & (BROKEN | IRREGULAR | HIDDEN):
+            return flags & ~DISPOSABLE  # Only the whole packet could tell.
+        if length >= size:
+            break
+    return flags if syntax.is_intact(data) else BROKEN
