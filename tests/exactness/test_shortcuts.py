@@ -42,7 +42,9 @@ def assert_opens_quickly_and_reads_exactly(counting_client, slow_client, path):
     assert counts(counting_client)["packets"] <= 10
     assert_same_index(counting_client, slow_client, path)
     expected = full_decode(path)
-    assert np.array_equal(counting_client.read(path).data, expected)
+    counts(counting_client)
+    assert np.array_equal(counting_client.read(path.read_bytes(), range(len(expected))).data, expected)
+    assert counts(counting_client)["packets"] <= len(expected) + 10  # So nothing looked like damage.
     for frames in (range(1, len(expected), 7), [-2], [-1]):
         assert np.array_equal(counting_client.read(path, frames).data, expected[frames]), frames
 

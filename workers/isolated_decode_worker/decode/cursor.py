@@ -19,6 +19,7 @@ from .feed import Feed
 from .plan import Run
 
 Pictures = Iterator[tuple[int, av.VideoFrame]]
+_SHORT_RUN = 4
 
 
 class Cursor:
@@ -37,7 +38,7 @@ class Cursor:
         self._decoder: Decoder | None = None
         self._head_start: FirstPicture | None = None
         self._entry = self._first_frame = 0
-        self._last_frame = NO_FRAME
+        self._last_frame = self._last_wanted = NO_FRAME
         self._queued: collections.deque[tuple[int, Packet | None]] = collections.deque()
         self._expected: list[int] = []  # A heap of the frames that the decoder still owes.
         self._ready: collections.deque[tuple[int, av.VideoFrame]] = collections.deque()
@@ -74,7 +75,13 @@ class Cursor:
         To `stay_ready` for the frames that follow, it feeds a few more packets instead of draining.
         """
         index, feed, wanted, last = self.index, self.feed, set(run.frames), run.frames[-1]
-        decoder = self._decoder if self.can_resume(run) else self._start(run, stay_ready)
+        resumes = self.can_resume(run)
+        # After a jump, the next read is likely to jump too. Then the packets that push the frames out of the
+        # decoder are wasted, and a wrong guess only repeats a short run.
+        is_jump = not resumes and not 0 < run.frames[0] - self._last_wanted <= _SHORT_RUN
+        stay_ready &= not (is_jump and run.length <= _SHORT_RUN)
+        self._last_wanted = last
+        decoder = self._decoder if resumes else self._start(run, stay_ready)
         assert decoder is not None
         self._resumes_from = None
         # In a measured stream, a frame may need packets after its own.

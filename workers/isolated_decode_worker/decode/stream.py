@@ -62,7 +62,7 @@ def open_stream(
         packets = index.packets if index else listing.packets if listing else None
         is_wanted = gpu is None and first_frame is not None and _lies_in_first_gop(first_frame, packets)
         first = None if is_wanted else sketch(demuxer, syntax, packet)
-        first = first or first_picture(demuxer, threads, reads_on=reads_on and gpu is None)
+        first = first or first_picture(demuxer, packets, threads, reads_on=reads_on and gpu is None)
         index = from_tables(listing, syntax, first) if listing else index
         is_cheap = listing and index and demuxer.format == MP4
         index = index or from_packets(demuxer, syntax, first)

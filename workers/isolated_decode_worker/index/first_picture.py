@@ -3,7 +3,7 @@
 import math
 import re
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import av
@@ -11,6 +11,7 @@ import av
 from ..bitstream import Syntax
 from ..demux import container
 from ..demux.demuxer import Demuxer
+from ..demux.packets import PacketTable
 from ..ffmpeg import log
 from ..ffmpeg.decoder import Decoder, Output, Packet, packet_of
 from ..refusal import Refusal, check_pixels
@@ -70,25 +71,37 @@ def sketch(demuxer: Demuxer, syntax: Syntax, packet: Packet) -> FirstPicture | N
     return FirstPicture(_info(demuxer, frames[0][1]), codec.reorder_depth, is_of_first_packet=True)
 
 
-def first_picture(demuxer: Demuxer, threads: int = 1, *, reads_on: bool = False) -> FirstPicture:
+def first_picture(
+    demuxer: Demuxer, table: PacketTable | None = None, threads: int = 1, *, reads_on: bool = False
+) -> FirstPicture:
     """Decode one frame from an unused demuxer: size and orientation are certain only on a frame.
 
     A decoder holds a frame back until it is drained or fed more. If a read goes on from here, it is fed more.
     """
     decoder = Decoder(demuxer.stream.codec_context, demuxer.setup, demuxer.file.tick, threads)
-    outputs = _feed_on(demuxer, decoder) if reads_on else []
+    outputs = _feed_on(_first_packets(demuxer, table), decoder) if reads_on else []
     if is_drained := not outputs:
-        fed, drained = decoder.decode(_copy(first_packet(demuxer)), 0), decoder.drain()
+        packet = next(_first_packets(demuxer, table), None) or _copy(first_packet(demuxer))
+        fed, drained = decoder.decode(packet, 0), decoder.drain()
         output = Output(fed.frames + drained.frames, fed.complaint or drained.complaint)
         outputs = [output] if output.frames else []
     info = _info(demuxer, outputs[-1].frames[0][1] if outputs else _search(demuxer, decoder))
     return FirstPicture(info, decoder.codec.reorder_depth, bool(outputs), decoder, outputs, is_drained)
 
 
-def _feed_on(demuxer: Demuxer, decoder: Decoder) -> list[Output]:
+def _first_packets(demuxer: Demuxer, table: PacketTable | None) -> Iterator[Packet]:
+    """Yield them as a read would get them. A direct table may divide the stream otherwise than FFmpeg."""
+    for number in range(min(_LONGEST_HEAD_START, len(table)) if table else _LONGEST_HEAD_START):
+        is_direct = table and table.is_direct
+        if (packet := demuxer.fetch(table, number) if table and is_direct else demuxer.peek(number)) is None:
+            return
+        yield packet if is_direct else _copy(packet)
+
+
+def _feed_on(packets: Iterator[Packet], decoder: Decoder) -> list[Output]:
     outputs: list[Output] = []
-    while len(outputs) < _LONGEST_HEAD_START and (packet := demuxer.peek(len(outputs))) is not None:
-        outputs.append(output := decoder.decode(_copy(packet), len(outputs)))
+    for packet in packets:
+        outputs.append(output := decoder.decode(packet, len(outputs)))
         if output.frames and output.frames[0][0] == 0 and not output.complaint:
             return outputs
         if output.frames or output.complaint:
