@@ -28,12 +28,12 @@ class InProcess:
             self.handlers.answer(request, file.fileno(), self)
         return self.result.reshape(len(frames), height, width, 3)
 
-    def put(self, place, first, count, row_bytes, data, stride):
-        self.result[place[1]] = np.ndarray((count, row_bytes), np.uint8, data, 0, (stride, 1))
+    def put(self, item, first, count, row_bytes, data, stride):
+        self.result[item[1]] = np.ndarray((count, row_bytes), np.uint8, data, 0, (stride, 1))
 
-    def reserve(self, place, first, count, row_bytes, stride, multiple):
+    def reserve(self, item, first, count, row_bytes, stride, multiple):
         assert stride == row_bytes, "only rows without padding can be written in place"
-        return self.result[place[1], first].ctypes.data, count
+        return self.result[item[1], first].ctypes.data, count
 
     def flush(self):
         pass

@@ -15,7 +15,7 @@ from .common.interruptions import raise_if_interruption
 from .errors import VideoError, bare
 from .frames import Frames
 from .limits import Limits
-from .options import OptionKeywords, Options, Output
+from .options import ArrayKind, OptionKeywords, Options
 from .reader import VideoReader
 from .reading import prefetch, recycling
 from .reading.audio import read_audio
@@ -130,7 +130,7 @@ class Client:
         sample_rate: int | None = None,
         channels: int | None = None,
         stream: int | None = None,
-        output: Output = "numpy",
+        output: ArrayKind = "numpy",
     ) -> Audio:
         """Return the samples in [start, end), in seconds from the first video frame. Gaps are silence."""
         request = AudioRequest.checked(start, end, sample_rate, channels)
@@ -203,7 +203,7 @@ class Client:
             reader = VideoReader(self, request.video, request.options, is_cancelled)
             chosen = frames_argument.made_plain(request.frames, reader, request.video.source.label)
         except Exception:
-            request.video.release_decoder()
+            request.video.close_in_worker()
             raise
         return request._replace(frames=chosen)
 

@@ -4,7 +4,7 @@ from typing import Unpack
 
 from .client import Client
 from .frames import Frames
-from .options import OptionKeywords, Output
+from .options import ArrayKind, OptionKeywords
 from .reader import VideoReader
 from .results import Audio, Clip, VideoInfo
 from .sources import SourceLike
@@ -48,7 +48,7 @@ def read_audio(
     sample_rate: int | None = None,
     channels: int | None = None,
     stream: int | None = None,
-    output: Output = "numpy",
+    output: ArrayKind = "numpy",
 ) -> Audio:
     """Return a video's sound. See `Client.read_audio`."""
     return _client.read_audio(

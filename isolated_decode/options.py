@@ -10,7 +10,7 @@ from .geometry import Fit, Size
 Interpolation = Literal["bilinear", "bicubic", "area", "lanczos", "nearest"]
 PixelFormat = Literal["rgb24", "bgr24", "gray", "rgb48"]
 Layout = Literal["THWC", "TCHW", "CTHW"]
-Output = Literal["numpy", "torch"]
+ArrayKind = Literal["numpy", "torch"]
 OnDamage = Literal["raise", "mask", "nearest"]
 
 _LONGEST_SIDE = 1 << 16
@@ -22,7 +22,7 @@ class OptionKeywords(TypedDict, total=False):
     interpolation: Interpolation
     pixel_format: PixelFormat
     layout: Layout
-    output: Output
+    output: ArrayKind
     device: str
     on_damage: OnDamage
     stream: int | None
@@ -37,7 +37,7 @@ class Options:
     interpolation: Interpolation = "bilinear"
     pixel_format: PixelFormat = "rgb24"
     layout: Layout = "THWC"
-    output: Output = "numpy"
+    output: ArrayKind = "numpy"
     device: str = "cpu"
     on_damage: OnDamage = "raise"
     stream: int | None = None
@@ -88,7 +88,7 @@ _CHOICES = {
     "interpolation": Interpolation,
     "pixel_format": PixelFormat,
     "layout": Layout,
-    "output": Output,
+    "output": ArrayKind,
     "on_damage": OnDamage,
 }
 _CHECKS: dict[str, Callable[[Any], Any]] = {

@@ -28,6 +28,8 @@ if TYPE_CHECKING:
 class VideoReader:
     """An open video, from `open`. It is a handle, not a process: it outlives a crash, a fork and pickling."""
 
+    _open_video: Video | None = None
+
     def __init__(
         self, client: "Client", video: Video, options: Options, is_cancelled: IsCancelled = never
     ) -> None:
@@ -40,7 +42,7 @@ class VideoReader:
             exchanging(client._open_runtime(), ticket, video, options) as exchange,
         ):
             exchange.describe(keeps_index=True)
-        self._open_video: Video | None = video
+        self._open_video = video
 
     @property
     def _video(self) -> Video:
@@ -120,13 +122,21 @@ class VideoReader:
     def close(self) -> None:
         video, self._open_video = self._open_video, None
         if video is not None:
-            video.release_decoder()
+            video.close_in_worker()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def __del__(self) -> None:
+        self.close()  # Many programs never do, and the worker would keep an index and a decoder for each.
+
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_client": self._client._finder(), "_is_cancelled": never}

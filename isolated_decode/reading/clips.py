@@ -27,7 +27,7 @@ _ADVICE = 'pass on_damage="mask" or "nearest" to read on'
 def read_clip(
     runtime: Runtime, request: ReadRequest, is_cancelled: IsCancelled = never, reserve: Reserve | None = None
 ) -> Clip:
-    """A user's own selection must have been run already."""
+    """Take a request through its steps. `Client._select` has already run any selection of the user's own."""
     video, frames = request.video, cast(Plain, request.frames)
     try:
         with (
@@ -36,7 +36,7 @@ def read_clip(
         ):
             if not request.more_to_come and isinstance(frames, np.ndarray):
                 exchange.expect(frames.tolist())
-            exchange.describe()
+            exchange.describe(keeps_index=runtime.retries > 0)
             if needs_times(frames):
                 exchange.list_frames()
             chosen = resolve(frames, video)
@@ -44,7 +44,7 @@ def read_clip(
             return _fill(exchange, request, destination, np.array(chosen, np.int64))
     except Exception:
         if not request.more_to_come:
-            video.release_decoder()
+            video.close_in_worker()
         raise
 
 

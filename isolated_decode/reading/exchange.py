@@ -52,7 +52,7 @@ class Exchange:
             self._threads = 1
 
     def describe(self, *, keeps_index: bool = False) -> None:
-        """A reader `keeps_index`, so that no later worker has to build it again."""
+        """With `keeps_index`, the parent gets a copy of a costly index, to spare a later worker the work."""
         if not (video := self._video).is_described:
             reply = self._describe(messages.Describe(self._handle(video.number), True, keeps_index))
             video.info, video.lost_frames, video.is_described = reply.info, reply.lost_frames, True
@@ -109,12 +109,12 @@ class Exchange:
                 index_cache.store(self._cache_folder, self._identity, reply.saved_index)
         return reply
 
-    def _handle(self, reader: int | None) -> messages.VideoHandle:
+    def _handle(self, number: int | None) -> messages.VideoHandle:
         has_index = self._cache_folder is not None or self._window.key in self._video.saved_index
         return messages.VideoHandle(
             self._window,
             self._video.stream,
-            reader,
+            number,
             self._reads_on,
             self._threads,
             has_index,

@@ -13,7 +13,7 @@ from ..limits import Limits
 from ..options import Options
 from ..results import VideoInfo
 
-_WIDEST_FRAME = 1 << 18  # A row must fit in a slot of the arena.
+_WIDEST_FRAME = 1 << 18  # A row must fit in a buffer of the arena.
 
 
 class Form:

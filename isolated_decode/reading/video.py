@@ -18,9 +18,10 @@ class Video:
     It holds no worker and no descriptor, so it outlives crashes and forks.
     """
 
-    # `Exchange.describe` sets the first two, and `Exchange.list_frames` the others.
+    # Set by `Exchange.describe`:
     info: VideoInfo
     lost_frames: bool
+    # Set by `Exchange.list_frames`:
     timestamps: NDArray[np.float64]
     keyframes: NDArray[np.int64]
 
@@ -29,7 +30,7 @@ class Video:
         self.is_described = self.is_listed = False
         # By the key of the bytes that it describes. It is opaque here: only workers parse it.
         self.saved_index: dict[str, bytes] = {}
-        self.number = next(_numbers)  # Under this number, a worker keeps its decoder.
+        self.number = next(_numbers)  # A worker keeps it open under this number.
         self.form: Form | None = None
         self.pool: Pool | None = None
         self.slot: Slot | None = None  # Of the worker that served it last.
@@ -44,9 +45,9 @@ class Video:
             return None
         return "the file is cut off" if self.info.truncated else "frames are lost from the file"
 
-    def release_decoder(self) -> None:
+    def close_in_worker(self) -> None:
         if self.pool and self.slot:
-            self.pool.close_reader(self.number, self.slot)
+            self.pool.close_video(self.number, self.slot)
 
     def __reduce__(self) -> tuple[Any, ...]:
         names = ("is_described", "info", "lost_frames", "saved_index") if self.is_described else ()

@@ -32,7 +32,7 @@ class Runtime:
         cpus = machine.own_cpus()
         self.pid = os.getpid()
         self.workers, self.threads = machine.workers_and_threads(workers, threads, cpus)
-        self.limits = limits
+        self.limits, self.retries = limits, retries
         folder = index_cache or os.environ.get("ISOLATED_DECODE_INDEX_CACHE")
         self.index_cache = arguments.folder("ISOLATED_DECODE_INDEX_CACHE", folder) if folder else None
         self.max_input = settled_bytes("max_input", limits.max_input)

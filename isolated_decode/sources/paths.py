@@ -73,8 +73,8 @@ class FileSource:
 
     def identity(self, opened: Opened) -> bytes:
         """Return what names these very bytes in any process, on any machine that has the same path."""
-        with as_source_errors():
-            status = os.fstat(opened[0])
+        assert self._last_seen  # As it was when opened, since it may have grown after its window was taken.
+        status = self._last_seen[0]
         facts = self._window, status.st_size, status.st_mtime_ns, status.st_ctime_ns
         return os.fsencode(f"{facts} {os.path.realpath(self._path)}")
 
@@ -83,7 +83,8 @@ class FileSource:
             status = os.fstat(descriptor)
         except OSError as error:
             raise source_error(error) from error
-        if (last := self._last_seen) and _state_of(status) == _state_of(last[0]):
+        lacks_checksum = self.is_kept and self._checksum is None
+        if (last := self._last_seen) and _state_of(status) == _state_of(last[0]) and not lacks_checksum:
             return last[1]
         _require_regular(status.st_mode)
         size_and_time = status.st_size, status.st_mtime_ns

@@ -42,9 +42,10 @@ class Pool:
 
     def take_back(self, slot: Slot, ticket: Ticket, *, can_start: bool) -> None:
         try:
-            if not can_start or slot not in self._slots:  # The second was made for one nested request.
+            is_temporary = slot not in self._slots  # A nested request got one, because none was free.
+            if is_temporary or not can_start:
                 self._empty(slot)
-            # An interruption can leave this to the garbage collector, when the slot has a new holder.
+            # After an interruption, the ticket may have lapsed and another request may hold the slot.
             elif slot.worker and slot.worker.is_busy and slot.first() is ticket:
                 with suppress(WorkerStartError):  # The next request will report it.
                     self._replace(slot)
@@ -52,10 +53,10 @@ class Pool:
             slot.leave(ticket)
             self._tidy()
 
-    def close_reader(self, reader: int, slot: Slot) -> None:
-        """Have a reader's decoder freed, now or when its worker is idle. It never waits for anything."""
+    def close_video(self, number: int, slot: Slot) -> None:
+        """Tell a worker to let go of a video, now or when it is idle. This never waits for anything."""
         if (worker := slot.worker) and not self._is_closed and not lifecycle.is_exiting:
-            worker.closed_readers.append(reader)
+            worker.closed_videos.append(number)
             self._tidy()
 
     @property

@@ -144,6 +144,7 @@ class ReplyChecker:
         _require(
             rows.row_bytes == self._sample_bytes and rows.row_bytes % SAMPLE_BYTES == 0, "uneven samples"
         )
+        _require(rows.row_bytes <= _MOST_CHANNELS * SAMPLE_BYTES, "too many channels")
         _require((rows.plane, rows.item, rows.items) == (0, 0, 1), "samples of other audio")
         _require(rows.first >= self._samples_received, "samples out of order")
         self._samples_received = rows.first + rows.count

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from isolated_decode_worker.wire import channel, memory_file
 from isolated_decode_worker.wire.arena import ARENA_BYTES, Arena
 from isolated_decode_worker.wire.encoding import ProtocolError
-from isolated_decode_worker.wire.messages import CloseReader, Message, Rows, Setup
+from isolated_decode_worker.wire.messages import CloseVideo, Message, Rows, Setup
 
 from ..common.descriptors import open_memory, open_pipe
 from ..common.interruptions import raise_if_interruption, suppress
@@ -46,7 +46,7 @@ class Worker:
         self.is_ready = False
         self.is_busy = True  # While this is set, the channel may hold half a message or a stale reply.
         self.last_request_id = SETUP_ID
-        self.closed_readers: collections.deque[int] = collections.deque()  # Each is due a notice.
+        self.closed_videos: collections.deque[int] = collections.deque()  # Each is due a notice.
         self._stderr_tail = b""
         self._resources: list[Any] = []  # Each has a `close`.
 
@@ -89,12 +89,12 @@ class Worker:
 
     @property
     def has_notices_to_send(self) -> bool:
-        return bool(self.closed_readers) and not self.is_busy
+        return bool(self.closed_videos) and not self.is_busy
 
     def send_notices(self) -> None:
         """This never waits or fails. A notice that is lost only leaves a decoder in the worker's cache."""
         while self.has_notices_to_send:
-            notice = channel.frame(self.last_request_id, CloseReader(self.closed_readers.popleft()))
+            notice = channel.frame(self.last_request_id, CloseVideo(self.closed_videos.popleft()))
             with suppress(OSError):
                 self.is_busy = self._socket.send(notice, _NO_SIGPIPE) < len(notice)
 

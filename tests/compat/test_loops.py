@@ -9,7 +9,7 @@ import isolated_decode as iso
 from isolated_decode.compat import decord, torchcodec, torchvision
 from isolated_decode.reading.read_ahead import ReadAhead
 
-from ..corpus import PLAIN
+from ..corpus import FILES, PLAIN
 from ..support.faults import with_fault
 from .videos import raises_all
 
@@ -87,3 +87,19 @@ def test_a_crash_is_the_peers_error_too_and_the_next_video_is_read(faulty, name,
         next(LOOPS[name](with_fault("segfault")))
     assert (caught.value.signal, "about to fail" in caught.value.stderr) == (11, True)
     assert len(list(LOOPS[name](PLAIN))) == 100
+
+
+def test_iteration_raises_a_crash_at_once(faulty):
+    client = faulty()
+    with pytest.raises(iso.WorkerCrashedError):
+        next(iter(client.open(with_fault("segfault"))))
+    assert client.stats().crashes == 1
+
+
+def test_iteration_gives_the_frames_before_damage_and_names_all_that_it_read_ahead(client):
+    path, frames = FILES / "zeroed_middle.mp4", []
+    damaged = np.flatnonzero(client.read(path, on_damage="mask").damaged).tolist()
+    with pytest.raises(iso.DamagedVideoError) as caught:
+        frames.extend(client.open(path))
+    assert len(frames) == damaged[0]
+    assert caught.value.indices == [frame for frame in damaged if frame // 32 == damaged[0] // 32]

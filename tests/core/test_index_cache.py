@@ -6,12 +6,15 @@ import pickle
 import shutil
 
 import numpy as np
+import psutil
 import pytest
 
 import isolated_decode as iso
+from isolated_decode.reading import index_cache
+from isolated_decode.reading.exchange import Exchange
 from isolated_decode.supervisor import launch
 
-from ..corpus import FILES, MORE
+from ..corpus import FILES, MORE, PLAIN
 from ..support import faults
 from ..support.videos import full_decode
 
@@ -113,3 +116,51 @@ def test_a_pickled_reader_brings_its_index(last_frame, source):
     with copy._client as successor:
         assert np.array_equal(copy[-1], last_frame)
         assert faults.counts(successor)["packets"] < FRAMES
+
+
+def test_the_index_of_half_a_file_is_not_kept_for_the_whole(tmp_path, monkeypatch):
+    path, whole, answer = tmp_path / "growing.ts", MEASURED.read_bytes(), Exchange._answer
+    path.write_bytes(whole[: 188 * 200])
+
+    def finish_then_answer(*arguments):
+        path.write_bytes(whole)
+        return answer(*arguments)
+
+    with iso.Client(1, index_cache=tmp_path / "cache") as client:
+        with monkeypatch.context() as patch:
+            patch.setattr(Exchange, "_answer", finish_then_answer)
+            with pytest.raises(iso.SourceError, match="has changed"):
+                client.probe(path)
+        assert client.probe(path).num_frames == FRAMES
+
+
+def test_an_entry_that_no_worker_understands_is_a_miss(is_built, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        store = index_cache.store
+        patch.setattr(index_cache, "store", lambda folder, name, index: store(folder, name, index[::-1]))
+        assert is_built(index_cache=tmp_path)
+    assert is_built(index_cache=tmp_path)
+    assert not is_built(index_cache=tmp_path)
+
+
+def test_an_open_reader_keeps_its_index_among_many_others(last_frame):
+    with iso.Client(1, threads=1, limits=iso.Limits(memory="256MiB")) as client:
+        first = client.open(MEASURED)
+        first._video.saved_index.clear()  # So that only the worker's own copy can serve.
+        others = [client.open(PLAIN.read_bytes()) for _ in range(40)]
+        assert len({other[5].tobytes() for other in others}) == 1
+        faults.counts(client)
+        assert np.array_equal(first[-1], last_frame)
+        assert faults.counts(client)["packets"] < FRAMES
+
+
+def test_readers_that_are_dropped_unclosed_leave_nothing_in_the_worker():
+    with iso.Client(1, threads=1) as client:
+
+        def memory_after(count):
+            for _ in range(count):
+                client.open(PLAIN)[5]
+            return psutil.Process(client.stats().worker_pids[0]).memory_info().rss
+
+        before = memory_after(5)
+        assert memory_after(60) - before < 8 << 20

@@ -5,7 +5,10 @@ import numpy as np
 import pytest
 
 import isolated_decode as iso
-from isolated_decode_worker.wire.arena import ARENA_BYTES
+from isolated_decode.supervisor.replies import ReplyChecker
+from isolated_decode_worker.wire import messages
+from isolated_decode_worker.wire.arena import ARENA_BYTES, HEADER_BYTES
+from isolated_decode_worker.wire.encoding import ProtocolError, encode
 
 from ..corpus import PLAIN
 from ..support.faults import report, with_fault
@@ -62,6 +65,13 @@ def test_no_lie_gets_past_the_parent(faulty, plain_frames):
     assert client.stats().restarts == len(LIES)
     assert np.array_equal(earlier.data, plain_frames[1:3])
     assert np.array_equal(client.read(PLAIN, 3).data[0], plain_frames[3])
+
+
+def test_absurdly_wide_samples_are_a_lie_and_cost_no_memory():
+    checker = ReplyChecker(1, messages.ReadAudio(messages.Window("", 0, 0), *[None] * 5), None)
+    rows = messages.Rows(0, 0, 0, 1, 12 << 20, HEADER_BYTES, 12 << 20)
+    with pytest.raises(ProtocolError, match="too many channels"):
+        checker.check(encode(1, messages.Chunk([rows])))
 
 
 def test_the_lying_worker_is_believed_when_its_rows_are_in_order(faulty):

@@ -7,6 +7,7 @@ import shutil
 import pytest
 
 import isolated_decode as iso
+from isolated_decode.compat.torchcodec.decoders import VideoDecoder
 from isolated_decode.sources import paths
 
 from ..corpus import FILES, PLAIN
@@ -35,6 +36,14 @@ def test_an_old_reader_refuses_the_new_file_and_leaves_it_readable(twins, replac
             with pytest.raises(iso.SourceError, match="changed"):
                 stale[30]
         assert len(client.read(path).data) == 65
+
+
+def test_a_drop_in_refuses_a_file_that_is_written_over(twins):
+    path, other = twins
+    decoder = VideoDecoder(path)
+    shutil.copy2(other, path)
+    with pytest.raises(iso.SourceError, match="changed"):
+        decoder[30]
 
 
 def test_a_change_that_the_checksum_misses_does_not_poison_the_worker(twins, monkeypatch):

@@ -1,6 +1,12 @@
-"""All that a worker keeps between requests: indexed streams, each reader's cursor, and notes on audio."""
+"""All that a worker keeps between requests: indexed streams, cursors, and notes on audio.
 
+A video that the parent has open holds its stream and a cursor. They are bounded apart, so that a video that
+loses its cursor to others has to open a decoder again, but not to build an index.
+"""
+
+import collections
 import contextlib
+import weakref
 from collections.abc import Callable, Iterator
 from typing import Generic, TypeVar
 
@@ -9,111 +15,118 @@ from .decode.cursor import Cursor
 from .decode.stream import IndexedStream, open_stream
 from .ffmpeg.input import Input
 from .ffmpeg.nvdec import Gpu
-from .refusal import Refusal
 from .wire.messages import Setup, VideoHandle
 
 _Key = TypeVar("_Key")
 _Value = TypeVar("_Value")
+_StreamKey = tuple[str, int | None]
 
-_MAX_STREAMS, _MAX_INDEXED_PACKETS = 128, 200_000
-_MAX_CURSORS, _MAX_CURSOR_PIXELS = 8, 4 * 1920 * 1080
-_MAX_NOTES, _MAX_NOTED_POSITIONS = 1024, 1 << 20
+# Each of these two may also take no more than its share of the worker's memory.
+_OPEN_STREAM_BYTES, _CURSOR_BYTES, _SHARE = 192 << 20, 256 << 20, 16
+_OTHER_STREAM_BYTES = 16 << 20
+_MOST_GPU_CURSORS = 8  # Their memory is the device's.
+_NOTE_BYTES, _BYTES_PER_NOTE = 8 << 20, 8 << 10
 
 
 class Cache:
     def __init__(self, setup: Setup) -> None:
         self.gpu: Gpu | None = None
         self._setup = setup
-        self._streams = _Recent[tuple[str, int | None], IndexedStream](_MAX_STREAMS, _MAX_INDEXED_PACKETS)
-        # Each with the key of the bytes that it stands in, and with its stream.
-        self._cursors = _Recent[int, tuple[str, IndexedStream, Cursor]](_MAX_CURSORS, _MAX_CURSOR_PIXELS)
-        self._notes = _Recent[str, Notes](_MAX_NOTES, _MAX_NOTED_POSITIONS)
+        share = (setup.memory or 1 << 62) // _SHARE
+        self._streams = weakref.WeakValueDictionary[_StreamKey, IndexedStream]()
+        self._latest = _Recent[_StreamKey, IndexedStream](min(_OTHER_STREAM_BYTES, share))
+        # These two go by the video's number.
+        self._open = _Recent[int, tuple[_StreamKey, IndexedStream]](min(_OPEN_STREAM_BYTES, share))
+        self._cursors = _Recent[int, Cursor](min(_CURSOR_BYTES, share))
+        self._notes = _Recent[str, Notes](_NOTE_BYTES)
 
     def stream(
-        self, wanted: VideoHandle, file: Input, saved_index: Callable[[], bytes | None]
+        self, video: VideoHandle, file: Input, saved_index: Callable[[], bytes | None]
     ) -> IndexedStream:
         """Return the stream, ready to read from `file`. It is indexed only if it is not known."""
-        key = wanted.window.key, wanted.stream
-        stream = self._streams.pop(key)
-        if wanted.reader is not None and (kept := self._cursors.get(wanted.reader)):
-            if kept[0] == wanted.window.key:
-                stream = kept[1]
-            else:  # The file may have changed, so the old index must not be stored under its new key.
-                self.close_reader(wanted.reader)
-        if stream is None:
+        key = video.window.key, video.stream
+        if video.number is not None and (held := self._open.use(video.number)):
+            if held[0] == key:
+                held[1].file.descriptor = file.descriptor
+                return held[1]
+            self.close(video.number)  # The file may have changed.
+        cursor = None
+        if (stream := self._streams.get(key)) is None:
             stream, cursor = open_stream(
                 file,
-                wanted.stream,
+                video.stream,
                 self._setup,
                 self.gpu,
-                threads=wanted.threads,
-                reads_on=wanted.reads_on,
-                saved_index=saved_index(),
-                first_frame=wanted.first_frame,
+                threads=video.threads,
+                reads_on=video.reads_on,
+                saved_index=saved_index,
+                first_frame=video.first_frame,
             )
-            self._keep(wanted, stream, cursor)
+            self._streams[key] = stream
         stream.file.descriptor = file.descriptor
-        self._streams.put(key, stream, len(stream.index.packets))
+        self._latest.put(key, stream, size := stream.size_in_bytes)
+        if video.number is not None:
+            for number, _ in self._open.put(video.number, (key, stream), size):
+                self.close(number)
+        if cursor:
+            self._keep(video, stream, cursor)
         return stream
 
-    @contextlib.contextmanager
-    def cursor(self, wanted: VideoHandle, stream: IndexedStream, *, keep: bool) -> Iterator[Cursor]:
-        assert wanted.reader is not None
-        kept = self._cursors.get(wanted.reader)
-        cursor = kept[2] if kept else stream.cursor(self.gpu)
-        cursor.threads = wanted.threads
-        self._keep(wanted, stream, cursor)
-        try:
-            yield cursor
-        except Refusal:
-            keep = False
-            raise
-        finally:
-            if not keep:
-                self.close_reader(wanted.reader)
+    def cursor(self, video: VideoHandle, stream: IndexedStream) -> Cursor:
+        assert video.number is not None
+        if (cursor := self._cursors.use(video.number)) is None:
+            self._keep(video, stream, cursor := stream.cursor(self.gpu))
+        cursor.threads = video.threads
+        return cursor
 
     @contextlib.contextmanager
     def audio_notes(self, key: str) -> Iterator[Notes]:
         notes = self._notes.pop(key) or Notes()
         yield notes
-        self._notes.put(key, notes, len(notes.frame_positions))
+        self._notes.put(key, notes, _BYTES_PER_NOTE + 8 * len(notes.frame_positions))
 
-    def close_reader(self, reader: int) -> None:
-        if kept := self._cursors.pop(reader):
-            kept[2].close()
+    def close(self, number: int | None) -> None:
+        """Let go of a video. Its stream stays for a while, among the latest."""
+        if number is not None:
+            self._open.pop(number)
+            if cursor := self._cursors.pop(number):
+                cursor.close()
 
-    def _keep(self, wanted: VideoHandle, stream: IndexedStream, cursor: Cursor) -> None:
-        if wanted.reader is None:
+    def _keep(self, video: VideoHandle, stream: IndexedStream, cursor: Cursor) -> None:
+        if video.number is None:
             cursor.close()
             return
-        pixels = stream.info.width * stream.info.height
-        for _, _, evicted in self._cursors.put(wanted.reader, (wanted.window.key, stream, cursor), pixels):
+        size = max(stream.cursor_bytes(video.threads), _CURSOR_BYTES // _MOST_GPU_CURSORS if self.gpu else 0)
+        for _, evicted in self._cursors.put(video.number, cursor, size):
             evicted.close()
 
 
 class _Recent(Generic[_Key, _Value]):
-    """Keeps what was put last, up to a count and a total weight. The newest stays whatever it weighs."""
+    """Keeps what was used last, up to a total size. The newest stays whatever its size."""
 
-    def __init__(self, most_items: int, most_weight: int) -> None:
-        self._most_items, self._weight_left = most_items, most_weight
-        self._items: dict[_Key, tuple[_Value, int]] = {}
+    def __init__(self, most_bytes: int) -> None:
+        self._bytes_left = most_bytes
+        self._items = collections.OrderedDict[_Key, tuple[_Value, int]]()
 
-    def get(self, key: _Key) -> _Value | None:
-        return self._items.get(key, (None, 0))[0]
+    def use(self, key: _Key) -> _Value | None:
+        if key not in self._items:
+            return None
+        self._items.move_to_end(key)
+        return self._items[key][0]
 
     def pop(self, key: _Key) -> _Value | None:
-        value, weight = self._items.pop(key, (None, 0))
-        self._weight_left += weight
+        value, size = self._items.pop(key, (None, 0))
+        self._bytes_left += size
         return value
 
-    def put(self, key: _Key, value: _Value, weight: int) -> list[_Value]:
+    def put(self, key: _Key, value: _Value, size: int) -> list[tuple[_Key, _Value]]:
         """Return what had to go."""
         self.pop(key)
-        self._items[key] = value, weight
-        self._weight_left -= weight
+        self._items[key] = value, size
+        self._bytes_left -= size
         evicted = []
-        while len(self._items) > 1 and (len(self._items) > self._most_items or self._weight_left < 0):
-            oldest = next(iter(self._items))
-            evicted.append(self._items[oldest][0])
-            self.pop(oldest)
+        while len(self._items) > 1 and self._bytes_left < 0:
+            oldest, (value, size) = self._items.popitem(last=False)
+            self._bytes_left += size
+            evicted.append((oldest, value))
         return evicted

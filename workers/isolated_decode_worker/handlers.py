@@ -16,6 +16,8 @@ from .refusal import Refusal, check_frames
 from .wire import messages
 from .wire.messages import MAX_SAVED_INDEX_BYTES, Reply, Request, Setup
 
+_AboutFrames = messages.Describe | messages.ListFrames | messages.ReadFrames | messages.CheckFrames
+
 
 class Handlers:
     def __init__(self, setup: Setup, tick: Callable[[], None]) -> None:
@@ -34,6 +36,13 @@ class Handlers:
         if isinstance(request, messages.Describe) and not request.exact:
             return messages.Described(describe_header(file, request.video.stream, self._setup), False, None)
 
+        try:
+            return self._answer_from_stream(request, file, outbox)
+        except Refusal:
+            self.cache.close(request.video.number)  # Its cursor may be anywhere.
+            raise
+
+    def _answer_from_stream(self, request: _AboutFrames, file: Input, outbox: Outbox) -> Reply:
         answers: list[bytes | None] = []
 
         def saved_index() -> bytes | None:
@@ -44,36 +53,33 @@ class Handlers:
         stream = self.cache.stream(request.video, file, saved_index)
         if isinstance(request, messages.Describe):
             check_frames(len(stream.index), self._setup)  # A saved index may come from a laxer client.
-            saved = (
-                stream.save_index() if stream.is_worth_saving and (request.wants_index or answers) else None
-            )
+            is_wanted = stream.is_worth_saving and (request.wants_index or answers)
+            saved = stream.save_index() if is_wanted else None
             is_news = saved and len(saved) <= MAX_SAVED_INDEX_BYTES and saved not in answers
             return messages.Described(stream.info, stream.index.lost_frames, saved if is_news else None)
         if len(stream.index) != request.num_frames:
             raise Refusal("source", "the file has changed since it was opened")
-        match request:
-            case messages.ListFrames():
-                keyframes = array("q", stream.index.keyframes())
-                return messages.FramesListed(stream.index.timestamps.tobytes(), keyframes.tobytes())
-            case messages.ReadFrames():
-                return self._read_frames(request, stream, outbox)
-            case messages.CheckFrames():
-                return self._check_frames(request, stream)
+        if isinstance(request, messages.ReadFrames):
+            return self._read_frames(request, stream, outbox)
+        if isinstance(request, messages.CheckFrames):
+            return self._check_frames(request, stream)
+        keyframes = array("q", stream.index.keyframes())
+        return messages.FramesListed(stream.index.timestamps.tobytes(), keyframes.tobytes())
 
     def _read_frames(self, request: messages.ReadFrames, stream: IndexedStream, outbox: Outbox) -> Reply:
         items = [dict(zip(array("q", output.frames), itertools.count())) for output in request.outputs]
         frames, more = sorted(set().union(*items)), request.more_to_come
         missing, outbox.is_eager = set(frames), request.video.threads > 1
-        with self.cache.cursor(request.video, stream, keep=more) as cursor:
-            for number, frame in stream.read(
-                cursor, frames, salvage=request.salvage, stay_ready=more, draft=request.draft
-            ):
-                missing.remove(number)
-                for plane, output in enumerate(request.outputs):  # Every format so far has one plane.
-                    if number in items[plane]:
-                        self._scaler.send(frame, (plane, items[plane][number]), output.picture, outbox)
-            if not more:
-                outbox.flush()  # The parent can copy while the decoder is torn down.
+        cursor = self.cache.cursor(request.video, stream)
+        pictures = stream.read(cursor, frames, salvage=request.salvage, stay_ready=more, draft=request.draft)
+        for number, frame in pictures:
+            missing.remove(number)
+            for plane, output in enumerate(request.outputs):  # Every format so far has one plane.
+                if number in items[plane]:
+                    self._scaler.send(frame, (plane, items[plane][number]), output.picture, outbox)
+        if not more:
+            outbox.flush()  # The parent can copy while the decoder is torn down.
+            self.cache.close(request.video.number)
         return messages.FramesRead(
             array("d", map(stream.index.timestamps.__getitem__, itertools.chain(*items))).tobytes(),
             stream.damage.ranges(frames[0], frames[-1]) if frames else b"",
@@ -84,8 +90,9 @@ class Handlers:
         )
 
     def _check_frames(self, request: messages.CheckFrames, stream: IndexedStream) -> Reply:
-        with self.cache.cursor(request.video, stream, keep=False) as cursor:
-            self._scaler.check(frame for _, frame in stream.check(cursor, decode=request.decode))
+        cursor = self.cache.cursor(request.video, stream)
+        self._scaler.check(frame for _, frame in stream.check(cursor, decode=request.decode))
+        self.cache.close(request.video.number)
         is_by_gpu = request.decode and bool(cursor.gpu) and not stream.index.is_measured
         return messages.FramesChecked(stream.damage.ranges(), stream.damage.cause, is_by_gpu)
 

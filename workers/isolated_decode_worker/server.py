@@ -22,7 +22,7 @@ from .sandbox import Sandbox
 from .sandbox.resources import return_free_memory
 from .wire.arena import Arena
 from .wire.channel import Channel
-from .wire.messages import OUT_OF_MEMORY, CloseReader, Ready, Reply, Request, Setup
+from .wire.messages import OUT_OF_MEMORY, CloseVideo, Ready, Reply, Request, Setup
 
 # Memory that is given back costs page faults to get again, so a short pause between requests keeps it.
 _IDLE_SECONDS = 1.0
@@ -61,9 +61,9 @@ class Server:
                 gc.collect()
                 return_free_memory()
             request_id, message, descriptors = self.channel.receive()
-            if isinstance(message, CloseReader):
-                self.handlers.cache.close_reader(message.reader)
-            elif isinstance(message, Request):  # Else it releases a slot that the last request did not need.
+            if isinstance(message, CloseVideo):
+                self.handlers.cache.close(message.number)
+            elif isinstance(message, Request):  # The only other is a late Released, which needs nothing.
                 self.arena.accepted = request_id
                 reply = self.answer(request_id, message, descriptors[0])
                 os.close(descriptors[0])

@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 from array import array
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from ..bitstream import Syntax, syntax_for
 from ..demux.container import MP4
@@ -27,6 +27,7 @@ from .plan import plan
 _FRAMES_PER_PLAN = 1024
 _HAVE_DRAFTS = ("h264", "hevc")
 _LONGEST_USUAL_GOP, _IDENTITY_BYTES = 300, 512
+_DECODER_BYTES, _REFERENCE_FRAMES = 1 << 20, 11
 _FIXED_BYTES = 64 << 10  # The objects around an index, and the codec's parameters.
 
 
@@ -45,7 +46,7 @@ def open_stream(
     *,
     threads: int,
     reads_on: bool,
-    saved_index: bytes | None,
+    saved_index: Callable[[], bytes | None],
     first_frame: int | None = None,
 ) -> "tuple[IndexedStream, Cursor]":
     """Index a stream. The cursor keeps what opening has read and decoded, and the caller must close it.
@@ -55,16 +56,17 @@ def open_stream(
     with contextlib.ExitStack() as cleanup:
         demuxer = cleanup.enter_context(contextlib.closing(Demuxer(file, number, setup)))
         syntax, packet = syntax_for(demuxer.stream.codec_context), first_packet(demuxer)
-        identity, index = _identity(demuxer, packet), None
-        with contextlib.suppress(ValueError):
-            index = saved.load(saved_index, identity) if saved_index else None
+        # An MP4's tables are quicker to read than a saved index is to fetch.
+        identity, is_mp4 = _identity(demuxer, packet), demuxer.format == MP4
+        index = None if is_mp4 else _loaded(saved_index(), identity)
         listing = None if index else read_tables(demuxer, syntax, packet)
         packets = index.packets if index else listing.packets if listing else None
         is_wanted = gpu is None and first_frame is not None and _lies_in_first_gop(first_frame, packets)
         first = None if is_wanted else sketch(demuxer, syntax, packet)
         first = first or first_picture(demuxer, packets, threads, reads_on=reads_on and gpu is None)
         index = from_tables(listing, syntax, first) if listing else index
-        is_cheap = listing and index and demuxer.format == MP4
+        is_cheap = is_mp4 and index
+        index = index or (_loaded(saved_index(), identity) if is_mp4 else None)
         index = index or from_packets(demuxer, syntax, first)
         stream = IndexedStream(demuxer, syntax, index, first.info, None if is_cheap else identity)
         if not index.packets.is_direct:
@@ -73,6 +75,12 @@ def open_stream(
     if first.outputs and not (gpu or index.is_measured or index.restarts):
         cursor.take_over(first)
     return stream, cursor
+
+
+def _loaded(data: bytes | None, identity: bytes) -> FrameIndex | None:
+    with contextlib.suppress(ValueError):
+        return saved.load(data, identity) if data else None
+    return None
 
 
 def _identity(demuxer: Demuxer, first: Packet) -> bytes:
@@ -106,6 +114,11 @@ class IndexedStream:
     @property
     def size_in_bytes(self) -> int:
         return self.index.size_in_bytes + len(self.index) + _FIXED_BYTES
+
+    def cursor_bytes(self, threads: int) -> int:
+        """Guess the memory of a decoder with its reference frames, and of FFmpeg's own index."""
+        frames_bytes = (_REFERENCE_FRAMES + threads) * 2 * self.info.width * self.info.height
+        return threads * _DECODER_BYTES + frames_bytes + (0 if self._direct else 64 * len(self.index.packets))
 
     def save_index(self) -> bytes:
         return saved.save(self.index, self._identity)

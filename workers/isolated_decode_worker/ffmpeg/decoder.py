@@ -44,7 +44,9 @@ def packet_of(data: bytes) -> Packet:
 
 def copy_of(stream: av.VideoStream) -> av.VideoStream:
     """Return a stream with an unused codec context and no file. Only so can PyAV copy all parameters."""
-    copy = av.open(io.BytesIO(), "w", format="null").add_stream_from_template(stream, opaque=True)
+    # Closing it breaks a cycle, in which the decoder's frames would wait for the garbage collector.
+    with av.open(io.BytesIO(), "w", format="null") as container:
+        copy = container.add_stream_from_template(stream, opaque=True)
     codec, original = copy.codec_context, stream.codec_context
     codec.codec_tag, codec.flags = original.codec_tag, original.flags
     return copy

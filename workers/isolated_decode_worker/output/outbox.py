@@ -1,13 +1,13 @@
-"""The worker's way of sending rows: fill a slot, announce it, and go on while the parent copies it out."""
+"""The worker's way of sending rows: fill a buffer, announce it, and go on while the parent copies it out."""
 
-from ..wire.arena import HEADER_BYTES, SLOT_BYTES, SLOTS, Arena
+from ..wire.arena import BUFFER_BYTES, BUFFERS, HEADER_BYTES, Arena
 from ..wire.channel import Channel
 from ..wire.messages import Answer, Chunk, Question, Released, Rows
 
 _MAX_PARTS_PER_CHUNK = 1024
 _EAGER_CHUNK_BYTES = 1 << 20
 
-Place = tuple[int, int]  # A plane and an item, as in `Rows`.
+Item = tuple[int, int]  # A plane's number, and which of its output's frames, as in `Rows`.
 
 
 class Outbox:
@@ -24,35 +24,33 @@ class Outbox:
         self._used = 0
         self.is_eager = False  # With a core to spare, small chunks let the parent copy while we decode.
 
-    def put(
-        self, place: Place, first: int, count: int, row_bytes: int, data: memoryview, stride: int
-    ) -> None:
-        """Queue `count` rows that lie `stride` apart in `data`, splitting them over slots as needed."""
+    def put(self, item: Item, first: int, count: int, row_bytes: int, data: memoryview, stride: int) -> None:
+        """Queue `count` rows that lie `stride` apart in `data`, splitting them over buffers as needed."""
         while count:
-            address, fitting = self.reserve(place, first, count, row_bytes, stride)
+            address, fitting = self.reserve(item, first, count, row_bytes, stride)
             offset, length = address - self._address, (fitting - 1) * stride + row_bytes
             self._memory[offset : offset + length] = data[:length]
             first, count, data = first + fitting, count - fitting, data[fitting * stride :]
 
     def reserve(
-        self, place: Place, first: int, count: int, row_bytes: int, stride: int, multiple: int = 1
+        self, item: Item, first: int, count: int, row_bytes: int, stride: int, multiple: int = 1
     ) -> tuple[int, int]:
         """Return where to write some of these rows, and how many. Write them before the next call."""
-        is_full = self._used + count * stride > SLOT_BYTES or len(self._parts) == _MAX_PARTS_PER_CHUNK
+        is_full = self._used + count * stride > BUFFER_BYTES or len(self._parts) == _MAX_PARTS_PER_CHUNK
         if is_full or (self.is_eager and self._used >= _EAGER_CHUNK_BYTES):
             self.flush()
-        fitting = min(count, SLOT_BYTES // stride // multiple * multiple)
-        assert fitting, "a row is larger than a slot"
-        while self._chunks_sent - self._chunks_released == SLOTS:
+        fitting = min(count, BUFFER_BYTES // stride // multiple * multiple)
+        assert fitting, "a row is larger than a buffer"
+        while self._chunks_sent - self._chunks_released == BUFFERS:
             self._receive()
-        offset = HEADER_BYTES + self._chunks_sent % SLOTS * SLOT_BYTES + self._used
+        offset = HEADER_BYTES + self._chunks_sent % BUFFERS * BUFFER_BYTES + self._used
         last = self._parts[-1] if self._parts else None
         # One part for many frames, since the parent's work for a part outweighs copying a small frame.
         following = last and ((last.plane, last.item + last.items), last.first, last.count, last.stride)
-        if last and following == (place, first, fitting, stride):
+        if last and following == (item, first, fitting, stride):
             last.items += 1
         else:
-            self._parts.append(Rows(*place, first, fitting, row_bytes, offset, stride))
+            self._parts.append(Rows(*item, first, fitting, row_bytes, offset, stride))
         self._used += fitting * stride
         return self._address + offset, fitting
 

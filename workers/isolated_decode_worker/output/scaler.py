@@ -11,7 +11,7 @@ from ..ffmpeg import swscale
 from ..ffmpeg.swscale import YUV420P, YUV422P, Shape
 from ..refusal import Refusal
 from ..wire.messages import PIXEL_BYTES, PictureFormat
-from .outbox import Outbox, Place
+from .outbox import Item, Outbox
 
 _FILTERS = {
     "bilinear": Interpolation.BILINEAR,
@@ -38,16 +38,16 @@ class Scaler:
         self._reformatter = VideoReformatter()  # It keeps its filters while the formats stay the same.
         self._scratch = bytearray()
 
-    def send(self, frame: av.VideoFrame, place: Place, picture: PictureFormat, outbox: Outbox) -> None:
+    def send(self, frame: av.VideoFrame, item: Item, picture: PictureFormat, outbox: Outbox) -> None:
         try:
-            if self._send_usual(frame, place, picture, outbox):
+            if self._send_usual(frame, item, picture, outbox):
                 return
             if _is_beyond_pyav(frame, picture):
-                _send_box(_converted(frame, picture.pixel_format), place, picture, outbox)
+                _send_box(_converted(frame, picture.pixel_format), item, picture, outbox)
                 return
         except swscale.Declined:  # PyAV will say why.
             pass
-        _send_box(self._reformatted(frame, picture), place, picture, outbox)
+        _send_box(self._reformatted(frame, picture), item, picture, outbox)
 
     def check(self, frames: Iterable[av.VideoFrame]) -> None:
         """Refuse what `send` would, by converting one frame of each kind."""
@@ -59,7 +59,7 @@ class Scaler:
                     size = frame.width, frame.height
                     self._reformatted(frame, PictureFormat(*size, 0, 0, *size, "rgb24", None))
 
-    def _send_usual(self, frame: av.VideoFrame, place: Place, picture: PictureFormat, outbox: Outbox) -> bool:
+    def _send_usual(self, frame: av.VideoFrame, item: Item, picture: PictureFormat, outbox: Outbox) -> bool:
         source, target = frame.format.name, _USUAL_TARGETS.get(picture.pixel_format)
         if (
             source not in _USUAL_SOURCES
@@ -72,9 +72,9 @@ class Scaler:
         size = width, height = frame.width, frame.height
         scaled = picture.scaled_width, picture.scaled_height
         if size == scaled == (picture.width, picture.height) and not (width | height) & 1:
-            _convert_into_arena(frame, swscale.to_rgb(Shape(width, height, YUV420P), *colours), place, outbox)
+            _convert_into_arena(frame, swscale.to_rgb(Shape(width, height, YUV420P), *colours), item, outbox)
         elif picture.interpolation and scaled[0] * scaled[1] <= _MOST_SCRATCH_PIXELS:
-            _send_box(self._resized(frame, picture, colours), place, picture, outbox)
+            _send_box(self._resized(frame, picture, colours), item, picture, outbox)
         else:
             return False
         return True
@@ -159,21 +159,19 @@ def _is_full_range(frame: av.VideoFrame) -> bool:
     return frame.color_range == _FULL_RANGE or frame.format.name.startswith("yuvj")
 
 
-def _convert_into_arena(
-    frame: av.VideoFrame, to_rgb: swscale.Conversion, place: Place, outbox: Outbox
-) -> None:
+def _convert_into_arena(frame: av.VideoFrame, to_rgb: swscale.Conversion, item: Item, outbox: Outbox) -> None:
     width, height, row = frame.width, frame.height, 0
     stride = 3 * _rounded_up(width, 32)
     while row < height:
-        address, count = outbox.reserve(place, row, height - row, 3 * width, stride, multiple=2)
+        address, count = outbox.reserve(item, row, height - row, 3 * width, stride, multiple=2)
         to_rgb.run(_planes(frame, row), count, swscale.packed(address, stride))
         row += count
 
 
-def _send_box(rows: _Rows, place: Place, picture: PictureFormat, outbox: Outbox) -> None:
+def _send_box(rows: _Rows, item: Item, picture: PictureFormat, outbox: Outbox) -> None:
     (data, stride), pixel_bytes = rows, PIXEL_BYTES[picture.pixel_format]
     box = data[picture.top * stride + picture.left * pixel_bytes :]
-    outbox.put(place, 0, picture.height, picture.width * pixel_bytes, box, stride)
+    outbox.put(item, 0, picture.height, picture.width * pixel_bytes, box, stride)
 
 
 def _planes(frame: av.VideoFrame, row: int) -> swscale.Planes:

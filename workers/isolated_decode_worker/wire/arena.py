@@ -1,4 +1,4 @@
-"""The memory that one worker shares with the parent: two counters and a ring of slots.
+"""The memory that one worker shares with the parent: two counters and a ring of buffers.
 
 It is recycled because a fresh mapping costs several times more in page faults than copying out of an old one.
 """
@@ -9,9 +9,9 @@ import functools
 import mmap
 
 HEADER_BYTES = 4096
-SLOT_BYTES = 6 << 20  # A frame of 1080p.
-SLOTS = 2
-ARENA_BYTES = HEADER_BYTES + SLOTS * SLOT_BYTES
+BUFFER_BYTES = 6 << 20  # A frame of 1080p.
+BUFFERS = 2
+ARENA_BYTES = HEADER_BYTES + BUFFERS * BUFFER_BYTES
 
 _PROGRESS, _ACCEPTED = range(2)
 

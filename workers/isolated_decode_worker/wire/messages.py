@@ -49,7 +49,7 @@ class Window:
 class VideoHandle:
     window: Window
     stream: int | None = None
-    reader: int | None = None  # The worker keeps a decoder's position under this number.
+    number: int | None = None  # The worker keeps the video open under this number, with a cursor.
     reads_on: bool = False  # A hint: frames after the first are likely to be asked for.
     threads: int = 1
     has_saved_index: bool = False  # The parent may have one, so the worker should ask before it builds one.
@@ -179,10 +179,10 @@ class ReadAudio:
 
 
 @_message
-class CloseReader:
+class CloseVideo:
     """A notice. It gets no reply."""
 
-    reader: int
+    number: int
 
 
 @_message
@@ -192,7 +192,7 @@ class SavedIndex:
 
 @_message
 class Released:
-    """The oldest chunk has been copied out, so its slot is free."""
+    """The oldest chunk has been copied out, so its buffer is free."""
 
 
 # From the worker
@@ -275,4 +275,4 @@ Request = Describe | ListFrames | ReadFrames | CheckFrames | ListStreams | ReadA
 Reply = Described | FramesListed | FramesRead | FramesChecked | StreamsListed | AudioRead | Failure
 Question = NeedsIndex
 Answer = SavedIndex
-Message = Setup | Ready | Request | Question | Answer | Chunk | Released | Reply | CloseReader
+Message = Setup | Ready | Request | Question | Answer | Chunk | Released | Reply | CloseVideo
