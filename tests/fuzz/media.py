@@ -83,10 +83,10 @@ def boxes_seeds():
 def run_blocks(data):
     with _file(data) as file:
         found = blocks.read(file, 0x81, _MOST_PACKETS)
-    for position, size, _, head in found.rows if found else ():
+    for position, size, _, head in zip(*found[:4], strict=True) if found else ():
         assert 0 < size <= len(data) - position
         assert data[position : position + size].startswith(head[:size])
-    assert not found or set(found.durations) <= set(range(len(found.rows)))
+    assert not found or set(found.durations) <= set(range(len(found.size)))
 
 
 def blocks_seeds():

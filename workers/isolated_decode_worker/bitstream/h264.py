@@ -1,5 +1,7 @@
 """H.264 (ITU-T H.264, clause 7.3)."""
 
+import re
+
 from ..demux.packets import (
     B_FRAME,
     BROKEN,
@@ -23,6 +25,8 @@ _UNSPECIFIED_MATRIX = 2
 _PROFILES_WITH_CHROMA_FORMAT = {44, 83, 86, 100, 110, 118, 122, 128, 134, 135, 138, 139, 244}
 _OUTPUT_IN_DECODE_ORDER = 2
 _SLICE_START_BYTES = 64
+_NO_PAYLOAD = re.compile(rb"\0\0[\0\1]")
+_FIRST_SLICE = re.compile(rb"\0\0\x01[\x01\x21\x41\x61\x25\x45\x65]")
 
 
 class H264(NalSyntax):
@@ -56,8 +60,12 @@ class H264(NalSyntax):
 
     def judge(self, data: bytes) -> int:
         # Nearly every packet is one ordinary slice, which needs no parsing.
-        is_one_unit = self.length_size == 4 and int.from_bytes(data[:4]) == len(data) - 4 > 0
-        if is_one_unit and data[4] & 31 == _SLICE and data.find(b"\0\0\0", 4) < 0:
+        if self.length_size:
+            is_one_unit = self.length_size == 4 and int.from_bytes(data[:4]) == len(data) - 4 > 0
+            is_plain = is_one_unit and data.find(b"\0\0\0", 4) < 0
+        else:
+            is_plain = data.startswith(b"\0\0\0\1") and len(data) > 4 and not _NO_PAYLOAD.search(data, 4)
+        if is_plain and data[4] & 31 in (_SLICE, _IDR_SLICE):
             return 0 if data[4] & 0x60 else DISPOSABLE
         return super().judge(data)
 
@@ -144,19 +152,17 @@ class DisplayOrder:
         if len(self._syntax.order_fields) != 1:
             return None
         ((skipped, width),) = self._syntax.order_fields
-        start = next(
-            (at for at, _ in self._syntax.units(data) if data[at] & 31 in (_SLICE, _IDR_SLICE)), None
-        )
+        start = self._first_slice(data)
         if start is None or width is None or max(skipped, width) > 18:
             return None
         bits, is_idr = bits_of(data[start + 1 : start + 16]), data[start] & 31 == _IDR_SLICE
         try:
             if not bits.take(1):  # first_mb_in_slice
                 return None
-            bits.unsigned(), bits.unsigned(), bits.take(skipped)  # The type, parameter set and frame number.
+            bits.unsigned(), bits.unsigned()  # The slice's type and parameter set.
             if is_idr:
-                bits.unsigned()
-            low_bits = bits.take(width)
+                bits.take(skipped), bits.unsigned()
+            low_bits = bits.take(width if is_idr else skipped + width) & (1 << width) - 1
         except IndexError:
             return None
         if is_idr:
@@ -166,6 +172,11 @@ class DisplayOrder:
         if data[start] & 0x60:
             self._reference = count
         return self._sequence, count
+
+    def _first_slice(self, data: bytes) -> int | None:
+        if not self._syntax.length_size:
+            return found.end() - 1 if (found := _FIRST_SLICE.search(data)) else None
+        return next((at for at, _ in self._syntax.units(data) if data[at] & 31 in (_SLICE, _IDR_SLICE)), None)
 
 
 def _parse_sequence(bits: Bits) -> tuple[bool, int | None, tuple[int, int | None]]:

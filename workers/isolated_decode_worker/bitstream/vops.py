@@ -41,8 +41,11 @@ def unpack(
     kept: tuple[int, int, bytes] | None = None
     try:
         clock = _Clock(known, is_delayed=is_delayed)
+        is_plain, (mask, plain) = not packs and not is_delayed, clock.plain_start()
         for position, size, start in zip(positions, sizes, starts, strict=True):
-            if kept:
+            if is_plain and int.from_bytes(start[:8]) & mask == plain:
+                pictures.append((position, size, 0))
+            elif kept:
                 (at, length, head), kept = kept, None
                 kind = start[4] >> 6 if start.startswith(_VOP) else None
                 if kind == _BIDIRECTIONAL and size > _LONGEST_IGNORED:
@@ -79,6 +82,11 @@ class _Clock:
         self._width = max((self._ticks - 1).bit_length(), 1)
         self._second = self._second_before = 0
         self._references: tuple[int | None, int | None] = None, None
+
+    def plain_start(self) -> tuple[int, int]:
+        """Return the bits of a packet's first 64 that tell a plain, coded P-frame, and their values."""
+        code, tail = int.from_bytes(_VOP) << 32, 0b11 << 26 - self._width
+        return 0xFFFFFFFFF << 28 | tail, code | 0b0101 << 28 | tail
 
     def is_coded(self, header: bytes) -> bool:
         return self._parse(header)[3]

@@ -14,14 +14,18 @@ _LACING = 0x06
 # By a number's first byte: its width, and the bits that hold its value.
 _WIDTHS = [9 - byte.bit_length() for byte in range(256)]
 _MASKS = [(1 << 7 * width) - 1 for width in _WIDTHS]
-HEAD_BYTES = 8
-_BLOCK_HEADER = struct.Struct(f">BhB{HEAD_BYTES}s")
-_LONGEST_HEADER = 4 + 9 + _BLOCK_HEADER.size
+_HEAD_BYTES = 8
+_BLOCK_HEADER = struct.Struct(f">BhB{_HEAD_BYTES}s")
+_USUAL_BLOCK = struct.Struct(f">BHBhB{_HEAD_BYTES}s")  # With its id, and a size of two bytes.
+_LONGEST_HEADER = 9 + 9 + _BLOCK_HEADER.size
 _READ_BYTES = 1024  # They cost no more than a few, and often hold the next header too.
 
 
 class Blocks(NamedTuple):
-    rows: list[tuple[int, int, int, bytes]]  # Each packet's position, size, time and first bytes.
+    position: list[int]
+    size: list[int]
+    time: list[int]
+    head: list[bytes]  # Each packet's first bytes.
     durations: dict[int, int]  # Of those that state one.
 
 
@@ -30,34 +34,45 @@ def read(file: Input, track: int, most: int) -> Blocks | None:
 
     `track` is the byte with which its blocks begin. The loop is written for speed: it is most of an open.
     """
-    found, read_at, unpack, number = Blocks([], {}), file.read_at, _BLOCK_HEADER.unpack_from, int.from_bytes
-    rows, data, data_at, data_stop, at = found.rows, b"", 0, 0, 0
+    found, read_at, unpack, number = (
+        Blocks([], [], [], [], {}),
+        file.read_at,
+        _BLOCK_HEADER.unpack_from,
+        int.from_bytes,
+    )
+    positions, sizes, times, heads, durations = found
+    data, data_at, data_stop, at = b"", 0, -1, 0
     time: int | None = None
     ends = [file.size]  # Of the elements that the walk is within. Those of unknown size are left out.
     group_start, group_duration = 0, None
-    while ends and len(rows) <= most:
-        if at + _LONGEST_HEADER > data_stop:
-            data, data_at = read_at(at, _READ_BYTES).ljust(_READ_BYTES, b"\0"), at
-            data_stop = at + _READ_BYTES
-        kind, within = data[at - data_at], at - data_at + 1
-        if kind < 0x80:
-            within += _WIDTHS[kind] - 1
-            kind = number(data[at - data_at : within])
-        lead = data[within]
-        content = within + _WIDTHS[lead]
-        size = number(data[within:content]) & _MASKS[lead]
-        start = data_at + content
+    while ends and len(sizes) <= most:
+        if at > data_stop:
+            data, data_at, data_stop = read_at(at, _READ_BYTES), at, at + _READ_BYTES - _LONGEST_HEADER
+            if len(data) < _READ_BYTES:
+                data = data.ljust(_READ_BYTES, b"\0")
+        within = at - data_at
+        kind, size, owner, offset, marks, head = _USUAL_BLOCK.unpack_from(data, within)
+        if kind == _SIMPLE_BLOCK and 0x4000 <= size < 0x7FFF:
+            size, start = size - 0x4000, at + 3
+        else:
+            size_at = within + _WIDTHS[kind]
+            kind, lead = number(data[within:size_at]), data[size_at]
+            content = size_at + _WIDTHS[lead]
+            size, start = number(data[size_at:content]) & _MASKS[lead], data_at + content
+            owner, offset, marks, head = unpack(data, content)
         at = start + size
         if kind in (_SIMPLE_BLOCK, _BLOCK):
-            owner, offset, marks, head = unpack(data, content)
             if owner == track:
                 if time is None or marks & _LACING or size <= 4:
                     return None
-                rows.append((start + 4, size - 4, time + offset, head))
+                positions.append(start + 4)
+                sizes.append(size - 4)
+                times.append(time + offset)
+                heads.append(head)
         elif kind in (_SEGMENT, _CLUSTER, _GROUP):
             if kind == _GROUP:
-                group_start, group_duration = len(rows), None
-            elif kind == _SEGMENT and (rows or len(ends) > 1):
+                group_start, group_duration = len(sizes), None
+            elif kind == _SEGMENT and (sizes or len(ends) > 1):
                 return None
             else:
                 time = None
@@ -75,7 +90,7 @@ def read(file: Input, track: int, most: int) -> Blocks | None:
         while ends and at >= ends[-1]:
             if at > ends.pop():
                 return None
-            if group_duration and len(rows) > group_start:
-                found.durations[group_start] = group_duration
+            if group_duration and len(sizes) > group_start:
+                durations[group_start] = group_duration
             group_duration = None
     return None if ends else found

@@ -2,7 +2,7 @@
 
 import itertools
 from array import array
-from collections.abc import MutableSequence, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -35,20 +35,22 @@ class PacketTable:
 
     position: "array[int]" = field(default_factory=partial(array, "q"))
     size: "array[int]" = field(default_factory=partial(array, "i"))
-    pts: MutableSequence[int] = field(default_factory=partial(array, "q"))
-    dts: MutableSequence[int] = field(default_factory=partial(array, "q"))
+    pts: Sequence[int] = field(default_factory=partial(array, "q"))
+    dts: Sequence[int] = field(default_factory=partial(array, "q"))
     flags: "array[int]" = field(default_factory=partial(array, "H"))
     # Whether a packet is just the bytes at its position. Then no seek is needed, and so no dts.
     is_direct: bool = False
 
     @classmethod
-    def direct(cls, position: "array[int]", size: "array[int]", pts: list[int]) -> "PacketTable":
+    def direct(cls, position: "array[int]", size: "array[int]", pts: Sequence[int]) -> "PacketTable":
         return cls(position, size, pts, flags=array("H", [0]) * len(size), is_direct=True)
 
     def __len__(self) -> int:
         return len(self.flags)
 
     def append(self, position: int | None, size: int, pts: int | None, dts: int | None, flags: int) -> None:
+        assert isinstance(self.pts, array)
+        assert isinstance(self.dts, array)
         self.position.append(UNKNOWN if position is None else position)
         self.size.append(size)
         self.pts.append(UNKNOWN if pts is None else pts)

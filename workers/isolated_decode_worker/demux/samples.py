@@ -167,10 +167,12 @@ def _add_run(samples: Samples, run: memoryview, base: int, defaults: list[int], 
 
 def _expand(table: memoryview, count: int) -> "array[int]":
     """Unpack a counted list of (repeats, value), which must cover all the samples."""
-    pairs = _numbers("I", table[4:])
-    if len(pairs) != 2 * int.from_bytes(table[:4]) or sum(pairs[::2]) != count:
+    pairs = _numbers("Q", table[4:])
+    if len(pairs) != int.from_bytes(table[:4]) or sum(_numbers("I", table[4:])[::2]) != count:
         raise ValueError("the table covers other samples")
-    return _numbers("i", b"".join(itertools.starmap(operator.mul, struct.iter_unpack(">I4s", table[4:]))))
+    # Few pairs differ, and strings are joined much faster than bytes.
+    runs = {pair: (pair & 0xFFFFFFFF).to_bytes(4).decode("latin-1") * (pair >> 32) for pair in set(pairs)}
+    return _numbers("i", "".join(map(runs.__getitem__, pairs)).encode("latin-1"))
 
 
 def _entries(typecode: str, box: memoryview, width: int = 1) -> "array[int]":

@@ -26,6 +26,7 @@ from ..demux.packets import (
 from .first_picture import FirstPicture
 from .frame_index import FrameIndex
 from .listing import Listing
+from .shifted import Shifted
 from .timeline import frame_duration
 
 _STORE_DISPLAY_ORDER = {MP4, MATROSKA, TRANSPORT_STREAM, FLV, "nut"}
@@ -50,7 +51,7 @@ def index(listing: Listing, syntax: Syntax, first: FirstPicture) -> FrameIndex |
         return None
 
     entries = listing.entry_points()
-    times = list(pts if len(shown) == len(pts) else map(pts.__getitem__, shown))
+    times = pts if len(shown) == len(pts) else list(map(pts.__getitem__, shown))
     is_all_seen = listing.every_packet_seen and not (is_damaged and first.reorder_depth)
     # The decoder can speak only for the parameters that it has seen.
     may_reorder = first.reorder_depth > 0 or packets.has(NEW_PARAMETERS)
@@ -71,16 +72,21 @@ def index(listing: Listing, syntax: Syntax, first: FirstPicture) -> FrameIndex |
 
 
 def _display_order(
-    packets: PacketTable, shown: Sequence[int], times: list[int], entries: list[int]
+    packets: PacketTable, shown: Sequence[int], times: Sequence[int], entries: list[int]
 ) -> tuple[Sequence[int], Sequence[int]] | None:
     """Sort packets and their times. Return None if that changes nothing, or no decoder could show them so."""
+    if isinstance(times, range):
+        return None
+    if isinstance(times, Shifted) and (inverse := times.inverse()):
+        even = range(times.start, times.start + times.step * len(times), times.step)
+        return (inverse, even) if times.stays_between(entries) else None
     ordered = sorted(times)
-    if ordered == times or ordered[0] == UNKNOWN:
+    if ordered == list(times) or ordered[0] == UNKNOWN:
         return None
     rising = _compact(ordered)
     if rising is ordered and not all(map(operator.lt, ordered, ordered[1:])):
         return None
-    order = sorted(shown, key=packets.pts.__getitem__)
+    order = sorted(shown, key=list(packets.pts).__getitem__)
     if max(map(operator.sub, order, shown)) > FARTHEST_REORDERING:
         return None
     for entry in entries:  # No frame moves past an entry point.
@@ -90,13 +96,15 @@ def _display_order(
     return order, rising
 
 
-def _compact(times: list[int]) -> Sequence[int]:
+def _compact(times: Sequence[int]) -> Sequence[int]:
     """Return the times of a constant rate as a range."""
+    if isinstance(times, range):
+        return times
     step = times[1] - times[0] if len(times) > 1 else 0
     if step <= 0 or times[0] == UNKNOWN or times[-1] != times[0] + step * (len(times) - 1):
         return times
     even = range(times[0], times[-1] + 1, step)
-    return even if times == list(even) else times
+    return even if list(times) == list(even) else times
 
 
 def _hide_lost_leading_frames(listing: Listing) -> bool:

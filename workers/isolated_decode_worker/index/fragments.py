@@ -4,6 +4,7 @@ import collections
 import itertools
 import re
 import struct
+from array import array
 from bisect import bisect_left
 from typing import NamedTuple
 
@@ -101,5 +102,6 @@ def renumbered(found: PacketTable, fault: Fault) -> PacketTable:
             return table
     for number in range(first, len(found)):
         found.flags[number] |= MISNUMBERED
-        found.pts[number] = UNKNOWN if fault.is_broken else found.pts[number]  # It may be garbage.
+    if fault.is_broken:  # The times may be garbage.
+        found.pts = array("q", [*found.pts[:first], *[UNKNOWN] * (len(found) - first)])
     return found

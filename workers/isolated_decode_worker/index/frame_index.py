@@ -9,6 +9,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from ..demux.packets import AFTER_LOSS, BROKEN, DISPOSABLE, OPEN, OTHER_COLOURS, PacketTable
+from .shifted import Shifted
 from .timeline import Timestamps
 
 NO_FRAME = -1
@@ -69,7 +70,8 @@ class FrameIndex:
             self.entries,
             self.first_frames,
         ]
-        return sum(map(sys.getsizeof, [*self.packets.columns(), *lists]))
+        columns = [*self.packets.columns(), *lists]
+        return sum(len(each) if isinstance(each, Shifted) else sys.getsizeof(each) for each in columns)
 
     def entry_for(self, frame: int) -> int:
         """Return the last packet from which decoding gives this frame."""
@@ -85,6 +87,8 @@ class FrameIndex:
 def _inverse(packet_of: Sequence[int], count: int) -> Sequence[int]:
     if packet_of == range(count):
         return packet_of
+    if isinstance(packet_of, Shifted) and (inverse := packet_of.inverse()):
+        return inverse
     frame_of = array("i", [NO_FRAME]) * count
     # Of a packet's frames, the first one counts.
     collections.deque(

@@ -1,5 +1,6 @@
 """Finds a packet's flags from its first bytes, for the indexes that are made from a container's tables."""
 
+import itertools
 import operator
 from collections.abc import Sequence
 
@@ -7,7 +8,8 @@ from ..bitstream import Syntax, integrity
 from ..demux.demuxer import Demuxer
 from ..demux.packets import BROKEN, DISPOSABLE, HIDDEN, IRREGULAR, PacketTable
 
-_HEAD_BYTES = (256, 4096)
+_UNCLEAR = -1
+_HEAD_BYTES = (1024, 8192)
 
 
 def glance(demuxer: Demuxer, syntax: Syntax, packets: PacketTable, numbers: Sequence[int]) -> list[int]:
@@ -21,11 +23,15 @@ def flags_of(
 ) -> list[int]:
     """A stream's packets begin in only a few ways, so each way is parsed once. The rest get a closer look."""
     signs = list(map(operator.itemgetter(syntax.sign), heads))
-    meanings = {sign: syntax.glance(sign) for sign in set(signs)}
-    return [
-        classify(demuxer, syntax, packets.position[number], packets.size[number]) if flags is None else flags
-        for number, flags in zip(numbers, map(meanings.__getitem__, signs), strict=True)
-    ]
+    meanings = {sign: _UNCLEAR if (found := syntax.glance(sign)) is None else found for sign in set(signs)}
+    flags = list(map(meanings.__getitem__, signs))
+    for place in (
+        itertools.compress(itertools.count(), map(_UNCLEAR.__eq__, flags)) if _UNCLEAR in flags else ()
+    ):
+        flags[place] = classify(
+            demuxer, syntax, packets.position[numbers[place]], packets.size[numbers[place]]
+        )
+    return flags
 
 
 def classify(demuxer: Demuxer, syntax: Syntax, position: int, size: int) -> int:

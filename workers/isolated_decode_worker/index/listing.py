@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from ..demux.demuxer import Demuxer
 from ..demux.packets import ABSENT, ENTRY, HAS_PARAMETERS, NEW_PARAMETERS, PacketTable
 from .frame_index import FrameIndex
+from .shifted import Shifted
 from .timeline import timeline
 
 
@@ -54,7 +55,7 @@ class Listing:
         packets.pts = array("q", () if packets.is_direct else packets.pts)  # Only seeks need them now.
         return FrameIndex(
             packets,
-            packet_of=order if isinstance(order, range) else array("I", order),
+            packet_of=order if isinstance(order, range | Shifted) else array("I", order),
             timestamps=timestamps,
             checksums=array("I", checksums),
             entries=array("I", sorted(entries)),

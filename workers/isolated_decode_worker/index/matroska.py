@@ -27,9 +27,9 @@ def list_packets(demuxer: Demuxer, syntax: Syntax, first: Packet, most: int) -> 
         block[BLOCK_HEADER_BYTES:] != data or block[0] < 0x80
     ):  # The track is compressed, or has a long number.
         return None
-    if not (found := blocks.read(file, block[0], most)) or not found.rows:
+    if not (found := blocks.read(file, block[0], most)) or not found.size:
         return None
-    position, size, pts, starts = zip(*found.rows, strict=True)
+    position, size, pts, starts, _ = found
     if (position[0], pts[0]) != (first.pos + BLOCK_HEADER_BYTES, first.pts):
         return None
     # FFmpeg takes a negative time for none. Only the leading frames of a cut stream may have one.
@@ -39,7 +39,7 @@ def list_packets(demuxer: Demuxer, syntax: Syntax, first: Packet, most: int) -> 
         or max(size) >> 31
     ):
         return None
-    packets = PacketTable.direct(array("q", position), array("i", size), list(pts))
+    packets = PacketTable.direct(array("q", position), array("i", size), pts)
     opening = syntax.classify(data, True)  # It may bring parameters that change what a glance can tell.
     packets.flags = array("H", heads.flags_of(starts, demuxer, syntax, packets, range(len(packets))))
     if packets.has(BROKEN) or not opening & ENTRY or breaks.is_shorter_than_stated(demuxer, packets):

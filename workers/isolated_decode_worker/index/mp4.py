@@ -19,6 +19,7 @@ from ..demux.packets import ABSENT, FARTHEST_REORDERING, HEADERS_ONLY, HIDDEN, P
 from ..ffmpeg.decoder import Packet
 from . import breaks, fragments, heads
 from .listing import Listing
+from .shifted import Shifted
 
 _TINY_BYTES = 7
 
@@ -85,15 +86,14 @@ def _decode_times(first: int, durations: "array[int]") -> Sequence[int] | None:
     return None if min(durations) < 0 else array("q", itertools.accumulate(durations[:-1], initial=first))
 
 
-def _display_times(dts: Sequence[int], delays: "array[int]", first: int) -> list[int]:
+def _display_times(dts: Sequence[int], delays: "array[int]", first: int) -> Sequence[int]:
     shift = first - delays[0] - dts[0]
-    if isinstance(dts, range):
-        dts = range(dts.start + shift, dts.stop + shift, dts.step)
-        if delays == delays[:1] * len(delays):
-            return list(range(first, first + len(dts) * dts.step, dts.step))
-    elif shift:
-        dts = list(map(shift.__add__, dts))
-    return list(map(operator.add, dts, delays))
+    if not isinstance(dts, range):
+        return list(map(operator.add, map(shift.__add__, dts), delays))
+    dts = range(dts.start + shift, dts.stop + shift, dts.step)
+    if delays == delays[:1] * len(delays):
+        return range(first, first + len(dts) * dts.step, dts.step)
+    return Shifted.of(dts, delays) or list(map(operator.add, dts, delays))
 
 
 def _hidden(entries: av.index.IndexEntries) -> list[int]:

@@ -11,6 +11,7 @@ import msgpack
 
 from ..demux.packets import PacketTable
 from .frame_index import FrameIndex
+from .shifted import Shifted
 from .timeline import Timestamps
 
 # Another FFmpeg may split or decode a stream differently. Count up whenever an index gets a new meaning.
@@ -73,6 +74,8 @@ def _checksum(content: bytes | memoryview, identity: bytes) -> bytes:
 
 
 def _plain(value: Any) -> list[Any]:
+    if isinstance(value, Shifted):
+        value = array("I", value)
     if isinstance(value, array):
         return [value.typecode, value.tobytes()]
     if isinstance(value, range):
