@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 from ..bitstream import Syntax, integrity
 from ..demux.direct import AnyDemuxer
-from ..demux.packets import BROKEN, DISPOSABLE, NEW_PARAMETERS
-from ..ffmpeg.decoder import Packet
+from ..demux.packets import ABSENT, BROKEN, DISPOSABLE, NEW_PARAMETERS
+from ..ffmpeg.decoder import Packet, packet_of
 from ..index.frame_index import FrameIndex
 
 # Many are read at a time: between two decodes, the code for that finds its caches cold.
@@ -31,16 +31,22 @@ class Feed:
     def take_checked(self) -> "tuple[Packet | None, int]":
         """Return the next packet, or None if it is bad, and its flags.
 
-        An index made from an MP4's tables has not seen most packets, so each is looked at here.
+        An index made from a container's tables has not seen most packets, so each is looked at here.
         """
         number, table = self.position, self._index.packets
-        packet = self.take()
-        if packet is None or table.flags[number] & BROKEN:
-            return None, 0 if self._index.is_measured else table.flags[number]
-        if self._index.is_measured:  # Measuring has checked every packet, and skipped none.
-            return packet, 0
-        flags = integrity.judge(bytes(packet), number, table, self._syntax, self._demuxer)
-        if flags & NEW_PARAMETERS:
+        known = table.flags[number]
+        if table.is_direct and not known & (BROKEN | ABSENT):
+            self.position += 1
+            data = self._demuxer.file.read_at(table.position[number], table.size[number])
+            packet = packet_of(data)
+        elif (taken := self.take()) is None or known & BROKEN:
+            return None, 0 if self._index.is_measured else known
+        elif self._index.is_measured:  # Measuring has checked every packet, and skipped none.
+            return taken, 0
+        else:
+            packet, data = taken, bytes(taken)
+        flags = integrity.judge(data, number, table, self._syntax, self._demuxer)
+        if (flags | known) & NEW_PARAMETERS:
             self.has_new_parameters = True
         return None if flags & BROKEN else packet, flags
 

@@ -18,7 +18,7 @@ _HEAD_BYTES = 8
 _BLOCK_HEADER = struct.Struct(f">BhB{_HEAD_BYTES}s")
 _USUAL_BLOCK = struct.Struct(f">BHBhB{_HEAD_BYTES}s")  # With its id, and a size of two bytes.
 _LONGEST_HEADER = 9 + 9 + _BLOCK_HEADER.size
-_READ_BYTES = 1024  # They cost no more than a few, and often hold the next header too.
+_READ_BYTES = 8192  # They cost little more than a few, and often hold the next headers too.
 
 
 class Blocks(NamedTuple):

@@ -22,7 +22,8 @@ class Input:
 
     def read_at(self, position: int, count: int) -> bytes:
         """Return `count` bytes, or fewer where the window ends."""
-        count = min(count, self.size - position)
+        if position + count > self.size:
+            count = self.size - position
         if position < 0 or count <= 0:
             return b""
         self.tick()

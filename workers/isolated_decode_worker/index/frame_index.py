@@ -1,6 +1,5 @@
 """The frame index: which packet shows which frame, and where decoding can start."""
 
-import collections
 import itertools
 import sys
 from array import array
@@ -90,8 +89,6 @@ def _inverse(packet_of: Sequence[int], count: int) -> Sequence[int]:
     if isinstance(packet_of, Shifted) and (inverse := packet_of.inverse()):
         return inverse
     frame_of = array("i", [NO_FRAME]) * count
-    # Of a packet's frames, the first one counts.
-    collections.deque(
-        map(frame_of.__setitem__, reversed(packet_of), reversed(range(len(packet_of)))), maxlen=0
-    )
+    for frame, packet in zip(range(len(packet_of) - 1, -1, -1), reversed(packet_of), strict=True):
+        frame_of[packet] = frame  # Of a packet's frames, the first one counts.
     return frame_of

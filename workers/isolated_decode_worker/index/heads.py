@@ -1,6 +1,5 @@
 """Finds a packet's flags from its first bytes, for the indexes that are made from a container's tables."""
 
-import itertools
 import operator
 from collections.abc import Sequence
 
@@ -25,12 +24,10 @@ def flags_of(
     signs = list(map(operator.itemgetter(syntax.sign), heads))
     meanings = {sign: _UNCLEAR if (found := syntax.glance(sign)) is None else found for sign in set(signs)}
     flags = list(map(meanings.__getitem__, signs))
-    for place in (
-        itertools.compress(itertools.count(), map(_UNCLEAR.__eq__, flags)) if _UNCLEAR in flags else ()
-    ):
-        flags[place] = classify(
-            demuxer, syntax, packets.position[numbers[place]], packets.size[numbers[place]]
-        )
+    place = -1
+    for _ in range(flags.count(_UNCLEAR)):
+        number = numbers[place := flags.index(_UNCLEAR, place + 1)]
+        flags[place] = classify(demuxer, syntax, packets.position[number], packets.size[number])
     return flags
 
 

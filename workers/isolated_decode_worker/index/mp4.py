@@ -8,20 +8,21 @@ import itertools
 import operator
 from array import array
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import av.index
 
 from ..bitstream import Syntax
 from ..demux import boxes, samples
 from ..demux.demuxer import Demuxer
-from ..demux.packets import ABSENT, FARTHEST_REORDERING, HEADERS_ONLY, HIDDEN, PacketTable
+from ..demux.packets import ABSENT, HEADERS_ONLY, HIDDEN, PacketTable
 from ..ffmpeg.decoder import Packet
 from . import breaks, fragments, heads
 from .listing import Listing
 from .shifted import Shifted
 
 _TINY_BYTES = 7
+_REACH = 33  # A mini-GOP of this length is the longest that encoders make.
 
 
 def list_packets(demuxer: Demuxer, syntax: Syntax, first: Packet, most: int) -> Listing | None:
@@ -96,14 +97,12 @@ def _display_times(dts: Sequence[int], delays: "array[int]", first: int) -> Sequ
     return Shifted.of(dts, delays) or list(map(operator.add, dts, delays))
 
 
-def _hidden(entries: av.index.IndexEntries) -> list[int]:
-    """Return the samples that are shown before the edit starts or after it ends."""
-    hidden: list[int] = []
-    for numbers in (range(len(entries)), reversed(range(len(entries)))):
-        shown = 0
-        for number in numbers:
-            if entries[number].is_discard:
-                hidden.append(number)
-            elif (shown := shown + 1) > FARTHEST_REORDERING:
+def _hidden(entries: av.index.IndexEntries) -> Iterator[int]:
+    """Yield the samples that are shown before the edit starts or after it ends. They lie near either end."""
+    starts = range(0, len(entries), _REACH)
+    for inwards in (starts, itertools.chain([max(len(entries) - _REACH, 0)], reversed(starts[:-1]))):
+        for start in inwards:
+            marks = list(map(operator.attrgetter("is_discard"), entries[start : start + _REACH]))
+            if not any(marks):
                 break
-    return hidden
+            yield from itertools.compress(itertools.count(start), marks)

@@ -1,7 +1,6 @@
 """Turns a container's timestamps into seconds from the first frame that never go back."""
 
 import itertools
-import operator
 from array import array
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -36,7 +35,7 @@ def timeline(
 ) -> tuple[Timestamps, float, float]:
     """Return each frame's time, the container's time for the first frame, and the video's duration."""
     unit, ticks = time_base.numerator, time_base.denominator
-    is_regular = isinstance(times, range) or (times[0] != UNKNOWN and all(map(operator.le, times, times[1:])))
+    is_regular = isinstance(times, range) or (times[0] != UNKNOWN and sorted(times) == list(times))
     # Without a stated rate, FFmpeg makes durations up from the time base.
     has_last_duration = last_duration > 0 and stated_rate is not None
     step = 0.0 if is_regular and has_last_duration else frame_duration(times, time_base, stated_rate)
