@@ -5,7 +5,7 @@ import select
 import socket
 import struct
 
-from .encoding import decode, encode
+from .encoding import decode_trusted, encode
 from .messages import Message
 
 LENGTH = struct.Struct("=Q")
@@ -40,7 +40,7 @@ class Channel:
         for _, _, data in ancillary:
             descriptors.frombytes(data)
         (length,) = LENGTH.unpack(start + self._read(LENGTH.size - len(start)))
-        return *decode(self._read(length)), descriptors.tolist()
+        return *decode_trusted(self._read(length)), descriptors.tolist()
 
     def _read(self, count: int) -> bytearray:
         data = bytearray(count)

@@ -1,4 +1,4 @@
-"""Messages to msgpack and back. Decoding checks every field against its annotation."""
+"""Messages to msgpack and back. `decode` checks every field against its annotation."""
 
 import dataclasses
 import functools
@@ -47,6 +47,29 @@ def decode(payload: bytes | bytearray) -> tuple[int, Message]:
         return operator.index(request_id), _builder(_MESSAGE_TYPES[name])(fields)
     except (ValueError, TypeError, KeyError, msgpack.UnpackException) as error:
         raise ProtocolError(f"a malformed message ({type(error).__name__})") from None
+
+
+def decode_trusted(payload: bytes | bytearray) -> tuple[int, Message]:
+    """For the parent's messages, which need no checks."""
+    request_id, name, fields = msgpack.unpackb(payload)
+    return request_id, _plain_builder(_MESSAGE_TYPES[name])(fields)
+
+
+@functools.cache
+def _plain_builder(kind: type) -> _Refine:
+    nested = []
+    for place, field in enumerate(dataclasses.fields(kind)):
+        is_list = get_origin(field.type) is list
+        part = get_args(field.type)[0] if is_list else field.type
+        if isinstance(part, type) and dataclasses.is_dataclass(part):
+            nested.append((place, _plain_builder(part), is_list))
+
+    def build(values: list[Any]) -> Any:
+        for place, build_part, is_list in nested:
+            values[place] = list(map(build_part, values[place])) if is_list else build_part(values[place])
+        return kind(*values)
+
+    return build
 
 
 @functools.cache
