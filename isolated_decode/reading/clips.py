@@ -35,7 +35,7 @@ def read_clip(
             exchanging(runtime, ticket, video, request.options) as exchange,
         ):
             if not request.more_to_come and isinstance(frames, np.ndarray):
-                exchange.expect(frames.tolist())
+                exchange.expect(frames.tolist(), draft=request.options.draft)
             exchange.describe(keeps_index=runtime.retries > 0)
             if needs_times(frames):
                 exchange.list_frames()

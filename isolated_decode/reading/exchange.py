@@ -44,10 +44,11 @@ class Exchange:
         self._first_frame: int | None = None
         self._identity = b""  # The stream's name in the index cache, once a worker has asked for its index.
 
-    def expect(self, frames: list[int]) -> None:
+    def expect(self, frames: list[int], *, draft: bool) -> None:
         """Say which frames will be read, so that opening the video does no work that they do not need."""
         self._reads_on = any(0 < frame < _LONGEST_USUAL_GOP for frame in frames)
-        self._first_frame = min((frame for frame in frames if frame >= 0), default=None)
+        if not draft:  # A draft cannot go on from the exact first picture that opening would decode.
+            self._first_frame = min((frame for frame in frames if frame >= 0), default=None)
         if not any(frames):
             self._threads = 1
 

@@ -13,9 +13,11 @@ from isolated_decode.supervisor import launch
 from ..corpus import FILES, MORE, ODD, PLAIN
 from ..support.faults import counts
 from ..support.videos import encode, full_decode
+from .test_splices import packets_of, rewritten, unflagged
 from .test_valid_files import PATHS
 
 PACKED = FILES / "xvid_packed.avi"
+UNCODED = b"\0\0\1\xb6\x51\x4f"  # The third frame of a second, at 25 fps.
 
 
 @pytest.fixture(scope="module")
@@ -66,7 +68,10 @@ def test_b_frames_in_an_avi_and_an_open_start_cost_no_full_decode(counting_clien
 
 def remuxed(original, path, change=lambda packets: packets, options=None):
     """Copy a video stream. An AVI's packets are plain bytes, and None stands for a dropped frame."""
-    with av.open(original) as source, av.open(path, "w", options=options or {}) as target:
+    with (
+        av.open(original, metadata_errors="replace") as source,
+        av.open(path, "w", options=options or {}) as target,
+    ):
         stream = target.add_stream_from_template(source.streams.video[0])
         packets = [packet for packet in source.demux(video=0) if packet.size]
         if path.suffix != ".avi":
@@ -96,7 +101,7 @@ def from_second_keyframe(packets):
     ("original", "change"),
     [
         (PACKED, lambda packets: [packets[0], b"\x7f", *packets[1:]]),
-        (PACKED, lambda packets: [*packets[:4], packets[3], *packets[4:]]),
+        (FILES / "latin1_metadata.avi", lambda packets: [*packets[:2], UNCODED, *packets[3:]]),
         (PACKED, lambda packets: packets[:15]),
         (FILES / "h264_bframes.avi", lambda packets: [*packets[:9], None, None, *packets[9:]]),
     ],
@@ -160,6 +165,44 @@ def test_opening_reads_little_of_a_file(counting_client, tmp_path, name, setting
     before = worker.io_counters().read_chars
     assert counting_client.probe(path).num_frames == 40
     assert worker.io_counters().read_chars - before < path.stat().st_size / 2
+
+
+def zeroed(data, at, count):
+    return data[:at] + bytes(count) + data[at + count :]
+
+
+def test_zeros_in_the_header_of_a_packed_b_frame_renumber_nothing(client):
+    data, (position, _) = PACKED.read_bytes(), packets_of(PACKED)[4]
+    clip = unflagged(client, zeroed(data, data.index(b"\0\0\1\xb6", position + 4), 64), PACKED)
+    assert clip.damaged.any()
+
+
+@pytest.mark.parametrize("offset", [5, 6, 7])
+def test_zeros_in_an_order_count_renumber_nothing(client, offset):
+    path = FILES / "h264_bframes.avi"
+    for position, _ in [packet for packet in packets_of(path) if packet[1] > 40][1:9]:
+        assert unflagged(client, zeroed(path.read_bytes(), position + offset, 24), path).damaged.any()
+
+
+def test_a_block_whose_track_number_is_zeroed_is_not_passed_over(client):
+    path = FILES / "h264_bframes.mkv"
+    position, size = min(packets_of(path)[:20], key=lambda packet: packet[1])  # No other frame needs it.
+    with pytest.raises(iso.DamagedVideoError):
+        client.read(zeroed(path.read_bytes(), position, size))
+
+
+@pytest.mark.parametrize("container", ["matroska", "mp4"])
+def test_the_leading_frames_after_an_end_of_sequence_are_not_counted(client, tmp_path, container):
+    original = FILES / "hevc_open_gop.mp4"
+    with av.open(original) as source:
+        before = [n for n, packet in enumerate(source.demux(video=0)) if packet.is_keyframe][1] - 1
+    end = b"\0\0\0\2\x48\1"
+    (path := tmp_path / "a").write_bytes(
+        rewritten(original, lambda n, data: [data + end * (n == before)], container)
+    )
+    expected = full_decode(path)
+    assert len(expected) < 100
+    assert np.array_equal(client.read(path).data, expected)
 
 
 def test_a_read_far_from_the_start_decodes_no_first_picture(counting_client):

@@ -82,7 +82,7 @@ def boxes_seeds():
 
 def run_blocks(data):
     with _file(data) as file:
-        found = blocks.read(file, 0x81, _MOST_PACKETS)
+        found = blocks.read(file, 0x81, 2, _MOST_PACKETS)
     for position, size, _, head in zip(*found[:4], strict=True) if found else ():
         assert 0 < size <= len(data) - position
         assert data[position : position + size].startswith(head[:size])
@@ -138,7 +138,9 @@ def index_seeds():
     for path, _, _ in itertools.islice(_streams(), 0, None, 4):
         with _file(path.read_bytes()) as file:
             setup = Setup(1, None, None, None, False)
-            stream, cursor = open_stream(file, None, setup, None, threads=1, reads_on=False, saved_index=None)
+            stream, cursor = open_stream(
+                file, None, setup, None, threads=1, reads_on=False, saved_index=lambda: None
+            )
             cursor.close()
         yield stream.save_index()[4:]
 

@@ -16,6 +16,7 @@ _B_SLICE = 0
 class Hevc(NalSyntax):
     b_frames_always_reorder = False
     odd_padding = 200  # Unlike H.264's, this decoder takes a slice whose end is zeroed without a word.
+    sequence_ends = (b"\2\x48\1", b"\2\x4a\1", b"\1\x48\1", b"\1\x4a\1")  # After a length or a start code.
     _TELLING_BYTES = 3
 
     def __init__(self, extradata: bytes, pixels: int = 0) -> None:

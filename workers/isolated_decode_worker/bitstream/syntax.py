@@ -26,6 +26,8 @@ class Syntax:
     odd_padding: int | None = None
     # Every packet starts with one of these. Such a decoder would search a misplaced packet for its start.
     openings: tuple[bytes, ...] = (b"",)
+    # A packet that ends in one of these makes the decoder drop the next keyframe's leading frames.
+    sequence_ends: tuple[bytes, ...] = ()
     # The bytes of a packet that `glance` is given.
     sign = slice(0, 1)
 

@@ -19,6 +19,7 @@ _PACKS, _IS_DIVX_OR_XVID = re.compile(rb"DivX\d+(?:b|Build)\d+p"), re.compile(rb
 _INTRA, _BIDIRECTIONAL = 0, 2
 _HEADERS_BYTES, _VOP_HEADER_BYTES = 512, 8
 _LONGEST_IGNORED = 7  # The decoder keeps no B-frame that is shorter, counting the stuffing before it.
+_LONGEST_UNCODED = 19
 _NOTHING = (0, 0, HIDDEN)
 
 
@@ -37,35 +38,27 @@ def unpack(
     """
     headers = read(positions[0], min(sizes[0], _HEADERS_BYTES)).partition(_VOP)[0]
     known = headers + _VOP + syntax.extradata + _VOP
-    packs, pictures = _PACKS.search(known), list[Picture]()
-    kept: tuple[int, int, bytes] | None = None
+    pictures, kept = list[Picture](), None
     try:
         clock = _Clock(known, is_delayed=is_delayed)
-        is_plain, (mask, plain) = not packs and not is_delayed, clock.plain_start()
+        is_plain, (mask, plain) = not clock.packs and not is_delayed, clock.plain_start()
         for position, size, start in zip(positions, sizes, starts, strict=True):
             if is_plain and int.from_bytes(start[:8]) & mask == plain:
                 pictures.append((position, size, 0))
             elif kept:
-                (at, length, head), kept = kept, None
-                kind = start[4] >> 6 if start.startswith(_VOP) else None
-                if kind == _BIDIRECTIONAL and size > _LONGEST_IGNORED:
-                    kept = position, size, start
-                elif kind is None or (
-                    size > _LONGEST_IGNORED and (not kind & 1 or clock.is_coded(start[4:]))
-                ):
-                    return None
-                pictures.append((at, length, clock.take(head)))
+                pictures.append((kept[0], kept[1], clock.take(kept[2], kept[1])))
+                kept = (position, size, start) if clock.keeps(start, size) else None
             elif size == 1 and _IS_DIVX_OR_XVID.search(known):  # Their mark for a frame that is dropped.
                 pictures.append(_NOTHING)
             else:
-                if packs or not start.startswith(_VOP):
-                    start = read(position, size if packs else min(size, _HEADERS_BYTES))
-                end = start.find(_VOP, start.index(_VOP) + 4) if packs else -1
+                if clock.packs or not start.startswith(_VOP):
+                    start = read(position, size if clock.packs else min(size, _HEADERS_BYTES))
+                end = start.find(_VOP, start.index(_VOP) + 4) if clock.packs else -1
                 if end > 0:
                     if start[end + 4] >> 6 != _BIDIRECTIONAL or size - end < _LONGEST_IGNORED:
                         return None
                     kept, size = (position + end, size - end, start[end : end + 4 + _VOP_HEADER_BYTES]), end
-                pictures.append((position, size, clock.take(start)))
+                pictures.append((position, size, clock.take(start, size)))
     except (IndexError, ValueError):
         return None
     return pictures if pictures[0][2] & ENTRY else None
@@ -78,6 +71,7 @@ class _Clock:
         if not (layer := _LAYER.search(headers)):
             raise ValueError("the stream has no header")
         self._layer, self._is_delayed = layer[1], is_delayed
+        self.packs, self._has_dropped = bool(_PACKS.search(headers)), False
         self._ticks = _ticks_per_second(Bits(self._layer))
         self._width = max((self._ticks - 1).bit_length(), 1)
         self._second = self._second_before = 0
@@ -88,10 +82,19 @@ class _Clock:
         code, tail = int.from_bytes(_VOP) << 32, 0b11 << 26 - self._width
         return 0xFFFFFFFFF << 28 | tail, code | 0b0101 << 28 | tail
 
-    def is_coded(self, header: bytes) -> bool:
-        return self._parse(header)[3]
+    def keeps(self, start: bytes, size: int) -> bool:
+        """Whether the decoder keeps a packet that comes while it holds a B-frame. Otherwise it drops it."""
+        if not start.startswith(_VOP):
+            raise ValueError("the decoder may drop the B-frame instead")
+        kind, _, _, is_coded = self._parse(start[4:])
+        if size <= _LONGEST_IGNORED:
+            self._has_dropped = kind == _BIDIRECTIONAL
+            return False
+        if kind == _INTRA or (kind != _BIDIRECTIONAL and is_coded):
+            raise ValueError("a picture stands where a placeholder should")
+        return kind == _BIDIRECTIONAL
 
-    def take(self, data: bytes) -> int:
+    def take(self, data: bytes, size: int) -> int:
         """Return a picture's flags. Raises ValueError if the decoder might not show it."""
         flags, at = 0, data.index(_VOP)
         if at:
@@ -106,7 +109,12 @@ class _Clock:
             return flags | B_FRAME
         self._second_before, self._second = self._second, self._second + seconds
         self._references = later, self._second * self._ticks + ticks
-        return HIDDEN if not is_coded else flags | ENTRY | OPEN if kind == _INTRA else flags
+        if is_coded:
+            return flags | ENTRY | OPEN if kind == _INTRA else flags
+        # A placeholder repeats the time of the picture before it. Without a B-frame to show, one is lost.
+        if size > _LONGEST_UNCODED or (self.packs and self._references[1] == later and not self._has_dropped):
+            raise ValueError("a picture may be damaged")
+        return HIDDEN
 
     def _take_headers(self, headers: bytes) -> int:
         if (at := headers.find(_GROUP)) >= 0:
@@ -114,7 +122,7 @@ class _Clock:
             hours, minutes, _, seconds = bits.take(5), bits.take(6), bits.take(1), bits.take(6)
             self._second = (hours * 60 + minutes) * 60 + seconds
         layers = _LAYER.findall(headers)
-        if set(layers) - {self._layer}:
+        if set(layers) - {self._layer} or (b"DivX" in headers and bool(_PACKS.search(headers)) != self.packs):
             raise ValueError("the stream's settings change")
         return HAS_PARAMETERS if layers else 0
 

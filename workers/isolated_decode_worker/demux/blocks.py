@@ -29,10 +29,11 @@ class Blocks(NamedTuple):
     durations: dict[int, int]  # Of those that state one.
 
 
-def read(file: Input, track: int, most: int) -> Blocks | None:
+def read(file: Input, track: int, tracks: int, most: int) -> Blocks | None:
     """Return a track's blocks, or None unless whole elements fill the file and there are at `most` so many.
 
-    `track` is the byte with which its blocks begin. The loop is written for speed: it is most of an open.
+    `track` is the byte with which its blocks begin, and the file has so many `tracks`.
+    The loop is written for speed: it is most of an open.
     """
     found, read_at, unpack, number = (
         Blocks([], [], [], [], {}),
@@ -44,7 +45,7 @@ def read(file: Input, track: int, most: int) -> Blocks | None:
     data, data_at, data_stop, at = b"", 0, -1, 0
     time: int | None = None
     ends = [file.size]  # Of the elements that the walk is within. Those of unknown size are left out.
-    group_start, group_duration = 0, None
+    group_start, group_duration, others = 0, None, set[int]()
     while ends and len(sizes) <= most:
         if at > data_stop:
             data, data_at, data_stop = read_at(at, _READ_BYTES), at, at + _READ_BYTES - _LONGEST_HEADER
@@ -69,6 +70,10 @@ def read(file: Input, track: int, most: int) -> Blocks | None:
                 sizes.append(size - 4)
                 times.append(time + offset)
                 heads.append(head)
+            elif owner not in others:  # Or it is one of ours, and damaged.
+                others.add(owner)
+                if owner <= 0x80 or len(others) >= tracks:
+                    return None
         elif kind in (_SEGMENT, _CLUSTER, _GROUP):
             if kind == _GROUP:
                 group_start, group_duration = len(sizes), None

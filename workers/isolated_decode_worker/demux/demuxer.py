@@ -9,7 +9,7 @@ from fractions import Fraction
 import av
 
 from ..ffmpeg import diagnosis, log
-from ..ffmpeg.decoder import Decoder, Packet, copy_of, packet_of
+from ..ffmpeg.decoder import Decoder, Packet, codec_like, packet_of
 from ..ffmpeg.input import Input
 from ..wire.messages import Setup
 from . import container
@@ -62,7 +62,7 @@ class Demuxer:
         if not is_fixed or used.codec.canonical_name not in _WITHOUT_PALETTE:
             self.reopen()
             return self.stream.codec_context
-        return copy_of(self.stream).codec_context
+        return codec_like(self.stream)
 
     def strict_decoder(self) -> Decoder:
         return Decoder(self.unused_codec(may_change=False), self.setup, self.file.tick, strict=True)

@@ -4,7 +4,7 @@ from typing import TypeAlias
 
 import av
 
-from ..ffmpeg.decoder import Packet, copy_of, packet_of
+from ..ffmpeg.decoder import Packet, codec_like, copy_of, packet_of
 from .demuxer import Demuxer
 from .packets import ABSENT, PacketTable
 
@@ -25,7 +25,7 @@ class DirectDemuxer:
         return packet_of(self.file.read_at(table.position[number], table.size[number]))
 
     def unused_codec(self, *, may_change: bool) -> av.VideoCodecContext:
-        return copy_of(self._template).codec_context
+        return codec_like(self._template)
 
     def rewind(self) -> None:
         pass

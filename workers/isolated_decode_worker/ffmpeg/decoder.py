@@ -52,6 +52,12 @@ def copy_of(stream: av.VideoStream) -> av.VideoStream:
     return copy
 
 
+def codec_like(stream: av.VideoStream) -> av.VideoCodecContext:
+    copy = copy_of(stream)
+    with copy.container:  # Left open, it would hold on to the decoder's memory until a garbage collection.
+        return copy.codec_context
+
+
 class Decoder:
     """Opens an unused codec context.
 

@@ -12,7 +12,7 @@ from ..demux.container import AVI, MATROSKA, MP4
 from ..demux.demuxer import Demuxer
 from ..ffmpeg.decoder import Packet
 from ..refusal import check_frames
-from . import avi, deduce, matroska, measure, mp4, packet_pass
+from . import avi, deduce, heads, matroska, measure, mp4, packet_pass
 from .first_picture import FirstPicture
 from .frame_index import FrameIndex
 from .listing import Listing
@@ -29,6 +29,8 @@ def read_tables(demuxer: Demuxer, syntax: Syntax, first: Packet) -> Listing | No
 
 
 def from_tables(listing: Listing, syntax: Syntax, first: FirstPicture) -> FrameIndex | None:
+    if heads.has_sequence_end(listing.demuxer, syntax, listing.packets):
+        return None
     index = deduce.index(listing, syntax, first)
     if index is None and not listing.every_packet_seen and not listing.truncated:
         # Times that only rise are the display order if no packet holds a B-frame.

@@ -23,7 +23,7 @@ from ..ffmpeg.input import Input
 from . import heads
 from .listing import Listing
 
-_HEAD_BYTES, _LONGEST_HEADERS = 32, 4096
+_HEAD_BYTES, _LONGEST_HEADERS, _LAST_FRAMES = 32, 4096, 3
 _CHUNK_HEADER = struct.Struct("<2s2xI")  # The stream's number, and the size.
 _AFTER_CHUNKS = (b"idx1", b"ix", b"JUNK", b"LIST", b"RIFF")
 
@@ -76,7 +76,8 @@ def _h264_pictures(
     """Flag the packets, and replace their decoding times with those at which they are shown."""
     heads.classify(demuxer, syntax, packets.position[0], packets.size[0])  # It may bring the parameter sets.
     packets.flags = array("H", heads.flags_of(starts, demuxer, syntax, packets, range(len(packets))))
-    if packets.has(BROKEN | HIDDEN) or not syntax.one_frame_per_sample:
+    has_hole = any(map(operator.contains, starts, itertools.repeat(bytes(8))))
+    if has_hole or packets.has(BROKEN | HIDDEN) or not syntax.one_frame_per_sample:
         return None
     packets.pts = times = [*packets.pts[1:], packets.pts[-1] + 1]
     if not syntax.can_reorder:
@@ -92,7 +93,9 @@ def _h264_pictures(
     rising = [*range(times[0] - leading, times[0] + 1), *times[leading + 1 :]]
     for number, time in zip(shown, rising, strict=True):
         times[number] = time
-    return packets if len(set(ranks)) == len(ranks) else None
+    # Counts rise in even steps, unless one is damaged. A cut may take B-frames from the end.
+    steps = [b - a for (one, a), (other, b) in itertools.pairwise(sorted(ranks)) if one == other]
+    return packets if 0 not in steps and len(set(steps[:-_LAST_FRAMES])) <= 1 else None
 
 
 def _mpeg4_pictures(

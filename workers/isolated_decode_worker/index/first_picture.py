@@ -28,6 +28,7 @@ _TRANSFERS = {1: "bt709", 4: "bt470m", 5: "bt470bg", 6: "smpte170m", 7: "smpte24
 _RANGES = {1: "tv", 2: "pc"}
 _LONGEST_HEAD_START = 24
 LEAST_BYTES_TO_SKETCH = 2000
+_GIVE_A_SECOND_DECODER = (container.MP4, container.MATROSKA, container.AVI)  # Without being opened again.
 # In other formats, FFmpeg gives each stream the duration of the whole.
 _TIME_EACH_STREAM = {container.MP4, container.TRANSPORT_STREAM, "mpeg", "ogg", "mxf"}
 _DURATION_TAG = re.compile(r"(\d{1,9}):(\d\d):(\d\d(?:\.\d+)?)")
@@ -59,7 +60,9 @@ def sketch(demuxer: Demuxer, syntax: Syntax, packet: Packet) -> FirstPicture | N
     Return None where that saves little, or the codec's decoder would not give such a frame.
     """
     codec = demuxer.stream.codec_context
-    if packet.size < LEAST_BYTES_TO_SKETCH or not (start := syntax.start_of_picture(bytes(packet))):
+    if packet.size < LEAST_BYTES_TO_SKETCH or demuxer.format not in _GIVE_A_SECOND_DECODER:
+        return None
+    if not (start := syntax.start_of_picture(bytes(packet))):
         return None
     codec.options = {"ec": "0"}  # Concealing the rest would cost half as much as decoding it.
     decoder = Decoder(codec, demuxer.setup, demuxer.file.tick, draft=True)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from ..bitstream import Syntax, integrity
 from ..demux.demuxer import Demuxer
-from ..demux.packets import BROKEN, DISPOSABLE, HIDDEN, IRREGULAR, PacketTable
+from ..demux.packets import BROKEN, DISPOSABLE, HIDDEN, IRREGULAR, OPEN, PacketTable
 
 _UNCLEAR = -1
 _HEAD_BYTES = (1024, 8192)
@@ -29,6 +29,15 @@ def flags_of(
         number = numbers[place := flags.index(_UNCLEAR, place + 1)]
         flags[place] = classify(demuxer, syntax, packets.position[number], packets.size[number])
     return flags
+
+
+def has_sequence_end(demuxer: Demuxer, syntax: Syntax, packets: PacketTable) -> bool:
+    """Whether a recording ends just before an open entry point, which no packet's first bytes would show."""
+    if not syntax.sequence_ends:
+        return False
+    length, before = len(syntax.sequence_ends[0]), [entry - 1 for entry in packets.having(OPEN) if entry]
+    ends = (packets.position[number] + packets.size[number] - length for number in before)
+    return not set(demuxer.file.read_each(ends, length)).isdisjoint(syntax.sequence_ends)
 
 
 def classify(demuxer: Demuxer, syntax: Syntax, position: int, size: int) -> int:

@@ -27,7 +27,7 @@ def list_packets(demuxer: Demuxer, syntax: Syntax, first: Packet, most: int) -> 
         block[BLOCK_HEADER_BYTES:] != data or block[0] < 0x80
     ):  # The track is compressed, or has a long number.
         return None
-    if not (found := blocks.read(file, block[0], most)) or not found.size:
+    if not (found := blocks.read(file, block[0], len(demuxer.container.streams), most)) or not found.size:
         return None
     position, size, pts, starts, _ = found
     if (position[0], pts[0]) != (first.pos + BLOCK_HEADER_BYTES, first.pts):
@@ -41,6 +41,7 @@ def list_packets(demuxer: Demuxer, syntax: Syntax, first: Packet, most: int) -> 
         return None
     packets = PacketTable.direct(array("q", position), array("i", size), pts)
     opening = syntax.classify(data, True)  # It may bring parameters that change what a glance can tell.
+    was_progressive = syntax.one_frame_per_sample
     packets.flags = array("H", heads.flags_of(starts, demuxer, syntax, packets, range(len(packets))))
     if packets.has(BROKEN) or not opening & ENTRY or breaks.is_shorter_than_stated(demuxer, packets):
         return None
@@ -51,6 +52,6 @@ def list_packets(demuxer: Demuxer, syntax: Syntax, first: Packet, most: int) -> 
     durations = array("q", [0 if 0 in found.durations else first.duration or 0]) * len(packets)
     for number, duration in found.durations.items():
         durations[number] = duration
-    if (not durations[-1] and first.duration) or (syntax.can_reorder and not syntax.one_frame_per_sample):
+    if (not durations[-1] and first.duration) or was_progressive != syntax.one_frame_per_sample:
         return None
     return Listing(packets, durations, demuxer)
