@@ -177,6 +177,12 @@ def test_zeros_in_the_header_of_a_packed_b_frame_renumber_nothing(client):
     assert clip.damaged.any()
 
 
+@pytest.mark.parametrize("chunk", [26, 46, 65])
+def test_a_packed_avi_recovers_exactly_after_lost_chunks(client, chunk):
+    clip = unflagged(client, zeroed(PACKED.read_bytes(), packets_of(PACKED)[chunk][0] + 40, 4096), PACKED)
+    assert not clip.damaged[-10:].any()
+
+
 @pytest.mark.parametrize("offset", [5, 6, 7])
 def test_zeros_in_an_order_count_renumber_nothing(client, offset):
     path = FILES / "h264_bframes.avi"

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from ..bitstream import Syntax, integrity
 from ..demux.direct import AnyDemuxer
-from ..demux.packets import ABSENT, BROKEN, DISPOSABLE, NEW_PARAMETERS
+from ..demux.packets import ABSENT, BROKEN, DISPOSABLE, LEADING, NEW_PARAMETERS
 from ..ffmpeg.decoder import Packet, packet_of
 from ..index.frame_index import FrameIndex
 
@@ -39,7 +39,8 @@ class Feed:
             self.position += 1
             data = self._demuxer.file.read_at(table.position[number], table.size[number])
             packet = packet_of(data)
-        elif (taken := self.take()) is None or known & BROKEN:
+        # A leading packet was fed in measuring, and a decoder that holds a packed B-frame waits for it.
+        elif (taken := self.take()) is None or (known & BROKEN and not known & LEADING):
             return None, 0 if self._index.is_measured else known
         elif self._index.is_measured:  # Measuring has checked every packet, and skipped none.
             return taken, 0

@@ -26,7 +26,7 @@ MISNUMBERED = 1 << 11  # It is intact, but frames shown just before it are lost.
 REPEATED = 1 << 12  # An edit list plays its bytes more than once.
 OTHER_COLOURS = 1 << 13  # Its parameter sets have other colour tags than the stream's first.
 HEADERS_ONLY = 1 << 14  # It holds no picture, of which a decoder may complain.
-LEADING = 1 << 15  # It is hidden, and would be shown before its open entry point.
+LEADING = 1 << 15  # It needs packets before its entry point, which are cut off, hidden or damaged.
 
 
 @dataclass

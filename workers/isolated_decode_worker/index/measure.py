@@ -21,6 +21,7 @@ from ..demux.packets import (
     ENTRY,
     HEADERS_ONLY,
     HIDDEN,
+    LEADING,
     UNKNOWN,
 )
 from ..ffmpeg.decoder import Output
@@ -76,7 +77,7 @@ class _Measurement:
             if not start:  # A stream that was cut there begins with packets that cannot be decoded.
                 self._flags[number] = self._flags[number] & ~(BROKEN | ENTRY) | HIDDEN
             elif number < stop:
-                self._flags[number] |= BROKEN | DISPOSABLE
+                self._flags[number] |= BROKEN | DISPOSABLE | LEADING
         for packet, value in frames:
             if packet < stop and packet not in early:
                 self.order.append(packet)
