@@ -40,7 +40,7 @@ def test_one_pass_serves_several_outputs(counting_client, plain_frames):
     packets = faults.counts(counting_client)["packets"]
     video = counting_client._video(PLAIN.read_bytes(), Options())
     with (ticket := Ticket()), exchanging(counting_client._runtime(), ticket, video, Options()) as exchange:
-        exchange.expect([3, 4, 7, 9])
+        exchange.expect([3, 4, 7, 9], draft=False)
         exchange.describe()
         reply = exchange.read_frames(outputs, sink, salvage=False, more_to_come=False)
     assert faults.counts(counting_client)["packets"] == packets

@@ -78,7 +78,8 @@ class Handlers:
                 if number in items[plane]:
                     self._scaler.send(frame, (plane, items[plane][number]), output.picture, outbox)
         if not more:
-            outbox.flush()  # The parent can copy while the decoder is torn down.
+            if outbox.is_eager:
+                outbox.flush()  # The parent can copy while the decoder is torn down.
             self.cache.close(request.video.number)
         return messages.FramesRead(
             array("d", map(stream.index.timestamps.__getitem__, itertools.chain(*items))).tobytes(),
