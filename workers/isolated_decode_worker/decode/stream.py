@@ -14,7 +14,7 @@ from ..ffmpeg.decoder import Packet, Trouble
 from ..ffmpeg.input import Input
 from ..ffmpeg.nvdec import Gpu
 from ..index import from_packets, from_tables, read_tables, saved
-from ..index.first_picture import first_packet, first_picture, sketch
+from ..index.first_picture import FirstPicture, first_packet, first_picture, sketch
 from ..index.frame_index import FrameIndex
 from ..wire.info import VideoInfo
 from ..wire.messages import Setup
@@ -25,6 +25,7 @@ from .plan import plan
 
 # Each damaged spot costs a new plan, which must not be as long as the video.
 _FRAMES_PER_PLAN = 1024
+_SHORT_FILE_FRAMES = 1000
 _HAVE_DRAFTS = ("h264", "hevc")
 _LONGEST_USUAL_GOP, _IDENTITY_BYTES = 300, 512
 _DECODER_BYTES, _REFERENCE_FRAMES = 1 << 20, 11
@@ -68,7 +69,7 @@ def open_stream(
         is_cheap = is_mp4 and index
         index = index or (_loaded(saved_index(), identity) if is_mp4 else None)
         index = index or from_packets(demuxer, syntax, first)
-        stream = IndexedStream(demuxer, syntax, index, first.info, None if is_cheap else identity)
+        stream = IndexedStream(demuxer, syntax, index, first, None if is_cheap else identity)
         if not index.packets.is_direct:
             cleanup.pop_all()
     cursor = stream.cursor(gpu, demuxer)
@@ -99,17 +100,19 @@ class IndexedStream:
     """What is worth remembering between requests. It holds no decoder and no container; a `Cursor` does."""
 
     def __init__(
-        self, demuxer: Demuxer, syntax: Syntax, index: FrameIndex, claimed: VideoInfo, identity: bytes | None
+        self, demuxer: Demuxer, syntax: Syntax, index: FrameIndex, first: FirstPicture, identity: bytes | None
     ) -> None:
         self.file = demuxer.file
         self.index = index
         self.damage = Damage(index)
-        self.info = _exact(claimed, index)
+        self.info = _exact(first.info, index)
         self.is_worth_saving = identity is not None
         self._identity = identity or b""
         self._setup = demuxer.setup
         self._syntax = syntax
-        self._direct = DirectDemuxer(demuxer) if index.packets.is_direct else None
+        # One read of a short file seldom needs a decoder besides the first picture's.
+        may_reopen = bool(first.outputs) and len(index) <= _SHORT_FILE_FRAMES
+        self._direct = DirectDemuxer(demuxer, may_reopen=may_reopen) if index.packets.is_direct else None
 
     @property
     def size_in_bytes(self) -> int:

@@ -31,6 +31,8 @@ def announces_fragments(file: Input) -> bool:
 
 def count_samples(file: Input) -> int:
     """Return how many samples the tables of all tracks list one by one. A small movie counts as none."""
+    if file.size <= _SMALL_MOVIE_BYTES:
+        return 0
     try:
         start, end = _movie_span(file)
         tracks = children(movie(file))[b"trak"] if end - start > _SMALL_MOVIE_BYTES else []
