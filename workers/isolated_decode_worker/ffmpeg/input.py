@@ -1,6 +1,5 @@
 """A video's bytes, as FFmpeg and our own parsers read them."""
 
-import contextlib
 import itertools
 import os
 from collections.abc import Callable, Iterable
@@ -8,7 +7,8 @@ from collections.abc import Callable, Iterable
 from ..refusal import Refusal
 from ..wire.messages import Window
 
-_READS_PER_TICK = 256
+_PLACES_AT_A_TIME = 64
+_NEAR_BYTES = 8192  # Copying so many costs about as much as a system call.
 
 
 class Input:
@@ -37,21 +37,16 @@ class Input:
         return data if len(data) == count else data + self.read_at(position + len(data), count - len(data))
 
     def read_each(self, positions: Iterable[int], count: int) -> list[bytes]:
-        """Like `read_at` for many places, at little more than the cost of the system calls."""
+        """Like `read_at` for many places. Those that lie close together are read at once."""
         places, found = list(positions), list[bytes]()
-        for start in range(0, len(places), _READS_PER_TICK):
-            self.tick()
-            some = places[start : start + _READS_PER_TICK]
-            with contextlib.suppress(OSError):  # `read_at` says what is wrong.
-                if min(some) >= 0 and max(some) + count <= self.size:
-                    offsets = map(self._offset.__add__, some)
-                    data = list(
-                        map(os.pread, itertools.repeat(self.descriptor), itertools.repeat(count), offsets)
-                    )
-                    if sum(map(len, data)) == count * len(some):
-                        found += data
-                        continue
-            found += map(self.read_at, some, itertools.repeat(count))
+        for start in range(0, len(places), _PLACES_AT_A_TIME):
+            some = places[start : start + _PLACES_AT_A_TIME]
+            first, stop = min(some), max(some) + count
+            if first >= 0 and stop - first <= _NEAR_BYTES * len(some):
+                data = self.read_at(first, stop - first)
+                found += [data[place - first : place - first + count] for place in some]
+            else:
+                found += map(self.read_at, some, itertools.repeat(count))
         return found
 
 

@@ -7,9 +7,13 @@
 The first two list packets; `deduce` turns such a list into an index, or declines if the stream is irregular.
 """
 
+import itertools
+import operator
+
 from ..bitstream import Syntax
 from ..demux.container import AVI, MATROSKA, MP4
 from ..demux.demuxer import Demuxer
+from ..demux.packets import ENTRY
 from ..ffmpeg.decoder import Packet
 from ..refusal import check_frames
 from . import avi, deduce, heads, matroska, measure, mp4, packet_pass
@@ -34,7 +38,10 @@ def from_tables(listing: Listing, syntax: Syntax, first: FirstPicture) -> FrameI
     index = deduce.index(listing, syntax, first)
     if index is None and not listing.every_packet_seen and not listing.truncated:
         # Times that only rise are the display order if no packet holds a B-frame.
-        mp4.mark(listing.demuxer, syntax, listing.packets, range(len(listing.packets)))
+        unseen = itertools.compress(
+            itertools.count(), map(operator.not_, map(ENTRY.__and__, listing.packets.flags))
+        )
+        mp4.mark(listing.demuxer, syntax, listing.packets, list(unseen))
         listing.every_packet_seen = True
         return deduce.index(listing, syntax, first) if syntax.one_frame_per_sample else None
     return index

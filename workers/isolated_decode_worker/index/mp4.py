@@ -72,9 +72,9 @@ def list_packets(demuxer: Demuxer, syntax: Syntax, first: Packet, most: int) -> 
 
 
 def mark(demuxer: Demuxer, syntax: Syntax, packets: PacketTable, numbers: Sequence[int]) -> None:
-    flags = packets.flags
-    for number, found in zip(numbers, heads.glance(demuxer, syntax, packets, numbers), strict=True):
-        flags[number] |= found if found & HEADERS_ONLY else found & ~HIDDEN  # Garbage can look hidden.
+    flags, found = packets.flags, heads.glance(demuxer, syntax, packets, numbers)
+    for number, new in itertools.compress(zip(numbers, found, strict=True), found):
+        flags[number] |= new if new & HEADERS_ONLY else new & ~HIDDEN  # Garbage can look hidden.
 
 
 def _decode_times(first: int, durations: "array[int]") -> Sequence[int] | None:
