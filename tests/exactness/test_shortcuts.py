@@ -211,12 +211,19 @@ def test_the_leading_frames_after_an_end_of_sequence_are_not_counted(client, tmp
     assert np.array_equal(client.read(path).data, expected)
 
 
+@pytest.mark.parametrize(
+    "path",
+    [PLAIN, FILES / "hevc_open_gop.mp4", FILES / "h264_bframes.mkv", PACKED],
+    ids=lambda path: path.name,
+)
+def test_opening_decodes_no_whole_first_picture(counting_client, path):
+    counts(counting_client)
+    counting_client.probe(path, exact=False)
+    assert 0 < counts(counting_client)["bytes"] < packets_of(path)[0][1] - 500
+
+
 def test_a_read_far_from_the_start_decodes_no_first_picture(counting_client):
     counts(counting_client)
     counting_client.read(PLAIN.read_bytes() + b"\0\0\0\x08free", [48])
-    assert counts(counting_client)["bytes"] < 1.5 * keyframe_bytes(PLAIN)[2]
-
-
-def keyframe_bytes(path):
-    with av.open(path) as container:
-        return [packet.size for packet in container.demux(video=0) if packet.is_keyframe]
+    first, wanted = (packets_of(PLAIN)[number][1] for number in (0, 48))
+    assert counts(counting_client)["bytes"] < first + wanted - 500

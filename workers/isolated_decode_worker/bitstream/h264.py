@@ -24,13 +24,12 @@ _BASELINE = 66
 _UNSPECIFIED_MATRIX = 2
 _PROFILES_WITH_CHROMA_FORMAT = {44, 83, 86, 100, 110, 118, 122, 128, 134, 135, 138, 139, 244}
 _OUTPUT_IN_DECODE_ORDER = 2
-_SLICE_START_BYTES = 64
 _NO_PAYLOAD = re.compile(rb"\0\0[\0\1]")
 _FIRST_SLICE = re.compile(rb"\0\0\x01[\x01\x21\x41\x61\x25\x45\x65]")
 
 
 class H264(NalSyntax):
-    _TELLING_BYTES = 2
+    _TELLING_BYTES, _SLICE_START_BYTES = 2, 64
 
     def __init__(self, extradata: bytes, pixels: int = 0) -> None:
         super().__init__(extradata, length_size_at=4)
@@ -51,12 +50,8 @@ class H264(NalSyntax):
         is_slice = unit[0] & 0x9F in (_SLICE, _IDR_SLICE) and unit[1] & 0x80
         return self._picture_flags(unit, recovers_at_once=False) if is_slice else None
 
-    def start_of_picture(self, data: bytes) -> bytes | None:
-        for start, end in self.units(data) if self.one_frame_per_sample else ():
-            if start < len(data) and data[start] & 31 == _IDR_SLICE and end > start + _SLICE_START_BYTES:
-                length = _SLICE_START_BYTES.to_bytes(self.length_size) if self.length_size else b""
-                return data[: start - self.length_size] + length + data[start : start + _SLICE_START_BYTES]
-        return None
+    def _is_keyframe(self, header: int) -> bool:
+        return header & 31 == _IDR_SLICE
 
     def judge(self, data: bytes) -> int:
         # Nearly every packet is one ordinary slice, which needs no parsing.

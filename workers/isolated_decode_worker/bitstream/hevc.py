@@ -17,7 +17,7 @@ class Hevc(NalSyntax):
     b_frames_always_reorder = False
     odd_padding = 200  # Unlike H.264's, this decoder takes a slice whose end is zeroed without a word.
     sequence_ends = (b"\2\x48\1", b"\2\x4a\1", b"\1\x48\1", b"\1\x4a\1")  # After a length or a start code.
-    _TELLING_BYTES = 3
+    _TELLING_BYTES, _SLICE_START_BYTES = 3, 256  # A slice's header may list where each row starts.
 
     def __init__(self, extradata: bytes, pixels: int = 0) -> None:
         super().__init__(extradata, length_size_at=21)
@@ -34,6 +34,9 @@ class Hevc(NalSyntax):
     def _glance(self, unit: bytes) -> int | None:
         is_slice = unit[0] >> 1 <= _CRA and unit[1] & 7 and unit[2] & 0x80
         return self._picture_flags(unit) if is_slice else None
+
+    def _is_keyframe(self, header: int) -> bool:
+        return _FIRST_IDR <= header >> 1 <= _CRA
 
     def _classify(self, data: bytes, marked_key: bool) -> int:
         flags, picture, lasts = 0, None, False

@@ -23,6 +23,7 @@ class NalSyntax(Syntax):
     can_reorder = True
     needs_only_bytes = True
     _TELLING_BYTES: int  # Of a slice, up to its type.
+    _SLICE_START_BYTES: int  # They hold its whole header.
 
     def __init__(self, extradata: bytes, length_size_at: int) -> None:
         super().__init__(extradata)
@@ -41,6 +42,17 @@ class NalSyntax(Syntax):
             return None
 
     def _glance(self, unit: bytes) -> int | None:
+        raise NotImplementedError
+
+    def start_of_picture(self, data: bytes) -> bytes | None:
+        kept = self._SLICE_START_BYTES
+        for start, end in self.units(data) if self.one_frame_per_sample else ():
+            if start < len(data) and self._is_keyframe(data[start]) and end > start + kept:
+                length = kept.to_bytes(4)[4 - self.length_size :]
+                return data[: start - self.length_size] + length + data[start : start + kept]
+        return None
+
+    def _is_keyframe(self, header: int) -> bool:
         raise NotImplementedError
 
     def units(self, data: bytes) -> Iterator[tuple[int, int]]:
