@@ -12,6 +12,7 @@ from isolated_decode_worker.decode.plan import plan
 from isolated_decode_worker.demux.packets import UNKNOWN, PacketTable
 from isolated_decode_worker.index import saved
 from isolated_decode_worker.index.frame_index import FrameIndex
+from isolated_decode_worker.index.shifted import Shifted
 from isolated_decode_worker.index.timeline import Timestamps, timeline
 
 quick = settings(max_examples=300, derandomize=True, deadline=None, database=None)
@@ -93,3 +94,17 @@ def test_missing_and_backward_times_are_mended_and_equal_ones_stay():
     seconds, start, duration = timeline(times, 10, Fraction(1, 10), Fraction(1))
     assert list(seconds) == [0, 1, 2, 2, 3, 4, 5, 6, 9]
     assert (start, duration) == (9, 10)
+
+
+@quick
+@given(st.lists(st.integers(-2, 2), min_size=1, max_size=7), st.integers(-99, 99), st.integers(1, 5))
+def test_shifts_are_inverted_just_when_they_put_one_frame_in_each_place(shifts, start, step):
+    count, places = len(shifts), [n + shift - shifts[0] for n, shift in enumerate(shifts)]
+    times = Shifted.of(range(start, start + count * step, step), [shift * step for shift in shifts])
+    assert list(times) == times[:] == [start + (n + shift) * step for n, shift in enumerate(shifts)]
+    if sorted(places) != list(range(count)):
+        assert times.inverse() is None
+        return
+    assert list(times.inverse()) == sorted(range(count), key=places.__getitem__)
+    for bound in range(1, count):
+        assert times.stays_between([bound]) == (max(places[:bound]) < bound)
