@@ -53,5 +53,6 @@ def test_the_last_column_of_an_odd_width_is_converted_too(tmp_path, pixel_format
 
 @pytest.mark.parametrize("call", [iso.read, iso.open])
 def test_the_option_is_not_public(call):
-    with pytest.raises(TypeError, match=r"no option 'bicubic_chroma'; the options are size, .*, timeout$"):
+    with pytest.raises(TypeError, match="no option 'bicubic_chroma'; the options are size, ") as caught:
         call("unread.mp4", bicubic_chroma=True)
+    assert str(caught.value).count("bicubic_chroma") == 1
