@@ -1,7 +1,6 @@
 """The file that remembers bad videos: JSON lines, only ever appended to, by any number of processes."""
 
 import contextlib
-import fcntl
 import io
 import json
 import logging
@@ -22,7 +21,7 @@ from ..common.blame import may_be_the_machine
 from ..common.interruptions import raise_if_interruption, suppress
 from ..common.text import printable
 from ..sources import SourceLike, local_file
-from ._sharing import thread_lock
+from ._sharing import appending, thread_lock
 
 _log = logging.getLogger(__package__)
 _FORMAT = 1
@@ -105,10 +104,7 @@ class Quarantine:
 
     def _append(self, identity: Identity, reason: str, message: str) -> None:
         line = json.dumps({"format": _FORMAT, **identity._asdict(), "reason": reason, "message": message})
-        with thread_lock(), open(self._path, "a+b") as file:
-            # Appending is not atomic on NFS. Some cluster file systems have no locks, but there it is.
-            with suppress(OSError):
-                fcntl.lockf(file, fcntl.LOCK_EX)
+        with appending(self._path) as file:
             self._read_new_lines(file)
             if identity not in self._entries:
                 is_torn = file.tell() > self._bytes_read

@@ -4,6 +4,7 @@ import contextlib
 import fcntl
 import functools
 import hashlib
+import io
 import multiprocessing.context
 import multiprocessing.reduction
 import os
@@ -13,6 +14,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..common.descriptors import open_memory
+from ..common.interruptions import suppress
 
 _CHUNK_BYTES = 8 << 20
 _DIGEST_BYTES = 16
@@ -94,6 +96,16 @@ def _digests_of_all_sets() -> _Digests:
 def thread_lock() -> threading.Lock:
     """Return this process's own lock: one that was held during a fork would stay held in the child."""
     return _thread_locks.setdefault(os.getpid(), threading.Lock())
+
+
+@contextlib.contextmanager
+def appending(path: str) -> Iterator[io.BufferedRandom]:
+    """Open a file to which other threads, processes and machines append too."""
+    with thread_lock(), open(path, "a+b") as file:
+        # Appending is not atomic on NFS. Some cluster file systems have no locks, but there it is.
+        with suppress(OSError):
+            fcntl.lockf(file, fcntl.LOCK_EX)
+        yield file
 
 
 def _inherit(handle: Any) -> SharedFile:
