@@ -6,12 +6,13 @@ The names in `__all__` are public. The modules that define them are not.
 from typing import TYPE_CHECKING
 
 from .client import Client
-from .default_client import open, probe, read, read_audio, set_default_client
+from .default_client import open, probe, read, read_audio, read_views, set_default_client
 from .errors import (
     DamagedVideoError,
     DecodeError,
     DeviceUnavailableError,
     FrameOutOfRangeError,
+    FrameTooSmallError,
     InvalidVideoError,
     LimitExceededError,
     NoAudioError,
@@ -28,23 +29,26 @@ from .errors import (
     WorkerStartError,
     WorkerTimeoutError,
 )
-from .geometry import Fit
+from .geometry import Cover, CropAt, Fit, RandomCrop, RandomResizedCrop
 from .limits import Limits
+from .options import WithAudio
 from .reader import VideoReader
 from .results import Audio, AudioInfo, Clip, Stats, VideoInfo
-from .selections import AtRate, AtTimes, Between, Keyframes, RandomClip, Uniform
-from .sources import ByteRange
+from .selections import AtRate, AtTimes, Between, ClipAt, Keyframes, RandomClip, Uniform
+from .sources import ByteRange, Segment
+from .views import View
 
 __version__ = "0.2.0"
 
 __all__ = [
-    "AtRate", "AtTimes", "Audio", "AudioInfo", "Between", "ByteRange", "Client", "Clip", "DamagedVideoError",
-    "DecodeError", "DeviceUnavailableError", "Fit", "FrameOutOfRangeError", "InvalidVideoError", "Keyframes",
-    "LimitExceededError", "Limits", "NoAudioError", "RandomClip", "SandboxUnavailableError", "ScanRecord",
+    "AtRate", "AtTimes", "Audio", "AudioInfo", "Between", "ByteRange", "Client", "Clip", "ClipAt", "Cover",
+    "CropAt", "DamagedVideoError", "DecodeError", "DeviceUnavailableError", "Fit", "FrameOutOfRangeError",
+    "FrameTooSmallError", "InvalidVideoError", "Keyframes", "LimitExceededError", "Limits", "NoAudioError",
+    "RandomClip", "RandomCrop", "RandomResizedCrop", "SandboxUnavailableError", "ScanRecord", "Segment",
     "SetupError", "SourceError", "SourceNotFoundError", "Stats", "TooManyFailuresError", "Uniform",
-    "UnsupportedVideoError", "VideoError", "VideoInfo", "VideoReader", "WorkerCrashedError", "WorkerError",
-    "WorkerMemoryError", "WorkerStartError", "WorkerTimeoutError", "load_scan", "open", "probe", "read",
-    "read_audio", "scan", "set_default_client",
+    "UnsupportedVideoError", "VideoError", "VideoInfo", "VideoReader", "View", "WithAudio",
+    "WorkerCrashedError", "WorkerError", "WorkerMemoryError", "WorkerStartError", "WorkerTimeoutError",
+    "load_scan", "open", "probe", "read", "read_audio", "read_views", "scan", "set_default_client",
 ]  # fmt: skip
 
 if TYPE_CHECKING:

@@ -1,10 +1,11 @@
 """Where a request begins. docs/architecture.md follows it from here to the pixels and back."""
 
+import contextlib
 import functools
 import os
 import uuid
 import weakref
-from collections.abc import Callable, Coroutine, Iterable, Iterator
+from collections.abc import Callable, Coroutine, Generator, Iterable, Iterator
 from concurrent.futures import Future
 from contextvars import ContextVar
 from typing import Any, Literal, Self, Unpack, get_args
@@ -17,17 +18,18 @@ from .frames import Frames
 from .limits import Limits
 from .options import ArrayKind, OptionKeywords, Options
 from .reader import VideoReader
-from .reading import prefetch, recycling
+from .reading import prefetch
 from .reading.audio import read_audio
-from .reading.clips import read_clip
+from .reading.clips import read_clips
 from .reading.exchange import exchanging
 from .reading.prefetch import Prepared
 from .reading.request import Allocate, AudioRequest, ReadRequest
 from .reading.video import Video
 from .results import Audio, Clip, Stats, VideoInfo
 from .scheduling.runtime import Runtime
-from .sources import SourceLike, to_source
+from .sources import SourceLike, to_source, unwrapped
 from .supervisor import IsCancelled, Ticket, lifecycle, never
+from .views import SeededView, View, seeded, seeded_views
 
 Sandbox = Literal["auto", "required", "off"]
 _MOST_THREADS = 1024
@@ -78,7 +80,17 @@ class Client:
     def read(self, source: SourceLike, frames: Frames = None, **options: Unpack[OptionKeywords]) -> Clip:
         """Return these frames of a video, or all of them."""
         try:
-            return self._read(self._prepare(source, frames, Options.checked(options)), never)
+            return self._read_one(self._prepare_one(source, frames, Options.checked(options)), never)
+        except VideoError as error:
+            raise bare(error) from error.__cause__
+
+    def read_views(
+        self, source: SourceLike, views: Iterable[View], **options: Unpack[OptionKeywords]
+    ) -> list[Clip]:
+        """Return a clip for each view. What several of them need is decoded only once."""
+        shared = Options.checked(options)
+        try:
+            return self._read(self._prepare(source, seeded_views(views, shared), shared), never)
         except VideoError as error:
             raise bare(error) from error.__cause__
 
@@ -86,14 +98,14 @@ class Client:
         self, source: SourceLike, frames: Frames = None, **options: Unpack[OptionKeywords]
     ) -> Future[Clip]:
         """Like `read`, in the background. Cancelling the future frees the worker, even mid-decode."""
-        return self._submit(self._prepare(source, frames, Options.checked(options)))
+        return self._submit(self._prepare_one(source, frames, Options.checked(options)))
 
     def aread(
         self, source: SourceLike, frames: Frames = None, **options: Unpack[OptionKeywords]
     ) -> Coroutine[Any, Any, Clip]:
         """Like `read`, for asyncio. Cancelling the task frees the worker."""
         # Not `async def`: a buffer must be copied by the time this call returns.
-        return self._await(self._prepare(source, frames, Options.checked(options)))
+        return self._await(self._prepare_one(source, frames, Options.checked(options)))
 
     def map(
         self, sources: Iterable[SourceLike], frames: Frames = None, **options: Unpack[OptionKeywords]
@@ -103,8 +115,10 @@ class Client:
             raise TypeError("map takes an iterable of sources, not one source")
         runtime, checked_options = self._open_runtime(), Options.checked(options)
         shared = frames_argument.checked(frames)
-        requests = (self._prepare(source, shared, checked_options) for source in sources)
-        return prefetch.in_order(runtime, requests, self._select, _MAP_ITEMS_PER_WORKER * runtime.workers)
+        requests = (self._prepare_one(source, shared, checked_options) for source in sources)
+        return _only_clips(
+            prefetch.in_order(runtime, requests, self._select, _MAP_ITEMS_PER_WORKER * runtime.workers)
+        )
 
     def open(self, source: SourceLike, **options: Unpack[OptionKeywords]) -> VideoReader:
         """Return a reader for many reads of one video. The options apply to all of them."""
@@ -133,8 +147,8 @@ class Client:
         output: ArrayKind = "numpy",
     ) -> Audio:
         """Return the samples in [start, end), in seconds from the first video frame. Gaps are silence."""
-        request = AudioRequest.checked(start, end, sample_rate, channels)
-        options = Options.checked({"stream": stream, "output": output})
+        request = AudioRequest.checked(start, end, sample_rate, channels, stream)
+        options = Options.checked({"output": output})
         return read_audio(self._runtime(), self._video(source, options, for_audio=True), request, options)
 
     def stats(self) -> Stats:
@@ -177,46 +191,65 @@ class Client:
         return functools.partial(_find_or_create, self._name, self._settings)
 
     def _video(self, source: SourceLike, options: Options, *, for_audio: bool = False) -> Video:
-        taken = to_source(source, self._open_runtime().max_input)
+        whole, spans = unwrapped(source)
+        video = Video(to_source(whole, self._open_runtime().max_input), options.stream, spans)
         if screen := source_screen.get():
-            screen(source, taken.label, options.stream is None and not for_audio)
-        return Video(taken, options.stream)
+            screen(source, video.label, options.stream is None and not for_audio)
+        return video
+
+    def _prepare_one(self, source: SourceLike, frames: Frames, options: Options) -> Prepared:
+        return self._prepare(
+            source, [seeded(frames_argument.checked(frames), options, options.seed)], options
+        )
 
     def _prepare(
-        self, source: SourceLike, frames: Frames, options: Options, allocate: Allocate = recycling.empty
+        self, source: SourceLike, views: list[SeededView], options: Options, allocate: Allocate | None = None
     ) -> Prepared:
-        """Do what belongs on the calling thread: check the arguments, make draws and take the source."""
-        wanted = frames_argument.with_draw_made(frames_argument.checked(frames))
+        """Take the source. Like the checks and the draws before it, that belongs on the calling thread."""
         try:
-            return ReadRequest(self._video(source, options), wanted, options, allocate)
+            return ReadRequest(self._video(source, options), views, options, allocate)
         except VideoError as error:
             raise_if_interruption(error)
             return error
 
     def _select(self, request: Prepared, is_cancelled: IsCancelled) -> ReadRequest:
-        """Run a user's own selection while no worker is held, since it may well read frames itself."""
+        """Run a user's own selections while no worker is held, since they may well read frames themselves."""
         if isinstance(request, VideoError):
             raise request
-        if not frames_argument.is_users_selection(request.frames):
-            return request
+        video, views = request.video, request.views.copy()
+        readers = []  # Each lets go of the video in the worker when it goes.
         try:
-            reader = VideoReader(self, request.video, request.options, is_cancelled)
-            chosen = frames_argument.made_plain(request.frames, reader, request.video.source.label)
+            for number, (frames, options, seed) in enumerate(views):
+                if frames_argument.is_users_selection(frames):
+                    readers.append(VideoReader(self, video, options, is_cancelled))
+                    plain = frames_argument.made_plain(frames, seed, readers[-1], video.label)
+                    views[number] = SeededView(plain, options, seed)
         except Exception:
-            request.video.close_in_worker()
+            video.close_in_worker()
             raise
-        return request._replace(frames=chosen)
+        return request._replace(views=views) if readers else request
 
-    def _read(self, request: Prepared, is_cancelled: IsCancelled) -> Clip:
-        return read_clip(self._open_runtime(), self._select(request, is_cancelled), is_cancelled)
+    def _read(self, request: Prepared, is_cancelled: IsCancelled) -> list[Clip]:
+        return read_clips(self._open_runtime(), self._select(request, is_cancelled), is_cancelled)
+
+    def _read_one(self, request: Prepared, is_cancelled: IsCancelled) -> Clip:
+        return self._read(request, is_cancelled)[0]
 
     def _submit(self, request: Prepared) -> Future[Clip]:
-        return self._runtime().thread_pool.submit(functools.partial(self._read, request))
+        return self._runtime().thread_pool.submit(functools.partial(self._read_one, request))
 
     async def _await(self, request: Prepared) -> Clip:
         import asyncio  # Already loaded by whoever awaits this, and slow to import for everyone else.
 
         return await asyncio.wrap_future(self._submit(request))
+
+
+def _only_clips(results: Generator[list[Clip] | VideoError, None, None]) -> Iterator[Clip | VideoError]:
+    def only_clip(result: list[Clip] | VideoError) -> Clip | VideoError:
+        return result if isinstance(result, VideoError) else result[0]
+
+    with contextlib.closing(results):
+        yield from map(only_clip, results)  # A loop's variable would keep a clip alive.
 
 
 _by_name: "weakref.WeakValueDictionary[str, Client]" = weakref.WeakValueDictionary()

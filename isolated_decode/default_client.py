@@ -1,5 +1,6 @@
 """`iso.read` and its kin: the methods of a client that is there without being asked for."""
 
+from collections.abc import Iterable
 from typing import Unpack
 
 from .client import Client
@@ -8,6 +9,7 @@ from .options import ArrayKind, OptionKeywords
 from .reader import VideoReader
 from .results import Audio, Clip, VideoInfo
 from .sources import SourceLike
+from .views import View
 
 # A client starts nothing until it is used.
 _client = Client()
@@ -18,7 +20,7 @@ def default_client() -> Client:
 
 
 def set_default_client(client: Client) -> None:
-    """Make `read`, `open`, `probe` and `read_audio` use this client. Open readers keep the one they have."""
+    """Make `read` and the other functions here use this client. Open readers keep the one they have."""
     global _client
     if not isinstance(client, Client):
         raise TypeError(f"client must be a Client, not {type(client).__name__}")
@@ -28,6 +30,11 @@ def set_default_client(client: Client) -> None:
 def read(source: SourceLike, frames: Frames = None, **options: Unpack[OptionKeywords]) -> Clip:
     """Return these frames of a video, or all of them."""
     return _client.read(source, frames, **options)
+
+
+def read_views(source: SourceLike, views: Iterable[View], **options: Unpack[OptionKeywords]) -> list[Clip]:
+    """Return a clip for each view. What several of them need is decoded only once."""
+    return _client.read_views(source, views, **options)
 
 
 def open(source: SourceLike, **options: Unpack[OptionKeywords]) -> VideoReader:

@@ -17,6 +17,7 @@ class VideoError(DecodeError):
     """This input is at fault: skip it. `source` is its label, never its bytes."""
 
     _cause: str | None = None  # Where the message ends in advice, the part before it, without the label.
+    _concerns_audio = False
 
     def __init__(self, message: str, *, source: str | None = None) -> None:
         super().__init__(message)
@@ -36,6 +37,10 @@ class SourceNotFoundError(SourceError, FileNotFoundError):
 
 class FrameOutOfRangeError(VideoError, IndexError):
     """The video has no frame at that index or time."""
+
+
+class FrameTooSmallError(VideoError, ValueError):
+    """The crop does not fit in this video's frames. Another crop may, so it is never quarantined."""
 
 
 class InvalidVideoError(VideoError):
@@ -67,7 +72,12 @@ class LimitExceededError(VideoError):
 
 
 class WorkerError(VideoError):
-    """The worker was lost, and has been replaced. `stderr` is the last it wrote."""
+    """The worker was lost, and has been replaced. `stderr` is the last it wrote.
+
+    If it was decoding frames, `indices` lists them, so that the read can be tried again.
+    """
+
+    indices: list[int] | None = None
 
     def __init__(self, message: str, *, source: str | None = None, stderr: str | None = None) -> None:
         super().__init__(message, source=source)
@@ -128,6 +138,11 @@ def advising(error: _E, advice: str) -> _E:
 def cause_of(error: VideoError) -> str:
     """Return the message without the source's label and without advice."""
     return error._cause or str(error).removeprefix(f"{printable(error.source or '')}: ")
+
+
+def concerns_audio(error: VideoError) -> bool:
+    """Say whether a read with `audio=` failed in the audio. That says nothing about the frames."""
+    return error._concerns_audio
 
 
 def name_source(error: VideoError, source: str) -> None:

@@ -1,6 +1,5 @@
 """The `frames` argument: checked when the call is made, and resolved once the video's length is known."""
 
-import dataclasses
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, SupportsIndex, TypeAlias, cast, get_args
@@ -8,18 +7,10 @@ from typing import Any, SupportsIndex, TypeAlias, cast, get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from .common import arguments
+from .common import arguments, draws
 from .errors import FrameOutOfRangeError, naming
-from .selections import (
-    MOST_FRAMES_SELECTED,
-    BuiltIn,
-    Indices,
-    RandomClip,
-    Timeline,
-    Uniform,
-    affordable,
-    draw_seed,
-)
+from .selections import MOST_FRAMES_SELECTED, BuiltIn, ClipAt, RandomClip, Uniform, affordable
+from .timeline import Indices, Timeline
 
 Frames: TypeAlias = SupportsIndex | slice | Sequence[int] | NDArray[Any] | Callable[[Any], Any] | None
 # These need no more than the worker that is at hand.
@@ -37,25 +28,23 @@ def checked(frames: Frames) -> Checked:
     return frames if frames is None or callable(frames) else _explicit(frames)
 
 
-def with_draw_made(frames: Checked) -> Checked:
-    """Make a random draw now, on this thread, so that neither retries nor scheduling can change it."""
-    if type(frames) is RandomClip and frames.seed is None:
-        return dataclasses.replace(frames, seed=draw_seed())
-    return frames
+def is_random(frames: Checked) -> bool:
+    """Say whether this is a built-in selection that needs the read's seed."""
+    if type(frames) is RandomClip:
+        return frames.seed is None
+    return type(frames) is Uniform and frames.jitter
 
 
 def is_users_selection(frames: Checked) -> bool:
     return callable(frames) and type(frames) not in get_args(BuiltIn)
 
 
-def made_plain(frames: Checked, reader: Any, label: str) -> Plain:
+def made_plain(frames: Checked, seed: int | None, reader: Any, label: str) -> Plain:
     """Run a user's own selection on the reader."""
-    if not callable(frames):
-        return frames
-    if is_users_selection(frames):
-        with naming(label):
-            return _explicit(frames(reader))
-    return cast(Plain, with_draw_made(frames))
+    if not is_users_selection(frames):
+        return cast(Plain, frames)
+    with naming(label), draws.following(seed):
+        return _explicit(cast(Callable[[Any], Any], frames)(reader))
 
 
 def _explicit(frames: Any) -> slice | Indices:
@@ -96,15 +85,17 @@ def needs_times(frames: Plain) -> bool:
     """Say whether `resolve` will look at the video's timestamps or keyframes."""
     if isinstance(frames, Uniform):
         return frames.snap or frames.start is not None or frames.end is not None
-    return callable(frames) and not isinstance(frames, RandomClip)
+    return frames.fps is not None if isinstance(frames, RandomClip | ClipAt) else callable(frames)
 
 
-def resolve(frames: Plain, video: Timeline) -> range | Indices:
+def resolve(frames: Plain, seed: int | None, video: Timeline) -> range | Indices:
     """A slice stays a range, so that its size can be refused before it takes any memory."""
     length = len(video)
     if frames is None or isinstance(frames, slice):
         return range(length)[frames or slice(None)]
     if callable(frames):
+        if seed is not None and is_random(frames):
+            return cast(RandomClip | Uniform, frames)._drawn(video, seed)
         return frames(video)
     if len(frames) <= _FEW and all(0 <= frame < length for frame in frames.tolist()):
         return frames

@@ -1,13 +1,15 @@
-"""The size of a result's frames, and where they lie in the frames as stored."""
+"""The values of the options `size` and `crop`. `reading/placement` applies them to a video."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeAlias
-
-from numpy.typing import NDArray
+from typing import Any, NamedTuple, TypeAlias
 
 from .common import arguments
 from .results import VideoInfo
+
+_LONGEST_SIDE = 1 << 16
+_TRIES_TO_FIT_A_BOX = 10
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,18 +30,107 @@ class Fit:
                 object.__setattr__(self, name, arguments.count(name, bound, least=least))
 
 
-Size: TypeAlias = int | tuple[int, int] | Fit | None
+@dataclass(frozen=True)
+class Cover:
+    """A `size` that keeps the frames' shape, and is the smallest that covers `height` by `width`."""
+
+    height: int
+    width: int
+
+    def __post_init__(self) -> None:
+        vars(self).update({name: _side(name, getattr(self, name)) for name in ("height", "width")})
 
 
-def resized(height: int, width: int, size: Size) -> tuple[int, int]:
+class Extent(NamedTuple):
+    """How much of the resized frame a crop takes, and where."""
+
+    height: float
+    width: float
+    position: float | None  # From 0 to 1 along each side that has room. None stands for a random place.
+
+
+@dataclass(frozen=True)
+class RandomCrop:
+    """A `crop` of this (height, width) at a random place."""
+
+    size: tuple[int, int]
+
+    def __post_init__(self) -> None:
+        vars(self).update(size=_pair("size", self.size))
+
+    def _extent(self, height: int, width: int, draw: Callable[[], float]) -> Extent:
+        return Extent(*self.size, None)
+
+
+@dataclass(frozen=True)
+class CropAt:
+    """A `crop` of this (height, width) at a `position` from 0 (top and left) to 1 (bottom and right)."""
+
+    size: tuple[int, int]
+    position: float
+
+    def __post_init__(self) -> None:
+        position = arguments.fraction("position", self.position)
+        vars(self).update(size=_pair("size", self.size), position=position)
+
+    def _extent(self, height: int, width: int, draw: Callable[[], float]) -> Extent:
+        return Extent(*self.size, self.position)
+
+
+@dataclass(frozen=True)
+class RandomResizedCrop:
+    """A `crop` of a random box, which is resized to this (height, width).
+
+    The box takes a share of the area from within `scale`, and has a width over height from within `ratio`.
+    It is drawn as in torchvision: if ten draws do not fit, it is the largest central box of such a ratio.
+    """
+
+    size: tuple[int, int]
+    scale: tuple[float, float] = (0.08, 1)
+    ratio: tuple[float, float] = (3 / 4, 4 / 3)
+
+    def __post_init__(self) -> None:
+        scale, ratio = _bounds("scale", self.scale), _bounds("ratio", self.ratio)
+        arguments.fraction("scale", scale[0])
+        vars(self).update(size=_pair("size", self.size), scale=scale, ratio=ratio)
+
+    def _extent(self, height: int, width: int, draw: Callable[[], float]) -> Extent:
+        (least, most), (narrowest, widest) = self.scale, self.ratio
+        for _ in range(_TRIES_TO_FIT_A_BOX):
+            area = height * width * (least + (most - least) * draw())
+            ratio = narrowest * (widest / narrowest) ** draw()
+            extent = Extent(math.sqrt(area / ratio), math.sqrt(area * ratio), None)
+            if round(extent.height) <= height and round(extent.width) <= width:
+                return extent
+        return Extent(min(height, width / narrowest), min(width, height * widest), 0.5)
+
+
+FixedSize: TypeAlias = int | tuple[int, int] | Fit | Cover | None
+Size: TypeAlias = FixedSize | Callable[[VideoInfo], FixedSize]
+Crop: TypeAlias = tuple[int, int] | RandomCrop | CropAt | RandomResizedCrop | None
+
+
+def checked_size(size: Any) -> FixedSize:
+    if size is None or isinstance(size, Fit | Cover):
+        return size
+    return _pair("size", size) if isinstance(size, tuple | list) else _side("size", size)
+
+
+def checked_crop(crop: Any) -> Crop:
+    return crop if isinstance(crop, RandomCrop | CropAt | RandomResizedCrop) else _pair("crop", crop)
+
+
+def resized(height: int, width: int, size: FixedSize) -> tuple[int, int]:
     if size is None:
         return height, width
     if isinstance(size, tuple):
         return size
     if isinstance(size, Fit):
         return _fitted(height, width, size), _fitted(width, height, size)
-    short = min(height, width)
-    return (2 * height * size + short) // (2 * short), (2 * width * size + short) // (2 * short)
+    least_height, least_width = (size.height, size.width) if isinstance(size, Cover) else (size, size)
+    is_height_tight = least_height * width >= least_width * height
+    new, old = (least_height, height) if is_height_tight else (least_width, width)
+    return (2 * height * new + old) // (2 * old), (2 * width * new + old) // (2 * old)
 
 
 def _fitted(side: int, other: int, fit: Fit) -> int:
@@ -52,40 +143,25 @@ def _fitted(side: int, other: int, fit: Fit) -> int:
     return max(length // fit.multiple_of, 1) * fit.multiple_of
 
 
-@dataclass(frozen=True)
-class Span:
-    """The part of one axis that is kept."""
-
-    scaled: int
-    start: int
-    length: int
-
-    def reversed(self) -> "Span":
-        return Span(self.scaled, self.scaled - self.start - self.length, self.length)
+def _side(name: str, length: Any) -> int:
+    return arguments.count(name, length, most=_LONGEST_SIDE)
 
 
-class Geometry:
-    """The worker scales and crops frames as they are stored; turning them is left to the copy out."""
+def _pair(name: str, pair: Any) -> tuple[int, int]:
+    height, width = (_side(name, side) for side in _two(name, pair, "(height, width)"))
+    return height, width
 
-    def __init__(self, info: VideoInfo, size: Size, crop: tuple[int, int] | None) -> None:
-        self._turns, self._mirrored = info.rotation // 90, info.mirrored
-        height, width = resized(info.height, info.width, size)
-        self.is_resized = (height, width) != (info.height, info.width)
-        self.height, self.width = crop or (height, width)
-        if self.height > height or self.width > width:
-            raise ValueError(
-                f"crop={crop} does not fit in frames of (height, width) {(height, width)}; "
-                "pass a size that is at least as large"
-            )
-        rows = Span(height, (height - self.height) // 2, self.height)
-        columns = Span(width, (width - self.width) // 2, self.width)
-        for _ in range(self._turns):
-            rows, columns = columns.reversed(), rows
-        self.stored_rows = rows
-        self.stored_columns = columns.reversed() if self._mirrored else columns
 
-    def as_stored(self, frames: NDArray[Any]) -> NDArray[Any]:
-        """Return a view of upright THWC frames in the stored orientation."""
-        for _ in range(self._turns):
-            frames = frames[:, :, ::-1].swapaxes(1, 2)
-        return frames[:, :, ::-1] if self._mirrored else frames
+def _bounds(name: str, pair: Any) -> tuple[float, float]:
+    least, most = (arguments.positive(name, bound) for bound in _two(name, pair, "(least, most)"))
+    if not least <= most < math.inf:
+        raise ValueError(f"{name} must be (least, most), not {pair!r}")
+    return least, most
+
+
+def _two(name: str, pair: Any, form: str) -> tuple[Any, ...]:
+    if not isinstance(pair, tuple | list):
+        raise TypeError(f"{name} must be {form}, not {type(pair).__name__}")
+    if len(pair) != 2:
+        raise ValueError(f"{name} must be {form}, not {pair!r}")
+    return tuple(pair)

@@ -12,7 +12,7 @@ from isolated_decode_worker.wire.messages import Ready, StreamHeader, StreamsLis
 from .client import Client, Screen, source_screen
 from .common import devices
 from .errors import VideoError, naming
-from .frames import Frames, checked, made_plain, resolve
+from .frames import Frames, Plain, resolve
 from .limits import check_size
 from .options import OptionKeywords, Options
 from .reader import VideoReader
@@ -25,9 +25,10 @@ from .reading.request import Allocate, AudioRequest
 from .reading.video import Video
 from .results import Audio, Clip, VideoInfo
 from .scheduling.threads import ThreadPool
-from .selections import Indices
 from .sources import SourceLike
 from .supervisor import IsCancelled, Ticket, never
+from .timeline import Indices
+from .views import View, seeded_views
 
 __all__ = [  # noqa: RUF022  Operations first, then their types.
     "capacity_of", "check", "check_whole", "indices_of", "lone_client", "prepare_read", "read_ahead",
@@ -103,14 +104,17 @@ def check(
 
 
 def prepare_read(
-    client: Client, source: SourceLike, frames: Frames, options: OptionKeywords, allocate: Allocate
+    client: Client, source: SourceLike, views: list[View], options: OptionKeywords, allocate: Allocate | None
 ) -> Prepared:
-    """Return a request for `read_in_order`, whose frames are copied into the array from `allocate`."""
-    return client._prepare(source, frames, Options.checked(options), allocate)
+    """Return a request for `read_in_order`, whose frames are copied into the arrays from `allocate`."""
+    shared = Options.checked(options)
+    return client._prepare(source, seeded_views(views, shared), shared, allocate)
 
 
-def read_in_order(client: Client, requests: Iterator[Prepared], ahead: int) -> Iterator[Clip | VideoError]:
-    """Like `Client.map`, with up to `ahead` reads under way or done."""
+def read_in_order(
+    client: Client, requests: Iterator[Prepared], ahead: int
+) -> Iterator[list[Clip] | VideoError]:
+    """Like `Client.map`, with a clip for each view, and up to `ahead` reads under way or done."""
     return prefetch.in_order(client._runtime(), requests, client._select, ahead)
 
 
@@ -130,7 +134,8 @@ def screening(screen: Screen) -> Iterator[None]:
 def indices_of(reader: VideoReader, frames: Frames) -> Indices:
     """Return the frames that `reader.read(frames)` would, without decoding them."""
     with naming(reader._label):
-        return np.array(resolve(made_plain(checked(frames), reader, reader._label), reader), np.int64)
+        view = reader._view(frames, reader._options.seed)
+        return np.array(resolve(cast(Plain, view.frames), view.seed, reader), np.int64)
 
 
 def read_ahead(reader: VideoReader) -> ReadAhead:
@@ -147,8 +152,9 @@ class Container:
     """A source that is taken once for several streams, so that a pipe can serve twice."""
 
     def __init__(self, client: Client, source: SourceLike) -> None:
-        self._client, self._source = client, client._video(source, Options()).source
-        self.label, self.max_output = self._source.label, client._runtime().max_output
+        video = client._video(source, Options())
+        self._client, self._source, self._spans = client, video.source, video.spans
+        self.label, self.max_output = video.label, client._runtime().max_output
         self._streams: StreamsListed | None = None
 
     def list_streams(self) -> StreamsListed:
@@ -162,14 +168,17 @@ class Container:
         options = dataclasses.replace(
             Options.checked(cast(OptionKeywords, keywords)), bicubic_chroma=bicubic_chroma
         )
-        return VideoReader(self._client, Video(self._source, options.stream), options)
+        return VideoReader(self._client, Video(self._source, options.stream, self._spans), options)
 
     def read_audio(
         self, stream: int, start: float | None, end: float | None, rate: int | None, channels: int | None
     ) -> Audio:
         # The peers mix channels as swresample does by default, which can leave [-1, 1].
-        request = dataclasses.replace(AudioRequest.checked(start, end, rate, channels), keep_level=False)
-        return read_audio(self._client._open_runtime(), Video(self._source, stream), request, Options())
+        request = dataclasses.replace(
+            AudioRequest.checked(start, end, rate, channels, stream), keep_level=False
+        )
+        video = Video(self._source, None, self._spans)
+        return read_audio(self._client._open_runtime(), video, request, Options())
 
     def check_output(self, what: str, size: int) -> None:
         """Hold a result that a tool puts together to the client's limit."""

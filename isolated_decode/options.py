@@ -1,27 +1,62 @@
 """The keyword options of `read`, `open` and their kin."""
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, Literal, TypedDict, get_args
 
 from .common import arguments, devices
-from .geometry import Fit, Size
+from .geometry import Crop, RandomCrop, RandomResizedCrop, Size, checked_crop, checked_size
 
 Interpolation = Literal["bilinear", "bicubic", "area", "lanczos", "nearest"]
 PixelFormat = Literal["rgb24", "bgr24", "gray", "rgb48"]
 Layout = Literal["THWC", "TCHW", "CTHW"]
 ArrayKind = Literal["numpy", "torch"]
 OnDamage = Literal["raise", "mask", "nearest"]
+Correction = Literal["hdr", "aspect", "interlacing"]
 
-_LONGEST_SIDE = 1 << 16
+HIGHEST_SAMPLE_RATE, MOST_CHANNELS = 1 << 20, 64
 
 
-class OptionKeywords(TypedDict, total=False):
+@dataclass(frozen=True)
+class WithAudio:
+    """A value for `audio`: the sound from a clip's first frame to the end of its last.
+
+    It is padded with silence or cut to `length` samples. A video without sound raises `NoAudioError`, or with
+    `missing="silence"` gives silence.
+    """
+
+    sample_rate: int | None = None
+    channels: int | None = None
+    length: int | None = None
+    missing: Literal["raise", "silence"] = "raise"
+
+    def __post_init__(self) -> None:
+        for name, most in (
+            ("sample_rate", HIGHEST_SAMPLE_RATE),
+            ("channels", MOST_CHANNELS),
+            ("length", 1 << 40),
+        ):
+            if (value := getattr(self, name)) is not None:
+                object.__setattr__(self, name, arguments.count(name, value, most=most))
+        arguments.choice("missing", self.missing, ("raise", "silence"))
+
+
+class ViewKeywords(TypedDict, total=False):
+    """The options in which the views of one read may differ."""
+
     size: Size
-    crop: tuple[int, int] | None
+    crop: Crop
+    flip: float
+    correct: Correction | Literal["all"] | Iterable[Correction] | None
     interpolation: Interpolation
     pixel_format: PixelFormat
     layout: Layout
+    audio: WithAudio | None
+    seed: int | None
+
+
+class OptionKeywords(ViewKeywords, total=False):
     output: ArrayKind
     device: str
     on_damage: OnDamage
@@ -33,10 +68,14 @@ class OptionKeywords(TypedDict, total=False):
 @dataclass(frozen=True, kw_only=True)
 class Options:
     size: Size = None
-    crop: tuple[int, int] | None = None
+    crop: Crop = None
+    flip: float = 0.0
+    correct: tuple[Correction, ...] = ()
     interpolation: Interpolation = "bilinear"
     pixel_format: PixelFormat = "rgb24"
     layout: Layout = "THWC"
+    audio: WithAudio | None = None
+    seed: int | None = None
     output: ArrayKind = "numpy"
     device: str = "cpu"
     on_damage: OnDamage = "raise"
@@ -47,41 +86,48 @@ class Options:
 
     @classmethod
     def checked(cls, keywords: OptionKeywords) -> "Options":
-        known = OptionKeywords.__annotations__
-        values: dict[str, Any] = dict(keywords)
-        for name, value in values.items():
-            if name not in known:
-                raise TypeError(f"there is no option {name!r}; the options are {', '.join(known)}")
-            if name in _CHOICES:
-                arguments.choice(name, value, get_args(_CHOICES[name]))
-            elif value is not None or name in ("device", "draft"):
-                values[name] = _CHECKS[name](value)
+        values = checked_values(keywords, OptionKeywords)
         if values.get("output") == "torch":
             devices.check_can_hold_tensors(values.get("device", "cpu"))
-        return cls(**values)
+        return cls(**values) if values else DEFAULTS
+
+    @property
+    def is_random(self) -> bool:
+        return 0 < self.flip < 1 or isinstance(self.crop, (RandomCrop, RandomResizedCrop))
 
 
-def _size(size: Any) -> Size:
-    if isinstance(size, Fit):
-        return size
-    if isinstance(size, tuple | list):
-        return _pair("size", size)
-    return arguments.count("size", size, most=_LONGEST_SIDE)
+DEFAULTS = Options()
 
 
-def _draft(draft: Any) -> bool:
-    if not arguments.is_bool(draft):
-        raise TypeError(f"draft must be True or False, not {draft!r}")
-    return bool(draft)
+def checked_values(keywords: ViewKeywords, kind: type) -> dict[str, Any]:
+    """Return a copy of the keywords, which must be among those of this `TypedDict`."""
+    values: dict[str, Any] = dict(keywords)
+    for name, value in values.items():
+        if name not in (known := kind.__annotations__):
+            if name in OptionKeywords.__annotations__:
+                raise TypeError(f"{name} applies to all views alike; pass it to the read, not to a View")
+            raise TypeError(f"there is no option {name!r}; the options are {', '.join(known)}")
+        if name in _CHOICES:
+            arguments.choice(name, value, get_args(_CHOICES[name]))
+        elif value is not None or getattr(DEFAULTS, name) is not None:
+            values[name] = _CHECKS[name](value)
+    return values
 
 
-def _pair(name: str, pair: Any) -> tuple[int, int]:
-    if not isinstance(pair, tuple | list):
-        raise TypeError(f"{name} must be (height, width), not {type(pair).__name__}")
-    if len(pair) != 2:
-        raise ValueError(f"{name} must be (height, width), not {pair!r}")
-    height, width = (arguments.count(name, side, most=_LONGEST_SIDE) for side in pair)
-    return height, width
+def _corrections(correct: Any) -> tuple[str, ...]:
+    known = get_args(Correction)
+    if not (correct is None or isinstance(correct, Iterable)):
+        raise TypeError(f'correct must be "all", a name or a list of names, not {correct!r}')
+    names = [correct] if isinstance(correct, str) else list(correct or ())
+    for name in names:
+        arguments.choice("correct", name, ("all", *known))
+    return tuple(name for name in known if name in names or "all" in names)
+
+
+def _audio(audio: Any) -> WithAudio:
+    if not isinstance(audio, WithAudio):
+        raise TypeError(f"audio must be a WithAudio(...), not {audio!r}")
+    return audio
 
 
 _CHOICES = {
@@ -92,10 +138,14 @@ _CHOICES = {
     "on_damage": OnDamage,
 }
 _CHECKS: dict[str, Callable[[Any], Any]] = {
-    "size": _size,
+    "size": lambda size: size if callable(size) and not isinstance(size, type) else checked_size(size),
+    "crop": checked_crop,
+    "flip": lambda flip: float(flip) if arguments.is_bool(flip) else arguments.fraction("flip", flip),
+    "correct": _corrections,
+    "audio": _audio,
+    "seed": functools.partial(arguments.integer, "seed"),
     "device": devices.checked,
-    "draft": _draft,
-    "crop": lambda crop: _pair("crop", crop),
-    "stream": lambda stream: arguments.count("stream", stream, least=0),
-    "timeout": lambda timeout: arguments.positive("timeout", timeout),
+    "stream": functools.partial(arguments.count, "stream", least=0),
+    "timeout": functools.partial(arguments.positive, "timeout"),
+    "draft": functools.partial(arguments.flag, "draft"),
 }

@@ -1,18 +1,16 @@
+import functools
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from isolated_decode_worker.wire.messages import PIXEL_BYTES
-
 from . import frames as frames_argument
-from .common import arguments
+from .common import arguments, draws
 from .errors import VideoError, bare, naming
 from .frames import Frames
-from .geometry import Geometry
 from .options import Options
-from .reading.clips import check_whole, read_clip
+from .reading.clips import check_whole, read_clips
 from .reading.exchange import exchanging
 from .reading.read_ahead import ReadAhead
 from .reading.request import ReadRequest
@@ -20,6 +18,7 @@ from .reading.video import Video
 from .results import Clip, VideoInfo
 from .sources import FileSource
 from .supervisor import IsCancelled, Ticket, never
+from .views import SeededView, seeded
 
 if TYPE_CHECKING:
     from .client import Client
@@ -34,7 +33,7 @@ class VideoReader:
         self, client: "Client", video: Video, options: Options, is_cancelled: IsCancelled = never
     ) -> None:
         self._client, self._options, self._is_cancelled = client, options, is_cancelled
-        self._label = video.source.label
+        self._label = video.label
         if isinstance(video.source, FileSource):
             video.source.is_kept = True
         with (
@@ -64,6 +63,11 @@ class VideoReader:
         """The frames at which decoding can start. Read-only. They come together with `timestamps`."""
         return self._list_frames().keyframes
 
+    @property
+    def rng(self) -> "np.random.Generator":
+        """The generator that your own selection should draw from. It follows the read's `seed`."""
+        return draws.generator(self._options.seed)
+
     def _list_frames(self) -> Video:
         if not (video := self._video).is_listed:
             runtime, ticket = self._client._open_runtime(), Ticket(self._is_cancelled)
@@ -76,30 +80,35 @@ class VideoReader:
 
     def read(self, frames: Frames = None) -> Clip:
         """Return these frames, or all of them."""
-        return self._read(frames, frames_apart=False)
+        return self._read(self._options.seed, frames, frames_apart=False)
 
-    def _read(self, frames: Frames, frames_apart: bool = True) -> Clip:
+    def _read(self, seed: int | None, frames: Frames, frames_apart: bool = True) -> Clip:
         video = self._video  # A signal handler may close the reader meanwhile.
-        plain = frames_argument.made_plain(frames_argument.checked(frames), self, self._label)
-        request = ReadRequest(video, plain, self._options, more_to_come=True, frames_apart=frames_apart)
+        request = ReadRequest(video, [self._view(frames, seed)], self._options, None, True, frames_apart)
         try:
-            return read_clip(self._client._open_runtime(), request, self._is_cancelled)
+            return read_clips(self._client._open_runtime(), request, self._is_cancelled)[0]
         except VideoError as error:
             raise bare(error) from error.__cause__
+
+    def _view(self, frames: Frames, seed: int | None) -> SeededView:
+        plain = frames_argument.made_plain(frames_argument.checked(frames), seed, self, self._label)
+        return seeded(plain, self._options, seed)
 
     def __getitem__(self, frames: Frames) -> Any:
         """Return one frame for an int, and an array of frames for a slice or a list."""
         if frames is None:
             raise TypeError("a frame index must be an int, not NoneType")
-        return self._read(frames).data[0] if frames_argument.is_single(frames) else self.read(frames).data
+        if frames_argument.is_single(frames):
+            return self._read(self._options.seed, frames).data[0]
+        return self.read(frames).data
 
     def chunks(self, length: int) -> Iterator[Clip]:
         """Yield the whole video as clips of `length` frames. Between two of them it holds no worker."""
-        return self._chunks(range(0, len(self), arguments.count("length", length)))
+        return self._chunks(range(0, len(self), arguments.count("length", length)), self._loop_view().seed)
 
-    def _chunks(self, starts: range) -> Iterator[Clip]:
+    def _chunks(self, starts: range, seed: int | None) -> Iterator[Clip]:
         for start in starts:
-            yield self.read(slice(start, start + starts.step))
+            yield self._read(seed, slice(start, start + starts.step), frames_apart=False)
         self._check_whole()
 
     def __iter__(self) -> Iterator[Any]:
@@ -110,9 +119,14 @@ class VideoReader:
         self._check_whole()
 
     def _read_ahead(self) -> ReadAhead:
-        geometry = Geometry(self.info, self._options.size, self._options.crop)
-        frame_bytes = geometry.height * geometry.width * PIXEL_BYTES[self._options.pixel_format]
-        return ReadAhead(self._read, frame_bytes, self._client._runtime().max_output)
+        runtime, view = self._client._runtime(), self._loop_view()
+        with naming(self._label):
+            frame_bytes = self._video.form(view, runtime.limits).frame_bytes
+        return ReadAhead(functools.partial(self._read, view.seed), frame_bytes, runtime.max_output)
+
+    def _loop_view(self) -> SeededView:
+        """A loop takes many reads. They share a seed, so that all its frames have one box and one flip."""
+        return self._view(None, self._options.seed)
 
     def _check_whole(self) -> None:
         if self._options.on_damage == "raise":

@@ -1,6 +1,6 @@
 """What calls return. All are keyword-only, so that fields can be added."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -24,6 +24,11 @@ class Clip:
     info: VideoInfo
     decoder: str = "software"
     fallback_reason: str | None = None
+    box: tuple[int, int, int, int] | None = None
+    """The part of the video that the frames show: (top, left, height, width), in its displayed pixels."""
+    flipped: bool = False
+    """Whether that part was then flipped left to right."""
+    audio: "Audio | None" = None
 
     def __repr__(self) -> str:
         indices = np.array2string(self.indices, separator=", ", threshold=16, max_line_width=1000)
@@ -52,3 +57,8 @@ class Stats:
     worker_pids: tuple[int, ...]
     sandbox: tuple[str, ...]
     """The layers in force. Empty until a worker has started."""
+    seconds: dict[str, float] = field(default_factory=dict, hash=False)
+    """The time that all requests have spent in each stage: "wait", "fetch", "open" and "decode"."""
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update({"seconds": {}, **state})  # Version 0.1 had none.

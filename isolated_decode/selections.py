@@ -4,42 +4,39 @@ import math
 import numbers
 import random
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Protocol
+from typing import Any, Literal, get_args
 
 import numpy as np
-from numpy.typing import NDArray
 
-from .common import arguments, times
+from .common import arguments, draws, times
 from .errors import FrameOutOfRangeError, LimitExceededError
-from .results import VideoInfo
+from .timeline import (
+    TOLERANCE_SECONDS,
+    Indices,
+    Timeline,
+    as_meant,
+    clock_error,
+    duration_of,
+    frames_between,
+    nearest,
+    nearest_places,
+    on_screen,
+)
 
-Indices = NDArray[np.int64]
+Short = Literal["repeat", "wrap", "raise"]
 
-# So that 0.1 + 0.2 is not after the frame at 0.3.
-_TOLERANCE_SECONDS = 1e-7
 # A file can state any duration, so counts are bounded before their indices cost memory.
 MOST_FRAMES_SELECTED = 10_000_000
-
-
-class Timeline(Protocol):
-    """The part of a `VideoReader` that the built-in selections use."""
-
-    def __len__(self) -> int: ...
-    @property
-    def info(self) -> VideoInfo: ...
-    @property
-    def timestamps(self) -> NDArray[np.float64]: ...
-    @property
-    def keyframes(self) -> Indices: ...
 
 
 @dataclass(frozen=True)
 class Uniform:
     """`count` frames spread evenly from the first to the last in [start, end), repeating if need be.
 
-    With `snap`, each is replaced by the nearest keyframe, which is far cheaper to decode.
+    With `jitter`, they are a random frame from each of `count` equal parts. With `snap`, each is replaced by
+    the nearest keyframe, which is far cheaper to decode.
     """
 
     count: int
@@ -47,16 +44,25 @@ class Uniform:
     start: float | None = None
     end: float | None = None
     snap: bool = False
+    jitter: bool = False
 
     def __post_init__(self) -> None:
         arguments.count("count", self.count)
+        arguments.flag("jitter", self.jitter)
         _check_times(self)
 
     def __call__(self, video: Timeline) -> Indices:
-        frames = _frames_between(video, self.start, self.end)
+        return self._drawn(video, draws.new_seed() if self.jitter else 0)
+
+    def _drawn(self, video: Timeline, seed: int) -> Indices:
+        frames = frames_between(video, self.start, self.end)
         if not frames:
             return _indices([])
-        if self.count == 1:
+        if self.jitter:
+            bounds = frames.start + np.arange(affordable(self.count) + 1) * len(frames) // self.count
+            draw = draws.stream(seed, "jitter").random
+            chosen = bounds[:-1] + _indices([draw() * length for length in np.diff(bounds).tolist()])
+        elif self.count == 1:
             chosen = _indices([frames[len(frames) // 2]])
         else:
             chosen = _indices(np.linspace(frames[0], frames[-1], affordable(self.count)).round())
@@ -79,9 +85,7 @@ class AtRate:
     snap: bool = False
 
     def __post_init__(self) -> None:
-        _check_number(self, "fps")
-        if math.isinf(arguments.positive("fps", self.fps)):
-            raise ValueError("fps must be finite")
+        _check_rate(self)
         least = 0 if self.min_frames is None else arguments.count("min_frames", self.min_frames, least=0)
         if self.max_frames is not None:
             arguments.count("max_frames", self.max_frames, least=max(least, 1))
@@ -89,42 +93,61 @@ class AtRate:
 
     def __call__(self, video: Timeline) -> Indices:
         start, fps = max(float(self.start or 0), 0), float(self.fps)
-        end = min(math.inf if self.end is None else float(self.end), _duration(video))
+        end = min(math.inf if self.end is None else float(self.end), duration_of(video))
         start_error = times.allowance(self.start) if start else 0.0
-        end_error = times.allowance(self.end) if end < _duration(video) else 0.0
+        end_error = times.allowance(self.end) if end < duration_of(video) else 0.0
         drift = 0.0 if fps.is_integer() else times.rounding_error(self.fps) / fps
-        span = max(end - start - _TOLERANCE_SECONDS, 0)
+        span = max(end - start - TOLERANCE_SECONDS, 0)
         # A last time that may be the end itself is left out, but an allowance never costs a whole step.
         span -= min(start_error + end_error + drift * span, 0.5 / fps, span / 2)
         count = math.ceil(min(span * fps, sys.maxsize))
         bounded = min(max(count, self.min_frames or 0), self.max_frames or count + (self.min_frames or 0))
-        if bounded != count and (not count or _frames_between(video, self.start, self.end)):
+        if bounded != count and (not count or frames_between(video, self.start, self.end)):
             return Uniform(bounded, start=self.start, end=self.end, snap=self.snap)(video)
         # If the count is out of bounds here, one frame stays on screen throughout.
         elapsed = np.arange(affordable(count)) / fps if bounded == count else np.zeros(affordable(bounded))
-        chosen = _on_screen(video, _as_meant(video, start + elapsed, start_error + drift * elapsed))
+        chosen = on_screen(video, as_meant(video, start + elapsed, start_error + drift * elapsed))
         return nearest(video.keyframes, chosen) if self.snap else chosen
 
 
 @dataclass(frozen=True, init=False)
 class AtTimes:
-    """The frame on screen at each of these times."""
+    """The frame on screen at each of these times, or with `nearest`, the one with the nearest timestamp.
+
+    A frame whose timestamp is more than `tolerance` seconds from its time is a `FrameOutOfRangeError`.
+    """
 
     seconds: tuple[float, ...]
+    nearest: bool = False
+    tolerance: float | None = None
 
-    def __init__(self, seconds: float | Iterable[float]) -> None:
+    def __init__(
+        self, seconds: float | Iterable[float], *, nearest: bool = False, tolerance: float | None = None
+    ) -> None:
         plain: Any = seconds.tolist() if hasattr(seconds, "tolist") else seconds
         given = plain if isinstance(plain, Iterable) and not isinstance(plain, bytes) else [plain]
+        if tolerance is not None and (tolerance := arguments.number("tolerance", tolerance)) < 0:
+            raise ValueError(f"tolerance must be at least 0, not {tolerance}")
         checked = tuple(times.checked("a time", time, within=seconds) for time in given)
-        object.__setattr__(self, "seconds", checked)
+        vars(self).update(seconds=checked, nearest=arguments.flag("nearest", nearest), tolerance=tolerance)
 
     def __call__(self, video: Timeline) -> Indices:
-        duration = _duration(video)
-        meant = _as_meant(video, np.array(self.seconds), np.array(list(map(times.allowance, self.seconds))))
+        duration = duration_of(video)
+        meant = as_meant(video, np.array(self.seconds), np.array(list(map(times.allowance, self.seconds))))
+        # A time just outside the video still has a nearest frame.
+        slack = max(duration / len(video), self.tolerance or 0) if self.nearest else 0
         for time in meant.tolist():
-            if not -_TOLERANCE_SECONDS <= time <= duration + _TOLERANCE_SECONDS:
+            if not -slack - TOLERANCE_SECONDS <= time <= duration + slack + TOLERANCE_SECONDS:
                 raise FrameOutOfRangeError(f"there is no frame at {time:g} s; the video lasts {duration:g} s")
-        return _on_screen(video, meant)
+        chosen = nearest_places(video.timestamps, meant) if self.nearest else on_screen(video, meant)
+        if self.tolerance is not None:
+            for time, found in zip(meant.tolist(), video.timestamps[chosen].tolist(), strict=True):
+                if abs(found - time) > self.tolerance + TOLERANCE_SECONDS:
+                    raise FrameOutOfRangeError(
+                        f"the frame for {time:g} s starts at {found:g} s, which is {abs(found - time):.3g} s "
+                        f"away (tolerance={self.tolerance:g})"
+                    )
+        return _indices(chosen)
 
 
 @dataclass(frozen=True)
@@ -138,32 +161,55 @@ class Between:
         _check_times(self)
 
     def __call__(self, video: Timeline) -> Indices:
-        frames = _frames_between(video, self.start, self.end)
+        frames = frames_between(video, self.start, self.end)
         return np.arange(frames.start, frames.stop, dtype=np.int64)
 
 
 @dataclass(frozen=True)
 class RandomClip:
-    """`length` frames, `stride` apart, from a random place. A short video repeats its last frame.
+    """`length` frames from a random place: `stride` frames apart, or those on screen `1 / fps` apart.
 
-    Without a seed it draws from torch's global generator if torch is imported, else from `random`.
+    A video that is too `short` repeats its last frame, wraps round to its first, or raises
+    `FrameOutOfRangeError`. A `seed` here takes the place of the read's.
     """
 
     length: int
     stride: int = 1
     seed: int | None = None
+    _: KW_ONLY
+    fps: float | None = None
+    short: Short = "repeat"
 
     def __post_init__(self) -> None:
-        arguments.count("length", self.length)
-        arguments.count("stride", self.stride, most=1 << 31)
+        _check_clip(self)
         if self.seed is not None:
             arguments.integer("seed", self.seed)
 
     def __call__(self, video: Timeline) -> Indices:
-        starts = max(len(video) - (self.length - 1) * self.stride, 1)
-        # Of Random's methods, only random() is promised to give the same in every Python.
-        start = int(random.Random(draw_seed() if self.seed is None else int(self.seed)).random() * starts)
-        return _indices(np.minimum(start + np.arange(affordable(self.length)) * self.stride, len(video) - 1))
+        return self._drawn(video, draws.new_seed() if self.seed is None else int(self.seed))
+
+    def _drawn(self, video: Timeline, seed: int) -> Indices:
+        return _clip(self, video, lambda starts: int(random.Random(seed).random() * starts))
+
+
+@dataclass(frozen=True)
+class ClipAt:
+    """Like `RandomClip`, at a `position` from 0 (the start) to 1 (the last place where the clip fits)."""
+
+    position: float
+    length: int
+    stride: int = 1
+    _: KW_ONLY
+    fps: float | None = None
+    short: Short = "repeat"
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "position", times.checked("position", self.position))
+        arguments.fraction("position", self.position)
+        _check_clip(self)
+
+    def __call__(self, video: Timeline) -> Indices:
+        return _clip(self, video, lambda starts: round(self.position * (starts - 1)))
 
 
 @dataclass(frozen=True)
@@ -174,20 +220,27 @@ class Keyframes:
         return video.keyframes.copy()
 
 
-BuiltIn = Uniform | AtRate | AtTimes | Between | RandomClip | Keyframes
+BuiltIn = Uniform | AtRate | AtTimes | Between | RandomClip | ClipAt | Keyframes
 
 
-def nearest(candidates: NDArray[Any], values: NDArray[Any]) -> NDArray[Any]:
-    """Return, for each value, the nearest of the rising candidates; the earlier one on a tie."""
-    after = np.minimum(np.searchsorted(candidates, values), len(candidates) - 1)
-    later, earlier = candidates[after], candidates[np.maximum(after - 1, 0)]
-    return np.where(np.abs(later - values) < np.abs(values - earlier), later, earlier)
-
-
-def draw_seed() -> int:
-    if torch := sys.modules.get("torch"):
-        return int(torch.randint(1 << 62, (), device="cpu"))
-    return random.getrandbits(62)
+def _clip(clip: RandomClip | ClipAt, video: Timeline, place: Callable[[int], int]) -> Indices:
+    """`place` picks the first frame, given how many leave room for the clip."""
+    steps = np.arange(affordable(clip.length))
+    if clip.fps is None:
+        span = (clip.length - 1) * clip.stride
+        if span >= len(video) and clip.short == "raise":
+            raise FrameOutOfRangeError(f"the clip spans {span + 1} frames; the video has {len(video)}")
+        frames = place(max(len(video) - span, 1)) + steps * clip.stride
+        return _indices(frames % len(video) if clip.short == "wrap" else np.minimum(frames, len(video) - 1))
+    fps, duration = float(clip.fps), duration_of(video)
+    drift = 0.0 if fps.is_integer() else times.rounding_error(clip.fps) / fps
+    # Each time is taken as late as it may be meant, so that it cannot fall just before its frame.
+    elapsed = steps / fps * (1 + drift) + clock_error(video) + TOLERANCE_SECONDS
+    starts = int(np.searchsorted(video.timestamps, duration - elapsed[-1]))
+    if not starts and clip.short == "raise":
+        raise FrameOutOfRangeError(f"the clip spans {clip.length / fps:g} s; the video lasts {duration:g} s")
+    seconds = video.timestamps[place(max(starts, 1))] + elapsed
+    return on_screen(video, seconds % duration if clip.short == "wrap" else seconds)
 
 
 def affordable(count: int) -> int:
@@ -197,41 +250,32 @@ def affordable(count: int) -> int:
     return count
 
 
+def _check_clip(clip: RandomClip | ClipAt) -> None:
+    arguments.count("length", clip.length)
+    arguments.count("stride", clip.stride, most=1 << 31)
+    arguments.choice("short", clip.short, get_args(Short))
+    if clip.fps is not None:
+        _check_rate(clip)
+        if clip.stride != 1:
+            raise ValueError("pass stride or fps, not both")
+
+
+def _check_rate(selection: AtRate | RandomClip | ClipAt) -> None:
+    _check_number(selection, "fps")
+    if math.isinf(arguments.positive("fps", selection.fps)):
+        raise ValueError("fps must be finite")
+
+
 def _check_times(selection: Uniform | AtRate | Between) -> None:
     for name in ("start", "end"):
         if getattr(selection, name) is not None:
             _check_number(selection, name)
 
 
-def _check_number(selection: Uniform | AtRate | Between, name: str) -> None:
+def _check_number(selection: BuiltIn, name: str) -> None:
     number = times.checked(name, given := getattr(selection, name))
     if not isinstance(given, numbers.Real):  # An array or a tensor could change, and has no useful hash.
         object.__setattr__(selection, name, number)
-
-
-def _duration(video: Timeline) -> float:
-    return video.info.duration or 0.0
-
-
-def _frames_between(video: Timeline, start: float | None, end: float | None) -> range:
-    def first_from(time: float) -> int:
-        meant = _as_meant(video, np.array(float(time)), times.allowance(time))
-        return int(np.searchsorted(video.timestamps, meant - _TOLERANCE_SECONDS))
-
-    return range(0 if start is None else first_from(start), len(video) if end is None else first_from(end))
-
-
-def _as_meant(video: Timeline, seconds: NDArray[Any], allowances: float | NDArray[Any]) -> NDArray[Any]:
-    """Move each time to the nearest start or end of a frame, if that is within its allowance."""
-    if not np.any(allowances):
-        return seconds
-    bounds = nearest(np.append(video.timestamps, _duration(video)), seconds)
-    return np.where(np.abs(bounds - seconds) <= allowances, bounds, seconds)
-
-
-def _on_screen(video: Timeline, seconds: NDArray[Any]) -> Indices:
-    following = np.searchsorted(video.timestamps, seconds + _TOLERANCE_SECONDS, "right")
-    return _indices(np.maximum(following - 1, 0))
 
 
 def _indices(values: Any) -> Indices:

@@ -46,6 +46,18 @@ def positive(name: str, value: Any) -> float:
     return amount
 
 
+def fraction(name: str, value: Any) -> float:
+    if not 0 <= (amount := number(name, value)) <= 1:
+        raise ValueError(f"{name} must be from 0 to 1, not {value}")
+    return amount
+
+
+def flag(name: str, value: Any) -> bool:
+    if not is_bool(value):
+        raise TypeError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
+
+
 def choice(name: str, value: Any, choices: Collection[str]) -> None:
     if not isinstance(value, str) or value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")

@@ -1,6 +1,8 @@
 """One read of audio, from the request to an Audio."""
 
+import dataclasses
 import errno
+import math
 import mmap
 
 import numpy as np
@@ -9,29 +11,99 @@ from numpy.typing import NDArray
 from isolated_decode_worker.wire.messages import SAMPLE_BYTES, Rows
 
 from ..common.devices import as_tensor
+from ..errors import NoAudioError, VideoError, advising
 from ..limits import check_size
 from ..options import Options
 from ..results import Audio
 from ..scheduling.runtime import Runtime
 from ..supervisor import Ticket
-from .exchange import exchanging
+from ..timeline import Indices, duration_of, end_of
+from .exchange import Exchange, exchanging
 from .request import AudioRequest
 from .video import Video
 
 _ADVICE = "ask for a shorter range, a lower sample_rate or fewer channels"
 _BLOCK_SAMPLES = 1 << 16
+_SILENCE_RATE, _SILENCE_CHANNELS = 48_000, 2
 
 
 def read_audio(runtime: Runtime, video: Video, request: AudioRequest, options: Options) -> Audio:
+    with (ticket := Ticket()), exchanging(runtime, ticket, video, options) as exchange:
+        origin = 0.0
+        if video.spans:
+            origin, duration = _stretch_of_segment(exchange, video)
+            end = duration if request.end is None else min(request.end, duration)
+            request = dataclasses.replace(
+                request,
+                start=origin + max(request.start or 0, 0),
+                end=origin + end if end < math.inf else None,
+            )
+        audio = _decoded(runtime, exchange, request)
+    return _delivered(audio.data, audio.sample_rate, audio.start - origin, options)
+
+
+def audio_of_clip(
+    runtime: Runtime, exchange: Exchange, video: Video, frames: Indices, options: Options
+) -> Audio:
+    """Return sound that starts with the earliest frame, whether or not the track has begun by then."""
+    wanted = options.audio
+    assert wanted
+    start, end = 0.0, 0.0
+    if len(frames):
+        start, end = float(video.timestamps[frames.min()]), end_of(video, int(frames.max()))
+    request = AudioRequest(
+        video.first_time + start, video.first_time + end, wanted.sample_rate, wanted.channels
+    )
+    try:
+        if video.info.audio or wanted.missing == "raise":
+            found = _decoded(runtime, exchange, request)
+        else:
+            nothing = np.empty((wanted.channels or _SILENCE_CHANNELS, 0), np.float32)
+            found = Audio(data=nothing, sample_rate=wanted.sample_rate or _SILENCE_RATE, start=0.0)
+    except VideoError as error:
+        error._concerns_audio = True
+        if isinstance(error, NoAudioError):
+            advising(error, 'pass WithAudio(missing="silence") to read its frames anyway')
+        raise
+    rate, channels = found.sample_rate, len(found.data)
+    length = wanted.length or round((end - start) * rate)
+    _check_size(runtime, length * channels * SAMPLE_BYTES)
+    samples = np.zeros((channels, length), np.float32)
+    lateness = max(math.floor((found.start - video.first_time - start) * rate + 1e-3), 0)
+    sound = samples[:, lateness : lateness + found.data.shape[1]]
+    sound[:] = found.data[:, : sound.shape[1]]
+    return _delivered(samples, rate, start, options)
+
+
+def _stretch_of_segment(exchange: Exchange, video: Video) -> tuple[float, float]:
+    """Return a segment's start and its duration. Where there are no frames, its own times count."""
+    if exchange.list_streams().best_video is not None:
+        exchange.probe(exact=True)
+        return video.first_time, duration_of(video)
+    origin, duration = 0.0, math.inf
+    for start, end in video.spans:
+        bounds = AudioRequest.checked(max(start, 0), end, None, None, None)
+        origin += bounds.start or 0
+        duration = min(duration, math.inf if bounds.end is None else bounds.end) - (bounds.start or 0)
+    return origin, duration
+
+
+def _delivered(samples: NDArray[np.float32], rate: int, start: float, options: Options) -> Audio:
+    data = as_tensor(samples, options.device) if options.output == "torch" else samples
+    return Audio(data=data, sample_rate=rate, start=start)
+
+
+def _check_size(runtime: Runtime, size: int) -> None:
+    check_size("the audio would take at least", size, "max_output", runtime.max_output, _ADVICE)
+
+
+def _decoded(runtime: Runtime, exchange: Exchange, request: AudioRequest) -> Audio:
     # Samples wait in blocks until their number is known. Each block is a mapping of its own. Unlike memory
     # from malloc, it goes back to the system once it is copied, so the peak is little above the result.
     blocks: dict[int, NDArray[np.float32]] = {}
 
-    def check(size: int) -> None:
-        check_size("the audio would take at least", size, "max_output", runtime.max_output, _ADVICE)
-
     def gather(rows: Rows, data: NDArray[np.uint8]) -> None:
-        check((rows.first + rows.count) * rows.row_bytes)
+        _check_size(runtime, (rows.first + rows.count) * rows.row_bytes)
         first, samples = rows.first, data[0].view(np.float32)
         while len(samples):
             number, at = divmod(first, _BLOCK_SAMPLES)
@@ -41,16 +113,14 @@ def read_audio(runtime: Runtime, video: Video, request: AudioRequest, options: O
             blocks[number][at : at + count] = samples[:count]
             first, samples = first + count, samples[count:]
 
-    with (ticket := Ticket()), exchanging(runtime, ticket, video, options) as exchange:
-        reply = exchange.read_audio(request, gather, before_retry=blocks.clear)
-        check(reply.length * reply.channels * SAMPLE_BYTES)
+    reply = exchange.read_audio(request, gather, before_retry=blocks.clear)
+    _check_size(runtime, reply.length * reply.channels * SAMPLE_BYTES)
     samples = np.zeros((reply.channels, reply.length), np.float32)
     while blocks:
         number, block = blocks.popitem()
         part = samples[:, number * _BLOCK_SAMPLES : (number + 1) * _BLOCK_SAMPLES]
         part[:] = block[: part.shape[1]].T
-    data = as_tensor(samples, options.device) if options.output == "torch" else samples
-    return Audio(data=data, sample_rate=reply.sample_rate, start=reply.start)
+    return Audio(data=samples, sample_rate=reply.sample_rate, start=reply.start)
 
 
 def _block(channels: int) -> NDArray[np.float32]:

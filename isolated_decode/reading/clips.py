@@ -1,47 +1,59 @@
-"""One read of frames, from the request to a Clip."""
+"""One read of frames, from the request to a Clip for each of its views."""
 
 import itertools
 import operator
+from collections.abc import Callable
 from typing import cast
 
 import numpy as np
-from numpy.typing import NDArray
 
 from isolated_decode_worker.wire.messages import FramesRead, Output
 
 from ..common.text import frame_ranges
-from ..errors import DamagedVideoError, advising
+from ..errors import DamagedVideoError, WorkerError, advising
 from ..frames import Plain, needs_times, resolve
+from ..limits import check_size
 from ..results import Clip
 from ..scheduling.runtime import Runtime
-from ..selections import Indices, nearest
 from ..supervisor import IsCancelled, Sink, Ticket, never
-from .destination import Destination, Reserve
+from ..timeline import Indices, nearest
+from .audio import audio_of_clip
+from .destination import Destination
 from .exchange import Exchange, exchanging
 from .request import ReadRequest
+from .trace import named
 from .video import Video
 
-_ADVICE = 'pass on_damage="mask" or "nearest" to read on'
+Reserve = Callable[[int], None]  # It gets a result's size before any memory is taken, and may raise.
+
+_DAMAGE_ADVICE = 'pass on_damage="mask" or "nearest" to read on'
+_SIZE_ADVICE = "ask for fewer frames or a smaller size, go through it with iso.open(source).chunks(n)"
 
 
-def read_clip(
+class _Unfinished:
+    """One view's clip, while its frames are being read."""
+
+    def __init__(self, destination: Destination, indices: Indices) -> None:
+        self.destination, self.indices = destination, indices
+        self.timestamps = np.empty(len(indices))
+        self.damaged = np.zeros(len(indices), bool)
+
+
+def read_clips(
     runtime: Runtime, request: ReadRequest, is_cancelled: IsCancelled = never, reserve: Reserve | None = None
-) -> Clip:
+) -> list[Clip]:
     """Take a request through its steps. `Client._select` has already run any selection of the user's own."""
-    video, frames = request.video, cast(Plain, request.frames)
+    video = request.video
     try:
         with (
             (ticket := Ticket(is_cancelled)),
             exchanging(runtime, ticket, video, request.options) as exchange,
         ):
-            if not request.more_to_come and isinstance(frames, np.ndarray):
-                exchange.expect(frames.tolist(), draft=request.options.draft)
-            exchange.describe(keeps_index=runtime.retries > 0)
-            if needs_times(frames):
-                exchange.list_frames()
-            chosen = resolve(frames, video)
-            destination = Destination(runtime, request, len(chosen), reserve)
-            return _fill(exchange, request, destination, np.array(chosen, np.int64))
+            chosen = _choose(runtime, exchange, request)
+            clips = _allocate(runtime, request, chosen, reserve)
+            exchange.trace.views = [(c.indices, v.seed) for c, v in zip(clips, request.views, strict=True)]
+            fallback_reason = _fill(exchange, request, clips)
+            return [_finish(runtime, exchange, video, clip, fallback_reason) for clip in clips]
     except Exception:
         if not request.more_to_come:
             video.close_in_worker()
@@ -50,66 +62,127 @@ def read_clip(
 
 def check_whole(video: Video) -> None:
     if video.loss:
-        raise advising(DamagedVideoError(video.loss, indices=[]), _ADVICE)
+        raise advising(DamagedVideoError(video.loss, indices=[]), _DAMAGE_ADVICE)
 
 
-def _fill(exchange: Exchange, request: ReadRequest, destination: Destination, indices: Indices) -> Clip:
-    """Read the frames, and deal with damage as `on_damage` says."""
+def _choose(runtime: Runtime, exchange: Exchange, request: ReadRequest) -> list[range | Indices]:
+    """Open the video, and turn each view's selection into frame numbers."""
+    video, views = request.video, request.views
+    if not video.is_described:
+        if not video.spans and all(isinstance(view.frames, np.ndarray) for view in views):
+            frames = [frame for view in views for frame in cast(Indices, view.frames).tolist()]
+            exchange.expect(frames, draft=request.options.draft)
+        exchange.describe(keeps_index=runtime.retries > 0)
+    chosen = []
+    for frames_wanted, options, seed in views:
+        if options.audio or needs_times(cast(Plain, frames_wanted)):
+            exchange.list_frames()
+        chosen.append(resolve(cast(Plain, frames_wanted), seed, video))
+    return chosen
+
+
+def _allocate(
+    runtime: Runtime, request: ReadRequest, chosen: list[range | Indices], reserve: Reserve | None
+) -> list[_Unfinished]:
+    forms = [request.video.form(view, runtime.limits) for view in request.views]
+    size = sum(form.frame_bytes * len(frames) for form, frames in zip(forms, chosen, strict=True))
+    if size > runtime.max_output:
+        largest = max(forms, key=operator.attrgetter("frame_bytes")).placement
+        what = f"{sum(map(len, chosen)):,} frames of {largest.width}x{largest.height} would take"
+        check_size(what, size, "max_output", runtime.max_output, _SIZE_ADVICE)
+    if reserve:
+        reserve(size)
+    return [
+        _Unfinished(Destination(request, view, forms[view], len(frames)), np.array(frames, np.int64))
+        for view, frames in enumerate(chosen)
+    ]
+
+
+def _fill(exchange: Exchange, request: ReadRequest, clips: list[_Unfinished]) -> str | None:
+    """Read the frames, and deal with damage as `on_damage` says. Return any reason for not using the GPU."""
     video, on_damage = request.video, request.options.on_damage
-    reply, timestamps = _read(exchange, request, destination, indices, None)
-    damaged, fallback_reason = np.zeros(len(indices), bool), reply.fallback_reason
+    reply = _read(exchange, request, [(clip, None) for clip in clips])
+    fallback_reason = reply.fallback_reason
     if reply.damaged:
-        is_damaged, cause = _marked(np.zeros(len(video), bool), reply), reply.cause or ""
-        damaged, asked = is_damaged[indices], indices.copy()
-        if on_damage == "raise" and damaged.any():
-            raise advising(_damage_error(indices[damaged], cause), _ADVICE)
-        # A stand-in is judged only when it is read, so it may need a stand-in itself.
-        while on_damage == "nearest" and (places := np.flatnonzero(is_damaged[indices])).size:
+        is_damaged, cause = np.zeros(len(video), bool), reply.cause or ""
+        asked = [clip.indices.copy() for clip in clips]
+        while True:
+            for start, stop in np.frombuffer(reply.damaged, np.int64).reshape(-1, 2).tolist():
+                is_damaged[start:stop] = True
+            stricken = [np.flatnonzero(is_damaged[clip.indices]) for clip in clips]
+            for clip, places in zip(clips, stricken, strict=True):
+                clip.damaged[places] = True
+            if on_damage == "mask" or not any(map(len, stricken)):
+                break
+            lost = np.concatenate([frames[clip.damaged] for frames, clip in zip(asked, clips, strict=True)])
+            if on_damage == "raise":
+                raise advising(_damage_error(lost, cause), _DAMAGE_ADVICE)
             if is_damaged.all():
-                raise _damage_error(asked[damaged], cause, "; and so is every other frame")
-            indices[places], damaged[places] = nearest(np.flatnonzero(~is_damaged), asked[places]), True
-            reply, timestamps[places] = _read(exchange, request, destination, indices[places], places)
-            is_damaged, fallback_reason = _marked(is_damaged, reply), fallback_reason or reply.fallback_reason
-    if on_damage == "raise" and request.frames is None:
+                raise _damage_error(lost, cause, "; and so is every other frame")
+            # A stand-in is judged only when it is read, so it may need a stand-in itself.
+            for clip, frames, places in zip(clips, asked, stricken, strict=True):
+                clip.indices[places] = nearest(np.flatnonzero(~is_damaged), frames[places])
+            reply = _read(exchange, request, list(zip(clips, stricken, strict=True)))
+            fallback_reason = fallback_reason or reply.fallback_reason
+    if video.lost_frames and on_damage == "raise" and any(view.frames is None for view in request.views):
         check_whole(video)
-    return Clip(
-        data=destination.finished(),
-        indices=indices,
-        timestamps=timestamps,
-        damaged=damaged,
-        info=video.info,
-        decoder="software" if request.options.device == "cpu" or fallback_reason else "nvdec",
-        fallback_reason=fallback_reason,
-    )
+    return fallback_reason
 
 
 def _read(
-    exchange: Exchange,
-    request: ReadRequest,
-    destination: Destination,
-    frames: Indices,
-    places: Indices | None,
-) -> tuple[FramesRead, NDArray[np.float64]]:
-    """Draw these frames at these places, or else in order. Return the reply and the frames' timestamps."""
-    rising, items = frames, None
-    sink: Sink = destination.draw_in_order
-    if places is not None or not all(itertools.starmap(operator.lt, itertools.pairwise(frames.tolist()))):
-        rising, items = np.unique(frames, return_inverse=True)
-        sink = destination.sink(np.arange(len(frames)) if places is None else places, items)
-    salvage, outputs = request.options.on_damage == "mask", [Output(rising.tobytes(), destination.picture)]
-    reply = exchange.read_frames(
-        outputs, sink, salvage=salvage, more_to_come=request.more_to_come, draft=request.options.draft
+    exchange: Exchange, request: ReadRequest, parts: list[tuple[_Unfinished, Indices | None]]
+) -> FramesRead:
+    """Draw the frames that belong at these places of each clip, or at all of them."""
+    outputs, sinks, orders = [], list[Sink](), list[Indices | None]()
+    for clip, places in parts:
+        frames, items = clip.indices if places is None else clip.indices[places], None
+        if places is None and all(itertools.starmap(operator.lt, itertools.pairwise(frames.tolist()))):
+            sinks.append(clip.destination.draw_in_order)
+        else:
+            frames, items = np.unique(frames, return_inverse=True)
+            sinks.append(clip.destination.sink(np.arange(len(items)) if places is None else places, items))
+        outputs.append(Output(frames.tobytes(), clip.destination.form.picture))
+        orders.append(items)
+    salvage = request.options.on_damage == "mask"
+    try:
+        reply = exchange.read_frames(
+            outputs,
+            sinks[0] if len(sinks) == 1 else lambda rows, data: sinks[rows.plane](rows, data),
+            salvage=salvage,
+            more_to_come=request.more_to_come,
+            draft=request.options.draft,
+        )
+    except WorkerError as error:
+        if error.source is None and (asked := exchange.trace.frames()):
+            error.indices, error.args = asked, (f"{error}; it was asked for {named(asked)}",)
+        raise
+    timestamps, at = np.frombuffer(reply.timestamps), 0
+    for (clip, places), output, items in zip(parts, outputs, orders, strict=True):
+        rising = timestamps[at : (at := at + len(output.frames) // 8)]
+        clip.timestamps[... if places is None else places] = rising if items is None else rising[items]
+        if reply.missing and salvage:
+            clip.destination.clear(
+                np.flatnonzero(np.isin(clip.indices, np.frombuffer(reply.missing, np.int64)))
+            )
+    return reply
+
+
+def _finish(
+    runtime: Runtime, exchange: Exchange, video: Video, clip: _Unfinished, fallback_reason: str | None
+) -> Clip:
+    placement, options = clip.destination.form.placement, clip.destination.form.options
+    return Clip(
+        data=clip.destination.finished(),
+        indices=clip.indices,
+        timestamps=clip.timestamps,
+        damaged=clip.damaged,
+        info=video.info,
+        decoder="software" if options.device == "cpu" or fallback_reason else "nvdec",
+        fallback_reason=fallback_reason,
+        box=placement.box,
+        flipped=placement.is_flipped,
+        audio=audio_of_clip(runtime, exchange, video, clip.indices, options) if options.audio else None,
     )
-    if reply.missing and salvage:
-        destination.clear(np.flatnonzero(np.isin(frames, np.frombuffer(reply.missing, np.int64))))
-    timestamps = np.frombuffer(reply.timestamps)
-    return reply, timestamps.copy() if items is None else timestamps[items]
-
-
-def _marked(is_damaged: NDArray[np.bool_], reply: FramesRead) -> NDArray[np.bool_]:
-    for start, stop in np.frombuffer(reply.damaged, np.int64).reshape(-1, 2).tolist():
-        is_damaged[start:stop] = True
-    return is_damaged
 
 
 def _damage_error(frames: Indices, cause: str, ending: str = "") -> DamagedVideoError:

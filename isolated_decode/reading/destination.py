@@ -1,9 +1,10 @@
 """A result's memory, and the copy into it out of the arena.
 
-That one copy drops row padding, turns the frame upright and gives it its layout. It also means that no
-worker can change a result, and that a result holds no descriptor.
+That one copy drops row padding, turns the frame upright, flips it and gives it its layout. It also means
+that no worker can change a result, and that a result holds no descriptor.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -13,36 +14,24 @@ from numpy.typing import NDArray
 from isolated_decode_worker.wire.messages import Rows
 
 from ..common.devices import as_tensor
-from ..limits import check_size
-from ..scheduling.runtime import Runtime
-from ..selections import Indices
 from ..supervisor import Sink
+from ..timeline import Indices
+from . import recycling
 from .form import Form
 from .request import ReadRequest
 
-Reserve = Callable[[int], None]  # It gets a result's size before any memory is taken, and may raise.
-
-_ADVICE = "ask for fewer frames or a smaller size, go through it with iso.open(source).chunks(n)"
-
 
 class Destination:
-    def __init__(self, runtime: Runtime, request: ReadRequest, count: int, reserve: Reserve | None) -> None:
-        self._options, self._is_apart = request.options, request.frames_apart
-        # All the reads of a reader have the same options, so its `Video` can keep what follows from them.
-        form = request.video.form = request.video.form or Form(
-            request.video.info, request.options, runtime.limits
-        )
-        if (size := count * form.frame_bytes) > runtime.max_output:
-            what = f"{count:,} frames of {form.geometry.width}x{form.geometry.height} would take"
-            check_size(what, size, "max_output", runtime.max_output, _ADVICE)
-        if reserve:
-            reserve(size)
-        self._form, self.picture = form, form.picture
+    def __init__(self, request: ReadRequest, view: int, form: Form, count: int) -> None:
+        self.form, self._is_apart = form, request.frames_apart
+        allocate: Callable[[tuple[int, ...], Any], NDArray[Any]] = recycling.empty
+        if request.allocate:
+            allocate = functools.partial(request.allocate, view)
         if self._is_apart:
-            self._result: Any = [request.allocate(form.frame_shape, form.dtype) for _ in range(count)]
+            self._result: Any = [allocate(form.frame_shape, form.dtype) for _ in range(count)]
             self._frames: Any = list(map(form.frame_as_stored, self._result))
         else:
-            self._result = request.allocate(form.shape(count), form.dtype)
+            self._result = allocate(form.shape(count), form.dtype)
             self._frames = form.as_stored(self._result)
 
     def sink(self, places: Indices, items: Indices) -> Sink:
@@ -72,9 +61,9 @@ class Destination:
             self._frames[place][...] = 0
 
     def finished(self) -> Any:
-        if self._options.output != "torch":
+        if self.form.options.output != "torch":
             return self._result
-        device = self._options.device
+        device = self.form.options.device
         return (
             [as_tensor(frame, device) for frame in self._result]
             if self._is_apart
@@ -82,7 +71,7 @@ class Destination:
         )
 
     def _pixels(self, data: NDArray[np.uint8]) -> NDArray[Any]:
-        return data.view(self._form.dtype).reshape(*data.shape[:2], self.picture.width, -1)
+        return data.view(self.form.dtype).reshape(*data.shape[:2], -1, self.form.channels)
 
 
 def _copy(pixels: NDArray[Any], target: NDArray[Any]) -> None:

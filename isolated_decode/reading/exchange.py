@@ -1,10 +1,8 @@
-"""A request's exchange with a worker. Each method that asks the worker is at most one round trip."""
+"""A request's exchange with a worker. Each method is at most one round trip, or two to describe a segment."""
 
 import contextlib
 from collections.abc import Callable, Iterator
 from typing import TypeVar
-
-import numpy as np
 
 from isolated_decode_worker.wire import messages
 
@@ -14,29 +12,40 @@ from ..results import VideoInfo
 from ..scheduling.runtime import Runtime
 from ..sources import Opened
 from ..supervisor import Lease, Sink, Ticket
-from . import index_cache
+from . import index_cache, segments
 from .request import AudioRequest
+from .trace import Trace
 from .video import Video
 
 _T = TypeVar("_T")
 _LONGEST_USUAL_GOP = 300
+_DECODING = (messages.ReadFrames, messages.CheckFrames, messages.ReadAudio)
 
 
 @contextlib.contextmanager
 def exchanging(runtime: Runtime, ticket: Ticket, video: Video, options: Options) -> Iterator["Exchange"]:
-    """Open the source and borrow a worker. Errors from inside the block get the source's label."""
+    """Open the source and borrow a worker. Errors from inside the block get the video's label."""
     pool, timeout = runtime.pool_for(options.device), options.timeout or runtime.limits.timeout
+    trace = Trace(runtime.seconds)
     try:
-        with video.source.open() as opened, pool.lease(ticket, timeout, video.slot) as lease:
-            video.pool, video.slot = pool, lease.slot
-            yield Exchange(runtime, lease, video, opened)
-    except VideoError as error:
-        name_source(error, video.source.label)
+        with video.source.open() as opened:
+            trace.lap("fetch")
+            with pool.lease(ticket, timeout, video.slot) as lease:
+                video.pool, video.slot = pool, lease.slot
+                lease.wait_for_worker()
+                trace.lap("wait")
+                yield Exchange(runtime, lease, video, opened, trace)
+    except Exception as error:
+        trace.log(video.label, error)
+        if isinstance(error, VideoError):
+            name_source(error, video.label)
         raise
+    trace.log(video.label, None)
 
 
 class Exchange:
-    def __init__(self, runtime: Runtime, lease: Lease, video: Video, opened: Opened) -> None:
+    def __init__(self, runtime: Runtime, lease: Lease, video: Video, opened: Opened, trace: Trace) -> None:
+        self.trace = trace
         self._lease, self._video, self._opened = lease, video, opened
         self._descriptor, self._window = opened
         self._cache_folder = runtime.index_cache
@@ -56,22 +65,26 @@ class Exchange:
         """With `keeps_index`, the parent gets a copy of a costly index, to spare a later worker the work."""
         if not (video := self._video).is_described:
             reply = self._describe(messages.Describe(self._handle(video.number), True, keeps_index))
-            video.info, video.lost_frames, video.is_described = reply.info, reply.lost_frames, True
+            video.info = video.stream_info = reply.info
+            video.lost_frames, video.margins = reply.lost_frames, reply.margins
+            if video.spans:
+                segments.narrow(video, self._list(list(segments.reach(video))))
+            video.is_described = True
 
     def list_frames(self) -> None:
         if not (video := self._video).is_listed:
-            reply = self._ask(
-                messages.ListFrames(self._handle(self._video.number), len(video)), messages.FramesListed
-            )
-            video.timestamps, video.keyframes = (
-                np.frombuffer(reply.timestamps),
-                np.frombuffer(reply.keyframes, np.int64),
-            )
-            video.is_listed = True
+            reply = self._list(None)
+            video.listing = reply.timestamps, reply.keyframes
 
     def probe(self, *, exact: bool) -> VideoInfo:
         """Like `describe`, but the worker keeps no decoder, since no read will follow."""
-        return self._describe(messages.Describe(self._handle(None), exact)).info
+        if not self._video.spans:
+            return self._describe(messages.Describe(self._handle(None), exact)).info
+        try:
+            self.describe()
+        finally:
+            self._video.close_in_worker()
+        return self._video.info
 
     def read_frames(
         self,
@@ -82,16 +95,17 @@ class Exchange:
         more_to_come: bool,
         draft: bool = False,
     ) -> messages.FramesRead:
-        request = messages.ReadFrames(
-            self._handle(self._video.number), len(self._video), outputs, salvage, more_to_come, draft
-        )
-        return self._ask(request, messages.FramesRead, sink)
+        video, sent = self._video, outputs
+        if video.spans:
+            sent = [messages.Output(segments.into_stream(video, o.frames), o.picture) for o in outputs]
+        handle, count = self._handle(video.number), video.stream_info.num_frames or 0
+        request = messages.ReadFrames(handle, count, sent, salvage, more_to_come, draft)
+        reply = self._ask(request, messages.FramesRead, sink)
+        return segments.out_of_stream(video, [o.frames for o in outputs], reply) if video.spans else reply
 
     def check_frames(self, *, decode: bool) -> messages.FramesChecked:
-        return self._ask(
-            messages.CheckFrames(self._handle(self._video.number), len(self._video), decode),
-            messages.FramesChecked,
-        )
+        request = messages.CheckFrames(self._handle(self._video.number), len(self._video), decode)
+        return self._ask(request, messages.FramesChecked)
 
     def list_streams(self) -> messages.StreamsListed:
         return self._ask(messages.ListStreams(self._window), messages.StreamsListed)
@@ -99,8 +113,14 @@ class Exchange:
     def read_audio(
         self, wanted: AudioRequest, sink: Sink, before_retry: Callable[[], None]
     ) -> messages.AudioRead:
-        request = messages.ReadAudio(self._window, self._video.stream, **vars(wanted))
+        """Times count from the stream's first frame, even in a segment."""
+        origin = self._video.stream_info.start_time if self._video.is_described else None
+        request = messages.ReadAudio(self._window, **vars(wanted), origin=origin)
         return self._ask(request, messages.AudioRead, sink, before_retry)
+
+    def _list(self, between: list[float] | None) -> messages.FramesListed:
+        handle, count = self._handle(self._video.number), self._video.stream_info.num_frames or 0
+        return self._ask(messages.ListFrames(handle, count, between), messages.FramesListed)
 
     def _describe(self, request: messages.Describe) -> messages.Described:
         reply = self._ask(request, messages.Described)
@@ -129,7 +149,10 @@ class Exchange:
         sink: Sink | None = None,
         before_retry: Callable[[], None] | None = None,
     ) -> _T:
-        reply = self._lease.ask(request, self._descriptor, self._answer, sink, before_retry)
+        try:
+            reply = self._lease.ask(request, self._descriptor, self._answer, sink, before_retry)
+        finally:
+            self.trace.lap("decode" if isinstance(request, _DECODING) else "open")
         assert isinstance(reply, expected)
         return reply
 

@@ -2,7 +2,7 @@
 
 import collections
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import CancelledError
 
 from ..common.interruptions import raise_if_interruption
@@ -10,7 +10,7 @@ from ..errors import VideoError, bare
 from ..results import Clip
 from ..scheduling.runtime import Runtime
 from ..supervisor import IsCancelled, never
-from .clips import read_clip
+from .clips import read_clips
 from .request import ReadRequest
 
 # An error met in taking a source waits for its turn in the request's place.
@@ -34,7 +34,7 @@ class _Item:
             self.drop()
             raise
 
-    def _run(self, is_cancelled: IsCancelled) -> Clip | None:
+    def _run(self, is_cancelled: IsCancelled) -> list[Clip] | None:
         self._is_running = True
         try:
             return None if self._is_dropped else self._read(is_cancelled)
@@ -45,9 +45,9 @@ class _Item:
             if self._is_dropped:
                 self.drop()
 
-    def _read(self, is_cancelled: IsCancelled) -> Clip:
+    def _read(self, is_cancelled: IsCancelled) -> list[Clip]:
         self._request = self._select(self._request, is_cancelled)  # Kept, so that the user's code runs once.
-        return read_clip(self._runtime, self._request, is_cancelled, self._reserve)
+        return read_clips(self._runtime, self._request, is_cancelled, self._reserve)
 
     def _reserve(self, size: int) -> None:
         # There is no lock, because the garbage collector may close an iterator at any point.
@@ -60,7 +60,7 @@ class _Item:
             held.pop(self._key, None)
             raise _Postponed
 
-    def result(self) -> Clip | VideoError:
+    def result(self) -> list[Clip] | VideoError:
         if self._runtime.pid != os.getpid():
             raise ValueError("this iterator was started before a fork, and its reads belong to the parent")
         self._is_awaited = True
@@ -84,7 +84,7 @@ class _Item:
 
 def in_order(
     runtime: Runtime, requests: Iterator[Prepared], select: Select, ahead: int
-) -> Iterator[Clip | VideoError]:
+) -> Generator[list[Clip] | VideoError, None, None]:
     items: collections.deque[_Item] = collections.deque()
     failure = None
     try:

@@ -8,26 +8,24 @@ from typing import Any, NamedTuple
 from numpy.typing import NDArray
 
 from ..common import arguments, times
-from ..frames import Checked
-from ..options import Options
-from . import recycling
+from ..options import HIGHEST_SAMPLE_RATE, MOST_CHANNELS, Options
+from ..views import SeededView
 from .video import Video
 
-# Like np.empty: from a shape and a dtype to a contiguous array.
-Allocate = Callable[[tuple[int, ...], Any], NDArray[Any]]
+# From a view's number, a shape and a dtype to a contiguous array.
+Allocate = Callable[[int, tuple[int, ...], Any], NDArray[Any]]
 
-_HIGHEST_RATE, _MOST_CHANNELS = 1 << 20, 64
 _BEYOND_ANY_STREAM_SECONDS = 1e9
 _LESS_THAN_A_SAMPLE_SECONDS = 5e-6
 
 
 class ReadRequest(NamedTuple):
     video: Video
-    frames: Checked
-    options: Options
-    allocate: Allocate = recycling.empty
+    views: list[SeededView]
+    options: Options  # For those that apply to all views alike.
+    allocate: Allocate | None = None
     more_to_come: bool = False  # The worker keeps its decoder, ready to read on.
-    frames_apart: bool = False  # The clip's data is a list of frames, each in memory of its own.
+    frames_apart: bool = False  # A clip's data is a list of frames, each in memory of its own.
 
 
 @dataclass(frozen=True)
@@ -36,17 +34,24 @@ class AudioRequest:
     end: float | None
     sample_rate: int | None
     channels: int | None
+    stream: int | None = None
     keep_level: bool = True  # Scale a mix of channels so that it cannot leave [-1, 1].
 
     @classmethod
     def checked(
-        cls, start: float | None, end: float | None, sample_rate: int | None, channels: int | None
+        cls,
+        start: float | None,
+        end: float | None,
+        rate: int | None,
+        channels: int | None,
+        stream: int | None,
     ) -> "AudioRequest":
         return cls(
             None if start is None else _time("start", start),
             None if end is None else _time("end", end),
-            None if sample_rate is None else arguments.count("sample_rate", sample_rate, most=_HIGHEST_RATE),
-            None if channels is None else arguments.count("channels", channels, most=_MOST_CHANNELS),
+            None if rate is None else arguments.count("sample_rate", rate, most=HIGHEST_SAMPLE_RATE),
+            None if channels is None else arguments.count("channels", channels, most=MOST_CHANNELS),
+            None if stream is None else arguments.count("stream", stream, least=0),
         )
 
 

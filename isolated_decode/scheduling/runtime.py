@@ -50,6 +50,7 @@ class Runtime:
         self._sandbox = sandbox
         self._terms = Terms(limits.stall, retries, Counter(requests=0, crashes=0, timeouts=0, restarts=0))
         self._pools = {"cpu": Pool(self.workers, self._setup, self._terms, sandbox)}
+        self.seconds = {"wait": 0.0, "fetch": 0.0, "open": 0.0, "decode": 0.0}
         self.thread_pool = ThreadPool(self.workers)
         self.prefetched: dict[object, int] = {}  # The bytes of each result that nobody has asked for yet.
 
@@ -70,6 +71,7 @@ class Runtime:
             **self._terms.counts,
             worker_pids=tuple(pid for pool in pools for pid in pool.worker_pids()),
             sandbox=next((tuple(pool.ready.layers) for pool in pools if pool.ready), ()),
+            seconds=dict(self.seconds),
         )
 
     def close(self) -> None:

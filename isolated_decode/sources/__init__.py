@@ -9,15 +9,19 @@ from .failures import as_source_errors, without_password
 from .memory import MemorySource, check_input, content_of_file, view_of_buffer
 from .paths import ByteRange, FileSource, Opened
 from .remote import UrlSource, is_url, is_web, reaching, read_range
+from .segment import Segment, Span, label_of, unwrapped
 
 __all__ = [
-    "ByteRange", "FileSource", "Opened", "Source", "SourceLike", "as_source_errors", "is_url", "is_web",
-    "local_file", "reaching", "read_range", "to_source", "without_password",
+    "ByteRange", "FileSource", "Opened", "Segment", "Source", "SourceLike", "Span", "as_source_errors",
+    "is_url", "is_web", "label_of", "local_file", "reaching", "read_range", "to_source", "unwrapped",
+    "without_password",
 ]  # fmt: skip
 
 Source: TypeAlias = FileSource | MemorySource
 # Any stands for arrays and tensors.
-SourceLike: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | IO[bytes] | ByteRange | Any
+SourceLike: TypeAlias = (
+    str | os.PathLike[str] | bytes | bytearray | memoryview | IO[bytes] | ByteRange | Segment | Any
+)
 
 
 def local_file(source: SourceLike) -> tuple[str, tuple[int, int] | None] | None:

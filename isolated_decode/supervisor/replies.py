@@ -67,10 +67,9 @@ class ReplyChecker:
                 self._may_ask_for_index = False
             case messages.Describe(exact=exact), messages.Described(info=info):
                 self._check_info(info, exact)
-            case messages.ListFrames(num_frames=count), messages.FramesListed():
-                _check_timestamps(reply.timestamps, count)
-                _check_rising(reply.keyframes, count - 1)
-                _require(bool(reply.keyframes), "no keyframes")
+                _check_margins(reply.margins, info)
+            case messages.ListFrames() as request, messages.FramesListed():
+                _check_listing(reply, request)
             case messages.CheckFrames(num_frames=count), messages.FramesChecked():
                 _check_ranges(reply.damaged, count)
             case messages.ListStreams(), messages.StreamsListed():
@@ -155,6 +154,20 @@ def _check_in_arena(rows: messages.Rows) -> None:
     _require(0 < rows.row_bytes <= rows.stride <= ARENA_BYTES, "impossible rows")
     end = rows.offset + (rows.items * rows.count - 1) * rows.stride + rows.row_bytes
     _require(rows.offset >= HEADER_BYTES and end <= ARENA_BYTES, "rows outside the arena")
+
+
+def _check_margins(margins: list[int], info: VideoInfo) -> None:
+    height, width = (info.width, info.height) if info.rotation % 180 else (info.height, info.width)
+    leave_a_picture = sum(margins[:2]) < height and sum(margins[2:]) < width
+    _require(len(margins) == 4 and min(margins) >= 0 and leave_a_picture, "impossible margins")
+
+
+def _check_listing(reply: messages.FramesListed, request: messages.ListFrames) -> None:
+    count = len(reply.timestamps) // 8 if request.between else request.num_frames
+    _check_timestamps(reply.timestamps, count)
+    _require(count and 0 <= reply.first <= request.num_frames - count, "frames that are not there")
+    _check_rising(reply.keyframes, request.num_frames - 1)
+    _require(reply.keyframes or request.between, "no keyframes")
 
 
 def _check_streams(reply: messages.StreamsListed) -> None:

@@ -18,7 +18,7 @@ class Batch:
         self._videos: torch.Tensor | None = None
         self._lock = threading.Lock()
 
-    def allocate(self, place: int, shape: tuple[int, ...], dtype: Any) -> NDArray[Any]:
+    def allocate(self, place: int, view: int, shape: tuple[int, ...], dtype: Any) -> NDArray[Any]:
         """Return the memory for one clip. The first to ask sets the batch's shape."""
         with self._lock:
             if self._videos is None and self._pinned_for is not None:

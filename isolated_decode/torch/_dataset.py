@@ -6,7 +6,7 @@ from typing import Any, Literal, Self, Unpack
 import torch
 from torch.utils.data import Dataset
 
-from .. import Client
+from .. import Client, Clip
 from ..frames import Frames
 from ..list_files import Column, ListFile
 from ..options import OptionKeywords
@@ -111,8 +111,9 @@ class ClipDataset(Dataset[dict[str, Any]]):
 
     def __getitem__(self, index: int) -> dict[str, Any]:
         index = position(index, len(self))
-        return self._sample(index, self._reading.video_of(self.sources[index]))
+        return self._sample(index, self._reading.clips_of(self.sources[index]))
 
-    def _sample(self, index: int, video: torch.Tensor) -> dict[str, Any]:
+    def _sample(self, index: int, clips: list[Clip]) -> dict[str, Any]:
+        video = clips[0].data
         sample = {"video": video if self.transform is None else self.transform(video), "index": index}
         return sample if self.labels is None else {**sample, "label": self.labels[index]}

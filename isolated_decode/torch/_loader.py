@@ -2,7 +2,6 @@
 
 import collections
 import contextlib
-import dataclasses
 import functools
 import math
 import os
@@ -11,14 +10,13 @@ import warnings
 from collections.abc import Iterator
 from typing import Any, NamedTuple, cast
 
-import numpy as np
 import torch
 import torch.distributed
 from torch.utils.data import BatchSampler, DistributedSampler
 
-from .. import Client, Clip, RandomClip, VideoError, internal
+from .. import Client, Clip, VideoError, internal
 from ..common import arguments
-from ..frames import Frames
+from ..options import OptionKeywords
 from ._batch import Batch
 from ._dataset import ClipDataset
 from ._quarantine import Sightings
@@ -30,7 +28,7 @@ _CLIPS_AHEAD_PER_WORKER = 2
 
 class _Request(NamedTuple):
     sample: int
-    frames: Frames
+    options: OptionKeywords
     batch: Batch
     place: int
     is_last: bool
@@ -125,10 +123,8 @@ class ClipLoader:
         for indices in batches:
             batch = Batch(len(indices), pinned_for)
             for place, index in enumerate(indices):
-                frames = self._clips._reading.frames
-                if type(frames) is RandomClip and frames.seed is None:
-                    frames = dataclasses.replace(frames, seed=seeds.getrandbits(62))
-                yield _Request(index, frames, batch, place, place == len(indices) - 1, {})
+                options: OptionKeywords = {**self._clips._reading.options, "seed": seeds.getrandbits(62)}
+                yield _Request(index, options, batch, place, place == len(indices) - 1, {})
 
     def _batches(self, requests: Iterator[_Request]) -> Iterator[dict[str, Any]]:
         client = self._clips._reading.client
@@ -150,25 +146,27 @@ class ClipLoader:
                 samples = []
 
     def _prepare(self, client: Client, request: _Request) -> internal.Prepared:
-        options = self._clips._reading.options
+        options = request.options
         # A transform's result, like a clip on a GPU, can only be copied into its batch.
         is_in_place = self._clips.transform is None and str(options.get("device", "cpu")) == "cpu"
-        allocate = functools.partial(request.batch.allocate, request.place) if is_in_place else np.empty
+        allocate = functools.partial(request.batch.allocate, request.place) if is_in_place else None
         source, skipping = self._clips.sources[request.sample], self._skipping
         with contextlib.nullcontext() if skipping is None else skipping._screening(request.sightings):
-            return internal.prepare_read(client, source, request.frames, options, allocate)
+            return internal.prepare_read(client, source, self._clips._reading.views, options, allocate)
 
-    def _sample(self, client: Client, request: _Request, result: Clip | VideoError) -> dict[str, Any]:
+    def _sample(self, client: Client, request: _Request, result: list[Clip] | VideoError) -> dict[str, Any]:
         def read(index: int, using: Client) -> dict[str, Any]:
-            clip = using.read(self._clips.sources[index], request.frames, **self._clips._reading.options)
-            return self._clips._sample(index, clip.data)
+            clips = using.read_views(
+                self._clips.sources[index], self._clips._reading.views, **request.options
+            )
+            return self._clips._sample(index, clips)
 
         def fetch(index: int) -> dict[str, Any]:
             if index != request.sample:
                 return read(index, client)
             if isinstance(result, VideoError):
                 raise result
-            return self._clips._sample(index, result.data)
+            return self._clips._sample(index, result)
 
         def fetch_again(index: int) -> dict[str, Any]:
             # The client's own new worker has gone on to other files, so its crash would prove nothing.

@@ -2,9 +2,9 @@
 
 import torch
 
-from .. import Client
+from .. import Client, Clip, View
 from ..default_client import default_client
-from ..frames import Frames, checked
+from ..frames import Frames
 from ..options import OptionKeywords, Options
 from ..sources import SourceLike
 
@@ -19,13 +19,16 @@ class Reading:
             raise ValueError(f"videos are tensors here, so output cannot be {options['output']!r}")
         self.options: OptionKeywords = {**options, "output": "torch"}
         Options.checked(self.options)
-        self.frames = checked(frames)
+        self.views, self.has_view_axis = [View(frames)], False
         self._client = client
 
     @property
     def client(self) -> Client:
         return self._client or default_client()
 
+    def clips_of(self, source: SourceLike) -> list[Clip]:
+        return self.client.read_views(source, self.views, **self.options)
+
     def video_of(self, source: SourceLike) -> torch.Tensor:
-        video: torch.Tensor = self.client.read(source, self.frames, **self.options).data
+        video: torch.Tensor = self.clips_of(source)[0].data
         return video

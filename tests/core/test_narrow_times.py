@@ -89,7 +89,7 @@ def test_the_end_of_the_video_is_in_range(client):
 
 
 def test_selections_stay_plain_values():
-    assert repr(iso.AtTimes(torch.tensor([0.5]))) == "AtTimes(seconds=(0.5,))"
+    assert repr(iso.AtTimes(torch.tensor([0.5]))) == "AtTimes(seconds=(0.5,), nearest=False, tolerance=None)"
     assert {iso.AtTimes(np.float32(0.5)), iso.AtTimes(0.5)} == {iso.AtTimes([0.5])}
     assert {iso.Between(torch.tensor(0.5), None)} == {iso.Between(0.5, None)}
     for time in (torch.tensor(True), torch.tensor([1.0, 2.0]), np.array("1")):

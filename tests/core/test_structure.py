@@ -5,49 +5,15 @@ import inspect
 import pickle
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 import isolated_decode as iso
 from isolated_decode import internal
 from isolated_decode.errors import cause_of
-from isolated_decode.options import Options
-from isolated_decode.reading.exchange import exchanging
-from isolated_decode.supervisor import Ticket
-from isolated_decode_worker.wire.messages import Output, PictureFormat
 
 from ..corpus import FILES, PLAIN
-from ..support import faults
 
 TOOLS = ("cli", "compat", "list_files", "scanning", "torch")
-
-
-def test_one_pass_serves_several_outputs(counting_client, plain_frames):
-    boxes = [(0, 0, 192, 128), (10, 20, 32, 16)]
-    frames = [np.array([3, 4, 9]), np.array([4, 7])]
-    outputs = [
-        Output(some.tobytes(), PictureFormat(192, 128, *box, "rgb24", None))
-        for some, box in zip(frames, boxes, strict=True)
-    ]
-    got = [{}, {}]
-
-    def sink(rows, data):
-        got[rows.plane].update(enumerate(data.copy(), rows.item))
-
-    counting_client.read(PLAIN.read_bytes(), [3, 4, 7, 9])
-    faults.counts(counting_client)
-    counting_client.read(PLAIN.read_bytes(), [3, 4, 7, 9])
-    packets = faults.counts(counting_client)["packets"]
-    video = counting_client._video(PLAIN.read_bytes(), Options())
-    with (ticket := Ticket()), exchanging(counting_client._runtime(), ticket, video, Options()) as exchange:
-        exchange.expect([3, 4, 7, 9], draft=False)
-        exchange.describe()
-        reply = exchange.read_frames(outputs, sink, salvage=False, more_to_come=False)
-    assert faults.counts(counting_client)["packets"] == packets
-    assert np.frombuffer(reply.timestamps) * video.info.fps == pytest.approx([3, 4, 9, 4, 7])
-    for pictures, some, (left, top, width, height) in zip(got, frames, boxes, strict=True):
-        expected = plain_frames[some, top : top + height, left : left + width]
-        assert np.array_equal(np.reshape([*pictures.values()], expected.shape), expected)
 
 
 def test_an_errors_cause_can_be_had_without_its_advice(client):

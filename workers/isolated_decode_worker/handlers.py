@@ -2,6 +2,7 @@
 
 import itertools
 from array import array
+from bisect import bisect_left
 from collections.abc import Callable
 
 from . import audio
@@ -63,8 +64,19 @@ class Handlers:
             return self._read_frames(request, stream, outbox)
         if isinstance(request, messages.CheckFrames):
             return self._check_frames(request, stream)
-        keyframes = array("q", stream.index.keyframes())
-        return messages.FramesListed(stream.index.timestamps.tobytes(), keyframes.tobytes())
+        return self._list_frames(request, stream)
+
+    def _list_frames(self, request: messages.ListFrames, stream: IndexedStream) -> Reply:
+        timestamps, keyframes = stream.index.timestamps, stream.index.keyframes()
+        if request.between is None:
+            return messages.FramesListed(timestamps.tobytes(), array("q", keyframes).tobytes())
+        first, last = sorted(bisect_left(timestamps, time) for time in request.between)
+        frames = range(max(first - 1, 0), min(last + 1, len(timestamps)))
+        return messages.FramesListed(
+            array("d", map(timestamps.__getitem__, frames)).tobytes(),
+            array("q", filter(frames.__contains__, keyframes)).tobytes(),
+            frames.start,
+        )
 
     def _read_frames(self, request: messages.ReadFrames, stream: IndexedStream, outbox: Outbox) -> Reply:
         items = [dict(zip(array("q", output.frames), itertools.count())) for output in request.outputs]

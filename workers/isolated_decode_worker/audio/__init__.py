@@ -49,14 +49,15 @@ def read(
         container.ignore_other_streams(opened, stream)
         reader = PieceReader(opened, stream, file, setup)
         video = container.best_video_stream(opened)
-        if notes.video_start is None and video is not None and video.codec_context:
-            notes.video_start = video_start(file, setup, indexed_start)
+        first_frame_time = notes.video_start if request.origin is None else request.origin
+        if first_frame_time is None and video is not None and video.codec_context:
+            first_frame_time = notes.video_start = video_start(file, setup, indexed_start)
             log.take_complaints()  # They are about the video.
         pieces = reader.pieces()
         if (first := next(pieces, None)) is None:
             raise Refusal("invalid", "no sample of its audio stream can be decoded")
         origin = reader.origin
-        offset = 0.0 if notes.video_start is None else origin - notes.video_start
+        offset = 0.0 if first_frame_time is None else origin - first_frame_time
         if _is_shifted_by_codec_delay(opened, stream, origin, offset):
             offset = 0.0
         rate, layout = request.sample_rate or first.frame.sample_rate, _layout(first.frame, request.channels)

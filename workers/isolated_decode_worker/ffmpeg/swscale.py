@@ -13,10 +13,13 @@ import av.video.reformatter
 
 # Symbols are found through the libraries that this module of PyAV's is linked to.
 _library = ctypes.CDLL(av.video.reformatter.__file__)
-_library.sws_getContext.restype = _library.sws_getCoefficients.restype = ctypes.c_void_p
+_library.sws_alloc_context.restype = _library.sws_getCoefficients.restype = ctypes.c_void_p
 
 YUV420P, RGB24, BGR24, YUV422P = 0, 2, 3, 4  # AVPixelFormat
 _BICUBIC, _ONE = 4, 1 << 16
+_OPTIONS = b"srcw srch src_format dstw dsth dst_format sws_flags src_h_chr_pos src_v_chr_pos".split()
+_USUAL_SITING = -513
+_MOST_KEPT = 32  # The views of one read take turns, and each may need its own.
 _pack_addresses, _pack_strides = struct.Struct("4P").pack, struct.Struct("4i").pack
 
 
@@ -40,8 +43,11 @@ def format_of(frame: av.VideoFrame) -> int:
 
 def planes_of(frame: av.VideoFrame) -> Planes:
     planes = frame.planes
-    unused = (0,) * (4 - len(planes))
-    addresses, strides = (plane.buffer_ptr for plane in planes), (plane.line_size for plane in planes)
+    return planes_at([plane.buffer_ptr for plane in planes], [plane.line_size for plane in planes])
+
+
+def planes_at(addresses: list[int], strides: list[int]) -> Planes:
+    unused = (0,) * (4 - len(addresses))
     return _pack_addresses(*addresses, *unused), _pack_strides(*strides, *unused)
 
 
@@ -53,12 +59,24 @@ class Declined(Exception):
     """The ratio is too extreme for its filters, or there is no memory."""
 
 
+def siting(start: int, subsampling: int) -> int:
+    """Return where the first chroma sample lies, in 256ths of a pixel, in a box that starts within it."""
+    return 128 * (subsampling - 1) - 256 * (start % subsampling) if start % subsampling else _USUAL_SITING
+
+
 class Conversion:
-    def __init__(self, origin: Shape, target: Shape, flags: int) -> None:
-        self._context = ctypes.c_void_p(_library.sws_getContext(*origin, *target, flags, None, None, None))
+    def __init__(
+        self, origin: Shape, target: Shape, flags: int, across: int = _USUAL_SITING, down: int = _USUAL_SITING
+    ) -> None:
+        """`across` and `down` are the origin's `siting`."""
+        self._context = ctypes.c_void_p(_library.sws_alloc_context())
         if not self._context:
             raise Declined
         weakref.finalize(self, _library.sws_freeContext, self._context)
+        for name, value in zip(_OPTIONS, (*origin, *target, flags, across, down), strict=True):
+            _library.av_opt_set_int(self._context, name, ctypes.c_int64(value), 0)
+        if _library.sws_init_context(self._context, None, None) < 0:
+            raise Declined
 
     def set_colours(self, matrix: int, is_full_range: bool) -> None:
         table = ctypes.c_void_p(_library.sws_getCoefficients(matrix))
@@ -70,7 +88,7 @@ class Conversion:
         assert done > 0
 
 
-@functools.lru_cache(maxsize=4)
+@functools.lru_cache(_MOST_KEPT)
 def to_rgb(origin: Shape, target_format: int, matrix: int, is_full_range: bool) -> Conversion:
     """Where it interpolates chroma, it is bicubic and knows nothing of the siting.
 
@@ -82,4 +100,4 @@ def to_rgb(origin: Shape, target_format: int, matrix: int, is_full_range: bool) 
     return conversion
 
 
-resizing = functools.lru_cache(maxsize=4)(Conversion)
+resizing = functools.lru_cache(_MOST_KEPT)(Conversion)

@@ -1,6 +1,7 @@
 """Turns a decoded frame into the picture that was asked for, and sends it."""
 
 import ctypes
+import dataclasses
 import sys
 from collections.abc import Iterable
 
@@ -11,6 +12,7 @@ from ..ffmpeg import swscale
 from ..ffmpeg.swscale import YUV420P, YUV422P, Shape
 from ..refusal import Refusal
 from ..wire.messages import PIXEL_BYTES, PictureFormat
+from .cropping import Box, box_in, resized_box
 from .outbox import Item, Outbox
 
 _FILTERS = {
@@ -29,6 +31,7 @@ _CONVERTED_IN_PAIRS = ("yuv420p", "yuvj420p", "yuva420p", "yuv422p", "yuvj422p")
 _MOST_SCRATCH_PIXELS = 1 << 21  # Each costs five bytes, which the worker keeps.
 
 _Rows = tuple[memoryview, int]  # A picture's bytes, and its stride.
+_Colours = tuple[int, int, bool]  # The target format, the matrix, and whether the range is full.
 
 
 class Scaler:
@@ -42,12 +45,15 @@ class Scaler:
         try:
             if self._send_usual(frame, item, picture, outbox):
                 return
-            if _is_beyond_pyav(frame, picture):
+            if not picture.resized_box and _is_beyond_pyav(frame, picture):
                 _send_box(_converted(frame, picture.pixel_format), item, picture, outbox)
                 return
         except swscale.Declined:  # PyAV will say why.
             pass
-        _send_box(self._reformatted(frame, picture), item, picture, outbox)
+        if picture.resized_box:
+            self.send(_resized_box(frame, picture), item, _of_box_alone(picture), outbox)
+        else:
+            _send_box(self._reformatted(frame, picture), item, picture, outbox)
 
     def check(self, frames: Iterable[av.VideoFrame]) -> None:
         """Refuse what `send` would, by converting one frame of each kind."""
@@ -71,31 +77,61 @@ class Scaler:
         colours = target, frame.colorspace, _is_full_range(frame)
         size = width, height = frame.width, frame.height
         scaled = picture.scaled_width, picture.scaled_height
-        if size == scaled == (picture.width, picture.height) and not (width | height) & 1:
+        if picture.resized_box:
+            box, picture = box_in(frame, picture), _of_box_alone(picture)
+        elif size != scaled or (width | height) & 1:
+            box = Box(0, 0, width, height)
+        elif size == (picture.width, picture.height):
             _convert_into_arena(frame, swscale.to_rgb(Shape(width, height, YUV420P), *colours), item, outbox)
-        elif picture.interpolation and scaled[0] * scaled[1] <= _MOST_SCRATCH_PIXELS:
-            _send_box(self._resized(frame, picture, colours), item, picture, outbox)
+            return True
+        elif picture.width * picture.height <= _MOST_SCRATCH_PIXELS:
+            rows = self._converted_box(frame, picture, colours)
+            outbox.put(item, 0, picture.height, 3 * picture.width, *rows)
+            return True
         else:
             return False
+        if not picture.interpolation or picture.scaled_width * picture.scaled_height > _MOST_SCRATCH_PIXELS:
+            return False
+        _send_box(self._resized(frame, box, picture, colours), item, picture, outbox)
         return True
 
-    def _resized(self, frame: av.VideoFrame, picture: PictureFormat, colours: tuple[int, int, bool]) -> _Rows:
+    def _converted_box(self, frame: av.VideoFrame, picture: PictureFormat, colours: _Colours) -> _Rows:
+        """Convert little more than the box. From an even corner, that gives the whole frame's pixels."""
+        skipped_columns, skipped_rows = picture.left % 32, picture.top % 2
+        width, height = (
+            _rounded_up(skipped_columns + picture.width, 2),
+            _rounded_up(skipped_rows + picture.height, 2),
+        )
+        stride = 3 * _rounded_up(width, 32)
+        address, memory = self._room(stride * height)
+        planes = _planes(frame, picture.top - skipped_rows, picture.left - skipped_columns)
+        swscale.to_rgb(Shape(width, height, YUV420P), *colours).run(
+            planes, height, swscale.packed(address, stride)
+        )
+        return memory[skipped_rows * stride + 3 * skipped_columns :], stride
+
+    def _resized(self, frame: av.VideoFrame, box: Box, picture: PictureFormat, colours: _Colours) -> _Rows:
         """Scale in YUV and then convert. Both steps have SIMD code, which scaling straight to RGB lacks."""
         scaled = Shape(picture.scaled_width, picture.scaled_height, YUV422P)
         even = Shape(_rounded_up(scaled.width, 2), _rounded_up(scaled.height, 2), YUV422P)
         stride = _rounded_up(scaled.width, 64)
         luma_bytes = stride * even.height
-        if len(self._scratch) < 5 * luma_bytes + 128:
-            self._scratch = bytearray(5 * luma_bytes + 128)
-        start = ctypes.addressof(ctypes.c_char.from_buffer(self._scratch))
-        rgb = _rounded_up(start, 64)
+        rgb, memory = self._room(5 * luma_bytes)
         y = rgb + 3 * luma_bytes
         yuv = swscale.planar((y, y + luma_bytes, y + luma_bytes * 3 // 2), (stride, stride // 2, stride // 2))
         flags = _FILTERS[picture.interpolation or "bilinear"].value
-        resizing = swscale.resizing(Shape(frame.width, frame.height, YUV420P), scaled, flags)
-        resizing.run(_planes(frame, 0), frame.height, yuv)
+        sitings = swscale.siting(box.left, 2), swscale.siting(box.top, 2)
+        resizing = swscale.resizing(Shape(box.width, box.height, YUV420P), scaled, flags, *sitings)
+        resizing.run(_planes(frame, box.top, box.left), box.height, yuv)
         swscale.to_rgb(even, *colours).run(yuv, even.height, swscale.packed(rgb, 3 * stride))
-        return memoryview(self._scratch)[rgb - start :], 3 * stride
+        return memory, 3 * stride
+
+    def _room(self, size: int) -> tuple[int, memoryview]:
+        """Return scratch memory that is aligned and padded as SIMD code needs it, and its address."""
+        if len(self._scratch) < size + 128:
+            self._scratch = bytearray(size + 128)
+        start = ctypes.addressof(ctypes.c_char.from_buffer(self._scratch))
+        return _rounded_up(start, 64), memoryview(self._scratch)[-start % 64 :]
 
     def _reformatted(self, frame: av.VideoFrame, picture: PictureFormat) -> _Rows:
         size = picture.scaled_width, picture.scaled_height
@@ -124,6 +160,37 @@ class Scaler:
             starts = range(len(data) - stride, -1, -stride)
             data = memoryview(b"".join(data[at : at + stride] for at in starts))
         return data, stride
+
+
+def _resized_box(frame: av.VideoFrame, picture: PictureFormat) -> av.VideoFrame:
+    assert picture.resized_box
+    assert picture.interpolation
+    box = box_in(frame, picture)
+    try:
+        return resized_box(frame, box, picture.resized_box, _FILTERS[picture.interpolation].value)
+    except MemoryError:
+        raise
+    except (av.FFmpegError, swscale.Declined):
+        sizes = "from {}x{} to {}x{}".format(*box[2:], *picture.resized_box)
+        raise Refusal(
+            "unsupported", f"FFmpeg cannot resize a box of its {frame.format.name} frames {sizes}"
+        ) from None
+
+
+def _of_box_alone(picture: PictureFormat) -> PictureFormat:
+    """Return what to ask of a frame that shows only the picture's box."""
+    assert picture.resized_box
+    width, height = picture.resized_box
+    return dataclasses.replace(
+        picture,
+        scaled_width=width,
+        scaled_height=height,
+        left=0,
+        top=0,
+        width=width,
+        height=height,
+        resized_box=None,
+    )
 
 
 def _is_beyond_pyav(frame: av.VideoFrame, picture: PictureFormat) -> bool:
@@ -174,12 +241,16 @@ def _send_box(rows: _Rows, item: Item, picture: PictureFormat, outbox: Outbox) -
     outbox.put(item, 0, picture.height, picture.width * pixel_bytes, box, stride)
 
 
-def _planes(frame: av.VideoFrame, row: int) -> swscale.Planes:
-    """Return a 4:2:0 frame from an even row on."""
+def _planes(frame: av.VideoFrame, row: int, column: int = 0) -> swscale.Planes:
+    """Return a 4:2:0 frame from this corner on."""
     y, u, v = frame.planes
     strides = y.line_size, u.line_size, v.line_size
-    down = row * strides[0], row // 2 * strides[1], row // 2 * strides[2]
-    return swscale.planar((y.buffer_ptr + down[0], u.buffer_ptr + down[1], v.buffer_ptr + down[2]), strides)
+    addresses = (
+        y.buffer_ptr + row * strides[0] + column,
+        u.buffer_ptr + row // 2 * strides[1] + column // 2,
+        v.buffer_ptr + row // 2 * strides[2] + column // 2,
+    )
+    return swscale.planar(addresses, strides)
 
 
 def _rounded_up(number: int, multiple: int) -> int:

@@ -58,7 +58,7 @@ class VideoHandle:
 
 @_message
 class PictureFormat:
-    """Scale to one size, then send a box of it. All in the stored orientation."""
+    """A box of the frame, as it would be at the scaled size. All is in the stored orientation."""
 
     scaled_width: int
     scaled_height: int
@@ -69,10 +69,14 @@ class PictureFormat:
     pixel_format: str
     interpolation: str | None  # None if the caller asked for no resizing, and so for exactly PyAV's pixels.
     bicubic_chroma: bool = False  # Upsample chroma with bicubic, whatever its siting, as torchcodec does.
+    resized_box: list[int] | None = None  # A width and a height. Then only the box is scaled, to that size.
+    tone_map: bool = False  # These two leave alone the frames that do not need them.
+    deinterlace: bool = False
 
     def planes(self) -> list[tuple[int, int]]:
         """Return the number of rows in each plane, and the bytes in a row. A packed format has one plane."""
-        return [(self.height, self.width * PIXEL_BYTES[self.pixel_format])]
+        width, height = self.resized_box or (self.width, self.height)
+        return [(height, width * PIXEL_BYTES[self.pixel_format])]
 
 
 @_message
@@ -139,6 +143,7 @@ class Describe:
 class ListFrames:
     video: VideoHandle
     num_frames: int
+    between: list[float] | None = None  # List only the frames between two times, and one at each side.
 
 
 @_message
@@ -176,6 +181,7 @@ class ReadAudio:
     sample_rate: int | None
     channels: int | None
     keep_level: bool = True  # Scale a mix of channels so that it cannot leave [-1, 1].
+    origin: float | None = None  # The container's time for the first frame, if the parent knows it.
 
 
 @_message
@@ -212,12 +218,15 @@ class Described:
     info: VideoInfo
     lost_frames: bool
     saved_index: bytes | None
+    # What the container says to crop: the top, bottom, left and right of the frames as stored.
+    margins: list[int] = field(default_factory=lambda: [0, 0, 0, 0])
 
 
 @_message
 class FramesListed:
     timestamps: bytes
     keyframes: bytes
+    first: int = 0  # The frame that the first timestamp belongs to.
 
 
 @_message
