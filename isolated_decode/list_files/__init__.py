@@ -10,19 +10,20 @@ import contextlib
 import itertools
 import logging
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import IO, Literal, TypeAlias
 
 from ..common.text import printable
+from .advice import text_as_label, unused_times
 from .cells import table_of
 from .lines import NAME_THE_ENCODING, UNDECODED, Text, Unclear, checked_encoding, is_text
-from .names import VIDEO_EXTENSIONS, Column
+from .names import VIDEO_EXTENSIONS, Column, Columns
 from .rows import Row, rows_of
-from .spelling import as_on_disk, as_usually_spelled
+from .spelling import Disk, as_usually_spelled
 
 __all__ = [
-    "VIDEO_EXTENSIONS", "Column", "ListFile", "checked_encoding", "error_at", "is_text", "likely_root",
-    "read_paths", "read_rows",
+    "VIDEO_EXTENSIONS", "Column", "ListFile", "Row", "checked_encoding", "error_at", "is_text",
+    "likely_root", "read_paths", "read_rows", "text_as_label", "unused_times",
 ]  # fmt: skip
 
 
@@ -46,30 +47,39 @@ def read_rows(
     root: str = "",
     path_column: Column | None = None,
     label_column: Column | Literal[False] | None = None,
+    start_column: Column | None = None,
+    end_column: Column | None = None,
+    keep: Sequence[Column] = (),
     encoding: str | None = None,
 ) -> Iterator[Row]:
     """Yield each video in a list. Relative paths are joined to `root`, and an open stream is left open."""
+    columns, disk = Columns(path_column, label_column, start_column, end_column, tuple(keep)), Disk(root)
     with contextlib.ExitStack() as stack:
         stream = stack.enter_context(open(file, "rb")) if isinstance(file, str | os.PathLike) else file
         text, has_warned = Text(stream, encoding), False
         try:
-            header, records = table_of(text.lines(), path_column)
-            for path, label, line in rows_of(header, records, path_column, label_column):
-                # The disk tells whether a path was read rightly. Nothing tells that for a label.
-                if label and UNDECODED.search(label):
-                    raise Unclear(line, f"the encoding of its label is unclear; {NAME_THE_ENCODING}")
-                if label and text.code_page and not label.isascii() and not has_warned:
-                    guess = f"read {label!r} as {text.code_page}; if that is wrong, {NAME_THE_ENCODING}"
-                    _log.warning("%s", error_at(file, line, guess))
-                    has_warned = True
-                yield Row(as_on_disk(root, path, text.code_page), label and as_usually_spelled(label), line)
+            header, records = table_of(text.lines(), columns)
+            for row in rows_of(header, records, columns):
+                # The disk tells whether a path was read rightly. Nothing tells that for other text.
+                for cell in (row.label, *row.kept):
+                    if not isinstance(cell, str) or cell.isascii():
+                        continue
+                    if UNDECODED.search(cell):
+                        what = "label" if cell is row.label else "text"
+                        raise Unclear(row.line, f"the encoding of its {what} is unclear; {NAME_THE_ENCODING}")
+                    if text.code_page and not has_warned:
+                        guess = f"read {cell!r} as {text.code_page}; if that is wrong, {NAME_THE_ENCODING}"
+                        _log.warning("%s", error_at(file, row.line, guess))
+                        has_warned = True
+                path, label = disk.find(row.path, text.code_page), row.label and as_usually_spelled(row.label)
+                yield Row(path, label, *row[2:])
         except Unclear as unclear:
             raise error_at(file, *unclear.args) from None
 
 
-def error_at(file: ListFile, line: int, cause: str) -> ValueError:
+def error_at(file: ListFile, line: int | None, cause: str) -> ValueError:
     name = os.fspath(file) if isinstance(file, str | os.PathLike) else getattr(file, "name", "the list")
-    return ValueError(printable(f"{name}, line {line}: {cause}"))
+    return ValueError(printable(f"{name}: {cause}" if line is None else f"{name}, line {line}: {cause}"))
 
 
 def likely_root(file: str, paths_from: Callable[[str], Iterator[str]]) -> str:

@@ -8,7 +8,7 @@ import csv
 import itertools
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from .lines import Line, Unclear
@@ -19,7 +19,10 @@ from .names import (
     OTHER_NAME,
     PATH_NAMES,
     SEPARATORS,
+    TEXT_NAME,
     Column,
+    Columns,
+    names_a_time,
     places_of,
     plain,
 )
@@ -39,18 +42,20 @@ class Record(NamedTuple):
     line: int
     cells: list[str]
     keys: Sequence[str] = ()  # Of JSON lines: all that have occurred so far.
+    values: Mapping[str, Any] | None = None  # Of JSON lines: this line's object.
 
 
-def table_of(lines: Iterator[Line], path_column: Column | None) -> tuple[list[str], Iterator[Record]]:
+def table_of(lines: Iterator[Line], columns: Columns) -> tuple[list[str], Iterator[Record]]:
     """Return the header, which may be empty, and the records under it."""
     lines, ahead, hashtags = itertools.tee(lines, 3)
-    certain = (line for line in ahead if not _HASHTAG.fullmatch(line.text))
+    certain = (line for line in ahead if line.has_content and not _HASHTAG.fullmatch(line.text))
     sample = list(itertools.islice(certain, _SAMPLE_LINES))
-    if not (sample := sample or list(itertools.islice(hashtags, _SAMPLE_LINES))):
+    uncertain = (line for line in hashtags if line.has_content)
+    if not (sample := sample or list(itertools.islice(uncertain, _SAMPLE_LINES))):
         return [], iter(())
     if re.match(r'\s*(\{\s*("|$)|\[\s*([{"]|$))', sample[0].text):
         return list(_json_object(sample[0])), _json_records(lines)
-    header, separator, start = _layout(sample, path_column)
+    header, separator, start = _layout(sample, columns)
     videos = [line for line in sample if _VIDEO_THEN_SEPARATOR.search(line.text)]
     width = len(header or _split(sample[start], separator))
     # Above a first record that has an extension, there are only titles and comments.
@@ -59,7 +64,7 @@ def table_of(lines: Iterator[Line], path_column: Column | None) -> tuple[list[st
     def is_comment(line: Line) -> bool:
         """A line that starts with a hashtag is a record if it is shaped like the others."""
         cells = _split(line, separator)
-        if len(cells) != width or width == 1 or _is_header(cells, path_column, all):
+        if len(cells) != width or width == 1 or _is_header(cells, columns.path, all):
             return True
         if separator == _SPACES:
             return not _NUMBER.fullmatch(cells[-1]) and not places_of(header[:1], LABEL_NAMES)
@@ -67,32 +72,40 @@ def table_of(lines: Iterator[Line], path_column: Column | None) -> tuple[list[st
             raise Unclear(line.number, 'it could be a comment; start it with "# ", or quote its first cell')
         return bool(videos) and any(" " in cell for cell in cells)
 
-    below = (line for line in lines if line.number > top)
-    rest = (line for line in below if not (_HASHTAG.fullmatch(line.text) and is_comment(line)))
+    def is_record(line: Line) -> bool:
+        if line.number <= top or not line.has_content:
+            return False
+        return not (_HASHTAG.fullmatch(line.text) and is_comment(line))
+
     if separator != _SPACES:
-        return header, _delimited(rest, separator)
+        return header, _delimited(lines, separator, is_record)
+    rest = filter(is_record, lines)
     if places_of(header[:1], LABEL_NAMES):
         return header, (Record(line.number, line.text.strip().split(maxsplit=1)) for line in rest)
     if header or videos:
         has_labels = len(header or _spaced(videos[0].text, has_label=False)) > 1
     else:
         has_labels = all(re.search(r"\S\s+-?\d+\s*$", line.text) for line in sample)
-    return header, (Record(line.number, _spaced(line.text, has_label=has_labels)) for line in rest)
+    times = [place for place, name in enumerate(header) if names_a_time(name)]
+    words = max([0, *times, *(column for column in columns.times if isinstance(column, int))])
+    return header, (Record(line.number, _spaced(line.text, has_labels, words)) for line in rest)
 
 
-def _layout(sample: list[Line], path_column: Column | None) -> tuple[list[str], str, int]:
+def _layout(sample: list[Line], columns: Columns) -> tuple[list[str], str, int]:
     """Return the header's names, the separator, and where the records start: titles may stand above them."""
     above = list(itertools.takewhile(lambda line: not _VIDEO_THEN_SEPARATOR.search(line.text), sample))
-    has_videos = len(above) < len(sample)
+    has_videos, path_column = len(above) < len(sample), columns.path
+    asked = {plain(column) for column in (*columns.times, *columns.keep) if isinstance(column, str)}
     # Without extensions a title looks like a record, so a header under one must be beyond doubt.
     for place in reversed(range(len(above))) if has_videos else range(min(len(above), _MOST_TITLES + 1)):
         line, is_likely = above[place], has_videos or not place
         for separator in SEPARATORS:
             names = _split(line, separator)
-            if len(names) > 1 and _is_header(names, path_column, any if is_likely else all):
+            is_as_asked = asked and asked <= set(map(plain, names))
+            if len(names) > 1 and (is_as_asked or _is_header(names, path_column, any if is_likely else all)):
                 return names, separator, place + 1
         for names in ([line.text.strip()], _split(line, _SPACES)):
-            if is_likely and _is_header(names, path_column, all):
+            if is_likely and _is_spaced_header(names, path_column):
                 return names, _SPACES, place + 1
     separator = _separator(sample[len(above) :] or sample, path_column)
     if above and has_videos and _could_be_names(names := _split(above[-1], separator)):
@@ -110,6 +123,12 @@ def _is_header(
     known = {*PATH_NAMES, *LABEL_NAMES, *([plain(path_column)] if isinstance(path_column, str) else [])}
     are_usual = (plain(cell) in known or (len(cells) > 1 and OTHER_NAME.fullmatch(cell)) for cell in cells)
     return enough(are_usual) and _could_be_names(cells)
+
+
+def _is_spaced_header(names: list[str], path_column: Column | None) -> bool:
+    """Times and texts may stand in a header, but are no sign of one: "stop" and "text" are labels too."""
+    others = [name for name in names[1:] if not (names_a_time(name) or TEXT_NAME.fullmatch(plain(name)))]
+    return _is_header(names, path_column, all) or _is_header(names[:1] + others, path_column, all)
 
 
 def _could_be_names(cells: list[str]) -> bool:
@@ -149,24 +168,31 @@ def _split(line: Line, separator: str) -> list[str]:
     return [cell.strip() for cell in cells]
 
 
-def _spaced(text: str, *, has_label: bool) -> list[str]:
+def _spaced(text: str, has_label: bool, words: int = 0) -> list[str]:
+    """So many `words` after the path are cells of their own. What follows them is one cell, or numbers."""
     text = text.strip()
     match = _QUOTED_THEN_LABEL.fullmatch(text)
     if not match or _VIDEO_THEN_SEPARATOR.search(match["rest"] or ""):  # The quotes are part of a name.
         match = _VIDEO_THEN_LABEL.fullmatch(text)
+    if not match and words:
+        return text.split(maxsplit=words + 1)
     if not match:
         return text.rsplit(maxsplit=1) if has_label else [text]
-    words = (rest := (match["rest"] or "").strip('"')).split()
-    return [match["path"], *(words if all(map(_NUMBER.fullmatch, words)) else [rest])]
+    rest = match["rest"] or ""
+    if not all(map(_NUMBER.fullmatch, cells := rest.strip('"').split())):
+        cells = [cell.strip('"') for cell in rest.split(maxsplit=words)]
+    return [match["path"], *cells]
 
 
-def _delimited(lines: Iterable[Line], separator: str) -> Iterator[Record]:
+def _delimited(lines: Iterable[Line], separator: str, is_record: Callable[[Line], bool]) -> Iterator[Record]:
     numbers: list[int] = []  # Of the record being read: a quoted cell can span lines.
 
     def texts() -> Iterator[str]:
-        for number, text in lines:
-            numbers.append(number)
-            yield text.rstrip(" ") + "\n"
+        for line in lines:
+            if numbers or is_record(line):  # Within a cell, blank lines and comments are text.
+                numbers.append(line.number)
+                bare = line.text.rstrip(" ")  # The csv module refuses spaces after a closing quote.
+                yield (bare if bare.endswith('"') else line.text) + "\n"
 
     try:
         for cells in csv.reader(texts(), delimiter=separator, skipinitialspace=True, strict=True):
@@ -190,7 +216,7 @@ def _json_object(line: Line) -> dict[str, Any]:
 def _json_records(lines: Iterator[Line]) -> Iterator[Record]:
     fields: dict[str, Any] = {}
     for line in lines:
-        if not _HASHTAG.fullmatch(line.text):
-            fields = dict.fromkeys(fields) | _json_object(line)
+        if line.has_content and not _HASHTAG.fullmatch(line.text):
+            fields = dict.fromkeys(fields) | (values := _json_object(line))
             cells = [v if isinstance(v, str) else "" if v is None else json.dumps(v) for v in fields.values()]
-            yield Record(line.number, cells, list(fields))
+            yield Record(line.number, cells, list(fields), values)

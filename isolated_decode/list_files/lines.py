@@ -21,6 +21,10 @@ class Line(NamedTuple):
     number: int
     text: str
 
+    @property
+    def has_content(self) -> bool:
+        return not _NO_CONTENT.fullmatch(self.text)
+
 
 class Unclear(Exception):
     """Its arguments are the line's number and the cause."""
@@ -99,6 +103,4 @@ def _lines(stream: io.RawIOBase, encoding: str) -> Iterator[Line]:
                 return
             if "\0" in text or len(text) == _LONGEST_LINE:
                 raise Unclear(number, "this is not lines of text; save the list as text, CSV or JSON lines")
-            text = text.strip("\ufeff\x1a\n")  # Joined files have a byte order mark each.
-            if not _NO_CONTENT.fullmatch(text):
-                yield Line(number, text)
+            yield Line(number, text.strip("\ufeff\x1a\n"))  # Joined files have a byte order mark each.

@@ -1,9 +1,24 @@
 """What videos and columns are usually called."""
 
 import re
-from typing import TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 Column: TypeAlias = str | int  # A name in the header, or a position counted from 0.
+
+
+class Columns(NamedTuple):
+    """Which columns to read. A path or a label that is `None` is looked for, and a time is not."""
+
+    path: Column | None = None
+    label: Column | Literal[False] | None = None
+    start: Column | None = None
+    end: Column | None = None
+    keep: tuple[Column, ...] = ()
+
+    @property
+    def times(self) -> list[Column]:
+        return [column for column in (self.start, self.end) if column is not None]
+
 
 VIDEO_EXTENSIONS = (
     ".264", ".265", ".3g2", ".3gp", ".asf", ".avi", ".divx", ".dv", ".f4v", ".flv", ".gif", ".h264", ".h265",
@@ -23,6 +38,14 @@ LABEL_NAMES = (
 # Columns that hold neither, but show that a line of several is the header.
 OTHER_NAME = re.compile(r"(?i:(.*[\s_-])?id|uid|ytid|split|subset|caption|duration)|\w*[a-z]I[Dd]")
 
+# These match a name in its plain form, such as "timestart" or "stoptimestamp".
+_BEFORE = "(?:clip|segment|seg|video)?(?:time|timestamp|ts|t|frame)?"
+_AFTER = "(?:time|timestamp|ts|t|frame)?(?:s|secs?|seconds?|ms|idx|index)?"
+START_NAME = re.compile(rf"{_BEFORE}(?:start|begin|onset|from){_AFTER}|t0")
+END_NAME = re.compile(rf"{_BEFORE}(?:end|stop|finish){_AFTER}|to(?:time|timestamp)?|t1")
+NOT_IN_SECONDS = re.compile(r"frame(?:start|begin|end|stop)|.*(?:frames?|ms|msec|milliseconds|idx|index)")
+TEXT_NAME = re.compile(r".*(?:caption|description|narration|prompt|sentence|transcript).*|te?xts?|cap")
+
 SEPARATORS = "\t,;|"
 
 EXTENSION = rf"(?i:{'|'.join(map(re.escape, VIDEO_EXTENSIONS))})(?:\?[^\s,;|\"]*)?"  # A URL has its query.
@@ -32,6 +55,10 @@ ENDS_AS_VIDEO = re.compile(rf"{EXTENSION}$")
 def places_of(header: list[str], names: tuple[str, ...]) -> list[int]:
     present = list(map(plain, header))
     return [present.index(name) for name in names if name in present]
+
+
+def names_a_time(name: str) -> bool:
+    return bool(START_NAME.fullmatch(plain(name)) or END_NAME.fullmatch(plain(name)))
 
 
 def plain(name: str) -> str:

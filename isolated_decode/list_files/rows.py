@@ -1,13 +1,24 @@
-"""From a list's cells to its paths and labels."""
+"""From a list's cells to its paths, labels, times and kept columns."""
 
 import itertools
 import re
 from collections.abc import Iterator
-from typing import Literal, NamedTuple
+from typing import Any, NamedTuple
 
 from .cells import Record
 from .lines import Unclear
-from .names import ENDS_AS_VIDEO, LABEL_NAMES, PATH_NAMES, Column, places_of, plain
+from .names import (
+    ENDS_AS_VIDEO,
+    LABEL_NAMES,
+    NOT_IN_SECONDS,
+    PATH_NAMES,
+    Column,
+    Columns,
+    names_a_time,
+    places_of,
+    plain,
+)
+from .times import span_of
 
 _TOTAL = re.compile(r"(grand )?totals?:?|sum", re.IGNORECASE)
 
@@ -16,37 +27,39 @@ class Row(NamedTuple):
     path: str
     label: str | None
     line: int
+    span: tuple[float, float | None] | None
+    """The start and the end in seconds, if a column of either was asked for."""
+    kept: tuple[Any, ...]
+    header: list[str]
+    label_at: int | None
 
 
-def rows_of(
-    header: list[str],
-    records: Iterator[Record],
-    path_column: Column | None,
-    label_column: Column | Literal[False] | None,
-) -> Iterator[Row]:
+def rows_of(header: list[str], records: Iterator[Record], columns: Columns) -> Iterator[Row]:
     records = (record for record in records if record.cells != header)  # Joined files repeat it.
     if (first := next(records, None)) is None:
         return
     width = len(header or first.cells)
-    path_at, label_at = _positions(header, first, path_column, label_column)
+    start_at, end_at = (_time_position(column, header, first) for column in (columns.start, columns.end))
+    kept_at = [_position(column, header, first) for column in columns.keep]
+    path_at, label_at = _positions(header, first, columns)
+    has_times = bool(columns.times)
+    reads_only_paths = columns.label is False and not (has_times or columns.keep)
     for record in itertools.chain([first], records):
-        line, cells, keys = record
+        line, cells, keys, _ = record
         if added := list(keys[width:]):
             header, width = header + added, len(keys)
-            if (label_at is None and label_column is None) or places_of(added, PATH_NAMES + LABEL_NAMES):
-                before, (path_at, label_at) = (
-                    (path_at, label_at),
-                    _positions(header, record, path_column, label_column),
-                )
+            if (label_at is None and columns.label is None) or places_of(added, PATH_NAMES + LABEL_NAMES):
+                before, (path_at, label_at) = (path_at, label_at), _positions(header, record, columns)
                 if before not in ((path_at, label_at), (path_at, None)):
                     raise Unclear(
                         first.line, f"it has no {' or '.join(map(repr, added))}, though line {line} does"
                     )
         # A label, though the first row had none.
-        if width == 1 and len(cells) == 2 and cells[0] and not header:
-            yield Row(cells[0], None if label_column is False else cells[1] or None, line)
+        if width == 1 and len(cells) == 2 and cells[0] and not (header or has_times):
+            label = None if columns.label is False else cells[1] or None
+            yield Row(cells[0], label, line, None, _kept(record, kept_at), header, 1)
             continue
-        if any(cells[width:]) and not (label_column is False and ENDS_AS_VIDEO.search(cells[path_at])):
+        if any(cells[width:]) and not (reads_only_paths and ENDS_AS_VIDEO.search(cells[path_at])):
             raise Unclear(
                 line, f"it has {len(cells)} columns, not {width}; put quotes around a name with a separator"
             )
@@ -55,23 +68,48 @@ def rows_of(
             raise Unclear(line, "it has no path")
         if "\0" in path:
             raise Unclear(line, "its path holds a null character")
-        if _TOTAL.fullmatch(path) and ENDS_AS_VIDEO.search(first.cells[path_at]):
-            continue  # A spreadsheet's sum.
-        if path_column is None and not ENDS_AS_VIDEO.search(path) and any(map(ENDS_AS_VIDEO.search, cells)):
+        if _TOTAL.fullmatch(path) and (ENDS_AS_VIDEO.search(first.cells[path_at]) or "" in cells):
+            continue  # A spreadsheet's sum, since it cannot be a video's id.
+        if columns.path is None and not ENDS_AS_VIDEO.search(path) and any(map(ENDS_AS_VIDEO.search, cells)):
             raise Unclear(line, f"{path!r} stands where line {first.line} has its path")
-        yield Row(path, None if label_at is None else cells[label_at] or None, line)
+        span = span_of(_cell(cells, start_at), _cell(cells, end_at), line) if has_times else None
+        yield Row(path, _cell(cells, label_at) or None, line, span, _kept(record, kept_at), header, label_at)
 
 
-def _positions(
-    header: list[str], first: Record, path_column: Column | None, label_column: Column | Literal[False] | None
-) -> tuple[int, int | None]:
-    path_at = _path_position(header, first) if path_column is None else _position(path_column, header, first)
-    if label_column is None:
-        return path_at, _label_position(header, first, path_at)
-    return path_at, None if label_column is False else _position(label_column, header, first)
+def _cell(cells: list[str], place: int | None) -> str:
+    return "" if place is None else cells[place]
+
+
+def _kept(record: Record, places: list[int]) -> tuple[Any, ...]:
+    if record.values is None:
+        return tuple(map(record.cells.__getitem__, places))
+    try:
+        return tuple(record.values[record.keys[place]] for place in places)
+    except KeyError as key:
+        raise Unclear(record.line, f"it has no {key}, though other lines do") from None
+
+
+def _positions(header: list[str], first: Record, columns: Columns) -> tuple[int, int | None]:
+    path, label = columns.path, columns.label
+    path_at = _path_position(header, first) if path is None else _position(path, header, first)
+    if label is None:
+        return path_at, _label_position(header, first, path_at, columns)
+    return path_at, None if label is False else _position(label, header, first)
+
+
+def _time_position(column: Column | None, header: list[str], first: Record) -> int | None:
+    if column is None:
+        return None
+    place = _position(column, header, first)
+    if isinstance(column, str) and NOT_IN_SECONDS.fullmatch(plain(column)):
+        cause = f"by its name, the column {column!r} is not in seconds; if it is, pass its position, {place}"
+        raise Unclear(first.line, cause)
+    return place
 
 
 def _position(column: Column, header: list[str], first: Record) -> int:
+    if isinstance(column, str) and column in header:
+        return header.index(column)
     names = list(map(plain, header))
     if isinstance(column, str) and plain(column) in names:
         return names.index(plain(column))
@@ -93,17 +131,22 @@ def _path_position(header: list[str], first: Record) -> int:
     )
 
 
-def _label_position(header: list[str], first: Record, path_at: int) -> int | None:
-    # A nameless column before the path is the index that pandas adds.
-    others = [place for place, cell in enumerate(header or first.cells) if place != path_at and cell]
-    if named := [place for place in places_of(header, LABEL_NAMES) if place != path_at]:
+def _label_position(header: list[str], first: Record, path_at: int, columns: Columns) -> int | None:
+    taken = {path_at, *(_position(column, header, first) for column in (*columns.times, *columns.keep))}
+    if columns.times:
+        taken.update(place for place, name in enumerate(header) if names_a_time(name))
+    if named := [place for place in places_of(header, LABEL_NAMES) if place not in taken]:
         return named[0]
+    if header and columns.keep:  # Beside captions stand scores and sizes, which are no labels.
+        return None
+    # A nameless column before the path is the index that pandas adds.
+    others = [place for place, cell in enumerate(header or first.cells) if place not in taken and cell]
     if len(others) > 1:
         raise Unclear(
             first.line,
             f"it is unclear which of {header or first.cells} is the label; "
             "pass label_column= with its name or position, or False for none",
         )
-    if not others and len(header or first.cells) == 2 and (path_at == 0 or not header):
+    if not others and len(taken) == 1 and len(header or first.cells) == 2 and (path_at == 0 or not header):
         return 1 - path_at  # It has no name, or no value in the first row.
     return others[0] if others else None

@@ -4,11 +4,46 @@ import contextlib
 import os
 import unicodedata
 
+from .names import VIDEO_EXTENSIONS
 
-def as_on_disk(root: str, path: str, code_page: str | None) -> str:
-    if "://" in path:
-        return path
+
+class Disk:
+    """Finds the files that one list names."""
+
+    def __init__(self, root: str) -> None:
+        self._root = root
+        self._folders: dict[str, dict[str, str]] = {}
+
+    def find(self, path: str, code_page: str | None) -> str:
+        if "://" in path:
+            return path
+        path = _as_on_disk(self._root, path, code_page)
+        if path.lower().endswith(VIDEO_EXTENSIONS):
+            return path
+        # Many lists give only a video's id. One look at its folder costs less than a guess for each row.
+        folder, name = os.path.split(path)
+        if folder not in self._folders:
+            self._folders[folder] = _extensions_in(folder)
+        return path + self._folders[folder].get(name, "")
+
+
+def _extensions_in(folder: str) -> dict[str, str]:
+    """Return the extension of each video whose name would be clear without it."""
+    try:
+        names = os.listdir(folder or ".")
+    except (OSError, ValueError):  # The second: no folder can have that name.
+        return {}
+    extensions = dict.fromkeys(names, "")
+    for stem, extension in map(os.path.splitext, names):
+        if extension.lower() in VIDEO_EXTENSIONS:
+            extensions[stem] = "" if stem in extensions else extension
+    return {stem: extension for stem, extension in extensions.items() if extension}
+
+
+def _as_on_disk(root: str, path: str, code_page: str | None) -> str:
     written = os.path.join(root, path) if root else path
+    if path.isascii() and "\\" not in path:
+        return written
     usual = as_usually_spelled(path).replace("\\", "/")
     spellings = [path, usual, *(unicodedata.normalize(form, usual) for form in ("NFC", "NFD"))]
     if code_page:  # The list's very bytes may be the name, as when `find` wrote it.

@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 from .. import SourceError
 from ..common.interruptions import suppress
-from ..sources import SourceLike, is_url, local_file
+from ..sources import SourceLike, is_url, local_file, unwrapped
 from . import storage
 from .entries import Stamp, key_of, stamp_of
 from .records import ScanRecord, from_fields, is_lasting, to_line
@@ -17,8 +17,9 @@ _Identity: TypeAlias = tuple[int, int, tuple[int, int] | None]
 
 
 def known_bad(scan_file: str | os.PathLike[str]) -> Callable[[SourceLike], bool]:
-    """Return a test for paths, URLs and ByteRanges. Records that are stale or not lasting do not count.
+    """Return a test for paths, URLs, ByteRanges and Segments of these.
 
+    Records that are stale or not lasting do not count.
     Only bad records are kept, and only a source with a bad file's name costs a call to the system.
     """
     return _KnownBad(scan_file)
@@ -37,6 +38,7 @@ class _KnownBad:
                 self._urls[record.source] = record
 
     def __call__(self, source: SourceLike) -> bool:
+        source, _ = unwrapped(source)
         if (file := local_file(source)) is None:
             return isinstance(source, str) and self._is_bad_url(source)
         path, window = file

@@ -7,20 +7,24 @@ import torch
 from torch.utils.data import Dataset
 
 from .. import Client, Clip
-from ..frames import Frames
 from ..list_files import Column, ListFile
 from ..options import OptionKeywords
 from ..sources import SourceLike
+from . import _keeping as keeping
 from . import _listings as listings
 from ._packing import packed, position
-from ._reading import Reading
+from ._reading import FramesOrViews, Reading
 
 
 class ClipDataset(Dataset[dict[str, Any]]):
     """Samples are `{"video": tensor, "index": int}`, with `"label"` where there are labels.
 
-    `frames` and the options are those of `read`; `size` with `crop` gives every video the same shape.
-    `transform` maps the video tensor. A bad video raises its `VideoError`: see `SkipErrors`.
+    `frames` and the options are those of `read`; `size` with `crop` gives every video the same shape. A list
+    of `View` as `frames` gives the tensors a first axis of views. With `audio`, samples have `"audio"`.
+    `keep` adds any of "indices", "timestamps", "box", "flipped" and "source". With `seed`, each sample has
+    draws of its own, which are the same in every epoch.
+
+    `transform` maps the video tensor of each view. A bad video raises its `VideoError`: see `SkipErrors`.
     The videos that a `scan` file knows to be bad are left out, and the rest are numbered afresh.
     """
 
@@ -28,31 +32,38 @@ class ClipDataset(Dataset[dict[str, Any]]):
     labels: Sequence[Any] | None
     classes: list[str] | None = None
     """The name of each label, where `from_folder` or `from_list` knows them."""
+    _kept = keeping.Kept(())  # For pickles from a version without it.
 
     def __init__(
         self,
         sources: Iterable[SourceLike],
-        frames: Frames,
+        frames: FramesOrViews,
         *,
         labels: Iterable[Any] | None = None,
         transform: Callable[[torch.Tensor], Any] | None = None,
         client: Client | None = None,
         scan: str | os.PathLike[str] | None = None,
+        keep: Iterable[str] = (),
         **options: Unpack[OptionKeywords],
     ) -> None:
         if transform is not None and not callable(transform):
             raise TypeError(f"transform must be callable, not {type(transform).__name__}")
         self._reading = Reading(frames, client, options)
+        self._kept = keeping.Kept.checked(keep)
         self.transform = transform
         self.sources = packed("sources", sources)
         self.labels = None if labels is None else packed("labels", labels)
         if self.labels is not None and len(self.labels) != len(self.sources):
             raise ValueError(f"there are {len(self.sources)} sources, but {len(self.labels)} labels")
+        own = {"video": True, "index": True, "label": labels is not None, "audio": self._reading.has_audio}
+        if taken := [key for key, is_there in own.items() if is_there and key in self._kept.columns]:
+            raise ValueError(f"samples have their own {taken[0]!r}; keep the list's column by its position")
         if scan is not None:
-            kept = self._not_known_bad(scan)
-            self.sources = packed("sources", (self.sources[index] for index in kept))
+            good = self._not_known_bad(scan)
+            self.sources = packed("sources", (self.sources[index] for index in good))
+            self._kept = self._kept.only(good)
             if (every_label := self.labels) is not None:
-                self.labels = packed("labels", [every_label[index] for index in kept])
+                self.labels = packed("labels", [every_label[index] for index in good])
 
     def _not_known_bad(self, scan: str | os.PathLike[str]) -> Sequence[int]:
         from ..scanning import known_bad  # DataLoader workers import this module, and need none of that.
@@ -64,7 +75,7 @@ class ClipDataset(Dataset[dict[str, Any]]):
     def from_folder(
         cls,
         root: str | os.PathLike[str],
-        frames: Frames,
+        frames: FramesOrViews,
         *,
         classes: Sequence[str] | None = None,
         **arguments: Any,
@@ -76,13 +87,16 @@ class ClipDataset(Dataset[dict[str, Any]]):
     def from_list(
         cls,
         file: ListFile,
-        frames: Frames,
+        frames: FramesOrViews,
         *,
         root: str | os.PathLike[str] | None = None,
         classes: Sequence[str] | None = None,
         path_column: Column | None = None,
         label_column: Column | Literal[False] | None = None,
         encoding: str | None = None,
+        start_column: Column | Literal[False] | None = None,
+        end_column: Column | Literal[False] | None = None,
+        keep: Iterable[Column] = (),
         **arguments: Any,
     ) -> Self:
         """Read a "path label" list, a CSV file or JSON lines.
@@ -92,17 +106,30 @@ class ClipDataset(Dataset[dict[str, Any]]):
         or a position, needed only where the list is unclear; `label_column=False` reads no labels.
         `labels`, one for each video, take the place of the list's. `encoding` names the list's encoding,
         which is otherwise detected.
+
+        With `start_column` or `end_column`, in seconds or as HH:MM:SS.f, each row is a `Segment`. `False`
+        says that such columns are not to be used. `keep` may also name columns, whose cells each sample gets.
         """
-        folder = None if root is None else os.fspath(root)
         labels = arguments.pop("labels", None)
+        built_in, columns = keeping.split(keep)
         listing = listings.of_list(
-            file, folder, classes, path_column, label_column if labels is None else False, encoding
+            file,
+            root=None if root is None else os.fspath(root),
+            classes=classes,
+            path_column=path_column,
+            label_column=label_column if labels is None else False,
+            start_column=start_column,
+            end_column=end_column,
+            keep=columns,
+            encoding=encoding,
         )
+        if built_in or columns:  # Only then, since a subclass's constructor need not take it.
+            arguments["keep"] = keeping.Kept(built_in, columns, listing.kept)
         return cls._of(listing if labels is None else listing._replace(labels=labels), frames, arguments)
 
     @classmethod
-    def _of(cls, listing: listings.Listing, frames: Frames, arguments: dict[str, Any]) -> Self:
-        dataset = cls(listing.paths, frames, labels=listing.labels, **arguments)
+    def _of(cls, listing: listings.Listing, frames: FramesOrViews, arguments: dict[str, Any]) -> Self:
+        dataset = cls(listing.sources, frames, labels=listing.labels, **arguments)
         dataset.classes = listing.classes
         return dataset
 
@@ -111,9 +138,14 @@ class ClipDataset(Dataset[dict[str, Any]]):
 
     def __getitem__(self, index: int) -> dict[str, Any]:
         index = position(index, len(self))
-        return self._sample(index, self._reading.clips_of(self.sources[index]))
+        return self._sample(index, self._reading.clips_of(self.sources[index], index))
 
     def _sample(self, index: int, clips: list[Clip]) -> dict[str, Any]:
-        video = clips[0].data
-        sample = {"video": video if self.transform is None else self.transform(video), "index": index}
-        return sample if self.labels is None else {**sample, "label": self.labels[index]}
+        join = self._reading.joined
+        videos = [clip.data if self.transform is None else self.transform(clip.data) for clip in clips]
+        sample = {"video": join("video", videos), "index": index}
+        if self.labels is not None:
+            sample["label"] = self.labels[index]
+        if sounds := [clip.audio.data for clip in clips if clip.audio is not None]:
+            sample["audio"] = join("audio", sounds)
+        return sample | self._kept.of(index, self.sources, clips, join)

@@ -1,14 +1,16 @@
-"""Paths and labels, from class folders or from a list file."""
+"""Sources, labels and kept columns, from class folders or from a list file."""
 
+import functools
 import logging
 import os
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-from ..list_files import VIDEO_EXTENSIONS, Column, ListFile, error_at, likely_root, read_paths, read_rows
+from .. import Segment, list_files
+from ..list_files import VIDEO_EXTENSIONS, Column, ListFile, error_at
 
 _log = logging.getLogger(__package__)
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
@@ -16,9 +18,11 @@ _SEVERAL_NUMBERS = re.compile(r"\[.*\]|[-+]?[\d.]+([\s,;]+[-+]?[\d.]+)+")
 
 
 class Listing(NamedTuple):
-    paths: list[str]
+    sources: Sequence[str | Segment]
     labels: Sequence[float] | None
     classes: list[str] | None
+    kept: Sequence[tuple[Any, ...]] = ()
+    """For each source, the cells of the kept columns."""
 
 
 def of_folder(root: str, classes: Sequence[str] | None) -> Listing:
@@ -65,34 +69,54 @@ def _is_video(name: str) -> bool:
 
 def of_list(
     file: ListFile,
+    *,
     root: str | None,
     classes: Sequence[str] | None,
     path_column: Column | None,
     label_column: Column | Literal[False] | None,
+    start_column: Column | Literal[False] | None,
+    end_column: Column | Literal[False] | None,
+    keep: Sequence[Column],
     encoding: str | None,
 ) -> Listing:
+    if start_column is True or end_column is True:
+        raise TypeError("start_column and end_column take a column's name or position, not True")
     # Not for a pipe, which can be read only once.
     if root is None and isinstance(file, str | os.PathLike) and os.path.isfile(file):
-        root = likely_root(
-            os.fspath(file), lambda start: read_paths(file, root=start, column=path_column, encoding=encoding)
-        )
-    paths: list[str] = []
+        paths_from = functools.partial(list_files.read_paths, file, column=path_column, encoding=encoding)
+        root = list_files.likely_root(os.fspath(file), lambda start: paths_from(root=start))
+    sources: list[str | Segment] = []
     labels: list[str | None] = []
+    kept: list[tuple[Any, ...]] = []
     first_lines: dict[str | None, int] = {}
-    for row in read_rows(
-        file, root=root or "", path_column=path_column, label_column=label_column, encoding=encoding
+    for row in list_files.read_rows(
+        file,
+        root=root or "",
+        path_column=path_column,
+        label_column=label_column,
+        start_column=None if start_column is False else start_column,
+        end_column=None if end_column is False else end_column,
+        keep=keep,
+        encoding=encoding,
     ):
-        paths.append(row.path)
+        sources.append(row.path if row.span is None else Segment(row.path, *row.span))
         labels.append(row.label)
+        kept.append(row.kept)
         first_lines.setdefault(row.label, row.line)
-    if not paths:
+    if not sources:
         raise error_at(file, 1, "it lists no videos")
-    if list(first_lines) == [None]:
-        return Listing(paths, None, None if classes is None else list(_numbered(classes)))
+    lines = {text: line for text, line in first_lines.items() if text is not None}
+    advice = [list_files.unused_times(row.header, start_column, end_column)]
+    if label_column is None and classes is None and not all(map(_NUMBER.fullmatch, lines)):
+        advice.append(list_files.text_as_label(row.header, row.label_at, lines.keys(), len(sources)))
+    for cause in filter(None, advice):
+        _log.warning("%s", error_at(file, None, cause))
+    if not lines:
+        return Listing(sources, None, None if classes is None else list(_numbered(classes)), kept)
     if None in first_lines:
         raise error_at(file, first_lines[None], "it has no label, though other lines do")
-    meanings, classes = _meanings(file, {str(text): line for text, line in first_lines.items()}, classes)
-    return Listing(paths, [meanings[str(label)] for label in labels], classes)
+    meanings, classes = _meanings(file, lines, classes)
+    return Listing(sources, [meanings[str(label)] for label in labels], classes, kept)
 
 
 def _meanings(

@@ -7,10 +7,9 @@ import torch
 
 from .. import Client, VideoError
 from ..common.text import printable
-from ..frames import Frames
 from ..list_files import VIDEO_EXTENSIONS
 from ..options import OptionKeywords
-from ._reading import Reading
+from ._reading import FramesOrViews, Reading
 
 _log = logging.getLogger(__package__)
 
@@ -22,9 +21,11 @@ class WebDatasetDecoder:
     """
 
     def __init__(
-        self, frames: Frames, *, client: Client | None = None, **options: Unpack[OptionKeywords]
+        self, frames: FramesOrViews, *, client: Client | None = None, **options: Unpack[OptionKeywords]
     ) -> None:
         self._reading = Reading(frames, client, options)
+        if self._reading.has_audio:
+            raise ValueError("a member becomes one tensor of frames, so audio cannot be read with it")
 
     def __call__(self, key: str, data: bytes) -> torch.Tensor | None:
         return self._reading.video_of(data) if f".{key.lower()}".endswith(VIDEO_EXTENSIONS) else None

@@ -1,0 +1,78 @@
+"""The further keys that `keep=` gives each sample."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from .. import Clip
+from ..common import arguments
+from ..list_files import Column
+from ..sources import FileSource, SourceLike, local_file, unwrapped
+from ._packing import PackedList
+
+_OF_A_CLIP = ("indices", "timestamps", "box", "flipped")
+_BUILT_IN = (*_OF_A_CLIP, "source")
+
+
+def split(keep: Iterable[Column]) -> tuple[list[str], list[Column]]:
+    """Return the keys that the dataset fills in, and those that must be columns of a list."""
+    if isinstance(keep, str | bytes | dict) or not isinstance(keep, Iterable):
+        raise TypeError(f'keep must be a list of names, such as ["timestamps"], not {type(keep).__name__}')
+    keys = dict.fromkeys(
+        key if isinstance(key, str) else arguments.count("keep", key, least=0) for key in keep
+    )
+    return [key for key in _BUILT_IN if key in keys], [key for key in keys if key not in _BUILT_IN]
+
+
+class Kept:
+    """`rows` has the cells of the `columns` for each sample."""
+
+    def __init__(
+        self, built_in: Sequence[str], columns: Sequence[Column] = (), rows: Iterable[tuple[Any, ...]] = ()
+    ) -> None:
+        self._built_in, self.columns = built_in, columns
+        self._rows = PackedList(rows if columns else ())
+
+    @classmethod
+    def checked(cls, keep: "Iterable[Column] | Kept") -> "Kept":
+        if isinstance(keep, Kept):
+            return keep
+        built_in, columns = split(keep)
+        if columns:
+            raise ValueError(
+                f"cannot keep {columns[0]!r}; the choices are {', '.join(_BUILT_IN)}, "
+                "and with from_list, the list's columns"
+            )
+        return cls(built_in)
+
+    def only(self, indices: Iterable[int]) -> "Kept":
+        return Kept(self._built_in, self.columns, (self._rows[index] for index in indices))
+
+    def of(
+        self,
+        index: int,
+        sources: Sequence[SourceLike],
+        clips: list[Clip],
+        join: Callable[[str, list[Any]], Any],
+    ) -> dict[Any, Any]:
+        """`join` makes one value of those of all views."""
+        kept: dict[Any, Any] = dict(zip(self.columns, self._rows[index], strict=True)) if self.columns else {}
+        for key in self._built_in:
+            if key == "source":
+                kept[key] = _name_of(sources[index])
+            else:
+                kept[key] = join(key, [torch.from_numpy(np.array(getattr(clip, key))) for clip in clips])
+        return kept
+
+
+def _name_of(source: SourceLike) -> str:
+    """A DataLoader can batch strings, but no other kind of source."""
+    whole, _ = unwrapped(source)
+    if isinstance(whole, str):
+        return whole
+    if file := local_file(whole):
+        return FileSource(*file).label
+    name = getattr(whole, "name", None)
+    return name if isinstance(name, str) else f"<{type(whole).__name__}>"
