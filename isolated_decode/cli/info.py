@@ -27,6 +27,7 @@ def _fields(video: VideoInfo) -> Iterator[tuple[str, str]]:
     yield "duration", f"{video.duration:.3f} s" + (" (the file is cut off)" if video.truncated else "")
     notes = ["mirrored"] * video.mirrored + [f"turned {video.rotation} degrees"] * bool(video.rotation)
     notes += [f"pixel aspect {video.sample_aspect_ratio:.4g}"] * (video.sample_aspect_ratio != 1)
+    notes += ["interlaced"] * video.interlaced
     yield "size", ", ".join([f"{video.width}x{video.height}", *notes])
     rate = (video.bit_rate or 0) / 1000
     yield "video", f"{video.codec}, {video.pixel_format}, {rate:.0f} kb/s (stream {video.stream})"
@@ -36,7 +37,8 @@ def _fields(video: VideoInfo) -> Iterator[tuple[str, str]]:
         "primaries": video.color_primaries,
         "transfer": video.color_transfer,
     }
-    yield "colour", ", ".join(f"{name} {value}" for name, value in tags.items() if value) or "not tagged"
+    colour = ", ".join(f"{name} {value}" for name, value in tags.items() if value) or "not tagged"
+    yield "colour", colour + " (HDR)" * video.hdr
     if audio := video.audio:
         yield "audio", f"{audio.codec}, {audio.sample_rate} Hz, {audio.channels} ch (stream {audio.stream})"
     else:

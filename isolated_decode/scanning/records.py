@@ -56,6 +56,8 @@ class NewerFormat(Exception):
 
 
 _ONLY_IN_ARCHIVES = ("member", "offset", "column", "row", "archive_size")
+# Version 0.1 let these keys of "info" hold anything, so whatever is not a bool counts as absent.
+_LATER_FLAGS = ("interlaced", "hdr")
 _REQUIRED = ("source", "status", "depth")
 _KINDS: dict[str, type | tuple[type, ...]] = {
     **dict.fromkeys((*_REQUIRED, "member", "column", "error", "error_type", "decoder"), str),
@@ -109,7 +111,7 @@ def check_fields(fields: Any) -> None:
 
 def _check_described(described: type, fields: dict[str, Any]) -> None:
     for name, kind in described.__annotations__.items():
-        if (value := fields.get(name)) is None:
+        if (value := fields.get(name)) is None or name in _LATER_FLAGS:
             continue
         if name == "audio" and isinstance(value, dict):
             _check_described(AudioInfo, value)
@@ -127,7 +129,8 @@ def from_fields(fields: dict[str, Any]) -> ScanRecord:
     if (info := known.get("info")) is not None:
         audio = info.get("audio")
         audio = _built(AudioInfo, audio) if isinstance(audio, dict) else None
-        known["info"] = _built(VideoInfo, {**info, "audio": audio})
+        absent = {name: None for name in _LATER_FLAGS if not isinstance(info.get(name), bool)}
+        known["info"] = _built(VideoInfo, {**info, **absent, "audio": audio})
     known["damaged"] = tuple(map(tuple, known.get("damaged", ())))
     return ScanRecord(**known)
 

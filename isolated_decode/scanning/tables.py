@@ -26,6 +26,8 @@ _AUDIO_COLUMNS = {
     "audio_duration": "float64",
 }  # fmt: skip
 _COLUMNS = _RECORD_COLUMNS | _VIDEO_COLUMNS | _AUDIO_COLUMNS
+# These come last, so that the columns of version 0.1 keep their places.
+_LATER_VIDEO_COLUMNS = {"interlaced": "bool", "hdr": "bool"}
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 _ROWS_PER_GROUP = 20_000
 
@@ -35,10 +37,11 @@ def write_csv(records: Iterable[ScanRecord], file: IO[bytes]) -> None:
     try:
         # All text is quoted, for spreadsheets that split at semicolons.
         writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
-        writer.writerow([*_COLUMNS, "damaged"])
+        writer.writerow(header := [*_COLUMNS, "damaged", *_LATER_VIDEO_COLUMNS])
         for record in records:
             damaged = " ".join(f"[{start},{stop})" for start, stop in record.damaged)
-            writer.writerow([*map(_inert, _row(record).values()), damaged])
+            row = _row(record) | {"damaged": damaged}
+            writer.writerow(_inert(row[name]) for name in header)
     finally:
         text.detach()
 
@@ -48,7 +51,7 @@ def write_parquet(records: Iterable[ScanRecord], file: IO[bytes]) -> None:
     parquet = import_extra("pyarrow.parquet", "parquet", "writing Parquet")
     span = arrow.struct([("start", "int64"), ("stop", "int64")])
     more = {"damaged": arrow.list_(span), "source_bytes": "binary", "member_bytes": "binary"}
-    schema = arrow.schema(list((_COLUMNS | more).items()))
+    schema = arrow.schema(list((_COLUMNS | more | _LATER_VIDEO_COLUMNS).items()))
     rows = map(_parquet_row, records)
     with parquet.ParquetWriter(file, schema) as writer:
         while group := list(itertools.islice(rows, _ROWS_PER_GROUP)):
@@ -58,7 +61,7 @@ def write_parquet(records: Iterable[ScanRecord], file: IO[bytes]) -> None:
 def _row(record: ScanRecord) -> dict[str, Any]:
     audio = record.info and record.info.audio
     row = {name: getattr(record, name) for name in _RECORD_COLUMNS}
-    row |= {name: getattr(record.info, name, None) for name in _VIDEO_COLUMNS}
+    row |= {name: getattr(record.info, name, None) for name in (*_VIDEO_COLUMNS, *_LATER_VIDEO_COLUMNS)}
     row |= {name: getattr(audio, name.removeprefix("audio_"), None) for name in _AUDIO_COLUMNS}
     return {name: _as_utf8(value) if isinstance(value, str) else value for name, value in row.items()}
 

@@ -14,7 +14,9 @@ import torch
 import isolated_decode as iso
 
 from ..corpus import FILES, MORE, PLAIN
+from ..support import uncorrected
 from ..support.command import command
+from ..support.encodes import pictures
 from ..support.faults import report
 from ..support.videos import full_decode
 
@@ -154,3 +156,26 @@ def test_host_output_works_in_a_forked_dataloader_worker(gpu_client):
 def test_doctor_starts_a_gpu_worker(driver_folder):
     output = command("doctor", env={**os.environ, "LD_LIBRARY_PATH": str(driver_folder)}).stdout
     assert "ready to decode on cuda:0" in output
+
+
+@pytest.mark.parametrize(("codec", "size"), [("libx264", (128, 112)), ("mpeg2video", (127, 111))])
+def test_frames_are_deinterlaced_however_they_are_read(gpu_client, codec, size):
+    frames = uncorrected.woven(pictures("natural", *size, 24), "bff")
+    video = uncorrected.written(frames, codec, {"flags": "+ildct+ilme", "g": "4"})
+    whole = gpu_client.read(video, device="cuda", correct="all", pixel_format="gray")
+    assert whole.decoder == "nvdec"
+    plain = gpu_client.read(video, device="cuda", pixel_format="gray").data
+    assert np.array_equal(whole.data[:, 1::2], plain[:, 1::2])  # The first field is kept.
+    assert not np.array_equal(whole.data[:, ::2], plain[:, ::2])
+    some = gpu_client.read(video, [4, 9], device="cuda", correct="all", pixel_format="gray")
+    assert np.array_equal(some.data, whole.data[[4, 9]])
+
+
+@pytest.mark.parametrize("size", [(128, 112), (127, 111)])
+def test_hdr_that_only_the_container_states_is_tone_mapped(gpu_client, size):
+    frames = uncorrected.yuv_frames(pictures("flat", *size, 2))
+    video = uncorrected.written(frames, "libvpx-vp9", container="webm", color_trc=uncorrected.PQ)
+    clip = gpu_client.read(video, device="cuda", correct="hdr")
+    assert (clip.decoder, clip.info.hdr) == ("nvdec", True)
+    plain = gpu_client.read(video, device="cuda").data
+    assert abs(np.median(clip.data[(plain >= 146) & (plain <= 150)]) - 228) <= 3  # Both are PQ's white.

@@ -7,10 +7,12 @@ from collections.abc import Callable
 
 from . import audio
 from .cache import Cache
+from .decode.neighbours import NeighbourRead
 from .decode.stream import IndexedStream, describe_header
 from .demux.streams import list_streams
 from .ffmpeg import log
 from .ffmpeg.input import Input
+from .output.corrector import send_corrected
 from .output.outbox import Outbox
 from .output.scaler import Scaler
 from .refusal import Refusal, check_frames
@@ -57,7 +59,8 @@ class Handlers:
             is_wanted = stream.is_worth_saving and (request.wants_index or answers)
             saved = stream.save_index() if is_wanted else None
             is_news = saved and len(saved) <= MAX_SAVED_INDEX_BYTES and saved not in answers
-            return messages.Described(stream.info, stream.index.lost_frames, saved if is_news else None)
+            news = saved if is_news else None
+            return messages.Described(stream.info, stream.index.lost_frames, news, stream.margins)
         if len(stream.index) != request.num_frames:
             raise Refusal("source", "the file has changed since it was opened")
         if isinstance(request, messages.ReadFrames):
@@ -83,19 +86,26 @@ class Handlers:
         frames, more = sorted(set().union(*items)), request.more_to_come
         missing, outbox.is_eager = set(frames), request.video.threads > 1
         cursor = self.cache.cursor(request.video, stream)
-        pictures = stream.read(cursor, frames, salvage=request.salvage, stay_ready=more, draft=request.draft)
-        for number, frame in pictures:
-            missing.remove(number)
-            for plane, output in enumerate(request.outputs):  # Every format so far has one plane.
-                if number in items[plane]:
-                    self._scaler.send(frame, (plane, items[plane][number]), output.picture, outbox)
+        spoilt: list[int] = []
+        if any(output.picture.tone_map or output.picture.deinterlace for output in request.outputs):
+            read = NeighbourRead(stream, cursor, request)
+            missing -= send_corrected(read.frames(frames), request.outputs, items, self._scaler, outbox)
+            spoilt = read.beside_damage()
+        else:
+            salvage, draft = request.salvage, request.draft
+            for number, frame in stream.read(cursor, frames, salvage=salvage, stay_ready=more, draft=draft):
+                missing.remove(number)
+                for plane, output in enumerate(request.outputs):  # Every format so far has one plane.
+                    if number in items[plane]:
+                        self._scaler.send(frame, (plane, items[plane][number]), output.picture, outbox)
+        damaged = stream.damage.ranges(frames[0], frames[-1]) if frames else b""
         if not more:
             if outbox.is_eager:
                 outbox.flush()  # The parent can copy while the decoder is torn down.
             self.cache.close(request.video.number)
         return messages.FramesRead(
             array("d", map(stream.index.timestamps.__getitem__, itertools.chain(*items))).tobytes(),
-            stream.damage.ranges(frames[0], frames[-1]) if frames else b"",
+            _with_frames(damaged, spoilt) if spoilt else damaged,
             stream.damage.cause,
             cursor.fallback_reason,
             array("q", sorted(missing)).tobytes(),
@@ -116,3 +126,11 @@ class Handlers:
 
         with self.cache.audio_notes(request.window.key) as notes:
             return audio.read(file, request, notes, indexed_start, self._setup, outbox)
+
+
+def _with_frames(ranges: bytes, frames: list[int]) -> bytes:
+    """Add frames that lie outside these ranges."""
+    bounds = set(array("q", ranges))
+    for frame in frames:
+        bounds ^= {frame, frame + 1}  # Where two ranges meet, they become one.
+    return array("q", sorted(bounds)).tobytes()

@@ -25,6 +25,8 @@ from .plan import plan
 
 # Each damaged spot costs a new plan, which must not be as long as the video.
 _FRAMES_PER_PLAN = 1024
+# Within a plan, frames come in any order. A caller that holds some until others come may hold them all.
+_MOST_HELD_FRAMES, _MOST_HELD_BYTES, _HELD_SHARE, _HELD_BYTES_PER_PIXEL = 96, 256 << 20, 16, 4
 _SHORT_FILE_FRAMES = 1000
 _HAVE_DRAFTS = ("h264", "hevc")
 _LONGEST_USUAL_GOP, _IDENTITY_BYTES = 300, 512
@@ -106,6 +108,8 @@ class IndexedStream:
         self.index = index
         self.damage = Damage(index)
         self.info = _exact(first.info, index)
+        self.margins = first.margins
+        self.has_interlaced_frames = self.info.interlaced  # As far as is known.
         self.is_worth_saving = identity is not None
         self._identity = identity or b""
         self._setup = demuxer.setup
@@ -133,25 +137,39 @@ class IndexedStream:
         return cursor
 
     def read(
-        self, cursor: Cursor, frames: Sequence[int], *, salvage: bool, stay_ready: bool, draft: bool = False
+        self,
+        cursor: Cursor,
+        frames: Sequence[int],
+        *,
+        salvage: bool,
+        stay_ready: bool,
+        draft: bool = False,
+        is_held: bool = False,
     ) -> Pictures:
         """Yield those of the rising `frames` that are intact, and with `salvage` what there is of the others.
 
-        A frame may turn out to be damaged after it was yielded, so ask `damage` at the end.
+        A frame may turn out to be damaged after it was yielded, so ask `damage` at the end. If a frame
+        `is_held` until its neighbours come, intact frames are yielded less far out of order.
         """
         sent: set[int] = set()
         # The frames of a measured stream must match their checksums.
         cursor.set_draft(
             draft and self.info.codec in _HAVE_DRAFTS and not (self.index.is_measured or cursor.gpu)
         )
-        for start in range(0, len(frames), _FRAMES_PER_PLAN):
-            stop = start + _FRAMES_PER_PLAN
+        per_plan = self._most_held_frames() if is_held else _FRAMES_PER_PLAN
+        for start in range(0, len(frames), per_plan):
+            stop = start + per_plan
             if cursor.threads > 1 and not cursor.gpu and not self.index.is_measured:
                 yield from self._read_in_lanes(frames[start:stop], cursor.threads, cursor.is_draft, sent)
             yield from self._read_intact(cursor, frames[start:stop], sent, stay_ready or stop < len(frames))
         if salvage:
             for run in plan(self.index, [frame for frame in frames if frame not in sent]):
                 yield from damage_search.salvage(cursor, run)
+
+    def _most_held_frames(self) -> int:
+        room = min((self._setup.memory or 1 << 62) // _HELD_SHARE, _MOST_HELD_BYTES)
+        fitting = room // (_HELD_BYTES_PER_PIXEL * self.info.width * self.info.height)
+        return min(max(fitting, 1), _MOST_HELD_FRAMES)
 
     def _read_in_lanes(self, frames: Sequence[int], threads: int, is_draft: bool, sent: set[int]) -> Pictures:
         runs = list(plan(self.index, [f for f in frames if f not in self.damage], self.damage.barriers))

@@ -11,7 +11,8 @@ from . import log
 from .decoder import Decoder, Output, Packet, Trouble
 
 # What FFmpeg needs to decode a stream, and to label its frames, without the container.
-_PARAMETERS = ("extradata", "width", "height", "codec_tag", "colorspace", "color_range")
+_PARAMETERS = ("extradata", "width", "height", "codec_tag",
+               "colorspace", "color_range", "color_primaries", "color_trc")  # fmt: skip
 # How the driver declines a stream. These leave the context usable; other errors may not.
 _DECLINED = ("CUDA_ERROR_NOT_SUPPORTED", "CUDA_ERROR_INVALID_VALUE")
 
@@ -93,8 +94,12 @@ def _leave_on_cuda_error(complaints: list[log.Complaint]) -> None:
 
 def _cropped(frame: av.VideoFrame, width: int, height: int) -> av.VideoFrame:
     """NVDEC rounds an odd size up, and FFmpeg then loses the last row of chroma: the one above stands in."""
-    cropped = av.VideoFrame(width, height, frame.format.name)
-    cropped.colorspace, cropped.color_range = frame.colorspace, frame.color_range
+    if frame.interlaced_frame:  # Only a conversion hands on the order of the fields.
+        cropped = frame.reformat(width, height, interpolation="POINT", threads=1)
+    else:
+        cropped = av.VideoFrame(width, height, frame.format.name)
+        cropped.colorspace, cropped.color_range = frame.colorspace, frame.color_range
+        cropped.color_primaries, cropped.color_trc = frame.color_primaries, frame.color_trc
     for padded, target in zip(frame.planes, cropped.planes, strict=True):
         rows, room, length = memoryview(padded), memoryview(target), min(padded.line_size, target.line_size)
         last_row = (height if target.height == height else height // 2) - 1

@@ -14,8 +14,9 @@ from ..demux.demuxer import Demuxer
 from ..demux.packets import PacketTable
 from ..ffmpeg import log
 from ..ffmpeg.decoder import Decoder, Output, Packet, packet_of
+from ..ffmpeg.margins import margins_of
 from ..refusal import Refusal, check_pixels
-from ..wire.info import AudioInfo, VideoInfo
+from ..wire.info import HDR_TRANSFERS, AudioInfo, VideoInfo
 
 # The numbers of ITU-T H.273, with FFmpeg's names.
 _SPACES = {0: "gbr", 1: "bt709", 4: "fcc", 5: "bt470bg", 6: "smpte170m", 7: "smpte240m", 8: "ycgco",
@@ -37,6 +38,7 @@ _DURATION_TAG = re.compile(r"(\d{1,9}):(\d\d):(\d\d(?:\.\d+)?)")
 @dataclass
 class FirstPicture:
     info: VideoInfo  # Its frame count and times are only the header's claims.
+    margins: list[int]  # What the container says to crop, as in `Described`.
     reorder_depth: int  # How many frames the decoder holds back to show them in order.
     is_of_first_packet: bool
     # A decoder that a read can go on with, and what each packet that it was fed gave.
@@ -71,7 +73,7 @@ def sketch(demuxer: Demuxer, syntax: Syntax, packet: Packet) -> FirstPicture | N
     if not frames:
         demuxer.reopen()
         return None
-    return FirstPicture(_info(demuxer, frames[0][1]), codec.reorder_depth, is_of_first_packet=True)
+    return FirstPicture(*_described(demuxer, frames[0][1]), codec.reorder_depth, is_of_first_packet=True)
 
 
 def first_picture(
@@ -88,8 +90,8 @@ def first_picture(
         fed, drained = decoder.decode(packet, 0), decoder.drain()
         output = Output(fed.frames + drained.frames, fed.complaint or drained.complaint)
         outputs = [output] if output.frames else []
-    info = _info(demuxer, outputs[-1].frames[0][1] if outputs else _search(demuxer, decoder))
-    return FirstPicture(info, decoder.codec.reorder_depth, bool(outputs), decoder, outputs, is_drained)
+    described = _described(demuxer, outputs[-1].frames[0][1] if outputs else _search(demuxer, decoder))
+    return FirstPicture(*described, decoder.codec.reorder_depth, bool(outputs), decoder, outputs, is_drained)
 
 
 def _first_packets(demuxer: Demuxer, table: PacketTable | None) -> Iterator[Packet]:
@@ -142,6 +144,10 @@ def _search(demuxer: Demuxer, decoder: Decoder) -> av.VideoFrame:
     return output.frames[0][1]
 
 
+def _described(demuxer: Demuxer, frame: av.VideoFrame) -> tuple[VideoInfo, list[int]]:
+    return _info(demuxer, frame), margins_of(demuxer.stream, frame.width, frame.height)
+
+
 def _info(demuxer: Demuxer, frame: av.VideoFrame) -> VideoInfo:
     stream, codec = demuxer.stream, demuxer.stream.codec_context
     rotation, mirrored = _orientation(frame)
@@ -168,6 +174,8 @@ def _info(demuxer: Demuxer, frame: av.VideoFrame) -> VideoInfo:
         truncated=None,
         stream=stream.index,
         audio=_audio_track(demuxer.container),
+        interlaced=frame.interlaced_frame,
+        hdr=_TRANSFERS.get(frame.color_trc) in HDR_TRANSFERS,
     )
 
 

@@ -51,7 +51,8 @@ class Scaler:
         except swscale.Declined:  # PyAV will say why.
             pass
         if picture.resized_box:
-            self.send(_resized_box(frame, picture), item, _of_box_alone(picture), outbox)
+            frame, picture = box_alone(frame, picture)
+            self.send(frame, item, picture, outbox)
         else:
             _send_box(self._reformatted(frame, picture), item, picture, outbox)
 
@@ -135,14 +136,13 @@ class Scaler:
 
     def _reformatted(self, frame: av.VideoFrame, picture: PictureFormat) -> _Rows:
         size = picture.scaled_width, picture.scaled_height
-        is_resized = size != (frame.width, frame.height)
         matrix = Colorspace.DEFAULT if frame.colorspace == _RESERVED_MATRIX else None
         try:
             plane = self._reformatter.reformat(
                 frame,
                 *size,
                 format=_FFMPEG_NAMES.get(picture.pixel_format, picture.pixel_format),
-                interpolation=_FILTERS[(is_resized and picture.interpolation) or "bilinear"],
+                interpolation=interpolation_for(frame, picture),
                 src_colorspace=matrix,
                 dst_colorspace=matrix,
                 dst_color_range=ColorRange.JPEG,
@@ -162,12 +162,18 @@ class Scaler:
         return data, stride
 
 
-def _resized_box(frame: av.VideoFrame, picture: PictureFormat) -> av.VideoFrame:
+def interpolation_for(frame: av.VideoFrame, picture: PictureFormat) -> Interpolation:
+    is_resized = (picture.scaled_width, picture.scaled_height) != (frame.width, frame.height)
+    return _FILTERS[(is_resized and picture.interpolation) or "bilinear"]
+
+
+def box_alone(frame: av.VideoFrame, picture: PictureFormat) -> tuple[av.VideoFrame, PictureFormat]:
+    """Return the picture's resized box as a frame, and what is left to do to that."""
     assert picture.resized_box
     assert picture.interpolation
     box = box_in(frame, picture)
     try:
-        return resized_box(frame, box, picture.resized_box, _FILTERS[picture.interpolation].value)
+        resized = resized_box(frame, box, picture.resized_box, _FILTERS[picture.interpolation].value)
     except MemoryError:
         raise
     except (av.FFmpegError, swscale.Declined):
@@ -175,6 +181,7 @@ def _resized_box(frame: av.VideoFrame, picture: PictureFormat) -> av.VideoFrame:
         raise Refusal(
             "unsupported", f"FFmpeg cannot resize a box of its {frame.format.name} frames {sizes}"
         ) from None
+    return resized, _of_box_alone(picture)
 
 
 def _of_box_alone(picture: PictureFormat) -> PictureFormat:

@@ -1,8 +1,11 @@
 """The public descriptions of a video. They are here because a worker sends them as they are."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 from .fields import sendable
+
+HDR_TRANSFERS = ("smpte2084", "arib-std-b67")  # PQ and HLG
 
 
 @sendable
@@ -37,7 +40,7 @@ class VideoInfo:
     mirrored: bool
     """Whether frames are flipped left to right before that turn."""
     sample_aspect_ratio: float
-    """A displayed pixel's width over its height. Frames are not corrected for it."""
+    """A displayed pixel's width over its height. Frames are corrected for it only on request."""
     codec: str
     container: str
     pixel_format: str
@@ -51,3 +54,11 @@ class VideoInfo:
     stream: int
     """The stream's index in the container."""
     audio: AudioInfo | None
+    # Version 0.1 lacked these two. They are not compared, so that what it stored equals what is read today.
+    interlaced: bool = field(default=False, compare=False)
+    """Whether the first frame is marked as interlaced."""
+    hdr: bool = field(default=False, compare=False)
+    """Whether `color_transfer` is PQ or HLG."""
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update({"interlaced": False, "hdr": state["color_transfer"] in HDR_TRANSFERS} | state)
