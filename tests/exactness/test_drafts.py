@@ -5,6 +5,7 @@ import pytest
 
 from ..corpus import FILES, MORE, PLAIN
 from ..support.videos import full_decode, numbers
+from .test_valid_files import PATHS
 
 
 @pytest.mark.parametrize("path", [PLAIN, FILES / "hevc_open_gop.mp4"], ids=lambda path: path.name)
@@ -21,6 +22,15 @@ def test_a_draft_is_the_same_frame_with_slightly_other_pixels(client, path):
 @pytest.mark.parametrize("path", [FILES / "raw.h264", MORE / "vp9.mp4"], ids=lambda path: path.name)
 def test_a_measured_stream_and_other_codecs_stay_exact(client, path):
     assert np.array_equal(client.read(path, [30, 40], draft=True).data, full_decode(path)[[30, 40]])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("path", PATHS, ids=lambda path: path.name)
+def test_a_draft_of_any_file_shows_the_same_numbers(client, path):
+    expected = numbers(client.read(path).data)
+    with client.open(path, draft=True) as video:
+        assert numbers(video[::7]) == expected[::7]
+        assert numbers(video[:]) == expected
 
 
 def test_a_draft_flags_the_same_damage(client):

@@ -14,7 +14,7 @@ from ..corpus import FILES, MORE, ODD, PLAIN
 from ..support.faults import counts
 from ..support.videos import encode, full_decode
 from .test_splices import packets_of, rewritten, unflagged
-from .test_valid_files import PATHS
+from .test_valid_files import PATHS, assert_any_frames_are_right
 
 PACKED = FILES / "xvid_packed.avi"
 UNCODED = b"\0\0\1\xb6\x51\x4f"  # The third frame of a second, at 25 fps.
@@ -54,6 +54,18 @@ def assert_opens_quickly_and_reads_exactly(counting_client, slow_client, path):
 @pytest.mark.parametrize("path", [*PATHS, *sorted(ODD.glob("[hv]*"))], ids=lambda path: path.name)
 def test_the_corpus_has_the_same_index_without_shortcuts(counting_client, slow_client, path):
     assert_same_index(counting_client, slow_client, path)
+
+
+@pytest.mark.slow
+def test_the_corpus_reads_the_same_from_saved_indexes(slow_client, tmp_path):
+    with iso.Client(1, index_cache=tmp_path) as writer:
+        for path in PATHS:
+            writer.probe(path)
+    assert len(list(tmp_path.glob("*/*.index"))) > len(PATHS) / 2
+    with iso.Client(1, index_cache=tmp_path) as reader:
+        for path in PATHS:
+            assert_same_index(reader, slow_client, path)
+            assert_any_frames_are_right(reader, path, path)
 
 
 @pytest.mark.parametrize(
@@ -134,6 +146,39 @@ def test_a_quicktime_file_may_begin_with_an_open_gop(counting_client, slow_clien
     assert_opens_quickly_and_reads_exactly(counting_client, slow_client, path)
 
 
+@pytest.mark.parametrize("name", ["h264_open_gop.mp4", "hevc_open_gop.mp4"])
+@pytest.mark.parametrize("frames", [1.5, 5.5])
+def test_leading_frames_are_lost_whatever_their_times_say(
+    counting_client, slow_client, tmp_path, name, frames
+):
+    def with_an_early_first_frame(packets):
+        """FFmpeg does this to start a fragmented MP4 at zero."""
+        first, *rest = from_second_keyframe(packets)
+        first.pts, first.dts = (time - int(frames * first.duration) for time in (first.pts, first.dts))
+        return [first, *rest]
+
+    options = {"movflags": "frag_keyframe+empty_moov"}
+    path = remuxed(FILES / name, tmp_path / "a.mp4", with_an_early_first_frame, options)
+    assert len(full_decode(path)) < len(packets_of(path))
+    assert_opens_quickly_and_reads_exactly(counting_client, slow_client, path)
+
+
+def test_a_packed_avi_may_begin_with_an_open_gop(counting_client, slow_client, tmp_path):
+    def from_packed_keyframe(packets):
+        kinds = ([picture[0] >> 6 for picture in data.split(b"\0\0\1\xb6")[1:]] for data in packets)
+        return packets[list(kinds).index([0, 2]) :]  # An I-frame and a B-frame.
+
+    path = remuxed(PACKED, tmp_path / "a.avi", from_packed_keyframe)
+    assert_opens_quickly_and_reads_exactly(counting_client, slow_client, path)
+
+
+@pytest.mark.parametrize("settings", ["interlaced=1", "nal-hrd=vbr:vbv-maxrate=500:vbv-bufsize=500"])
+def test_broadcast_h264_in_an_avi_costs_no_full_decode(counting_client, slow_client, tmp_path, settings):
+    original = encode(tmp_path / "a.h264", range(24), options={"x264-params": f"{settings}:b-adapt=0"})
+    path = remuxed(original, tmp_path / "a.avi")
+    assert_opens_quickly_and_reads_exactly(counting_client, slow_client, path)
+
+
 @pytest.mark.parametrize(
     "flags",
     ["frag_keyframe", "frag_every_frame+empty_moov", "dash+global_sidx+frag_keyframe", "cmaf+frag_keyframe"],
@@ -188,6 +233,35 @@ def test_zeros_in_an_order_count_renumber_nothing(client, offset):
     path = FILES / "h264_bframes.avi"
     for position, _ in [packet for packet in packets_of(path) if packet[1] > 40][1:9]:
         assert unflagged(client, zeroed(path.read_bytes(), position + offset, 24), path).damaged.any()
+
+
+@pytest.mark.parametrize("path", [FILES / "latin1_metadata.avi", PACKED], ids=lambda path: path.name)
+@pytest.mark.parametrize("size", [bytes(4), b"\xff" * 4])
+def test_a_damaged_entry_of_an_avis_index_is_no_dropped_frame(client, path, size):
+    data, expected = path.read_bytes(), full_decode(path)
+    for entry in (5, 6, 7):
+        at = data.rindex(b"idx1") + 8 + 16 * entry + 12
+        assert len(unflagged(client, data[:at] + size + data[at + 4 :], path).data) == len(expected)
+
+
+def with_two_frames_in_a_packet(container):
+    """A VP9 stream with spatial layers can show several frames from one superframe."""
+    with av.open(MORE / "vp9.mp4") as source:
+        pair = [bytes(packet) for packet in source.demux(video=0)][5:7]
+    sizes = b"".join(len(frame).to_bytes(2, "little") for frame in pair)
+    changes = {5: [b"".join(pair) + b"\xc9" + sizes + b"\xc9"], 6: []}
+    return rewritten(MORE / "vp9.mp4", lambda number, data: changes.get(number, [data]), container)
+
+
+def test_both_frames_of_a_matroska_block_count(client):
+    clip = client.read(with_two_frames_in_a_packet("matroska"))
+    assert np.array_equal(clip.data, full_decode(MORE / "vp9.mp4"))
+
+
+def test_an_mp4_sample_with_two_frames_is_flagged(client):
+    with pytest.raises(iso.DamagedVideoError, match="several pictures") as caught:
+        client.read(with_two_frames_in_a_packet("mp4"))
+    assert caught.value.indices == [5]
 
 
 def test_a_block_whose_track_number_is_zeroed_is_not_passed_over(client):

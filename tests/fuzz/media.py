@@ -8,6 +8,7 @@ import re
 from array import array
 
 import av
+import numpy as np
 
 from isolated_decode_worker import bitstream
 from isolated_decode_worker.bitstream import vops
@@ -19,6 +20,7 @@ from isolated_decode_worker.decode.stream import open_stream
 from isolated_decode_worker.demux import blocks, boxes, samples
 from isolated_decode_worker.ffmpeg.input import Input
 from isolated_decode_worker.index import saved
+from isolated_decode_worker.refusal import Refusal
 from isolated_decode_worker.wire import memory_file
 from isolated_decode_worker.wire.messages import Setup, Window
 
@@ -27,6 +29,7 @@ from ..corpus import FILES, MORE, VALID
 _CODECS = sorted(bitstream._SYNTAXES)
 _SEPARATOR = b"<packet>"
 _MOST_PACKETS = 5000
+_SETUP = Setup(1, None, 1 << 20, _MOST_PACKETS, False)
 
 
 def run_bitstream(data):
@@ -82,9 +85,10 @@ def boxes_seeds():
 
 def run_blocks(data):
     with _file(data) as file:
-        found = blocks.read(file, 0x81, 2, _MOST_PACKETS)
-    for position, size, _, head in zip(*found[:4], strict=True) if found else ():
+        found = blocks.read(file, 0x81, 2, _MOST_PACKETS, with_tails=True)
+    for position, size, _, head, tail in zip(*found[:5], strict=True) if found else ():
         assert 0 < size <= len(data) - position
+        assert data[position + size - 1] == tail
         assert data[position : position + size].startswith(head[:size])
     assert not found or set(found.durations) <= set(range(len(found.size)))
 
@@ -107,11 +111,14 @@ def run_vops(data):
     packets = [packet for packet in data.split(_SEPARATOR) if packet] or [b"\0"]
     joined, sizes = b"".join(packets), list(map(len, packets))
     positions, starts = list(itertools.accumulate(sizes[:-1], initial=0)), [packet[:32] for packet in packets]
-    pictures = vops.unpack(
-        Mpeg4(b""), positions, sizes, starts, lambda at, count: joined[at : at + count], is_delayed=True
-    )
-    assert pictures is None or len(pictures) == len(packets)
-    assert all(at >= 0 <= size <= len(joined) - at for at, size, _ in pictures or ())
+
+    def read(at, count):
+        return joined[at : at + count]
+
+    for is_delayed in (False, True):
+        pictures = vops.unpack(Mpeg4(b""), positions, sizes, starts, read, is_delayed=is_delayed)
+        assert pictures is None or len(pictures) == len(packets)
+        assert all(at >= 0 <= size <= len(joined) - at for at, size, _ in pictures or ())
 
 
 def vops_seeds():
@@ -123,26 +130,57 @@ def vops_seeds():
             )
 
 
+def run_tables(data):
+    """A whole file, so that our readings of its tables meet FFmpeg's. Its index must survive being saved."""
+    with contextlib.suppress(Refusal, MemoryError):
+        _use(saved.load(saved.save(_index_of(data), b""), b""))
+
+
+def tables_seeds():
+    fragmented = {"movflags": "frag_keyframe+empty_moov"}
+    for codec, options in [
+        ("libx264", {"x264-params": "open-gop=1:keyint=5:b-adapt=0"}),
+        ("mpeg4", {"bf": "2", "g": "6"}),
+        ("libvpx-vp9", {"g": "6"}),
+    ]:
+        for name, muxing in [("mp4", {}), ("mp4", fragmented), ("matroska", {}), ("avi", {})]:
+            file = io.BytesIO()
+            with av.open(file, "w", format=name, options=muxing) as output:
+                stream = output.add_stream(codec, 25, options, width=16, height=16)
+                for shade in range(12):
+                    picture = np.full((16, 16, 3), 9 * shade, np.uint8)
+                    output.mux(stream.encode(av.VideoFrame.from_ndarray(picture)))
+                output.mux(stream.encode())
+            yield file.getvalue()
+
+
 def run_index(data):
     """The checksum is made to fit, as a hostile writer's would."""
     try:
         index = saved.load(saved._checksum(data, b"") + data, b"")
     except ValueError:
         return
-    Damage(index), index.keyframes(), index.timestamps.tobytes()
-    for run in plan(index, range(len(index))):
-        assert max(run.entry, run.last_packet) < len(index.packets)
+    _use(index)
 
 
 def index_seeds():
     for path, _, _ in itertools.islice(_streams(), 0, None, 4):
-        with _file(path.read_bytes()) as file:
-            setup = Setup(1, None, None, None, False)
-            stream, cursor = open_stream(
-                file, None, setup, None, threads=1, reads_on=False, saved_index=lambda: None
-            )
-            cursor.close()
-        yield stream.save_index()[4:]
+        yield saved.save(_index_of(path.read_bytes()), b"")[saved._CHECKSUM_BYTES :]
+
+
+def _index_of(data):
+    with _file(data) as file:
+        stream, cursor = open_stream(
+            file, None, _SETUP, None, threads=1, reads_on=False, saved_index=lambda: None
+        )
+        cursor.close()
+    return stream.index
+
+
+def _use(index):
+    Damage(index), index.keyframes(), index.timestamps.tobytes()
+    for run in plan(index, range(len(index))):
+        assert max(run.entry, run.last_packet) < len(index.packets)
 
 
 def _streams():

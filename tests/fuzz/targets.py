@@ -9,6 +9,7 @@ TARGETS = {
     "seeking": ("audio", "run", "seeds"),
     "blocks": ("media", "run_blocks", "blocks_seeds"),
     "vops": ("media", "run_vops", "vops_seeds"),
+    "tables": ("media", "run_tables", "tables_seeds"),
     "indexes": ("media", "run_index", "index_seeds"),
     "lists": ("records", "run_list", "list_seeds"),
     "quarantine": ("records", "run_quarantine", "quarantine_seeds"),

@@ -19,7 +19,7 @@ from .syntax import Bits
 _SLICE, _IDR_SLICE, _SEI, _SPS, _PPS = 1, 5, 6, 7, 8
 _PASSING_UNITS = (9, 12, 14, 20, 21)  # Delimiters, filler, and the layers that FFmpeg passes over.
 _B_SLICE, _I_SLICE = 1, 2
-_RECOVERY_POINT = 6
+_BUFFERING_PERIOD, _RECOVERY_POINT = 0, 6
 _BASELINE = 66
 _UNSPECIFIED_MATRIX = 2
 _PROFILES_WITH_CHROMA_FORMAT = {44, 83, 86, 100, 110, 118, 122, 128, 134, 135, 138, 139, 244}
@@ -35,8 +35,9 @@ class H264(NalSyntax):
         super().__init__(extradata, length_size_at=4)
         # Where sequences allow field pictures: the bits of a slice's header before field_pic_flag.
         self._bits_before_field_flag: set[int] = set()
-        # Of each sequence: the bits of a slice's frame number and of its order count, which it may lack.
+        # Of each sequence: the bits of a frame's number and field flag, and of its order count if it has one.
         self.order_fields: set[tuple[int, int | None]] = set()
+        self.states_delay = False  # Whether it says how long after decoding each picture is shown.
         self._colour_tags: list[tuple[int, int] | None] = []  # The first and the latest.
         sequences = self._header_sequences()
         self.can_reorder = not sequences
@@ -77,6 +78,7 @@ class H264(NalSyntax):
             elif kind == _SEI:
                 for message, content in sei_messages(data[start + 1 : end]):
                     lasts |= not is_passing(message, content)
+                    self.states_delay |= message == _BUFFERING_PERIOD
                     # recovery_frame_cnt is 0. Intra refresh takes more frames.
                     recovers_at_once |= message == _RECOVERY_POINT and content >= b"\x80"
             elif kind not in _PASSING_UNITS:
@@ -136,7 +138,7 @@ class H264(NalSyntax):
 
 
 class DisplayOrder:
-    """Ranks the pictures of a stream without fields by their order counts (clause 8.2.1.1)."""
+    """Ranks the pictures of a stream without field pictures by their order counts (clause 8.2.1.1)."""
 
     def __init__(self, syntax: H264) -> None:
         self._syntax = syntax
@@ -198,7 +200,8 @@ def _parse_sequence(bits: Bits) -> tuple[bool, int | None, tuple[int, int | None
     bits.unsigned(), bits.take(1), bits.unsigned(), bits.unsigned()  # References, gaps, width and height.
     reorders = order_type != _OUTPUT_IN_DECODE_ORDER and profile != _BASELINE
     before = plane_bits + frame_number_bits
-    return reorders, None if bits.take(1) else before, (before, order_bits)
+    has_fields = not bits.take(1)
+    return reorders, before if has_fields else None, (before + has_fields, order_bits)
 
 
 def _parse_colour_tags(bits: Bits, *, has_fields: bool) -> tuple[int, int] | None:

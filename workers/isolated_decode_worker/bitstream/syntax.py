@@ -28,6 +28,8 @@ class Syntax:
     openings: tuple[bytes, ...] = (b"",)
     # A packet that ends in one of these makes the decoder drop the next keyframe's leading frames.
     sequence_ends: tuple[bytes, ...] = ()
+    # A packet that ends in one of these bytes holds several frames, and its start does not tell its flags.
+    bundle_marks = b""
     # The bytes of a packet that `glance` is given.
     sign = slice(0, 1)
 
@@ -38,7 +40,8 @@ class Syntax:
     def classify(self, data: bytes, marked_key: bool) -> int:
         """Return the flags of `packets` for a packet.
 
-        The start of a packet is enough, unless the answer for it is BROKEN, IRREGULAR or HIDDEN.
+        The start of a packet is enough, unless the answer for it is BROKEN, IRREGULAR or HIDDEN, or the
+        packet ends in one of the `bundle_marks`.
         """
         try:
             flags = self._classify(data, marked_key)

@@ -25,6 +25,7 @@ class Vp8(ArithmeticCoded):
 
 class Vp9(ArithmeticCoded):
     one_frame_per_sample = True
+    bundle_marks = bytes(range(0xC0, 0xE0))  # Those of a superframe.
 
     def glance(self, sign: bytes) -> int | None:
         """Only a frame that is shown and is no keyframe, in profiles 0 to 2."""

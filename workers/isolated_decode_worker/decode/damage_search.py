@@ -8,6 +8,7 @@ from .damage import CORRUPT, Damage
 from .plan import Run
 
 _MISSING, _NO_PICTURE = "a frame is missing", "its sample holds no picture"
+_SEVERAL_PICTURES = "its sample holds several pictures"
 
 
 def examine(cursor: Cursor, run: Run, damage: Damage) -> Pictures:
@@ -15,9 +16,13 @@ def examine(cursor: Cursor, run: Run, damage: Damage) -> Pictures:
     index, wanted = cursor.index, set(run.frames)
     decoder = cursor.enter(run.entry, strict=True)
     owed: dict[int, bool] = {}  # Whether each fed frame that has not come out yet is disposable.
+    seen: set[int] = set()
 
     def judge(output: Output) -> Pictures:
         for number, frame in cursor.numbered(output):
+            if number in seen:  # An MP4's tables cannot tell.
+                damage.add_frame(number, _SEVERAL_PICTURES)
+            seen.add(number)
             disposable = owed.pop(number, False)
             if frame.is_corrupt:
                 damage.add(index.packet_of[number], "the decoder found errors", disposable=disposable)

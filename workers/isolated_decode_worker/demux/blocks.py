@@ -26,32 +26,31 @@ class Blocks(NamedTuple):
     size: list[int]
     time: list[int]
     head: list[bytes]  # Each packet's first bytes.
+    tail: bytearray  # Each packet's last byte, if they were asked for.
     durations: dict[int, int]  # Of those that state one.
 
 
-def read(file: Input, track: int, tracks: int, most: int) -> Blocks | None:
+def read(file: Input, track: int, tracks: int, most: int, *, with_tails: bool) -> Blocks | None:
     """Return a track's blocks, or None unless whole elements fill the file and there are at `most` so many.
 
     `track` is the byte with which its blocks begin, and the file has so many `tracks`.
     The loop is written for speed: it is most of an open.
     """
-    found, read_at, unpack, number = (
-        Blocks([], [], [], [], {}),
-        file.read_at,
-        _BLOCK_HEADER.unpack_from,
-        int.from_bytes,
-    )
-    positions, sizes, times, heads, durations = found
+    read_at, unpack, number = file.read_at, _BLOCK_HEADER.unpack_from, int.from_bytes
+    positions, sizes, times, heads, tails, durations = found = Blocks([], [], [], [], bytearray(), {})
     data, data_at, data_stop, at = b"", 0, -1, 0
     time: int | None = None
     ends = [file.size]  # Of the elements that the walk is within. Those of unknown size are left out.
     group_start, group_duration, others = 0, None, set[int]()
     while ends and len(sizes) <= most:
         if at > data_stop:
-            data, data_at, data_stop = read_at(at, _READ_BYTES), at, at + _READ_BYTES - _LONGEST_HEADER
+            data_at = at and at - 1  # That may be a packet's last byte.
+            data, data_stop = read_at(data_at, _READ_BYTES), data_at + _READ_BYTES - _LONGEST_HEADER
             if len(data) < _READ_BYTES:
                 data = data.ljust(_READ_BYTES, b"\0")
         within = at - data_at
+        if with_tails and len(tails) < len(sizes):
+            tails.append(data[within - 1])
         kind, size, owner, offset, marks, head = _USUAL_BLOCK.unpack_from(data, within)
         if kind == _SIMPLE_BLOCK and 0x4000 <= size < 0x7FFF:
             size, start = size - 0x4000, at + 3
@@ -98,4 +97,6 @@ def read(file: Input, track: int, tracks: int, most: int) -> Blocks | None:
             if group_duration and len(sizes) > group_start:
                 durations[group_start] = group_duration
             group_duration = None
+    if with_tails and len(tails) < len(sizes):
+        tails += read_at(at - 1, 1)
     return None if ends else found

@@ -17,7 +17,7 @@ from ..demux import framing
 from ..demux.container import AVI
 from ..demux.demuxer import Demuxer
 from ..demux.framing import CHUNK_HEADER_BYTES
-from ..demux.packets import B_FRAME, BROKEN, HIDDEN, PacketTable
+from ..demux.packets import B_FRAME, BROKEN, HIDDEN, IRREGULAR, PacketTable
 from ..ffmpeg.decoder import Packet
 from ..ffmpeg.input import Input
 from . import heads
@@ -34,7 +34,7 @@ def list_packets(demuxer: Demuxer, syntax: Syntax, first: Packet, most: int) -> 
         return None
     chunks, size, dts = zip(*map(operator.attrgetter("pos", "size", "timestamp"), entries[:]), strict=True)
     position = array("q", map(CHUNK_HEADER_BYTES.__add__, chunks))
-    if (position[0], size[0], dts[0]) != (first.pos, first.size, first.dts):
+    if (position[0], size[0], dts[0]) != (first.pos, first.size, first.dts) or first.pts is None:
         return None
     if not min(size) or chunks[0] < 0 or not all(map(operator.lt, chunks, chunks[1:])):
         return None
@@ -47,14 +47,19 @@ def list_packets(demuxer: Demuxer, syntax: Syntax, first: Packet, most: int) -> 
         return None
     if _empty_chunks(file, name, end) != demuxer.stream.frames - dts[-1] - 1:
         return None
+    # A gap in the times should be a dropped frame, but FFmpeg also leaves one for a damaged index entry.
+    gaps = map((1).__ne__, map(operator.sub, dts[1:], dts)) if dts[-1] - dts[0] >= len(dts) else ()
+    for n in itertools.compress(itertools.count(), gaps):
+        if _has_unlisted_chunk(file, name, position[n] + size[n] + size[n] % 2, chunks[n + 1]):
+            return None
     starts = [
         start[CHUNK_HEADER_BYTES : CHUNK_HEADER_BYTES + n] for start, n in zip(starts, size, strict=True)
     ]
     listed = PacketTable.direct(position, array("i", size), list(dts))
     if isinstance(syntax, H264):
-        packets = _h264_pictures(listed, starts, demuxer, syntax)
+        packets = _h264_pictures(listed, starts, demuxer, syntax, first.pts)
     else:
-        packets = _mpeg4_pictures(listed, starts, file, syntax, is_delayed=first.pts != first.dts)
+        packets = _mpeg4_pictures(listed, starts, file, syntax, first.pts)
     if not packets or first.pts != packets.pts[0]:
         return None
     durations, unlisted = array("q", [first.duration or 0]) * len(packets), sum(size) - sum(packets.size)
@@ -62,24 +67,42 @@ def list_packets(demuxer: Demuxer, syntax: Syntax, first: Packet, most: int) -> 
 
 
 def _empty_chunks(file: Input, name: bytes, at: int) -> int | None:
-    """Count the dropped frames from here on, which FFmpeg's index leaves out. Return None at a break."""
+    """Count the dropped frames from here on, which FFmpeg's index leaves out.
+
+    Return None at a break, and at a frame that the index should have listed.
+    """
     count = 0
     while (chunk := framing.chunk_at(file, at))[0][:2].isdigit():
-        count += chunk[0].startswith(name) and not chunk[1]
+        if chunk[0].startswith(name) and chunk[1]:
+            return None
+        count += chunk[0].startswith(name)
         at += CHUNK_HEADER_BYTES + chunk[1] + chunk[1] % 2
     return count if chunk[0].startswith(_AFTER_CHUNKS) else None
 
 
+def _has_unlisted_chunk(file: Input, name: bytes, at: int, stop: int) -> bool:
+    """Whether a frame, or garbage that may have been one, lies between these two places."""
+    while stop - at > CHUNK_HEADER_BYTES:  # Less has no room for data.
+        chunk_name, size = framing.chunk_at(file, at)
+        if (size and chunk_name.startswith(name)) or not chunk_name[:2].isalnum():
+            return True
+        at += CHUNK_HEADER_BYTES + (4 if chunk_name in (b"RIFF", b"LIST") else size + size % 2)
+    return False
+
+
 def _h264_pictures(
-    packets: PacketTable, starts: list[bytes], demuxer: Demuxer, syntax: H264
+    packets: PacketTable, starts: list[bytes], demuxer: Demuxer, syntax: H264, first_time: int
 ) -> PacketTable | None:
     """Flag the packets, and replace their decoding times with those at which they are shown."""
     heads.classify(demuxer, syntax, packets.position[0], packets.size[0])  # It may bring the parameter sets.
+    was_progressive = syntax.one_frame_per_sample
     packets.flags = array("H", heads.flags_of(starts, demuxer, syntax, packets, range(len(packets))))
     has_hole = any(map(operator.contains, starts, itertools.repeat(bytes(8))))
-    if has_hole or packets.has(BROKEN | HIDDEN) or not syntax.one_frame_per_sample:
+    if has_hole or packets.has(BROKEN | HIDDEN | IRREGULAR) or was_progressive != syntax.one_frame_per_sample:
         return None
-    packets.pts = times = [*packets.pts[1:], packets.pts[-1] + 1]
+    dts, delay = packets.pts, first_time - packets.pts[0]
+    times = list(map(delay.__add__, dts)) if syntax.states_delay else [*dts[1:], dts[-1] + 1]
+    packets.pts = times
     if not syntax.can_reorder:
         return packets
     order, ranks = DisplayOrder(syntax), []
@@ -99,9 +122,10 @@ def _h264_pictures(
 
 
 def _mpeg4_pictures(
-    chunks: PacketTable, starts: list[bytes], file: Input, syntax: Mpeg4, *, is_delayed: bool
+    chunks: PacketTable, starts: list[bytes], file: Input, syntax: Mpeg4, first_time: int
 ) -> PacketTable | None:
     """Replace each chunk with the picture that the decoder takes when it is fed that chunk."""
+    is_delayed = first_time != chunks.pts[0]
     pictures = unpack(syntax, chunks.position, chunks.size, starts, file.read_at, is_delayed=is_delayed)
     if not pictures:
         return None
@@ -112,6 +136,10 @@ def _mpeg4_pictures(
         for number in reversed(range(len(times))):
             if not flags[number] & B_FRAME:
                 times[number], following = following, times[number]
+        # If the stream was cut at an open GOP, FFmpeg does not count the B-frame packed with the keyframe.
+        if times[0] == first_time + 1:
+            leading = len(list(itertools.takewhile(B_FRAME.__and__, flags[1:])))
+            times[: leading + 1] = [time - 1 for time in times[: leading + 1]]
     if next(itertools.compress(reversed(flags), reversed(size))) & HIDDEN:
         return None  # After a last picture that is not coded, FFmpeg shows one again or moves it in time.
     position_of, size_of, flags_of, time_of = (

@@ -23,6 +23,7 @@ from ..demux.packets import (
     UNKNOWN,
     PacketTable,
 )
+from . import heads
 from .first_picture import FirstPicture
 from .frame_index import FrameIndex
 from .listing import Listing
@@ -30,6 +31,7 @@ from .shifted import Shifted
 from .timeline import frame_duration
 
 _STORE_DISPLAY_ORDER = {MP4, MATROSKA, TRANSPORT_STREAM, FLV, "nut"}
+_LONGEST_B_RUN = 16  # Some HEVC encoders write nothing but B-frames after a keyframe.
 
 
 def index(listing: Listing, syntax: Syntax, first: FirstPicture) -> FrameIndex | None:
@@ -41,7 +43,7 @@ def index(listing: Listing, syntax: Syntax, first: FirstPicture) -> FrameIndex |
     if packets.has(IRREGULAR) or not (starts_cleanly or starts_damaged):
         return None
     has_display_order = listing.has_display_order or listing.format in _STORE_DISPLAY_ORDER
-    if has_display_order and flags[0] & OPEN and not _hide_lost_leading_frames(listing):
+    if has_display_order and flags[0] & OPEN and not _hide_lost_leading_frames(listing, syntax):
         return None
     shown: Sequence[int] = range(len(packets))
     if packets.has(HIDDEN):
@@ -107,33 +109,55 @@ def _compact(times: Sequence[int]) -> Sequence[int]:
     return even if list(times) == list(even) else times
 
 
-def _hide_lost_leading_frames(listing: Listing) -> bool:
+def _hide_lost_leading_frames(listing: Listing, syntax: Syntax) -> bool:
     """If a stream was cut at an open GOP, decode its leading frames to see which are lost.
 
-    Return False at any sign of damage.
+    Return False at any sign of damage, and if the frames do not come in the order of their times.
     """
     packets, demuxer = listing.packets, listing.demuxer
-    following = range(1, min(len(packets), FARTHEST_REORDERING))
-    leading = {n for n in following if packets.pts[n] < packets.pts[0] and not packets.flags[n] & HIDDEN}
-    if not leading:
+    flags, pts = packets.flags, packets.pts
+    if not (leading := _may_lead(listing, syntax)):
         return True
     demuxer.rewind()
     decoder, frames, suspects = demuxer.strict_decoder(), [], set[int]()
     for number in range(max(leading) + 1):
         packet = demuxer.fetch(packets, number)
-        if packet is None or packets.flags[number] & BROKEN or packets.pts[number] == UNKNOWN:
+        if packet is None or flags[number] & BROKEN or pts[number] == UNKNOWN:
             return False
         output = decoder.decode(packet, number)
         frames += output.frames
         if output.complaint:
             suspects.add(number)
     frames += decoder.drain().frames
-    lost = leading - {number for number, _ in frames}
-    if suspects - lost or any(frame.is_corrupt for _, frame in frames):
+    shown = [number for number, _ in frames]
+    lost = leading.difference(shown)
+    excused = {number for number in lost if pts[number] < pts[0]}
+    if suspects - excused or any(frame.is_corrupt for _, frame in frames):
+        return False
+    if shown != sorted(shown, key=pts.__getitem__):
         return False
     for number in lost:
-        packets.flags[number] |= HIDDEN
+        flags[number] |= HIDDEN
     return True
+
+
+def _may_lead(listing: Listing, syntax: Syntax) -> set[int]:
+    """Return the packets whose frames may be shown before the first packet's.
+
+    Their times may not say so: a muxer can move the first frame back, to make the video start at zero.
+    """
+    packets = listing.packets
+    flags, pts = packets.flags, packets.pts
+    following = range(1, min(len(packets), FARTHEST_REORDERING))
+    last_early = max((number for number in following if pts[number] < pts[0]), default=0)
+    leading = list(following[:last_early])
+    for number in following[last_early:_LONGEST_B_RUN]:
+        is_seen = listing.every_packet_seen or flags[number] & ABSENT
+        found = flags[number] if is_seen else heads.glance(listing.demuxer, syntax, packets, [number])[0]
+        if not found & B_FRAME:
+            break
+        leading.append(number)
+    return {number for number in leading if not flags[number] & HIDDEN}
 
 
 def _mark_hidden_leading_frames(packets: PacketTable, entries: list[int]) -> None:

@@ -42,7 +42,8 @@ def has_sequence_end(demuxer: Demuxer, syntax: Syntax, packets: PacketTable) -> 
 
 def classify(demuxer: Demuxer, syntax: Syntax, position: int, size: int) -> int:
     """Read no more of a packet than it takes."""
-    for length in (*_HEAD_BYTES, size):
+    is_bundle = syntax.bundle_marks and demuxer.file.read_at(position + size - 1, 1) in syntax.bundle_marks
+    for length in (size,) if is_bundle else (*_HEAD_BYTES, size):
         data = demuxer.file.read_at(position, min(length, size))
         if integrity.is_misplaced(data, syntax, demuxer):
             return BROKEN

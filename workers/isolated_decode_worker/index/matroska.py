@@ -23,13 +23,15 @@ def list_packets(demuxer: Demuxer, syntax: Syntax, first: Packet, most: int) -> 
     if not syntax.needs_only_bytes or first.pos is None or not _USUAL_TICKS.fullmatch(str(demuxer.time_base)):
         return None
     block = file.read_at(first.pos, BLOCK_HEADER_BYTES + len(data))
-    if (
-        block[BLOCK_HEADER_BYTES:] != data or block[0] < 0x80
-    ):  # The track is compressed, or has a long number.
+    if block[BLOCK_HEADER_BYTES:] != data or block[0] < 0x80:
+        return None  # The track is compressed, or has a long number.
+    marks = syntax.bundle_marks
+    found = blocks.read(file, block[0], len(demuxer.container.streams), most, with_tails=bool(marks))
+    if not found or not found.size:
         return None
-    if not (found := blocks.read(file, block[0], len(demuxer.container.streams), most)) or not found.size:
-        return None
-    position, size, pts, starts, _ = found
+    position, size, pts, starts, tails, _ = found
+    for bundle in re.finditer(b"[%b]" % re.escape(marks), tails) if marks else ():
+        starts[bundle.start()] = b""  # So that it gets more than a glance.
     if (position[0], pts[0]) != (first.pos + BLOCK_HEADER_BYTES, first.pts):
         return None
     # FFmpeg takes a negative time for none. Only the leading frames of a cut stream may have one.
