@@ -18,7 +18,8 @@ class InProcess:
     def read(self, path, frames, size=None):
         with open(path, "rb") as file:
             window = messages.Window(str(path), 0, os.fstat(file.fileno()).st_size)
-            video = messages.VideoHandle(window, None, next(self.readers), reads_on=bool(frames.any()))
+            hints = {"reads_on": bool(frames.any()), "first_frame": int(frames[0])}
+            video = messages.VideoHandle(window, None, next(self.readers), **hints)
             info = self.handlers.answer(messages.Describe(video, True), file.fileno(), self).info
             height, width = size or (info.height, info.width)
             self.result = recycling.empty((len(frames), height, width * 3), np.uint8)

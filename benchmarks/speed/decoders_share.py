@@ -22,7 +22,8 @@ def _packets_fed(path, frames):
     fed, decode = [], Decoder.decode_all
 
     def record(decoder, packets, numbers):
-        fed.extend(packets)
+        if not decoder.is_draft:  # That is the sketch of the first picture, which is part of opening.
+            fed.extend(packets)
         return decode(decoder, packets, numbers)
 
     with mock.patch.object(Decoder, "decode_all", record):

@@ -145,6 +145,8 @@ class PickFromOpenFiles(Work):
 
     def seconds(self, reader, turn):
         draws, count, is_checked = random.Random(turn), self._files_of(reader), turn == 0
+        for path in self._paths[:count] if turn == 0 else ():
+            path.read_bytes()  # Into the page cache, or the row would time the disk.
         frames = draws.sample(range(self.frames), self.PICKS)
         picks = [(draws.randrange(count), frame) for frame in frames]
         seconds, result = reader.time("pick", picks, is_checked, wants_result=is_checked)

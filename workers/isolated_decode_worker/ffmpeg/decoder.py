@@ -76,7 +76,7 @@ class Decoder:
         draft: bool = False,
     ) -> None:
         self.codec = codec
-        self.is_strict = strict
+        self.is_strict, self.is_draft = strict, draft
         self.is_threaded = threads > 1 and not strict
         self._setup = setup
         self._tick = tick
