@@ -4,6 +4,7 @@ import dataclasses
 import errno
 import math
 import mmap
+import sys
 
 import numpy as np
 from numpy.typing import NDArray
@@ -66,13 +67,17 @@ def audio_of_clip(
             advising(error, 'pass WithAudio(missing="silence") to read its frames anyway')
         raise
     rate, channels = found.sample_rate, len(found.data)
-    length = wanted.length or round((end - start) * rate)
+    length = wanted.length or round(_in_samples(end - start, rate))
     _check_size(runtime, length * channels * SAMPLE_BYTES)
     samples = np.zeros((channels, length), np.float32)
-    lateness = max(math.floor((found.start - video.first_time - start) * rate + 1e-3), 0)
+    lateness = math.floor(_in_samples(found.start - video.first_time - start, rate) + 1e-3)
     sound = samples[:, lateness : lateness + found.data.shape[1]]
     sound[:] = found.data[:, : sound.shape[1]]
     return _delivered(samples, rate, start, options)
+
+
+def _in_samples(seconds: float, rate: int) -> float:
+    return min(max(seconds * rate, 0), sys.maxsize)  # A file can state any time.
 
 
 def _stretch_of_segment(exchange: Exchange, video: Video) -> tuple[float, float]:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from ..common import draws
-from ..errors import FrameTooSmallError, advising
+from ..errors import FrameTooSmallError, VideoError, advising
 from ..geometry import CropAt, FixedSize, RandomResizedCrop, checked_size, resized
 from ..options import Options
 from ..results import VideoInfo
@@ -67,6 +67,10 @@ def as_stored(info: VideoInfo, rows: Span, columns: Span) -> tuple[Span, Span]:
 
 def _as_seen(info: VideoInfo, margins: list[int]) -> tuple[VideoInfo, Span, Span]:
     """Return the picture without the container's margins and with square pixels, and where it lies."""
+    if not margins:
+        raise VideoError(
+            'correct="aspect" cannot read a container\'s crop with this version of av; install 18.1.1'
+        )
     is_sideways = info.rotation % 180
     height, width = (info.width, info.height) if is_sideways else (info.height, info.width)
     top, bottom, left, right = margins

@@ -159,7 +159,9 @@ def _check_in_arena(rows: messages.Rows) -> None:
 def _check_margins(margins: list[int], info: VideoInfo) -> None:
     height, width = (info.width, info.height) if info.rotation % 180 else (info.height, info.width)
     leave_a_picture = sum(margins[:2]) < height and sum(margins[2:]) < width
-    _require(len(margins) == 4 and min(margins) >= 0 and leave_a_picture, "impossible margins")
+    _require(
+        len(margins) in (0, 4) and min(margins, default=0) >= 0 and leave_a_picture, "impossible margins"
+    )
 
 
 def _check_listing(reply: messages.FramesListed, request: messages.ListFrames) -> None:

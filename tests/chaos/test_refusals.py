@@ -5,6 +5,7 @@ import json
 import os
 import resource
 
+import pytest
 from PIL import Image
 
 import isolated_decode as iso
@@ -74,6 +75,7 @@ def attempt_all(folder):
     return json.dumps(messages)
 
 
+@pytest.mark.slow
 def test_each_refusal_names_its_limit(tmp_path):
     program = f"import pathlib, sys, {__name__} as this; print(this.attempt_all(pathlib.Path(sys.argv[1])))"
     # numpy's threads, one for each core, would count against the cap.

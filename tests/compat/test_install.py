@@ -8,7 +8,7 @@ import pytest
 from ..corpus import PLAIN
 from ..support.command import command
 from ..support.processes import run_python
-from ..support.slow import slow
+from ..support.slow import one_in, slow
 
 
 def write(folder, files):
@@ -73,7 +73,8 @@ def test_installed_packages_keep_all_but_their_decoders_and_a_broken_one_is_repl
     assert run_python(program, tmp_path).split() == ["isolated_decode"] * 3 + ["torchvision"]
 
 
-@pytest.mark.parametrize("earlier", ["", slow("import torchvision")])
+@pytest.mark.slow
+@pytest.mark.parametrize("earlier", ["", "import torchvision"])
 def test_torchvisions_datasets_pass_over_a_bad_file_but_not_a_bad_machine(tmp_path, earlier):
     video_utils = """
         from torchvision.io import read_video_timestamps
@@ -111,7 +112,7 @@ def test_torchvisions_datasets_pass_over_a_bad_file_but_not_a_bad_machine(tmp_pa
     assert run_python(program, tmp_path, PLAIN) == "100 ([], None)"
 
 
-@pytest.mark.parametrize("target", [["train.py"], ["-m", "train"]])
+@pytest.mark.parametrize("target", one_in(2, [["train.py"], ["-m", "train"]]))
 def test_run_is_python_with_the_drop_ins_and_decord_needs_no_torch(tmp_path, target):
     script = """
         import sys

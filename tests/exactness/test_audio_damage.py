@@ -11,6 +11,8 @@ import pytest
 
 import isolated_decode as iso
 
+from ..support.slow import one_in
+
 RATE, SECONDS = 48000, 8
 ERROR_PAGE = b"<html><head><title>502 Bad Gateway</title></head><body>502 Bad Gateway</body></html>\r\n" * 7
 KINDS = {
@@ -86,7 +88,7 @@ def assert_second_is_in_place(client, copy, start):
     assert (pitch - 200) / 40 == pytest.approx(start + 0.5, abs=0.002)
 
 
-@pytest.mark.parametrize("name", FORMATS)
+@pytest.mark.parametrize("name", one_in(3, FORMATS))
 def test_lost_data_is_an_error_and_other_ranges_are_right(client, encoded, name):
     data = encoded(name)
     whole = client.read_audio(data)

@@ -19,6 +19,7 @@ from isolated_decode_worker.wire.messages import ReadAudio, Setup, Window
 
 from ..corpus import FILES, MORE, ODD, VALID
 from ..support.audio import FORMATS, SECONDS, encoded
+from ..support.slow import one_in
 
 SETUP = Setup(threads=1, memory=None, max_pixels=None, max_frames=None, sandbox=False)
 # MP2's decoder carries its rounding error on, AC-3's never restarts its dither, and Opus's converges.
@@ -49,7 +50,7 @@ def no_index():
     raise AssertionError("the video was indexed")
 
 
-@pytest.mark.parametrize("name", FORMATS)
+@pytest.mark.parametrize("name", one_in(2, FORMATS))
 def test_a_far_range_is_a_slice_of_the_whole(client, name):
     assert_slices(client, name, encoded(name), [2.3, 31.37, SECONDS - 0.6, SECONDS + 5])
     assert_slices(client, name, encoded(name), [32.01, SECONDS - 0.6], rate=12001 if "mp3" in name else 12000)
@@ -75,7 +76,7 @@ def test_a_far_range_decodes_little_more_than_itself(tmp_path, monkeypatch, name
     assert 1 < sum(seconds) < 7  # Matroska's clusters last 5 s.
 
 
-@pytest.mark.parametrize("name", ["flac", "adts", "vorbis", "opus", "aac ts"])
+@pytest.mark.parametrize("name", one_in(3, ["flac", "adts", "vorbis", "opus", "aac ts"]))
 def test_ranges_in_joined_recordings_are_slices_too(client, name):
     assert_slices(client, name, encoded(name) + encoded(name, seed=1), [31, SECONDS - 0.5, SECONDS + 4])
     assert_slices(client, name, encoded(name, 8, seed=1) + encoded(name), [3, 33, SECONDS + 4])

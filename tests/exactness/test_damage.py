@@ -9,7 +9,7 @@ from isolated_decode import internal
 
 from ..corpus import DAMAGED, FILES, MORE, PLAIN
 from ..support.damage import Score, surviving_frames
-from ..support.slow import slow
+from ..support.slow import one_in, slow
 from ..support.videos import encode, full_decode, numbers
 
 ZEROED = FILES / "zeroed_middle.mp4"
@@ -145,7 +145,9 @@ def garbled_in_frame(path, seed):
 
 
 @pytest.mark.parametrize(
-    "path", [PLAIN, FILES / "hevc_open_gop.mp4", MORE / "av1_hierarchy.mp4"], ids=lambda path: path.name
+    "path",
+    one_in(3, [PLAIN, FILES / "hevc_open_gop.mp4", MORE / "av1_hierarchy.mp4"]),
+    ids=lambda path: path.name,
 )
 def test_damage_that_a_decoders_threads_find_between_requests_is_not_lost(client, path):
     def flags(reading, source):

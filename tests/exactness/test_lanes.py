@@ -11,6 +11,7 @@ from isolated_decode_worker.decode.plan import Run
 from ..corpus import FILES, MORE, PLAIN
 from ..support import faults
 from ..support.damage import damaged_copy
+from ..support.slow import one_in
 from .test_valid_files import PATHS, truth
 
 
@@ -43,7 +44,7 @@ def test_a_bug_in_a_lane_is_reported_and_a_lack_of_memory_is_left_to_one_cursor(
     assert "KeyError: 'in a lane'" in caught.value.stderr
 
 
-@pytest.mark.parametrize("path", PATHS, ids=lambda path: path.name)
+@pytest.mark.parametrize("path", one_in(3, PATHS), ids=lambda path: path.name)
 def test_frames_equal_those_of_a_full_decode(splitting_client, path):
     clip = splitting_client.read(path, iso.Uniform(7))
     assert np.array_equal(clip.data, truth(path)[clip.indices])

@@ -12,6 +12,7 @@ from isolated_decode.supervisor import launch
 
 from ..corpus import FILES, MORE, ODD, PLAIN
 from ..support.faults import counts
+from ..support.slow import one_in
 from ..support.videos import encode, full_decode
 from .test_splices import packets_of, rewritten, unflagged
 from .test_valid_files import PATHS, assert_any_frames_are_right
@@ -228,7 +229,7 @@ def test_a_packed_avi_recovers_exactly_after_lost_chunks(client, chunk):
     assert not clip.damaged[-10:].any()
 
 
-@pytest.mark.parametrize("offset", [5, 6, 7])
+@pytest.mark.parametrize("offset", one_in(3, [5, 6, 7]))
 def test_zeros_in_an_order_count_renumber_nothing(client, offset):
     path = FILES / "h264_bframes.avi"
     for position, _ in [packet for packet in packets_of(path) if packet[1] > 40][1:9]:

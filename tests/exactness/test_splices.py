@@ -11,6 +11,7 @@ import isolated_decode as iso
 
 from ..corpus import FILES, MORE, PLAIN
 from ..support.damage import ERROR_PAGE, KINDS, Score, lists_its_frames
+from ..support.slow import one_in
 from ..support.videos import encode, full_decode
 
 FRAGMENTED, AVI = FILES / "fragmented.mp4", FILES / "h264_bframes.avi"
@@ -33,7 +34,7 @@ def unflagged(client, data, original):
     return clip
 
 
-@pytest.mark.parametrize("path", SAMPLES, ids=lambda path: path.name)
+@pytest.mark.parametrize("path", one_in(2, SAMPLES), ids=lambda path: path.name)
 def test_seeded_damage_of_every_kind(client, path):
     score = Score()
     for number, kind in enumerate(KINDS):

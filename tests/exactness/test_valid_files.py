@@ -13,7 +13,7 @@ import isolated_decode as iso
 
 from ..corpus import EXPECTED, FILES, MORE, VALID, barcode
 from ..corpus.make_more import KINDS
-from ..support.slow import slow
+from ..support.slow import one_in
 from ..support.videos import full_decode, numbers
 
 UPRIGHT = {
@@ -41,7 +41,7 @@ def test_any_frames_equal_those_of_a_full_decode(client, path):
 
 @pytest.mark.parametrize(
     "path",
-    [slow(path) if number % 4 else path for number, path in enumerate(PATHS)],
+    one_in(8, PATHS),
     ids=lambda path: path.name,
 )
 def test_so_do_those_that_threads_decode_from_bytes(threaded_client, path):

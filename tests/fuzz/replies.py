@@ -45,6 +45,19 @@ _TASKS = [
     (_SMALL, {}, lambda client, path: internal.Container(client, path).list_streams()),
     (_DAMAGED, {"depth": "packets"}, internal.check),
     (FILES / "html_error.mp4", {}, _reading(None)),
+    (
+        _SMALL,
+        {"correct": "aspect", "crop": iso.RandomResizedCrop((8, 8)), "seed": 0},
+        _reading(iso.ClipAt(1, 2, fps=3)),
+    ),
+    (_SMALL, {"size": 8, "audio": iso.WithAudio()}, _reading(iso.AtTimes(0.1, nearest=True))),
+    (
+        _SMALL,
+        {"size": 8},
+        lambda client, path, **options: client.read(iso.Segment(path, 0.1, 0.2), **options),
+    ),
+    (_SMALL, {}, lambda client, path: client.read_audio(iso.Segment(path, 0.1, 0.2))),
+    (_SMALL, {"size": 8, "views": [iso.View(0), iso.View([1, 0])]}, iso.Client.read_views),
 ]
 
 

@@ -18,6 +18,7 @@ from isolated_decode.supervisor.worker import Worker
 from ..corpus import HUGE, PLAIN
 from ..support import interrupted
 from ..support.processes import run_python, wait_for
+from ..support.slow import one_in
 from ..support.videos import numbers
 
 
@@ -151,7 +152,7 @@ def test_a_signal_handlers_exception_comes_back_as_itself(monkeypatch, handle, h
     assert caught.value is error
 
 
-@pytest.mark.parametrize("call", interrupted.CALLS)
+@pytest.mark.parametrize("call", one_in(3, interrupted.CALLS))
 def test_many_interruptions_come_back_as_themselves_and_leak_nothing(call):
     program = "import sys; from tests.support.interrupted import main; main(*sys.argv[1:])"
     found = json.loads(run_python(program, call, "KeyboardInterrupt", 100))

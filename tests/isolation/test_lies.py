@@ -12,6 +12,7 @@ from isolated_decode_worker.wire.encoding import ProtocolError, encode
 
 from ..corpus import PLAIN
 from ..support.faults import report, with_fault
+from ..support.slow import one_in
 
 LIES = [
     ("send_rows", {"offset": ARENA_BYTES - 100}),
@@ -56,13 +57,14 @@ LIES = [
 ]
 
 
-def test_no_lie_gets_past_the_parent(faulty, plain_frames):
+@pytest.mark.parametrize("lies", one_in(2, [LIES[::2], LIES[1::2]]))
+def test_no_lie_gets_past_the_parent(faulty, plain_frames, lies):
     client = faulty()
     earlier = client.read(PLAIN, [1, 2])
-    for lie in LIES:
+    for lie in lies:
         with pytest.raises(iso.WorkerCrashedError, match="broke the protocol"):
             client.read(with_fault(*lie), 0)
-    assert client.stats().restarts == len(LIES)
+    assert client.stats().restarts == len(lies)
     assert np.array_equal(earlier.data, plain_frames[1:3])
     assert np.array_equal(client.read(PLAIN, 3).data[0], plain_frames[3])
 

@@ -13,6 +13,7 @@ from isolated_decode.scanning.known_bad import known_bad
 
 from ..support.faults import with_fault
 from ..support.processes import wait_until_decoding
+from ..support.slow import slow
 from .support import SOUND, lines_of, write_files
 
 
@@ -27,13 +28,13 @@ def scanned(client, path, output, **options):
     ("fault", "status", "is_lasting"),
     [
         (["raise_signal", signal.SIGKILL], "crashed", False),
-        (["raise_signal", signal.SIGTERM], "crashed", False),
-        (["raise_signal", signal.SIGSTOP], "timeout", False),
+        slow(["raise_signal", signal.SIGTERM], "crashed", False),
+        slow(["raise_signal", signal.SIGSTOP], "timeout", False),
         (["allocate_for_ever"], "out_of_memory", False),
-        (["abort_for_lack_of_memory"], "out_of_memory", False),
+        slow(["abort_for_lack_of_memory"], "out_of_memory", False),
         (["segfault"], "crashed", True),
         (["hang"], "timeout", True),
-        (["spin"], "timeout", True),
+        slow(["spin"], "timeout", True),
     ],
 )
 def test_only_a_videos_own_fault_lasts(faulty, tmp_path, output, fault, status, is_lasting):

@@ -13,6 +13,7 @@ import isolated_decode as iso
 
 from ..support.command import command
 from ..support.processes import is_gone, wait_for
+from ..support.slow import slow
 from .support import MIXED_STATUSES, lines_of, many_links, start_scan, statuses, write_files
 
 
@@ -48,7 +49,7 @@ def assert_carries_on(client, folder, output):
     assert [line["source"] for line in lines_of(output)] == sorted(map(str, folder.iterdir()))
 
 
-@pytest.mark.parametrize(("how", "exit_code"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
+@pytest.mark.parametrize(("how", "exit_code"), [(signal.SIGINT, 130), slow(signal.SIGKILL, -9)])
 def test_an_interrupted_scan_carries_on(client, tmp_path, output, how, exit_code):
     folder = many_links(tmp_path / "videos", 300)
     with start_scan(folder, "-o", output, "--workers", 1, stderr=subprocess.PIPE, text=True) as process:

@@ -117,6 +117,7 @@ def test_a_pipe_is_read_and_left_open():
         assert (list(read_paths(pipe)), pipe.closed) == (["a.mp4", "b.mp4"], False)
 
 
+@pytest.mark.slow
 def test_a_long_list_is_streamed():
     stream = io.BytesIO(b"".join(b"folder/%d.mp4,1\n" % number for number in range(25_000)))
     tracemalloc.start()

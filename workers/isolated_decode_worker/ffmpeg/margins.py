@@ -45,10 +45,12 @@ class _PyAvStream(ctypes.Structure):
 def margins_of(stream: av.VideoStream, width: int, height: int) -> list[int]:
     """Return the top, bottom, left and right margin of such a frame. The container must be open.
 
-    A crop that leaves no picture is ignored, as FFmpeg's command ignores it.
+    A crop that leaves no picture is ignored, as FFmpeg's command ignores it. If PyAV lays its streams out
+    in another way, return nothing: only a read that wants the margins should fail for that.
     """
     wrapper = _PyAvStream.from_address(id(stream) + object.__basicsize__)
-    assert wrapper.container == id(stream.container), "PyAV's streams have another layout"
+    if wrapper.container != id(stream.container):
+        return []
     parameters = wrapper.ptr[0].codecpar[0]
     for entry in parameters.coded_side_data[: parameters.nb_coded_side_data]:
         if entry.type == _FRAME_CROPPING and entry.size >= _MARGINS.size:

@@ -218,7 +218,7 @@ class Described:
     info: VideoInfo
     lost_frames: bool
     saved_index: bytes | None
-    # What the container says to crop: the top, bottom, left and right of the frames as stored.
+    # The container's crop, at the top, bottom, left and right of the frames as stored. Empty if unknown.
     margins: list[int] = field(default_factory=lambda: [0, 0, 0, 0])
 
 
