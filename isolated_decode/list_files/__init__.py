@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import IO, Literal, TypeAlias
 
 from ..common.text import printable
-from .advice import text_as_label, unused_times
+from .advice import hidden_column, text_as_label, unused_times
 from .cells import table_of
 from .lines import NAME_THE_ENCODING, UNDECODED, Text, Unclear, checked_encoding, is_text
 from .names import VIDEO_EXTENSIONS, Column, Columns
@@ -22,8 +22,8 @@ from .rows import Row, rows_of
 from .spelling import Disk, as_usually_spelled
 
 __all__ = [
-    "VIDEO_EXTENSIONS", "Column", "ListFile", "Row", "checked_encoding", "error_at", "is_text",
-    "likely_root", "read_paths", "read_rows", "text_as_label", "unused_times",
+    "VIDEO_EXTENSIONS", "Column", "ListFile", "Row", "checked_encoding", "error_at", "hidden_column",
+    "is_text", "likely_root", "read_paths", "read_rows", "text_as_label", "unused_times",
 ]  # fmt: skip
 
 

@@ -48,3 +48,13 @@ def text_as_label(header: list[str], place: int | None, labels: Collection[str],
         f"the text in column {column} is taken as the names of classes, and so becomes numbers; "
         f"to get the text, pass keep=[{column}], or if they are classes, pass label_column={column}"
     )
+
+
+def hidden_column(
+    header: list[str], path_at: int, keys: Collection[str], keep: Collection[Column]
+) -> str | None:
+    """`keys` are kept too, but mean something other than a column."""
+    for place, name in enumerate(header):
+        if name in keys and place != path_at and place not in keep:
+            return f"keep=[{name!r}] is not its column of that name; to get the column, add {place} to keep"
+    return None

@@ -80,14 +80,14 @@ def table_of(lines: Iterator[Line], columns: Columns) -> tuple[list[str], Iterat
     if separator != _SPACES:
         return header, _delimited(lines, separator, is_record)
     rest = filter(is_record, lines)
+    times = [place for place, name in enumerate(header) if names_a_time(name)]
+    words = max([0, *times, *(column for column in columns.times if isinstance(column, int))])
     if places_of(header[:1], LABEL_NAMES):
-        return header, (Record(line.number, line.text.strip().split(maxsplit=1)) for line in rest)
+        return header, (Record(line.number, line.text.strip().split(maxsplit=words or 1)) for line in rest)
     if header or videos:
         has_labels = len(header or _spaced(videos[0].text, has_label=False)) > 1
     else:
         has_labels = all(re.search(r"\S\s+-?\d+\s*$", line.text) for line in sample)
-    times = [place for place, name in enumerate(header) if names_a_time(name)]
-    words = max([0, *times, *(column for column in columns.times if isinstance(column, int))])
     return header, (Record(line.number, _spaced(line.text, has_labels, words)) for line in rest)
 
 

@@ -31,6 +31,7 @@ class Row(NamedTuple):
     """The start and the end in seconds, if a column of either was asked for."""
     kept: tuple[Any, ...]
     header: list[str]
+    path_at: int
     label_at: int | None
 
 
@@ -57,7 +58,7 @@ def rows_of(header: list[str], records: Iterator[Record], columns: Columns) -> I
         # A label, though the first row had none.
         if width == 1 and len(cells) == 2 and cells[0] and not (header or has_times):
             label = None if columns.label is False else cells[1] or None
-            yield Row(cells[0], label, line, None, _kept(record, kept_at), header, 1)
+            yield Row(cells[0], label, line, None, _kept(record, kept_at), header, 0, 1)
             continue
         if any(cells[width:]) and not (reads_only_paths and ENDS_AS_VIDEO.search(cells[path_at])):
             raise Unclear(
@@ -73,7 +74,8 @@ def rows_of(header: list[str], records: Iterator[Record], columns: Columns) -> I
         if columns.path is None and not ENDS_AS_VIDEO.search(path) and any(map(ENDS_AS_VIDEO.search, cells)):
             raise Unclear(line, f"{path!r} stands where line {first.line} has its path")
         span = span_of(_cell(cells, start_at), _cell(cells, end_at), line) if has_times else None
-        yield Row(path, _cell(cells, label_at) or None, line, span, _kept(record, kept_at), header, label_at)
+        label = _cell(cells, label_at) or None
+        yield Row(path, label, line, span, _kept(record, kept_at), header, path_at, label_at)
 
 
 def _cell(cells: list[str], place: int | None) -> str:
@@ -145,7 +147,8 @@ def _label_position(header: list[str], first: Record, path_at: int, columns: Col
         raise Unclear(
             first.line,
             f"it is unclear which of {header or first.cells} is the label; "
-            "pass label_column= with its name or position, or False for none",
+            "pass label_column= with its name or position, or False for none. "
+            "For captions and times, pass keep=, start_column= and end_column=",
         )
     if not others and len(taken) == 1 and len(header or first.cells) == 2 and (path_at == 0 or not header):
         return 1 - path_at  # It has no name, or no value in the first row.

@@ -6,7 +6,7 @@ from decimal import Decimal
 
 from .lines import Unclear
 
-_SECONDS = re.compile(r"\+?((?:\d+[.,]?\d*|\.\d+)(?:[eE][-+]?\d{1,3})?)(?: ?s)?")
+_SECONDS = re.compile(r"\+?((?:\d+(?:[.,]\d*)?|\.\d+)(?:[eE][-+]?\d{1,3})?)(?: ?s)?")
 # Subtitles have a comma before the fraction, and pandas writes "0 days" before a duration.
 _CLOCK = re.compile(r"(?:0 days )?(?:(\d{1,9}):(?=[0-5]?\d:))?(\d{1,9}):([0-5]\d(?:[.,]\d+)?)")
 _GROUPED = re.compile(r"\d{1,3}([.,\s])\d{3}(?:\1\d{3})*(?!\1)[.,]\d+")  # As in 1,234.5 and 1.234,5

@@ -121,6 +121,7 @@ class ClipDataset(Dataset[dict[str, Any]]):
             start_column=start_column,
             end_column=end_column,
             keep=columns,
+            other_keys=built_in,
             encoding=encoding,
         )
         if built_in or columns:  # Only then, since a subclass's constructor need not take it.

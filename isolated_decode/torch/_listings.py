@@ -77,6 +77,7 @@ def of_list(
     start_column: Column | Literal[False] | None,
     end_column: Column | Literal[False] | None,
     keep: Sequence[Column],
+    other_keys: Sequence[str],
     encoding: str | None,
 ) -> Listing:
     if start_column is True or end_column is True:
@@ -106,7 +107,10 @@ def of_list(
     if not sources:
         raise error_at(file, 1, "it lists no videos")
     lines = {text: line for text, line in first_lines.items() if text is not None}
-    advice = [list_files.unused_times(row.header, start_column, end_column)]
+    advice = [
+        list_files.unused_times(row.header, start_column, end_column),
+        list_files.hidden_column(row.header, row.path_at, other_keys, keep),
+    ]
     if label_column is None and classes is None and not all(map(_NUMBER.fullmatch, lines)):
         advice.append(list_files.text_as_label(row.header, row.label_at, lines.keys(), len(sources)))
     for cause in filter(None, advice):

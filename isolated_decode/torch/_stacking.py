@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch.utils.data import default_collate
 
 
@@ -22,20 +23,22 @@ def stacked(key: str, views: list[Any]) -> Any:
             )
     if len(views) == 1:
         return first.unsqueeze(0)
-    return torch.from_numpy(np.asarray(_Run(views))) if _lie_in_a_run(views) else torch.stack(views)
+    if first.dtype not in (torch.uint8, torch.uint16) or not first.is_cpu:
+        return torch.stack(views)
+    arrays = [view.numpy() for view in views]
+    # Unlike torch, numpy asks for huge pages, which are much faster to fill for the first time.
+    return torch.from_numpy(np.asarray(_Run(arrays)) if _lie_in_a_run(arrays) else np.stack(arrays))
 
 
-def _lie_in_a_run(tensors: list[torch.Tensor]) -> bool:
-    are_frames = all(
-        t.is_cpu and t.is_contiguous() and t.dtype in (torch.uint8, torch.uint16) for t in tensors
+def _lie_in_a_run(arrays: list[NDArray[Any]]) -> bool:
+    return all(array.flags.c_contiguous for array in arrays) and all(
+        one.ctypes.data + one.nbytes == following.ctypes.data for one, following in itertools.pairwise(arrays)
     )
-    return are_frames and all(a.data_ptr() + a.nbytes == b.data_ptr() for a, b in itertools.pairwise(tensors))
 
 
 class _Run:
-    """Tensors that lie one after another, as one array. It keeps all alive, since each may own its part."""
+    """Arrays that lie one after another, as one array. It keeps all alive, since each may own its part."""
 
-    def __init__(self, tensors: list[torch.Tensor]) -> None:
-        self._tensors = tensors
-        interface = tensors[0].numpy().__array_interface__
-        self.__array_interface__ = {**interface, "shape": (len(tensors), *interface["shape"])}
+    def __init__(self, arrays: list[NDArray[Any]]) -> None:
+        self._arrays = arrays
+        self.__array_interface__ = {**arrays[0].__array_interface__, "shape": (len(arrays), *arrays[0].shape)}

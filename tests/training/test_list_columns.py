@@ -50,6 +50,10 @@ def test_a_spreadsheet_of_ids_may_have_a_title_a_total_and_grouped_digits():
     assert rows(content, **TIMES) == [("P01", "1", (1234.5, 2234.5)), ("P02", "2", (1234.5, None))]
 
 
+def test_times_may_follow_a_label_and_a_path_with_spaces_between():
+    assert rows("label path start end\nrun a.mp4 0 1\n", **TIMES) == [("a.mp4", "run", (0, 1))]
+
+
 def test_an_empty_time_is_the_videos_own_start_or_end():
     content = "path,start,end\na.mp4,,\na.mp4,01:00.1,\na.mp4,,2\n"
     assert [row[2] for row in rows(content, **TIMES)] == [(0, None), (60.1, None), (0, 2)]

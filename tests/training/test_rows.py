@@ -4,6 +4,7 @@ import io
 import pickle
 import shutil
 import tracemalloc
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -53,6 +54,7 @@ def test_each_row_is_its_own_segment_with_its_own_text(client, videos, caplog):
         ('{"path": "a.mp4", "label": 1}\n{"path": "a.mp4", "label": 1, "Start (s)": 3}', {}, "='Start (s)'"),
         ("path,start,end\na.mp4,0,1\n", {"start_column": "start"}, "pass end_column='end', or"),
         ("path,startFrame,label\na.mp4,0,1\n", {}, "pass columns of seconds as start_column="),
+        ("path,box\na.mp4,1\n", {"keep": ["box"]}, "to get the column, add 1 to keep"),
         ("path,text\na.mp4,dog\n", {}, "keep=['text']"),
         ('{"video": "a.mp4", "Long caption": "A dog"}', {}, "keep=['Long caption']"),
         ("a.mp4 A dog runs by\nb.mp4 A cat sits on a mat\n", {}, "keep=[1]"),
@@ -70,6 +72,7 @@ def test_columns_that_may_be_misunderstood_get_one_warning(caplog, text, argumen
         ("path,start,end,label\na.mp4,0,1,x\n", {"start_column": False}),
         ("path,start,end,label\na.mp4,0,1,x\n", {"start_column": "start", "end_column": False}),
         ("path,start_date,trend,label\na.mp4,0,1,x\n", {}),
+        ("source,box\na.mp4,1\n", {"keep": ["source", "box", 1]}),
         ("path,text\na.mp4,dog\n", {"label_column": "text"}),
         ("path,text\na.mp4,dog\n", {"classes": ["dog"]}),
         ("path,text\na.mp4,dog\n", {"keep": ["text"]}),
@@ -141,6 +144,14 @@ def test_kept_columns_take_no_memory_of_the_process_itself(client):
     tracemalloc.stop()
     assert held < len(text) / 10
     assert pickle.loads(pickle.dumps(dataset))[-1]["text"].startswith("999 word")
+
+
+def test_a_dataset_that_version_0_1_pickled_still_reads(videos, monkeypatch, client):
+    """It was `ClipDataset(["1.mp4"], [3, 5], labels=[4], size=64)`."""
+    monkeypatch.chdir(videos[1].parent)
+    monkeypatch.setattr("isolated_decode.torch._reading.default_client", lambda: client)
+    sample = pickle.loads(Path(__file__).with_name("clip_dataset_0_1.pickle").read_bytes())[0]
+    assert (numbers(sample.pop("video")), sample) == ([103, 105], {"index": 0, "label": 4})
 
 
 def test_each_view_is_its_own_read(client, videos):
