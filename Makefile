@@ -22,7 +22,7 @@ pytest: bytecode
 
 # Also needs Chromium and its driver (Debian's chromium and chromium-driver).
 test-slow: bytecode
-	$(BIN)/pip install --quiet --editable '.[ray]' selenium ipykernel jupyter-client
+	$(BIN)/pip install --quiet --editable '.[ray]' selenium ipykernel jupyter-client lightning accelerate torchdata '$(TORCH)'
 	$(BIN)/pytest -m slow --override-ini "norecursedirs=.* gpu peers" $(ARGS)
 
 # The tests start hundreds of workers. Where Python may not write bytecode, each would compile its own.

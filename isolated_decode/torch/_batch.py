@@ -9,6 +9,8 @@ import torch
 from numpy.typing import NDArray
 from torch.utils.data import default_collate
 
+from ..common.interruptions import suppress
+
 
 class Batch:
     def __init__(self, size: int, pinned_for: int | None) -> None:
@@ -18,35 +20,42 @@ class Batch:
         self._videos: torch.Tensor | None = None
         self._lock = threading.Lock()
 
-    def allocate(self, place: int, view: int, shape: tuple[int, ...], dtype: Any) -> NDArray[Any]:
-        """Return the memory for one clip. The first to ask sets the batch's shape."""
+    def allocate(
+        self, place: int, views: int | None, view: int, shape: tuple[int, ...], dtype: Any
+    ) -> NDArray[Any]:
+        """Return the memory for one clip. `views` is the length of the axis of views, if there is one.
+
+        The first to ask sets the batch's shape.
+        """
+        whole = shape if views is None else (views, *shape)
         with self._lock:
             if self._videos is None and self._pinned_for is not None:
-                self._videos = self._pinned(shape, getattr(torch, np.dtype(dtype).name))
+                self._videos = self._pinned(whole, getattr(torch, np.dtype(dtype).name))
             elif self._videos is None:
                 # Unlike torch, numpy asks for huge pages, which are much faster to fill for the first time.
-                self._videos = torch.from_numpy(np.empty((self._size, *shape), dtype))
-            videos = self._videos
-        # Another shape is no error yet: either clip may still fail, and be replaced.
-        return videos.numpy()[place, ...] if videos.shape[1:] == shape else np.empty(shape, dtype)
+                self._videos = torch.from_numpy(np.empty((self._size, *whole), dtype))
+            slot: NDArray[Any] = self._videos.numpy()[place, ...]
+        if (slot.shape, slot.dtype) != (whole, dtype):
+            return np.empty(shape, dtype)  # No error yet: either clip may still fail, and be replaced.
+        return slot if views is None else slot[view, ...]
 
     def collate(self, samples: Sequence[dict[str, Any]]) -> dict[str, Any]:
         clips = [sample["video"] for sample in samples]
-        rest = default_collate([{key: sample[key] for key in sample if key != "video"} for sample in samples])
-        if not isinstance(clips[0], torch.Tensor):  # A transform made something else, such as several views.
+        rest = collated([{key: sample[key] for key in sample if key != "video"} for sample in samples])
+        if not isinstance(clips[0], torch.Tensor):  # A transform made something else.
             return {"video": default_collate(clips), **rest}
         for sample, clip in zip(samples, clips, strict=True):
             if clip.shape != clips[0].shape:
                 raise ValueError(
                     f"samples {samples[0]['index']} and {sample['index']} cannot share a batch, with shapes "
                     f"{tuple(clips[0].shape)} and {tuple(clip.shape)}; pass size= with crop=(height, width), "
-                    "and select the same number of frames from each"
+                    "and select the same number of frames from each. For buckets, pass group= to SkipErrors"
                 )
         return {"video": self._stacked(clips), **rest}
 
     def _stacked(self, clips: list[torch.Tensor]) -> torch.Tensor:
         first, videos, self._videos = clips[0], self._videos, None
-        if videos is None or videos.shape[1:] != first.shape:
+        if videos is None or (videos.shape[1:], videos.dtype) != (first.shape, first.dtype):
             if first.device.type != "cpu" or self._pinned_for is None:
                 return torch.stack(clips)
             videos = self._pinned(first.shape, first.dtype)
@@ -58,3 +67,15 @@ class Batch:
     def _pinned(self, shape: tuple[int, ...], dtype: torch.dtype) -> torch.Tensor:
         with torch.cuda.device(self._pinned_for):
             return torch.empty(self._size, *shape, dtype=dtype, device="cpu", pin_memory=True)
+
+
+def collated(samples: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    """Like `default_collate`, but values that it cannot batch, such as None, stay a plain list."""
+    keys = dict.fromkeys(key for sample in samples for key in sample)
+    return {key: _together([sample.get(key) for sample in samples]) for key in keys}
+
+
+def _together(values: list[Any]) -> Any:
+    with suppress(ArithmeticError, AttributeError, LookupError, RuntimeError, TypeError, ValueError):
+        return default_collate(values)
+    return values

@@ -1,178 +1,205 @@
 """Batches straight from a client's workers."""
 
-import collections
-import contextlib
-import functools
-import math
+import itertools
 import os
-import random
 import warnings
-from collections.abc import Iterator
-from typing import Any, NamedTuple, cast
+from collections.abc import Generator, Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, cast
 
 import torch
-import torch.distributed
-from torch.utils.data import BatchSampler, DistributedSampler
+from torch.utils.data import BatchSampler, DataLoader, Dataset
 
-from .. import Client, Clip, VideoError, internal
+from .. import internal
 from ..common import arguments
-from ..options import OptionKeywords
-from ._batch import Batch
-from ._dataset import ClipDataset
-from ._quarantine import Sightings
-from ._skipping import SkipErrors
-
-_FEWEST_BATCHES_AHEAD = 2
-_CLIPS_AHEAD_PER_WORKER = 2
-
-
-class _Request(NamedTuple):
-    sample: int
-    options: OptionKeywords
-    batch: Batch
-    place: int
-    is_last: bool
-    sightings: Sightings
+from . import _accelerate as accelerate
+from ._batch import collated
+from ._draws import seed_of
+from ._fetching import Fetching
+from ._nesting import Nesting, Sample
+from ._order import Dealing, Step, UsersSamplers, draws
+from ._progress import Place, Progress
+from ._samplers import DefaultSampler, Listener, Shard
 
 
-class ClipLoader:
-    """Stands in for a DataLoader over a `ClipDataset`, or over `SkipErrors` of one.
+class _NoSeed(int):
+    """Without a seed the order is that of seed 0, but the draws follow torch's seed."""
+
+
+class ClipLoader(DataLoader[Sample]):
+    """A DataLoader for `ClipDataset`s, which may be inside `SkipErrors`, `Subset` and `ConcatDataset`.
 
     The dataset's client copies each clip from its workers into the batch's tensor. There are no DataLoader
     workers, and nothing goes through /dev/shm. The dataset's `transform` runs on the thread that iterates.
 
     Samples are shuffled by `seed` and the epoch, and shared out as `DistributedSampler` does it, so that all
-    ranks have the same number of batches. `rank` and `world_size` default to torch.distributed's. Up to
-    `prefetch` batches are read ahead: by default two, or as many as keep every worker busy. The videos
-    that a `scan` file knows to be bad are not drawn.
+    ranks have the same number of batches. `rank` and `world_size` default to torch.distributed's. A `sampler`
+    or `batch_sampler` is this rank's own, unless those two are passed. Up to `prefetch` batches are read
+    ahead: by default two, or as many as keep every worker busy. The videos that a `scan` file knows to be bad
+    are not drawn.
+
+    Clips, crops and flips depend only on `seed` (or else torch's seed), the epoch, the index and the attempt.
+    So a loader that is given another's `state_dict()` goes on with the batches that the other would give.
     """
+
+    # Trainers read these. DataLoader.__init__ is not called, since it would make samplers of its own.
+    timeout, persistent_workers, in_order, pin_memory_device = 0, False, True, ""
+    generator = prefetch_factor = worker_init_fn = multiprocessing_context = None
 
     def __init__(
         self,
-        dataset: ClipDataset | SkipErrors[dict[str, Any]],
+        dataset: Dataset[Sample],
         batch_size: int = 1,
         *,
         shuffle: bool = False,
-        seed: int = 0,
+        seed: int = _NoSeed(0),
         drop_last: bool = False,
         rank: int | None = None,
         world_size: int | None = None,
         prefetch: int | None = None,
         pin_memory: bool = False,
         scan: str | os.PathLike[str] | None = None,
+        sampler: Iterable[int] | None = None,
+        batch_sampler: Iterable[list[int]] | None = None,
     ) -> None:
-        clips = dataset.dataset if isinstance(dataset, SkipErrors) else dataset
-        if not isinstance(clips, ClipDataset) or type(clips).__getitem__ is not ClipDataset.__getitem__:
-            raise TypeError(
-                f"ClipLoader does a ClipDataset's reads itself, and cannot call the __getitem__ of "
-                f"{type(clips).__name__}; use a DataLoader"
-            )
-        if (rank is None) != (world_size is None):
-            raise ValueError("pass both rank and world_size, or neither")
-        if pin_memory and not torch.cuda.is_available():
+        _check_samplers(sampler, batch_sampler, batch_size, shuffle, drop_last)
+        self._nesting, self._shard = Nesting(dataset, scan), _shard(rank, world_size)
+        self._is_pinned = bool(pin_memory) and torch.cuda.is_available()
+        if pin_memory and not self._is_pinned:
             warnings.warn("pin_memory=True has no effect, since CUDA is not available", stacklevel=2)
-        self.dataset = dataset
-        self.batch_size = arguments.count("batch_size", batch_size)
-        self._clips = clips
-        self._samples = range(len(clips)) if scan is None else clips._not_known_bad(scan)
-        self._skipping = dataset if isinstance(dataset, SkipErrors) else None
-        self._shuffle, self._drop_last, self._pin_memory = bool(shuffle), bool(drop_last), bool(pin_memory)
-        self._seed = arguments.integer("seed", seed)
-        self._prefetch = None if prefetch is None else arguments.count("prefetch", prefetch)
-        self._epoch = 0
-        self._shard: tuple[int, int] | None = None
-        if world_size is not None:
-            ranks = arguments.count("world_size", world_size)
-            self._shard = ranks, arguments.count("rank", rank, least=0, most=ranks - 1)
+        # To change a sampler, Lightning makes the loader again from the attributes named as its arguments.
+        self.dataset, self.drop_last, self.pin_memory = dataset, bool(drop_last), self._is_pinned
+        self.rank, self.world_size, self.scan = rank, world_size, scan
+        self.seed = seed if isinstance(seed, _NoSeed) else arguments.integer("seed", seed)
+        self.prefetch = None if prefetch is None else arguments.count("prefetch", prefetch)
+        self.batch_size = arguments.count("batch_size", batch_size) if batch_sampler is None else None
+        self.collate_fn = collated
+        self._is_accelerated = False
+
+        given = sampler if batch_sampler is None else batch_sampler
+        self._given = None if given is None else UsersSamplers(given)
+        self._progress = progress = Progress(self._given.all if self._given else [])
+        if batch_sampler is not None:
+            self.sampler = Listener(range(len(self._nesting)), progress)
+        elif sampler is not None:
+            self.sampler = sampler
+            batch_sampler = BatchSampler(Listener(sampler, progress), batch_size, self.drop_last)
+        else:
+            self.sampler = DefaultSampler(
+                self._nesting.samples, progress, self._shard, bool(shuffle), int(seed), self.drop_last
+            )
+            batch_sampler = BatchSampler(self.sampler, batch_size, self.drop_last)
+        self.batch_sampler = batch_sampler
+
+    @property
+    def num_workers(self) -> int:  # type: ignore[override]
+        """The number of the client's workers. Accelerate would start as many DataLoader workers."""
+        return 0 if self._is_accelerated else internal.capacity_of(self._nesting.client).workers
 
     def set_epoch(self, epoch: int) -> None:
-        """Set the epoch of the next loop over the loader. Without this, epochs count up from 0."""
-        self._epoch = arguments.count("epoch", epoch, least=0)
+        """Set the epoch of the next loop, for the sampler too. Without this, epochs count up from 0."""
+        self._progress.set_epoch(epoch)
+
+    def state_dict(self) -> dict[str, Any]:
+        """Return the epoch and how many of its batches have been given out. One rank's state serves all."""
+        return self._progress.state_dict(self._own_shard().rank)
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Make the next loop go on from there. `set_epoch` keeps that place if it names the same epoch."""
+        self._progress.load_state_dict(state_dict, self._own_shard().rank)
 
     def __len__(self) -> int:
-        return len(BatchSampler(self._sampler(), self.batch_size, self._drop_last))
+        return len(self._dealing())
 
-    def __iter__(self) -> Iterator[dict[str, Any]]:
-        sampler = self._sampler()
-        self._epoch += 1
-        # One draw from torch for each pass, as in a DataLoader: the clips then do not depend on prefetching.
-        drawn = int(torch.randint(1 << 62, (), device="cpu"))
-        seeds = random.Random(f"{drawn} {sampler.rank} {sampler.epoch}")
-        batches = BatchSampler(map(self._samples.__getitem__, sampler), self.batch_size, self._drop_last)
-        return self._batches(self._requests(batches, seeds))
+    def __iter__(self) -> Generator[Sample, None, None]:  # type: ignore[override]
+        """The epoch is settled only at the first batch, because Lightning names it after calling `iter`."""
+        place = self._progress.begin()
+        seed = seed_of(place.torch_seed if isinstance(self.seed, _NoSeed) else self.seed, place.epoch)
+        fetching = Fetching(self._nesting, seed, torch.cuda.current_device() if self._is_pinned else None)
+        batches = _counted(fetching.batches(_resumed(self._steps(place), place), self.prefetch), place)
+        if self._is_accelerated:
+            yield from accelerate.delivered(batches, self._is_pinned)
+        else:
+            yield from (batch for _, batch in batches)
+        self._progress.finish(place)
 
-    def _sampler(self) -> DistributedSampler[int]:
-        """Made late, because the process group may be."""
-        shard = self._shard
-        if shard is None and torch.distributed.is_available() and torch.distributed.is_initialized():
-            shard = torch.distributed.get_world_size(), torch.distributed.get_rank()
-        ranks, rank = shard or (1, 0)
-        sampler: DistributedSampler[int] = DistributedSampler(
-            cast(Any, self._samples),
-            ranks,
-            rank,
-            shuffle=self._shuffle,
-            seed=self._seed,
-            drop_last=self._drop_last,
+    def _steps(self, place: Place) -> Iterator[Step]:
+        dealing, drawn_by = self._dealing(), Shard()
+        batches = dealing.batch_sampler
+        if self._given:
+            is_shared = dealing.shard.ranks > 1  # All ranks must then draw alike, however torch is seeded.
+            seed = seed_of(int(self.seed), None if is_shared else place.torch_seed)
+            batches = self._given.batches(batches, seed, place.epoch)
+            if not (is_shared or self._given.is_distributed):
+                drawn_by = self._own_shard()
+        return dealing.steps(draws(batches, len(self._nesting), drawn_by))
+
+    def _dealing(self) -> Dealing:
+        sampler, shard = self.sampler, Shard()
+        if self._given:
+            if not self._given.is_distributed and (self._shard or self._is_accelerated):
+                shard = self._own_shard()
+            if self.batch_size is None:
+                return Dealing(self._given.all[0], shard)
+        elif self._is_accelerated:  # It cuts padding only off the end, but our sampler pads inside batches.
+            sampler, shard = cast(DefaultSampler, sampler).undivided(), self._own_shard()
+        assert self.batch_size is not None
+        return Dealing(BatchSampler(sampler, self.batch_size, self.drop_last), shard)
+
+    def _own_shard(self) -> Shard:
+        return self._shard or (accelerate.shard() if self._is_accelerated else Shard.of_this_process())
+
+    def _loop_from(self, batch: int) -> Generator[Sample, None, None]:
+        self._progress.skip_to(batch)
+        return self.__iter__()
+
+    if not TYPE_CHECKING:  # Or every name would pass for an attribute.
+
+        def __getattr__(self, name):
+            """`Accelerator.prepare` asks this of a DataLoader, and otherwise swaps it for a plain one."""
+            if name != "_is_accelerate_prepared":
+                raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+            relay = accelerate.Relay(self, self._loop_from)
+            self.batch_sampler, self.collate_fn, self.pin_memory = relay, relay.collate, False
+            self._is_accelerated = True
+            return True
+
+
+def _resumed(steps: Iterator[Step], place: Place) -> Iterator[Step]:
+    checksum = 0
+    for step in itertools.islice(steps, place.batches):
+        checksum = step.checksum
+    if place.checksum not in (None, checksum):
+        warnings.warn(
+            f"epoch {place.epoch} goes on after {place.batches} batches, but those held other samples when "
+            "the state was saved, so some will be repeated and others missed. The dataset or the loader's "
+            "arguments have changed, or the sampler's order depends on more than the epoch",
+            stacklevel=2,
         )
-        sampler.set_epoch(self._epoch)
-        return sampler
+    return steps
 
-    def _requests(self, batches: BatchSampler, seeds: random.Random) -> Iterator[_Request]:
-        pinned_for = torch.cuda.current_device() if self._pin_memory and torch.cuda.is_available() else None
-        for indices in batches:
-            batch = Batch(len(indices), pinned_for)
-            for place, index in enumerate(indices):
-                options: OptionKeywords = {**self._clips._reading.options, "seed": seeds.getrandbits(62)}
-                yield _Request(index, options, batch, place, place == len(indices) - 1, {})
 
-    def _batches(self, requests: Iterator[_Request]) -> Iterator[dict[str, Any]]:
-        client = self._clips._reading.client
-        busy = math.ceil(_CLIPS_AHEAD_PER_WORKER * internal.capacity_of(client).workers / self.batch_size)
-        ahead = (self._prefetch or max(busy, _FEWEST_BATCHES_AHEAD)) * self.batch_size
-        waiting: collections.deque[_Request] = collections.deque()
+def _counted(batches: Iterator[tuple[Step, Sample]], place: Place) -> Iterator[tuple[Step, Sample]]:
+    for step, batch in batches:
+        place.batches, place.checksum = place.batches + 1, step.checksum
+        yield step, batch
 
-        def prepared() -> Iterator[internal.Prepared]:
-            for request in requests:
-                waiting.append(request)
-                yield self._prepare(client, request)
 
-        samples = []
-        for result in internal.read_in_order(client, prepared(), ahead):
-            request = waiting.popleft()
-            samples.append(self._sample(client, request, result))
-            if request.is_last:
-                yield request.batch.collate(samples)
-                samples = []
+def _shard(rank: int | None, world_size: int | None) -> Shard | None:
+    if (rank is None) != (world_size is None):
+        raise ValueError("pass both rank and world_size, or neither")
+    if world_size is None:
+        return None
+    ranks = arguments.count("world_size", world_size)
+    return Shard(ranks, arguments.count("rank", rank, least=0, most=ranks - 1))
 
-    def _prepare(self, client: Client, request: _Request) -> internal.Prepared:
-        options = request.options
-        # A transform's result, like a clip on a GPU, can only be copied into its batch.
-        is_in_place = self._clips.transform is None and str(options.get("device", "cpu")) == "cpu"
-        allocate = functools.partial(request.batch.allocate, request.place) if is_in_place else None
-        source, skipping = self._clips.sources[request.sample], self._skipping
-        with contextlib.nullcontext() if skipping is None else skipping._screening(request.sightings):
-            return internal.prepare_read(client, source, self._clips._reading.views, options, allocate)
 
-    def _sample(self, client: Client, request: _Request, result: list[Clip] | VideoError) -> dict[str, Any]:
-        def read(index: int, using: Client) -> dict[str, Any]:
-            clips = using.read_views(
-                self._clips.sources[index], self._clips._reading.views, **request.options
-            )
-            return self._clips._sample(index, clips)
-
-        def fetch(index: int) -> dict[str, Any]:
-            if index != request.sample:
-                return read(index, client)
-            if isinstance(result, VideoError):
-                raise result
-            return self._clips._sample(index, result)
-
-        def fetch_again(index: int) -> dict[str, Any]:
-            # The client's own new worker has gone on to other files, so its crash would prove nothing.
-            with internal.lone_client(client) as fresh:
-                return read(index, fresh)
-
-        if self._skipping is None:
-            return fetch(request.sample)
-        return self._skipping._sample(request.sample, self._samples, fetch, fetch_again, request.sightings)
+def _check_samplers(
+    sampler: Any, batch_sampler: Any, batch_size: int, shuffle: bool, drop_last: bool
+) -> None:
+    if batch_sampler is not None and (sampler is not None or batch_size != 1 or shuffle or drop_last):
+        raise ValueError("batch_sampler takes the place of batch_size, shuffle, sampler and drop_last")
+    if sampler is not None and shuffle:
+        raise ValueError("sampler takes the place of shuffle")
+    for name, given in (("sampler", sampler), ("batch_sampler", batch_sampler)):
+        if given is not None and not isinstance(given, Iterable):
+            raise TypeError(f"{name} must be iterable, not {type(given).__name__}")

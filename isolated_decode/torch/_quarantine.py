@@ -11,6 +11,7 @@ from typing import NamedTuple
 from .. import (
     InvalidVideoError,
     NoAudioError,
+    Segment,
     UnsupportedVideoError,
     VideoError,
     WorkerCrashedError,
@@ -20,7 +21,8 @@ from .. import (
 from ..common.blame import may_be_the_machine
 from ..common.interruptions import raise_if_interruption, suppress
 from ..common.text import printable
-from ..sources import SourceLike, local_file
+from ..errors import concerns_audio
+from ..sources import SourceLike, local_file, unwrapped
 from ._sharing import appending, thread_lock
 
 _log = logging.getLogger(__package__)
@@ -36,6 +38,8 @@ _REASONS: dict[str, type[VideoError]] = {
 _ABOUT_ANOTHER_STREAM = re.compile(
     r"(no|its|best|an) audio|stream number|no stream '|not a valid stream|stream at index"
 )
+# Another crop, or a read without a correction, may be fine after these.
+_ABOUT_THE_OPTIONS = re.compile(r"^FFmpeg cannot (?!convert its frames)")
 
 
 class Identity(NamedTuple):
@@ -52,6 +56,7 @@ class Sighting(NamedTuple):
 
     identity: Identity | None
     is_for_main_video: bool = True
+    is_for_a_segment: bool = False
 
 
 Sightings = dict[str, Sighting]  # By label.
@@ -72,7 +77,7 @@ class Quarantine:
 
         def screen(source: SourceLike, label: str, is_for_main_video: bool) -> None:
             identity = _identity(source)
-            sightings[label] = Sighting(identity, is_for_main_video)
+            sightings[label] = Sighting(identity, is_for_main_video, isinstance(source, Segment))
             if identity and (entry := self._entry(identity)):
                 reason, message = entry
                 message = printable(f"{label}: {message} (quarantined in {self._path})")
@@ -85,7 +90,9 @@ class Quarantine:
         label, reason = errors[-1].source, _lasting_reason(errors)
         if label is None or reason is None:
             return
-        identity, is_for_main_video = sightings.get(label) or Sighting(_identity(label))
+        identity, is_for_main_video, is_for_a_segment = sightings.get(label) or Sighting(_identity(label))
+        if is_for_a_segment and any(map(_concerns_some_frames, errors)):
+            return
         message = _message(errors[-1])
         is_about_container = reason == "invalid" and not re.search("stream|frame|decode", message)
         if identity is None or not (is_for_main_video or is_about_container) or self._entry(identity):
@@ -156,9 +163,14 @@ def _lasting_reason(errors: list[VideoError]) -> str | None:
 
 
 def _reason(error: VideoError) -> str | None:
-    if isinstance(error, NoAudioError) or not _blames_the_file(_message(error)):
+    if isinstance(error, NoAudioError) or concerns_audio(error) or not _blames_the_file(_message(error)):
         return None
     return next((reason for reason, kind in _REASONS.items() if isinstance(error, kind)), None)
+
+
+def _concerns_some_frames(error: VideoError) -> bool:
+    """Say whether it came after the file was opened. A file's other segments may then be fine."""
+    return bool(getattr(error, "indices", None)) or _message(error).startswith("FFmpeg cannot convert")
 
 
 def _can_stand(reason: str, message: str) -> bool:
@@ -167,7 +179,8 @@ def _can_stand(reason: str, message: str) -> bool:
 
 
 def _blames_the_file(message: str) -> bool:
-    return not (may_be_the_machine(message) or _ABOUT_ANOTHER_STREAM.search(message))
+    is_about_the_request = _ABOUT_ANOTHER_STREAM.search(message) or _ABOUT_THE_OPTIONS.search(message)
+    return not (may_be_the_machine(message) or is_about_the_request)
 
 
 def _message(error: VideoError) -> str:
@@ -175,7 +188,8 @@ def _message(error: VideoError) -> str:
 
 
 def _identity(source: SourceLike) -> Identity | None:
-    """Only a local file has one."""
+    """Only a local file has one, which all its segments share."""
+    source, _ = unwrapped(source)
     if isinstance(raw := getattr(source, "raw", source), io.FileIO):
         source = raw.name
     if (file := local_file(source)) is None:

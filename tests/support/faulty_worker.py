@@ -28,6 +28,10 @@ holding_the_gil = ctypes.PyDLL(None)
 counts = {"packets": 0, "bytes": 0, "seeks": 0, "lanes": 0}
 
 
+# A fault's name says which message it is for, if that is not the one that reads frames.
+_MESSAGES = {"describe": messages.Describe, "audio": messages.ReadAudio}
+
+
 def count_calls(owner, method, counter, amount=lambda *arguments: 1):
     original = getattr(owner, method)
 
@@ -55,15 +59,15 @@ def outcome(action):
 
 class FaultyServer(server.Server):
     def answer(self, request_id, request, descriptor):
-        if isinstance(request, messages.Describe | messages.ReadFrames):  # A fault's name says which.
-            window = request.video.window
+        if isinstance(request, messages.Describe | messages.ReadFrames | messages.ReadAudio):
+            window = getattr(request, "video", request).window
             count = min(window.size, 1024)
             _, marker, order = os.pread(descriptor, count, window.offset + window.size - count).rpartition(
                 b"FAULT"
             )
             if marker:
                 name, *arguments = json.loads(order)
-                if isinstance(request, messages.ReadFrames) != name.startswith("describe"):
+                if isinstance(request, _MESSAGES.get(name.partition("_")[0], messages.ReadFrames)):
                     self.request_id, self.request, self.descriptor = request_id, request, descriptor
                     return self.commit(getattr(self, name), arguments)
         return super().answer(request_id, request, descriptor)
@@ -86,6 +90,8 @@ class FaultyServer(server.Server):
     def segfault(self):
         os.write(2, b"about to fail\n")
         ctypes.string_at(0)
+
+    describe_and_crash = audio_crash = segfault
 
     def abort(self):
         os.write(2, b"about to fail\n")

@@ -1,8 +1,11 @@
 """Corpora with bad files in known places, and the check that a batch shows what it claims to."""
 
-import isolated_decode as iso
+import zlib
 
-from ..corpus import FILES
+import isolated_decode as iso
+from isolated_decode.torch import ClipDataset, SkipErrors
+
+from ..corpus import FILES, barcode
 from ..support.videos import numbers
 
 FRAMES_EACH = 24
@@ -34,3 +37,18 @@ def starts_of(batch, labels):
         assert shown[0] // 100 == label == labels[index]
         starts.append(shown[0] % 100)
     return starts
+
+
+def augmented(sources, client=None, frames=CLIP, **arguments):
+    """Return a dataset whose clips have a random start, crop and flip, and whose bad files are replaced."""
+    crop = iso.RandomCrop((126, 190))  # So large that the barcode can still be read.
+    return SkipErrors(ClipDataset(sources, frames, crop=crop, flip=0.5, client=client, **arguments))
+
+
+def contents(batch):
+    """Return each sample's index, the number that its first frame shows, and a checksum of its pixels."""
+    videos = [video.numpy() for video in batch["video"]]
+    return [
+        [index, barcode.locate(video[0])[0], zlib.crc32(video)]
+        for index, video in zip(batch["index"].tolist(), videos, strict=True)
+    ]

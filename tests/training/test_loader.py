@@ -3,7 +3,7 @@ import weakref
 
 import pytest
 import torch
-from torch.utils.data import DataLoader
+from torch.utils.data import ConcatDataset, DataLoader, Subset
 
 import isolated_decode as iso
 from isolated_decode.torch import ClipDataset, ClipLoader, SkipErrors
@@ -30,12 +30,52 @@ def test_batches_equal_a_dataloaders(client, corpus, options):
     torch.testing.assert_close(list(loader), expected, rtol=0, atol=0)
 
 
+def test_subsets_and_concatenations_give_what_a_dataloader_gives(client, corpus):
+    sources, labels = corpus.make(12, bad=[1, 8])
+    first, second = (
+        ClipDataset(sources[part], frame, labels=labels[part], size=16, client=client)
+        for part, frame in ((slice(6), 2), (slice(6, 12), 5))
+    )
+    inside = ConcatDataset([SkipErrors(first), SkipErrors(Subset(second, torch.tensor([2, -1, 0])))])
+    for dataset in (inside, SkipErrors(Subset(first + second, [8, 1, 11, 0, 6]))):
+        torch.testing.assert_close(list(ClipLoader(dataset, 4)), list(DataLoader(dataset, 4)), rtol=0, atol=0)
+    with pytest.raises(ValueError, match="the same client="):
+        ClipLoader(first + ClipDataset(sources, 0))
+
+
+def test_values_that_cannot_be_collated_stay_a_list(client):
+    labels = [None, 3, [1], [1, 2], "a", "b", [1, 2], [3, 4]]
+    *lists, pairs = (
+        batch["label"]
+        for batch in ClipLoader(ClipDataset([PLAIN] * 8, 0, labels=labels, size=8, client=client), 2)
+    )
+    assert (lists, [column.tolist() for column in pairs]) == (
+        [[None, 3], [[1], [1, 2]], ["a", "b"]],
+        [[1, 3], [2, 4]],
+    )
+
+
+def test_the_batch_size_can_change_between_epochs(client):
+    loader = ClipLoader(ClipDataset([PLAIN] * 3, 0, size=8, client=client), 1)
+    loader.batch_size = 2
+    assert (len(loader), order(loader)) == (2, [[0, 1], [2]])
+
+
 def test_frames_are_decoded_into_the_batch_and_never_copied(client, videos, monkeypatch):
     monkeypatch.setattr(torch, "stack", None)
     monkeypatch.setattr(torch.Tensor, "__setitem__", None)
     labels = list(range(6))
     (batch,) = ClipLoader(ClipDataset(videos, CLIP, labels=labels, client=client), 6)
     assert (len(starts_of(batch, labels)), batch["video"].is_contiguous()) == (6, True)
+
+
+def test_views_are_decoded_into_the_batch_and_a_seeded_dataset_keeps_its_draws(client, videos, monkeypatch):
+    views = [iso.View(CLIP), iso.View(CLIP, flip=1)]
+    dataset = ClipDataset(videos, views, crop=iso.RandomCrop((32, 32)), seed=3, keep=["box"], client=client)
+    expected = list(DataLoader(dataset, 6))
+    monkeypatch.setattr(torch.Tensor, "__setitem__", None)
+    assert expected[0]["video"].shape == (6, 2, 3, 32, 32, 3)
+    torch.testing.assert_close(list(ClipLoader(dataset, 6)), expected, rtol=0, atol=0)
 
 
 def test_a_batch_stays_on_the_device_that_its_clips_are_on(client, videos):
@@ -130,6 +170,6 @@ def test_a_dataset_that_does_its_own_reading_is_refused():
         def __getitem__(self, index):
             return {}
 
-    for dataset in (Own([PLAIN], 0), SkipErrors([1])):
+    for dataset in (Own([PLAIN], 0), SkipErrors([1]), Subset(Own([PLAIN], 0), [0])):
         with pytest.raises(TypeError, match="use a DataLoader"):
             ClipLoader(dataset)

@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from torch.utils.data import DataLoader
+
 import isolated_decode.torch
 from isolated_decode.torch import ClipDataset, ClipLoader, SkipErrors
 
@@ -26,7 +28,17 @@ def test_nothing_else_looks_public():
     assert visible(isolated_decode.torch) == sorted(isolated_decode.torch.__all__)
     assert visible(clips) == ["classes", "from_folder", "from_list", "labels", "sources", "transform"]
     assert visible(SkipErrors(clips)) == ["dataset"]
-    assert visible(ClipLoader(clips)) == ["batch_size", "dataset", "set_epoch"]
+    own = sorted({*visible(ClipLoader(clips))} - {*visible(DataLoader(clips))})
+    assert own == [
+        "load_state_dict",
+        "prefetch",
+        "rank",
+        "scan",
+        "seed",
+        "set_epoch",
+        "state_dict",
+        "world_size",
+    ]
     assert visible(isolated_decode.torch.WebDatasetDecoder(0)) == []
 
 

@@ -5,6 +5,7 @@ import signal
 from pathlib import Path
 
 import pytest
+from torch.utils.data import DataLoader
 
 import isolated_decode as iso
 from isolated_decode.compat import decord
@@ -160,6 +161,7 @@ def test_a_video_is_not_taken_for_a_stream_that_it_lacks(client, file, saved, re
         ("invalid", "it has no video stream number 5 (its video streams: [0])", False),
         ("unsupported", "this build of FFmpeg has no decoder for its audio codec", False),
         ("crashed", "the worker was killed by SIGTERM", False),
+        ("unsupported", "FFmpeg cannot resize a box of its gray frames from 9x9 to 8x8", False),
         ("invalid", "it has no video stream: it is audio only", True),
     ],
 )
@@ -174,6 +176,48 @@ def test_an_entry_that_version_0_1_should_not_have_made_is_ignored(client, saved
     line = json.dumps({"format": 1, **identity, "reason": reason, "message": message})
     file = saved("quarantine.jsonl", f"{line}\n".encode())
     assert requests_made(client, [PLAIN, FILES / "vfr.mp4"], file) == (stands, 1)
+
+
+def skipped_and_taken(make_loader, client, file, sources, frames=0, **options):
+    """Return which of the sources were replaced, and the names of the files in the quarantine."""
+    clips = ClipDataset(sources, frames, client=client, **options)
+    given = [int(batch["index"]) for batch in make_loader(SkipErrors(clips, quarantine=file))]
+    names = [Path(record["source"]).name for record in records(file)]
+    return [index for index in range(len(sources)) if given[index] != index], names
+
+
+@pytest.mark.parametrize("make_loader", [DataLoader, ClipLoader])
+def test_a_bad_file_is_taken_once_for_all_its_segments(client, file, saved, make_loader):
+    page = saved("page.mp4")
+    sources = [iso.Segment(page, 0, 1), iso.Segment(iso.Segment(page, 1), 1), iso.Segment(PLAIN, 900), PLAIN]
+    assert skipped_and_taken(make_loader, client, file, sources) == ([0, 1, 2], ["page.mp4"])
+    before = client.stats().requests
+    assert skipped_and_taken(make_loader, client, file, [iso.Segment(page, 7, 8), page, PLAIN])[0] == [0, 1]
+    assert client.stats().requests - before == 3
+
+
+def test_a_crash_in_a_segments_frames_does_not_condemn_the_file(faulty, file, saved):
+    in_frames, in_opening = (
+        saved("a.mp4", with_fault("segfault")),
+        saved("b.mp4", with_fault("describe_and_crash")),
+    )
+    sources = [iso.Segment(in_frames, 1), iso.Segment(in_opening, 1), PLAIN]
+    assert skipped_and_taken(DataLoader, faulty(), file, sources) == ([0, 1], ["b.mp4"])
+
+
+def test_a_video_that_is_too_small_is_skipped_by_name_and_not_taken(client, file, caplog):
+    sources = [PLAIN, FILES / "odd_size.webm"]
+    heights = [client.probe(source).height for source in sources]
+    small = heights.index(min(heights))
+    crop = iso.RandomCrop((max(heights), 8))
+    assert skipped_and_taken(ClipLoader, client, file, sources, crop=crop) == ([small], [])
+    assert f"FrameTooSmallError: {sources[small]}: " in caplog.text
+
+
+def test_a_failure_in_a_clips_audio_is_not_taken(faulty, file, saved):
+    with_sound = FILES.parent / "more/click_aac.mp4"
+    sources = [saved("a.mp4", with_fault("audio_crash", video=with_sound)), PLAIN, with_sound]
+    assert skipped_and_taken(DataLoader, faulty(), file, sources, audio=iso.WithAudio()) == ([0, 1], [])
 
 
 def test_the_loader_confirms_a_crash_on_a_worker_that_has_read_nothing(faulty, file, saved):

@@ -1,5 +1,7 @@
 import shutil
 
+from torch.utils.data import Subset
+
 import isolated_decode as iso
 from isolated_decode.torch import ClipDataset, ClipLoader, SkipErrors
 
@@ -19,6 +21,8 @@ def test_a_scans_bad_videos_are_left_out_until_they_change(client, tmp_path):
     loader = ClipLoader(dataset(), 2, scan=scan)
     assert len(loader) == 1
     assert [(batch["index"].tolist(), batch["label"].tolist()) for batch in loader] == [([1, 3], [11, 13])]
+    nested = ClipLoader(Subset(dataset() + dataset(), [7, 6, 1, 0]), 2, scan=scan)
+    assert [batch["label"].tolist() for batch in nested] == [[13, 11]]
     shutil.copy(PLAIN, paths[0])
     assert list(dataset(scan=scan).labels) == [10, 11, 13]
 
