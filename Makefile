@@ -80,6 +80,7 @@ bench-speed: $(BENCH_VENV)/.ready
 
 bench-dataloader: $(BENCH_VENV)/.ready
 	LD_LIBRARY_PATH=$(abspath $(BENCH_VENV))/ffmpeg/lib $(BENCH) benchmarks.dataloader $(ARGS)
+	LD_LIBRARY_PATH=$(abspath $(BENCH_VENV))/ffmpeg/lib $(BENCH) benchmarks.views $(ARGS)
 
 $(BENCH_VENV)/.ready:
 	test -x $(BENCH_VENV)/bin/pip || $(PYTHON) -m venv $(BENCH_VENV)

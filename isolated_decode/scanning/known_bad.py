@@ -19,8 +19,8 @@ _Identity: TypeAlias = tuple[int, int, tuple[int, int] | None]
 def known_bad(scan_file: str | os.PathLike[str]) -> Callable[[SourceLike], bool]:
     """Return a test for paths, URLs, ByteRanges and Segments of these.
 
-    Records that are stale or not lasting do not count.
-    Only bad records are kept, and only a source with a bad file's name costs a call to the system.
+    Records that are stale or not lasting do not count. Only bad records are kept, and only a source with a
+    bad file's name costs a call to the system.
     """
     return _KnownBad(scan_file)
 
