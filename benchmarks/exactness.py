@@ -10,7 +10,7 @@ import isolated_decode as iso
 from tests.corpus import EXPECTED, FILES, MORE, VALID, barcode
 from tests.support.damage import KINDS, Score
 
-from .speed.readers import READERS, environment_for
+from .speed.readers import PEERS, Ours, environment_for
 
 VERDICTS = ("right", "silently wrong", "failed")
 DAMAGE_SAMPLES = [
@@ -36,7 +36,7 @@ def verdict(read, name):
 
 
 def tally(reader):
-    read, counts = READERS[reader](), collections.Counter()
+    read, counts = PEERS.get(reader, Ours)().read, collections.Counter()
     for name in VALID:
         if os.fork() == 0:  # A peer may crash or hang.
             signal.alarm(10)

@@ -70,14 +70,14 @@ class Handlers:
         return self._list_frames(request, stream)
 
     def _list_frames(self, request: messages.ListFrames, stream: IndexedStream) -> Reply:
-        timestamps, keyframes = stream.index.timestamps, stream.index.keyframes()
+        index, timestamps = stream.index, stream.index.timestamps
         if request.between is None:
-            return messages.FramesListed(timestamps.tobytes(), array("q", keyframes).tobytes())
+            return messages.FramesListed(timestamps.tobytes(), array("q", index.keyframes()).tobytes())
         first, last = sorted(bisect_left(timestamps, time) for time in request.between)
         frames = range(max(first - 1, 0), min(last + 1, len(timestamps)))
         return messages.FramesListed(
             array("d", map(timestamps.__getitem__, frames)).tobytes(),
-            array("q", filter(frames.__contains__, keyframes)).tobytes(),
+            array("q", index.keyframes_among(frames)).tobytes(),
             frames.start,
         )
 

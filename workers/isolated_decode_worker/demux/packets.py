@@ -1,13 +1,15 @@
 """What is known about each packet of a video stream, in decode order."""
 
+import functools
 import itertools
+import re
 from array import array
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
 UNKNOWN = -(1 << 63)
-_DEEPEST_REORDERING = 16
+_DEEPEST_REORDERING, _SPARSE = 16, 8
 FARTHEST_REORDERING = 64  # By how many packets a frame may be shown early.
 
 # Flags. Plain ints, because IntFlag arithmetic would be most of the cost of indexing.
@@ -68,16 +70,28 @@ class PacketTable:
             self.flags[number] |= MISNUMBERED
 
     def has(self, flag: int) -> bool:
-        return bool(self._masked(flag))
+        return 1 in self._marks(flag)
 
     def having(self, flag: int) -> list[int]:
-        if not (masked := self._masked(flag)):
-            return []
-        return list(itertools.compress(itertools.count(), array("H", masked.to_bytes(2 * len(self)))))
+        marks = self._marks(flag)
+        if marks.count(1) * _SPARSE < len(marks):
+            return list(map(re.Match.start, re.finditer(b"\1", marks)))
+        return list(itertools.compress(itertools.count(), marks))
 
-    def _masked(self, flag: int) -> int:
-        """As one long integer, the flags of all packets are tested at the speed of memory."""
-        return int.from_bytes(self.flags) & int.from_bytes(array("H", [flag]) * len(self))
+    def _marks(self, flag: int) -> bytes:
+        """Return a byte for each packet that says whether it has any of these flags, with no Python loop."""
+        data = self.flags.tobytes()
+        first, *second = (data[at::2].translate(table) for at, table in _tests_for(flag))
+        if not second or 1 not in second[0]:
+            return first
+        return (int.from_bytes(first) | int.from_bytes(second[0])).to_bytes(len(first))
 
     def columns(self) -> list[Sequence[int]]:
         return [self.position, self.size, self.pts, self.dts, self.flags]
+
+
+@functools.cache
+def _tests_for(flag: int) -> list[tuple[int, bytes]]:
+    """Return the bytes of a packet's flags that hold any of these, each with a table that tests it."""
+    masks = enumerate(array("H", [flag]).tobytes())
+    return [(at, bytes(bool(value & mask) for value in range(256))) for at, mask in masks if mask]

@@ -82,6 +82,16 @@ class FrameIndex:
     def keyframes(self) -> Iterable[int]:
         return sorted({0, *map(self.frame_of.__getitem__, self.entries)} - {NO_FRAME})
 
+    def keyframes_among(self, frames: range) -> Iterable[int]:
+        """Like `keyframes`, at a cost that does not grow with the video."""
+        entries = self.entries
+        return [
+            frame
+            for frame, packet in zip(frames, map(self.packet_of.__getitem__, frames), strict=True)
+            if not frame
+            or (entries[bisect_right(entries, packet) - 1], self.frame_of[packet]) == (packet, frame)
+        ]
+
 
 def _inverse(packet_of: Sequence[int], count: int) -> Sequence[int]:
     if packet_of == range(count):
