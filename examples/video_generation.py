@@ -2,15 +2,15 @@
 
 Usage: python examples/video_generation.py LIST
 
-The list is a CSV file with the columns path, start, end, caption, height and width.
+The list is a CSV file with the columns path, start, end, caption, height and width. The last two must be
+those of the picture as a person sees it: upright, and with square pixels.
 """
 
-import csv
 import math
 import random
 import sys
 
-from torch.utils.data import BatchSampler, ConcatDataset, DataLoader, Subset, SubsetRandomSampler
+from torch.utils.data import BatchSampler, DataLoader, SubsetRandomSampler
 
 import isolated_decode as iso
 from isolated_decode.torch import ClipDataset, SkipErrors
@@ -18,43 +18,57 @@ from isolated_decode.torch import ClipDataset, SkipErrors
 SHAPES = [(480, 832), (640, 640), (832, 480)]
 
 
-def bucket(file, shape, rows):
+def nearest_shape(height, width):
+    ratio = float(height) / float(width)
+    return min(SHAPES, key=lambda shape: abs(math.log(shape[0] / shape[1] / ratio)))
+
+
+def crop_for(info):
+    return nearest_shape(info.height, info.width)
+
+
+def size_for(info):
+    return iso.Cover(*crop_for(info))
+
+
+def dataset_and_buckets(file):
     clips = ClipDataset.from_list(
         file,
         iso.RandomClip(81, fps=16, short="raise"),
         start_column="start",
         end_column="end",
-        keep=["caption"],
-        size=iso.Cover(*shape),
-        crop=shape,
+        keep=["caption", "height", "width"],
+        size=size_for,
+        crop=crop_for,
         correct="all",
         layout="CTHW",
     )
-    return SkipErrors(Subset(clips, rows))  # A bad or short segment is replaced from the same bucket.
+    buckets = list(map(nearest_shape, clips.columns["height"], clips.columns["width"]))
+    # A bad or short segment is replaced from the same bucket.
+    dataset = SkipErrors(clips, group=buckets.__getitem__)
+    return dataset, buckets
 
 
-def buckets(file):
-    rows = {}
-    with open(file, newline="", encoding="utf-8-sig") as text:
-        for number, row in enumerate(csv.DictReader(text)):
-            rows.setdefault(nearest_shape(float(row["height"]) / float(row["width"])), []).append(number)
-    return ConcatDataset([bucket(file, shape, rows[shape]) for shape in rows])
+class BucketBatches:
+    """A batch sampler that fills each batch from one bucket, in a new order for each epoch."""
 
+    def __init__(self, buckets, batch_size):
+        rows = {}
+        for index, bucket in enumerate(buckets):
+            rows.setdefault(bucket, []).append(index)
+        self.samplers = [BatchSampler(SubsetRandomSampler(some), batch_size, False) for some in rows.values()]
 
-def nearest_shape(ratio):
-    return min(SHAPES, key=lambda shape: abs(math.log(shape[0] / shape[1] / ratio)))
+    def __len__(self):
+        return sum(map(len, self.samplers))
 
-
-def shuffled_batches(dataset, batch_size):
-    ends = dataset.cumulative_sizes
-    samplers = map(SubsetRandomSampler, map(range, [0, *ends], ends))
-    batches = [batch for sampler in samplers for batch in BatchSampler(sampler, batch_size, drop_last=False)]
-    return random.sample(batches, len(batches))
+    def __iter__(self):
+        batches = [batch for sampler in self.samplers for batch in sampler]
+        return iter(random.sample(batches, len(batches)))
 
 
 def main(file):
-    dataset = buckets(file)
-    for batch in DataLoader(dataset, batch_sampler=shuffled_batches(dataset, 2), num_workers=2):
+    dataset, buckets = dataset_and_buckets(file)
+    for batch in DataLoader(dataset, batch_sampler=BucketBatches(buckets, 2), num_workers=2):
         print(tuple(batch["video"].shape), batch["caption"])
 
 

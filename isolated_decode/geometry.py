@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
-from .common import arguments
+from .common import arguments, times
 from .results import VideoInfo
 
 _LONGEST_SIDE = 1 << 16
@@ -70,7 +70,7 @@ class CropAt:
     position: float
 
     def __post_init__(self) -> None:
-        position = arguments.fraction("position", self.position)
+        position = arguments.fraction("position", times.checked("position", self.position))
         vars(self).update(size=_pair("size", self.size), position=position)
 
     def _extent(self, height: int, width: int, draw: Callable[[], float]) -> Extent:
@@ -107,7 +107,8 @@ class RandomResizedCrop:
 
 FixedSize: TypeAlias = int | tuple[int, int] | Fit | Cover | None
 Size: TypeAlias = FixedSize | Callable[[VideoInfo], FixedSize]
-Crop: TypeAlias = tuple[int, int] | RandomCrop | CropAt | RandomResizedCrop | None
+FixedCrop: TypeAlias = tuple[int, int] | RandomCrop | CropAt | RandomResizedCrop | None
+Crop: TypeAlias = FixedCrop | Callable[[VideoInfo], FixedCrop]
 
 
 def checked_size(size: Any) -> FixedSize:
@@ -116,8 +117,22 @@ def checked_size(size: Any) -> FixedSize:
     return _pair("size", size) if isinstance(size, tuple | list) else _side("size", size)
 
 
-def checked_crop(crop: Any) -> Crop:
-    return crop if isinstance(crop, RandomCrop | CropAt | RandomResizedCrop) else _pair("crop", crop)
+def checked_crop(crop: Any) -> FixedCrop:
+    if crop is None or isinstance(crop, RandomCrop | CropAt | RandomResizedCrop):
+        return crop
+    return _pair("crop", crop)
+
+
+def can_ever_hold(size: FixedSize, height: int, width: int) -> bool:
+    """Say whether there is any video whose frames, at this size, have room for `height` by `width`."""
+    if isinstance(size, tuple):
+        return height <= size[0] and width <= size[1]
+    if isinstance(size, Cover):
+        return height <= size.height or width <= size.width
+    if isinstance(size, Fit):
+        is_short_enough = max(height, width) <= (size.max_side or math.inf)
+        return is_short_enough and height * width <= (size.max_pixels or math.inf)
+    return size is None or min(height, width) <= size
 
 
 def resized(height: int, width: int, size: FixedSize) -> tuple[int, int]:

@@ -1,7 +1,7 @@
 """The keyword options of `read`, `open` and their kin."""
 
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, TypedDict, get_args
 
@@ -93,7 +93,9 @@ class Options:
 
     @property
     def is_random(self) -> bool:
-        return 0 < self.flip < 1 or isinstance(self.crop, (RandomCrop, RandomResizedCrop))
+        """A function counts, since it may return a random crop."""
+        may_be_random = isinstance(self.crop, (RandomCrop, RandomResizedCrop)) or callable(self.crop)
+        return may_be_random or 0 < self.flip < 1
 
 
 DEFAULTS = Options()
@@ -114,9 +116,13 @@ def checked_values(keywords: ViewKeywords, kind: type) -> dict[str, Any]:
     return values
 
 
+def _is_function(value: Any) -> bool:
+    return callable(value) and not isinstance(value, type)
+
+
 def _corrections(correct: Any) -> tuple[str, ...]:
     known = get_args(Correction)
-    if not (correct is None or isinstance(correct, Iterable)):
+    if isinstance(correct, Mapping) or not (correct is None or isinstance(correct, Iterable)):
         raise TypeError(f'correct must be "all", a name or a list of names, not {correct!r}')
     names = [correct] if isinstance(correct, str) else list(correct or ())
     for name in names:
@@ -138,8 +144,8 @@ _CHOICES = {
     "on_damage": OnDamage,
 }
 _CHECKS: dict[str, Callable[[Any], Any]] = {
-    "size": lambda size: size if callable(size) and not isinstance(size, type) else checked_size(size),
-    "crop": checked_crop,
+    "size": lambda size: size if _is_function(size) else checked_size(size),
+    "crop": lambda crop: crop if _is_function(crop) else checked_crop(crop),
     "flip": lambda flip: float(flip) if arguments.is_bool(flip) else arguments.fraction("flip", flip),
     "correct": _corrections,
     "audio": _audio,

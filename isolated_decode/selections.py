@@ -47,7 +47,7 @@ class Uniform:
     jitter: bool = False
 
     def __post_init__(self) -> None:
-        arguments.count("count", self.count)
+        _check_count(self, "count")
         arguments.flag("jitter", self.jitter)
         _check_times(self)
 
@@ -86,9 +86,10 @@ class AtRate:
 
     def __post_init__(self) -> None:
         _check_rate(self)
-        least = 0 if self.min_frames is None else arguments.count("min_frames", self.min_frames, least=0)
+        if self.min_frames is not None:
+            _check_count(self, "min_frames", least=0)
         if self.max_frames is not None:
-            arguments.count("max_frames", self.max_frames, least=max(least, 1))
+            _check_count(self, "max_frames", least=self.min_frames or 1)
         _check_times(self)
 
     def __call__(self, video: Timeline) -> Indices:
@@ -126,7 +127,7 @@ class AtTimes:
     ) -> None:
         plain: Any = seconds.tolist() if hasattr(seconds, "tolist") else seconds
         given = plain if isinstance(plain, Iterable) and not isinstance(plain, bytes) else [plain]
-        if tolerance is not None and (tolerance := arguments.number("tolerance", tolerance)) < 0:
+        if tolerance is not None and (tolerance := times.checked("tolerance", tolerance)) < 0:
             raise ValueError(f"tolerance must be at least 0, not {tolerance}")
         checked = tuple(times.checked("a time", time, within=seconds) for time in given)
         vars(self).update(seconds=checked, nearest=arguments.flag("nearest", nearest), tolerance=tolerance)
@@ -251,13 +252,18 @@ def affordable(count: int) -> int:
 
 
 def _check_clip(clip: RandomClip | ClipAt) -> None:
-    arguments.count("length", clip.length)
-    arguments.count("stride", clip.stride, most=1 << 31)
+    _check_count(clip, "length")
+    _check_count(clip, "stride", most=1 << 31)
     arguments.choice("short", clip.short, get_args(Short))
     if clip.fps is not None:
         _check_rate(clip)
         if clip.stride != 1:
             raise ValueError("pass stride or fps, not both")
+
+
+def _check_count(selection: BuiltIn, name: str, **bounds: int) -> None:
+    """Store it as an int, since arithmetic on a numpy integer can overflow."""
+    object.__setattr__(selection, name, arguments.count(name, getattr(selection, name), **bounds))
 
 
 def _check_rate(selection: AtRate | RandomClip | ClipAt) -> None:

@@ -57,9 +57,11 @@ def clock_error(video: Timeline) -> float:
     Matroska stores 30 fps as 0, 33, 67, 100 ms. Steps of 1/30 s would hit some frames twice, and miss others.
     """
     milliseconds = 1000 * video.timestamps[:_FRAMES_TO_JUDGE_A_CLOCK]
-    steps = np.diff(whole := milliseconds.round())
-    is_rounded = len(steps) and np.ptp(steps) == 1 and np.abs(milliseconds - whole).max() < 1e-6
-    return 0.001 if is_rounded else 0.0
+    if np.abs(milliseconds - milliseconds.round()).max() > 1e-6:
+        return 0.0
+    # Rounding makes some frames last a millisecond longer than others. A dropped frame does not hide that.
+    durations = np.diff(milliseconds, append=1000 * end_of(video, len(milliseconds) - 1)).round()
+    return 0.001 if np.isin(durations + 1, durations).any() else 0.0
 
 
 def on_screen(video: Timeline, seconds: NDArray[Any]) -> Indices:

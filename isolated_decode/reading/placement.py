@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 from ..common import draws
 from ..errors import FrameTooSmallError, VideoError, advising
-from ..geometry import CropAt, FixedSize, RandomResizedCrop, checked_size, resized
+from ..geometry import CropAt, RandomResizedCrop, can_ever_hold, checked_crop, checked_size, resized
 from ..options import Options
 from ..results import VideoInfo
 
 _MOST_STRETCH = 256  # Any more is nonsense in the header.
+_SLACK_PIXELS = 0.01  # As a float, a position of 0.7 is a little less, which must not cost a pixel.
 
 
 class Span(NamedTuple):
@@ -37,23 +38,23 @@ class Placement:
         if "aspect" in options.correct:
             seen, rows, columns = _as_seen(info, margins)
         size = checked_size(options.size(seen)) if callable(options.size) else options.size
+        asked = checked_crop(options.crop(seen)) if callable(options.crop) else options.crop
         height, width = resized(seen.height, seen.width, size)
-        crop = options.crop or (height, width)
+        crop = asked or (height, width)
         self.height, self.width = crop if isinstance(crop, tuple) else crop.size
         if (self.height > height or self.width > width) and not isinstance(crop, RandomResizedCrop):
-            raise _too_small((self.height, self.width), (height, width), options.size)
+            raise _too_small((self.height, self.width), (height, width), options)
         self.is_flipped = options.flip == 1 or (options.flip > 0 and _draw(seed, "flip")() < options.flip)
 
         is_whole = (rows.length, columns.length) == (info.height, info.width)
-        if options.crop or not is_whole:
+        if asked or not is_whole:
             draw = _draw(seed, "crop")
             extent = (CropAt(crop, 0.5) if isinstance(crop, tuple) else crop)._extent(height, width, draw)
             rows = _part(rows, extent.height / height, extent.position, draw)
             columns = _part(columns, extent.width / width, extent.position, draw)
         self.box = rows.start, columns.start, rows.length, columns.length
-        if is_whole and isinstance(
-            crop, tuple
-        ):  # It equals the middle of an uncropped read, pixel for pixel.
+        # A centre crop is cut after scaling, so that it equals the middle of an uncropped read.
+        if is_whole and isinstance(crop, tuple):
             rows = Span(height, (height - self.height) // 2, self.height)
             columns = Span(width, (width - self.width) // 2, self.width)
         self.rows, self.columns = rows, columns
@@ -92,15 +93,13 @@ def _draw(seed: int | None, purpose: str) -> Callable[[], float]:
 def _part(span: Span, share: float, position: float | None, draw: Callable[[], float]) -> Span:
     length = min(max(round(share * span.length), 1), span.length)
     room = span.length - length
-    offset = draw() * (room + 1) if position is None else position * room + 1e-9
+    offset = draw() * (room + 1) if position is None else position * room + _SLACK_PIXELS
     return Span(span.whole, span.start + math.floor(offset), length)
 
 
-def _too_small(
-    crop: tuple[int, int], frame: tuple[int, int], size: FixedSize | Callable[..., object]
-) -> ValueError:
+def _too_small(crop: tuple[int, int], frame: tuple[int, int], options: Options) -> ValueError:
     cause = f"crop={crop} does not fit in frames of (height, width) {frame}"
-    advice = "pass a size that is at least as large"
-    if isinstance(size, tuple) or (isinstance(size, int) and size < min(crop)):
-        return ValueError(f"{cause}; {advice}")  # No video would do, so this is the caller's mistake.
-    return advising(FrameTooSmallError(cause), f"{advice}, such as Cover{crop}")
+    advice = f"pass a size that is at least as large, such as Cover{crop}"
+    if callable(options.size) or callable(options.crop) or can_ever_hold(options.size, *crop):
+        return advising(FrameTooSmallError(cause), advice)
+    return ValueError(f"{cause}; {advice}")  # No video would do, so this is the caller's mistake.

@@ -1,6 +1,8 @@
 import os
 from array import array
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from operator import itemgetter
+from types import MappingProxyType
 from typing import Any, Literal, Self, Unpack
 
 import torch
@@ -32,7 +34,9 @@ class ClipDataset(Dataset[dict[str, Any]]):
     labels: Sequence[Any] | None
     classes: list[str] | None = None
     """The name of each label, where `from_folder` or `from_list` knows them."""
-    _kept = keeping.Kept(())  # For pickles from a version without it.
+    columns: Mapping[Column, Sequence[Any]] = MappingProxyType({})
+    """The cells of each column that `from_list` was told to `keep`, one for each sample."""
+    _kept = keeping.Kept((), {})  # For pickles from a version without it.
 
     def __init__(
         self,
@@ -64,6 +68,8 @@ class ClipDataset(Dataset[dict[str, Any]]):
             self._kept = self._kept.only(good)
             if (every_label := self.labels) is not None:
                 self.labels = packed("labels", [every_label[index] for index in good])
+        if self._kept.columns:  # Only then, since a subclass may have a use of its own for the name.
+            self.columns = self._kept.columns
 
     def _not_known_bad(self, scan: str | os.PathLike[str]) -> Sequence[int]:
         from ..scanning import known_bad  # DataLoader workers import this module, and need none of that.
@@ -125,7 +131,8 @@ class ClipDataset(Dataset[dict[str, Any]]):
             encoding=encoding,
         )
         if built_in or columns:  # Only then, since a subclass's constructor need not take it.
-            arguments["keep"] = keeping.Kept(built_in, columns, listing.kept)
+            cells = {column: map(itemgetter(place), listing.kept) for place, column in enumerate(columns)}
+            arguments["keep"] = keeping.Kept(built_in, cells)
         return cls._of(listing if labels is None else listing._replace(labels=labels), frames, arguments)
 
     @classmethod

@@ -1,6 +1,6 @@
 """The further keys that `keep=` gives each sample."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,8 +12,7 @@ from ..list_files import Column
 from ..sources import FileSource, SourceLike, local_file, unwrapped
 from ._packing import PackedList
 
-_OF_A_CLIP = ("indices", "timestamps", "box", "flipped")
-_BUILT_IN = (*_OF_A_CLIP, "source")
+_BUILT_IN = ("indices", "timestamps", "box", "flipped", "source")
 
 
 def split(keep: Iterable[Column]) -> tuple[list[str], list[Column]]:
@@ -27,13 +26,11 @@ def split(keep: Iterable[Column]) -> tuple[list[str], list[Column]]:
 
 
 class Kept:
-    """`rows` has the cells of the `columns` for each sample."""
+    """Each of the `columns` has a cell for each sample."""
 
-    def __init__(
-        self, built_in: Sequence[str], columns: Sequence[Column] = (), rows: Iterable[tuple[Any, ...]] = ()
-    ) -> None:
-        self._built_in, self.columns = built_in, columns
-        self._rows = PackedList(rows if columns else ())
+    def __init__(self, built_in: Sequence[str], columns: Mapping[Column, Iterable[Any]]) -> None:
+        self._built_in = built_in
+        self.columns = {column: PackedList(cells) for column, cells in columns.items()}
 
     @classmethod
     def checked(cls, keep: "Iterable[Column] | Kept") -> "Kept":
@@ -45,10 +42,11 @@ class Kept:
                 f"cannot keep {columns[0]!r}; the choices are {', '.join(_BUILT_IN)}, "
                 "and with from_list, the list's columns"
             )
-        return cls(built_in)
+        return cls(built_in, {})
 
-    def only(self, indices: Iterable[int]) -> "Kept":
-        return Kept(self._built_in, self.columns, (self._rows[index] for index in indices))
+    def only(self, indices: Sequence[int]) -> "Kept":
+        columns = {column: map(cells.__getitem__, indices) for column, cells in self.columns.items()}
+        return Kept(self._built_in, columns)
 
     def of(
         self,
@@ -58,7 +56,7 @@ class Kept:
         join: Callable[[str, list[Any]], Any],
     ) -> dict[Any, Any]:
         """`join` makes one value of those of all views."""
-        kept: dict[Any, Any] = dict(zip(self.columns, self._rows[index], strict=True)) if self.columns else {}
+        kept = {column: cells[index] for column, cells in self.columns.items()}
         for key in self._built_in:
             if key == "source":
                 kept[key] = _name_of(sources[index])

@@ -10,7 +10,7 @@ from .. import Client, Clip, View
 from ..common import draws
 from ..default_client import default_client
 from ..frames import Frames
-from ..options import OptionKeywords, Options
+from ..options import OptionKeywords, Options, checked_values
 from ..sources import SourceLike
 from ..views import checked_views
 from ._stacking import stacked
@@ -26,7 +26,8 @@ class Reading:
             raise TypeError(f"client must be a Client, not {type(client).__name__}")
         if options.get("output", "torch") != "torch":
             raise ValueError(f"videos are tensors here, so output cannot be {options['output']!r}")
-        self.options: OptionKeywords = {**options, "output": "torch"}
+        # The checked values are kept, because the caller's may be an iterator, or a list that changes.
+        self.options = cast(OptionKeywords, checked_values(options, OptionKeywords) | {"output": "torch"})
         Options.checked(self.options)
         if isinstance(frames, View):
             raise TypeError("frames must be a selection or a list of views, not one View")

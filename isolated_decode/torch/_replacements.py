@@ -30,9 +30,9 @@ def keys(index: Hashable, among: Sequence[Hashable]) -> Iterator[Hashable]:
 def candidates(index: Hashable, others: Iterator[Any], group: Group | None) -> Iterator[Any]:
     """Yield the index, and then each of the others that is in its group, once."""
     yield index
-    seen, own = {index}, group(index) if group else None
+    seen, own = {index}, _group_of(index, group)
     for other in others:
-        if other not in seen and (group is None or group(other) == own):
+        if other not in seen and _group_of(other, group) == own:
             seen.add(other)
             yield other
 
@@ -45,8 +45,15 @@ class Successes:
         self._by_group: dict[Hashable, collections.deque[Hashable]] = {}
 
     def like(self, index: Hashable) -> collections.deque[Hashable]:
-        group = self._group(index) if self._group else None
+        group = _group_of(index, self._group)
         return self._by_group.setdefault(group, collections.deque(maxlen=_REMEMBERED_PER_GROUP))
+
+
+def _group_of(index: Hashable, group: Group | None) -> Any:
+    """A bucket is often a row of an array or a tensor of shapes, which can neither be compared nor hashed."""
+    name: Any = group(index) if group else None
+    name = name.tolist() if hasattr(name, "tolist") else name
+    return tuple(name) if isinstance(name, list) else name
 
 
 def _shuffled(among: Sequence[Any], generator: random.Random) -> Iterator[Any]:

@@ -163,9 +163,9 @@ class SkipErrors(Dataset[_T]):
         limit = f"max_tries={self._max_tries}"
         if tries < self._max_tries:
             limit = "no other is known" + (" in its group" if self._group else "")
+        failed = "it failed" if tries == 1 else f"{tries} samples in a row failed"
         raise TooManyFailuresError(
-            f"sample {index!r} has no replacement: {tries} samples in a row failed ({limit}). "
-            f"The last: {errors[-1]}"
+            f"sample {index!r} has no replacement: {failed} ({limit}). The last: {errors[-1]}"
         ) from errors[-1]
 
     def _report(self, index: Hashable, errors: list[VideoError], sightings: Sightings) -> None:

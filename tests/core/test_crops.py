@@ -105,6 +105,8 @@ def test_a_box_follows_a_change_of_resolution(client):
         ({"size": 64, "crop": iso.CropAt((64, 64), 0)}, (64, 64), (0, 0, 128, 128)),
         ({"size": 64, "crop": iso.CropAt((64, 64), 0.5)}, (64, 64), (0, 32, 128, 128)),
         ({"size": 64, "crop": iso.CropAt((48, 48), 1)}, (48, 48), (32, 96, 96, 96)),
+        ({"crop": iso.CropAt((28, 92), torch.tensor(0.7))}, (28, 92), (70, 70, 28, 92)),
+        ({"crop": lambda info: None}, (128, 192), (0, 0, 128, 192)),
         ({"crop": iso.RandomResizedCrop((500, 500), (1, 1), (1, 1))}, (500, 500), (0, 32, 128, 128)),
     ],
 )
@@ -177,9 +179,41 @@ def test_a_loop_over_a_reader_has_one_box(client, plain_frames):
 def test_a_video_that_is_too_small_is_named(client, crop):
     with pytest.raises(iso.FrameTooSmallError, match=r"bt709_limited\.mp4: crop=.* does not fit .* Cover\("):
         client.read(PLAIN, 0, crop=crop)
-    with pytest.raises(ValueError, match="does not fit") as caught:  # No video is to blame for this.
-        client.read(PLAIN, 0, crop=crop, size=8)
-    assert not isinstance(caught.value, iso.VideoError)
+
+
+@pytest.mark.parametrize(
+    ("too_small_for_any", "too_small_for_this"),
+    [
+        (39, 40),
+        ((100, 39), lambda info: (100, 39)),
+        (iso.Cover(99, 39), iso.Cover(99, 40)),
+        (iso.Fit(max_side=99), iso.Fit(max_side=100)),
+        (iso.Fit(max_pixels=3999), iso.Fit(max_pixels=4000)),
+    ],
+)
+def test_a_video_is_blamed_only_if_another_could_give_the_crop(client, too_small_for_any, too_small_for_this):
+    for size, error in (too_small_for_any, ValueError), (too_small_for_this, iso.FrameTooSmallError):
+        with pytest.raises(ValueError, match="does not fit") as caught:
+            client.read(PLAIN, 0, size=size, crop=(100, 40))
+        assert caught.type is error
+
+
+def test_a_crop_can_follow_the_video(client):
+    def square(info):
+        return iso.RandomCrop((info.height // 2, info.height // 2))
+
+    given, plain = (client.read(PLAIN, 0, crop=crop, seed=3) for crop in (square, iso.RandomCrop((64, 64))))
+    assert (given.box, given.data.tobytes()) == (plain.box, plain.data.tobytes())
+    with client.open(PLAIN, crop=square) as video:
+        assert len({video.read(0).box for _ in range(5)}) > 1
+        assert len({chunk.box for chunk in video.chunks(25)}) == 1
+    # Its pixels are wide, so that it is stored as 96x128.
+    corrected = client.read(MORE / "old_phone.3gp", 0, crop=lambda info: (8, info.width), correct="aspect")
+    assert corrected.data.shape == (1, 8, 140, 3)
+    with pytest.raises(iso.FrameTooSmallError):
+        client.read(PLAIN, 0, size=(8, 8), crop=square)
+    with pytest.raises(TypeError, match=r"crop must be \(height, width\), not int"):
+        client.read(PLAIN, 0, crop=lambda info: 8)
 
 
 @pytest.mark.parametrize(
@@ -195,6 +229,8 @@ def test_a_video_that_is_too_small_is_named(client, crop):
         (lambda: iso.read(PLAIN, size=iso.Cover), "size must be an int"),
         (lambda: iso.read(PLAIN, correct="colour"), "correct must be one of"),
         (lambda: iso.read(PLAIN, correct=True), "correct must be"),
+        (lambda: iso.read(PLAIN, correct={"hdr": False}), "correct must be"),
+        (lambda: iso.read(PLAIN, crop=iso.RandomCrop), "crop must be"),
         (lambda: iso.read(PLAIN, audio=True), "audio must be a WithAudio"),
     ],
 )

@@ -1,5 +1,6 @@
 """Clips by rate, placed clips, jitter and nearest timestamps."""
 
+import av
 import numpy as np
 import pytest
 import torch
@@ -64,6 +65,30 @@ def test_times_that_are_rounded_to_milliseconds_neither_repeat_nor_miss_frames(c
     with client.open(encode(tmp_path / "30fps.mkv", range(24), rate=30)) as video:
         for seed in range(12):
             assert set(np.diff(iso.RandomClip(8, seed=seed, fps=fps)(video))) == {30 // fps}
+
+
+def test_rounded_times_are_known_despite_a_dropped_frame_and_in_a_short_segment(client, tmp_path):
+    with av.open(str(path := tmp_path / "dropped.mkv"), "w") as container:
+        stream = container.add_stream("libx264", 30, width=16, height=16)
+        for number in (*range(20), 21):
+            frame = av.VideoFrame.from_ndarray(np.zeros((16, 16, 3), np.uint8))
+            frame.pts = number
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())
+    assert client.read(path, iso.ClipAt(0, 22, fps=30)).indices.tolist() == [*range(20), 19, 20]
+    assert client.read(iso.Segment(path, 0.03, 0.07), iso.ClipAt(0, 2, fps=30)).indices.tolist() == [0, 1]
+
+
+@pytest.mark.parametrize("kind", [np.uint8, torch.tensor])
+def test_counts_may_be_of_any_integer_type(client, kind):
+    for make in (
+        lambda whole: iso.ClipAt(1, whole(17), whole(16)),
+        lambda whole: iso.RandomClip(whole(17), whole(16)),
+        lambda whole: iso.Uniform(whole(255), jitter=True),
+        lambda whole: iso.AtRate(50, min_frames=whole(100)),
+    ):
+        given, plain = (client.read(PLAIN, make(whole), size=2, seed=0) for whole in (kind, int))
+        assert given.indices.tolist() == plain.indices.tolist()
 
 
 def test_jitter_takes_any_frame_of_each_part(client):

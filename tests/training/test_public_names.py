@@ -26,7 +26,15 @@ def test_nothing_else_looks_public():
 
     clips = ClipDataset([], 0)
     assert visible(isolated_decode.torch) == sorted(isolated_decode.torch.__all__)
-    assert visible(clips) == ["classes", "from_folder", "from_list", "labels", "sources", "transform"]
+    assert visible(clips) == [
+        "classes",
+        "columns",
+        "from_folder",
+        "from_list",
+        "labels",
+        "sources",
+        "transform",
+    ]
     assert visible(SkipErrors(clips)) == ["dataset"]
     own = sorted({*visible(ClipLoader(clips))} - {*visible(DataLoader(clips))})
     assert own == [

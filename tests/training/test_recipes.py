@@ -25,14 +25,17 @@ def shown(video):
     return numbers(video.permute(1, 2, 3, 0))
 
 
+def statements(code):
+    return {line.strip().removeprefix("return ").removeprefix("dataset = ") for line in code.splitlines()}
+
+
 def test_the_manual_quotes_the_recipes():
     recipes = re.findall(
         r"(?ms)\]\(\.\./(examples/\w+\.py)\).*?^```py\n(.*?)^```", (ROOT / "docs/training.md").read_text()
     )
     assert len(recipes) == 4
     for file, code in recipes:
-        lines = {line.strip().removeprefix("return ") for line in (ROOT / file).read_text().splitlines()}
-        assert {line.strip().removeprefix("dataset = ") for line in code.splitlines()} - lines == set(), file
+        assert statements(code) - statements((ROOT / file).read_text()) == set(), file
 
 
 @pytest.mark.slow
@@ -80,7 +83,9 @@ def test_video_generation(tmp_path):
     assert tall == "(2, 3, 81, 832, 480) ['Tall', 'Tall']"
     assert "tall.mp4[8s:9s]" in result.stderr
 
-    sample = video_generation.buckets(file)[1]
+    dataset, buckets = video_generation.dataset_and_buckets(file)
+    assert sorted(map(sorted, video_generation.BucketBatches(buckets, 2))) == [[0, 2], [1, 3]]
+    sample = dataset[2]
     assert (sample["caption"], shown(sample["video"])) == ("Second", list(range(192, 353, 2)))
 
 

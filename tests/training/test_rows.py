@@ -111,7 +111,21 @@ def test_a_bad_argument_is_refused_at_once(arguments, message):
         listed("video,class,label\na.mp4,1,2\n", **arguments)
 
 
+def test_kept_columns_can_be_read_without_a_video():
+    dataset = listed("path,height,width\na.mp4,1,2\n# b.mp4,3,4\nc.mp4,5,6\n", keep=["Width", 1, "box"])
+    columns = pickle.loads(pickle.dumps(dataset)).columns
+    assert {name: list(cells) for name, cells in columns.items()} == {"Width": ["2", "6"], 1: ["1", "5"]}
+
+
+def test_a_dataset_keeps_its_options_as_they_were_checked(client):
+    path, crop = MORE / "old_phone.3gp", [20, 30]
+    dataset = ClipDataset([path], 0, crop=crop, correct=iter(["aspect"]), client=client)
+    crop.clear()
+    assert np.array_equal(dataset[0]["video"], client.read(path, 0, crop=(20, 30), correct="aspect").data)
+
+
 def test_only_a_list_has_columns_to_keep():
+    assert ClipDataset([PLAIN], 0, keep=["box"]).columns == {}
     with pytest.raises(ValueError, match="cannot keep 'text'; the choices are indices"):
         ClipDataset([PLAIN], 0, keep=["text"])
 
@@ -133,6 +147,7 @@ def test_a_scan_leaves_out_the_segments_of_a_bad_video_with_their_text(client, v
         ([201], "row 1"),
         ([203], "row 3"),
     ]
+    assert {name: list(cells) for name, cells in dataset.columns.items()} == {"text": ["row 1", "row 3"]}
     assert len(ClipDataset(map(iso.Segment, paths), 0, keep=["box"], scan=tmp_path / "scan.jsonl")) == 1
 
 

@@ -226,6 +226,12 @@ def test_a_replacement_is_from_the_same_group():
         with_bad(100, [5, 17], group=lambda index: index in (5, 17))[5]
 
 
+@pytest.mark.parametrize("kind", [list, np.array, torch.tensor])
+def test_a_group_may_be_a_row_of_shapes(kind):
+    shapes = kind([[480, 832], *[[480, 480]] * 50, [480, 832]])
+    assert with_bad(52, [0], group=shapes.__getitem__)[0] == 51
+
+
 def test_a_tuple_keeps_all_but_its_position():
     dataset, Index = (
         SkipErrors(Keyed(lambda index: index[0] == 7)),
