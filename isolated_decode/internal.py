@@ -21,6 +21,7 @@ from .reading.audio import read_audio
 from .reading.exchange import exchanging
 from .reading.prefetch import Prepared
 from .reading.read_ahead import ReadAhead
+from .reading.recycling import Block
 from .reading.request import Allocate, AudioRequest
 from .reading.video import Video
 from .results import Audio, Clip, VideoInfo
@@ -33,7 +34,7 @@ from .views import View, seeded_views
 __all__ = [  # noqa: RUF022  Operations first, then their types.
     "capacity_of", "check", "check_whole", "indices_of", "lone_client", "prepare_read", "read_ahead",
     "read_in_order", "screening", "worker_report",
-    "Container", "Depth", "Findings", "Prepared", "StreamHeader", "ThreadPool",
+    "Block", "Container", "Depth", "Findings", "Prepared", "StreamHeader", "ThreadPool",
 ]  # fmt: skip
 
 Depth = Literal["header", "packets", "decode"]
@@ -114,7 +115,10 @@ def prepare_read(
 def read_in_order(
     client: Client, requests: Iterator[Prepared], ahead: int
 ) -> Iterator[list[Clip] | VideoError]:
-    """Like `Client.map`, with a clip for each view, and up to `ahead` reads under way or done."""
+    """Like `Client.map`, with a clip for each view, and up to `ahead` reads under way or done.
+
+    With none ahead, each read runs on the caller's thread.
+    """
     return prefetch.in_order(client._runtime(), requests, client._select, ahead)
 
 

@@ -24,12 +24,14 @@ class _Postponed(Exception):
 
 
 class _Item:
-    def __init__(self, runtime: Runtime, request: Prepared, select: Select) -> None:
+    def __init__(
+        self, runtime: Runtime, request: Prepared, select: Select, *, in_background: bool = True
+    ) -> None:
         self._runtime, self._request, self._select = runtime, request, select
         self._key = object()
         self._is_running = self._is_dropped = self._is_awaited = False
         try:
-            self._future = runtime.thread_pool.submit(self._run)
+            self._future = runtime.thread_pool.submit(self._run) if in_background else None
         except BaseException:
             self.drop()
             raise
@@ -65,7 +67,7 @@ class _Item:
             raise ValueError("this iterator was started before a fork, and its reads belong to the parent")
         self._is_awaited = True
         try:
-            return self._future.result() or self._read(never)
+            return (self._future and self._future.result()) or self._read(never)
         except VideoError as error:
             raise_if_interruption(error)
             return bare(error)
@@ -85,6 +87,9 @@ class _Item:
 def in_order(
     runtime: Runtime, requests: Iterator[Prepared], select: Select, ahead: int
 ) -> Generator[list[Clip] | VideoError, None, None]:
+    if not ahead:
+        yield from (_Item(runtime, request, select, in_background=False).result() for request in requests)
+        return
     items: collections.deque[_Item] = collections.deque()
     failure = None
     try:

@@ -36,6 +36,20 @@ def empty(shape: Sequence[int], dtype: DTypeLike) -> NDArray[Any]:
     return base.reshape(shape)
 
 
+class Block:
+    """Memory for `count` results, which lie one after another as far as they are alike."""
+
+    def __init__(self, count: int) -> None:
+        self._count = count
+        self._block: NDArray[Any] | None = None
+
+    def empty(self, place: int, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
+        if self._block is None:
+            self._block = empty((self._count, *shape), dtype)
+        is_alike = (self._block.shape[1:], self._block.dtype) == (shape, dtype)
+        return self._block[place, ...] if is_alike else empty(shape, dtype)
+
+
 def _take_spare(size: int) -> mmap.mmap | None:
     with suppress(IndexError):
         for _ in range(len(_spare)):

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias, cast
 
 import torch
 
-from .. import Client, Clip, View
+from .. import Client, Clip, VideoError, View, internal
 from ..common import draws
 from ..default_client import default_client
 from ..frames import Frames
@@ -64,7 +64,14 @@ class Reading:
         return {**self.options, "seed": draws.derived(int(seed), f"sample {sample}")}
 
     def clips_of(self, source: SourceLike, sample: int) -> list[Clip]:
-        return self.client.read_views(source, self.views, **self.options_of(sample))
+        if len(self.views) == 1:
+            return self.client.read_views(source, self.views, **self.options_of(sample))
+        block = internal.Block(len(self.views))  # So that stacking the views needs no copy.
+        request = internal.prepare_read(self.client, source, self.views, self.options_of(sample), block.empty)
+        (clips,) = internal.read_in_order(self.client, iter([request]), ahead=0)
+        if isinstance(clips, VideoError):
+            raise clips
+        return clips
 
     def joined(self, key: str, views: list[Any]) -> Any:
         return stacked(key, views) if self.has_view_axis else views[0]
