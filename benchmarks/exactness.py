@@ -24,24 +24,23 @@ OTHER_CONTAINERS = [
 ]  # fmt: skip
 
 
-def verdict(read, name):
+def verdict(reader, name):
     """Read every frame, and then every seventh from a newly opened file."""
     expected = EXPECTED[name]["barcodes"]
     for frames in [list(range(len(expected))), *([frame] for frame in range(len(expected) - 1, 0, -7))]:
-        result = read(str(FILES / name), frames, None)
-        pictures = result.asnumpy() if hasattr(result, "asnumpy") else result
+        pictures = reader.to_numpy(reader.read(str(FILES / name), frames, None))
         if list(map(barcode.read, pictures)) != [expected[frame] for frame in frames]:
             return "silently wrong"
     return "right"
 
 
 def tally(reader):
-    read, counts = PEERS.get(reader, Ours)().read, collections.Counter()
+    library, counts = PEERS.get(reader, Ours)(), collections.Counter()
     for name in VALID:
         if os.fork() == 0:  # A peer may crash or hang.
             signal.alarm(10)
             try:
-                os._exit(VERDICTS.index(verdict(read, name)))
+                os._exit(VERDICTS.index(verdict(library, name)))
             finally:
                 os._exit(VERDICTS.index("failed"))
         code = os.waitstatus_to_exitcode(os.wait()[1])
