@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 TORCH ?= torch==2.13.0
 
 .PHONY: demo test pytest bytecode test-slow test-peers test-gpu gpu-wheels soak fuzz lint format
-.PHONY: bench bench-speed bench-dataloader bench-frame-loops bench-scan bench-isolation
+.PHONY: bench bench-speed bench-dataloader bench-frame-loops bench-scan bench-isolation bench-remote
 
 # Read from the environment, and not expanded by make, so that any file name stays one word.
 unexport VIDEO
@@ -22,7 +22,7 @@ pytest: bytecode
 
 # Also needs Chromium and its driver (Debian's chromium and chromium-driver).
 test-slow: bytecode
-	$(BIN)/pip install --quiet --editable '.[ray]' selenium ipykernel jupyter-client lightning accelerate torchdata '$(TORCH)'
+	$(BIN)/pip install --quiet --editable '.[ray]' 'ray[data]' selenium ipykernel jupyter-client lightning accelerate torchdata '$(TORCH)'
 	$(BIN)/pytest -m slow --override-ini "norecursedirs=.* gpu peers" $(ARGS)
 
 # The tests start hundreds of workers. Where Python may not write bytecode, each would compile its own.
@@ -82,6 +82,11 @@ bench-dataloader: $(BENCH_VENV)/.ready
 	LD_LIBRARY_PATH=$(abspath $(BENCH_VENV))/ffmpeg/lib $(BENCH) benchmarks.dataloader $(ARGS)
 	LD_LIBRARY_PATH=$(abspath $(BENCH_VENV))/ffmpeg/lib $(BENCH) benchmarks.views $(ARGS)
 
+bench-remote: $(BENCH_VENV)/.ready
+	$(BENCH_VENV)/bin/pip install --quiet 'fsspec[http]' pytest
+	LD_LIBRARY_PATH=$(abspath $(BENCH_VENV))/ffmpeg/lib $(BENCH) benchmarks.remote
+	$(BENCH) benchmarks.crowd
+
 $(BENCH_VENV)/.ready:
 	test -x $(BENCH_VENV)/bin/pip || $(PYTHON) -m venv $(BENCH_VENV)
 	$(BENCH_VENV)/bin/pip install --quiet 'av>=18.1.1,<19' msgpack psutil matplotlib opencv-python-headless \
@@ -89,6 +94,10 @@ $(BENCH_VENV)/.ready:
 	$(BENCH_VENV)/bin/pip install --quiet --no-deps --upgrade --target $(BENCH_VENV)/decord2 decord2
 	test -d $(BENCH_VENV)/ffmpeg/lib || micromamba create -y -q -p $(abspath $(BENCH_VENV))/ffmpeg -c conda-forge ffmpeg=8
 	touch $@
+
+bench-serving: $(VENV)/.dev
+	$(BIN)/python -m benchmarks.serving
+	$(BIN)/python -m benchmarks.crowd
 
 bench-frame-loops: .venv-peers/.ready
 	.venv-peers/bin/python-with-ffmpeg -m benchmarks.frame_loops $(ARGS)

@@ -16,6 +16,7 @@ from .errors import (
     InvalidVideoError,
     LimitExceededError,
     NoAudioError,
+    OverloadedError,
     SandboxUnavailableError,
     SetupError,
     SourceError,
@@ -35,7 +36,7 @@ from .options import WithAudio
 from .reader import VideoReader
 from .results import Audio, AudioInfo, Clip, Stats, VideoInfo
 from .selections import AtRate, AtTimes, Between, ClipAt, Keyframes, RandomClip, Uniform
-from .sources import ByteRange, Segment
+from .sources import ByteRange, OnDemand, Segment
 from .views import View
 
 __version__ = "0.2.0"
@@ -44,10 +45,11 @@ __all__ = [
     "AtRate", "AtTimes", "Audio", "AudioInfo", "Between", "ByteRange", "Client", "Clip", "ClipAt", "Cover",
     "CropAt", "DamagedVideoError", "DecodeError", "DeviceUnavailableError", "Fit", "FrameOutOfRangeError",
     "FrameTooSmallError", "InvalidVideoError", "Keyframes", "LimitExceededError", "Limits", "NoAudioError",
-    "RandomClip", "RandomCrop", "RandomResizedCrop", "SandboxUnavailableError", "ScanRecord", "Segment",
-    "SetupError", "SourceError", "SourceNotFoundError", "Stats", "TooManyFailuresError", "Uniform",
-    "UnsupportedVideoError", "VideoError", "VideoInfo", "VideoReader", "View", "WithAudio",
-    "WorkerCrashedError", "WorkerError", "WorkerMemoryError", "WorkerStartError", "WorkerTimeoutError",
+    "OnDemand", "OverloadedError", "RandomClip", "RandomCrop", "RandomResizedCrop", "SandboxUnavailableError",
+    "ScanRecord", "Segment", "SetupError", "SourceError", "SourceNotFoundError", "Stats",
+    "TooManyFailuresError", "Uniform", "UnsupportedVideoError", "VideoError", "VideoInfo", "VideoReader",
+    "View", "WithAudio", "WorkerCrashedError", "WorkerError", "WorkerMemoryError", "WorkerStartError",
+    "WorkerTimeoutError",
     "load_scan", "open", "probe", "read", "read_audio", "read_views", "scan", "set_default_client",
 ]  # fmt: skip
 

@@ -8,10 +8,10 @@ import weakref
 from collections.abc import Callable, Coroutine, Generator, Iterable, Iterator
 from concurrent.futures import Future
 from contextvars import ContextVar
-from typing import Any, Literal, Self, Unpack, get_args
+from typing import Any, Literal, Self, TypeVar, Unpack, get_args
 
 from . import frames as frames_argument
-from .common import arguments
+from .common import arguments, devices
 from .common.interruptions import raise_if_interruption
 from .errors import VideoError, bare
 from .frames import Frames
@@ -27,10 +27,13 @@ from .reading.request import Allocate, AudioRequest, ReadRequest
 from .reading.video import Video
 from .results import Audio, Clip, Stats, VideoInfo
 from .scheduling.runtime import Runtime
-from .sources import SourceLike, to_source, unwrapped
+from .scheduling.threads import failed
+from .sources import FIRST_BYTES_TO_PROBE, SourceLike, StorageOptions, to_source, unwrapped
 from .supervisor import IsCancelled, Ticket, lifecycle, never
 from .views import SeededView, View, seeded, seeded_views
 
+_T = TypeVar("_T")
+_VideoJob = Callable[[Video, IsCancelled], _T]
 Sandbox = Literal["auto", "required", "off"]
 _MOST_THREADS = 1024
 _MAP_ITEMS_PER_WORKER = 2
@@ -47,7 +50,7 @@ class Client:
     number of further tries, each on a fresh worker, after a `WorkerError`. With `sandbox="auto"` workers get
     all that the system offers, and there is one warning without seccomp or the memory limit; "required"
     raises instead. `index_cache`, or else ISOLATED_DECODE_INDEX_CACHE, names a folder that keeps costly frame
-    indexes for other processes and later runs.
+    indexes for other processes and later runs. `storage_options` are passed to fsspec.
     """
 
     def __init__(
@@ -59,6 +62,7 @@ class Client:
         sandbox: Sandbox = "auto",
         retries: int = 0,
         index_cache: str | os.PathLike[str] | None = None,
+        storage_options: StorageOptions | None = None,
     ) -> None:
         if not isinstance(limits, Limits):
             raise TypeError(f"limits must be a Limits, not {type(limits).__name__}")
@@ -72,6 +76,8 @@ class Client:
         }
         if index_cache is not None:
             self._settings["index_cache"] = arguments.folder("index_cache", index_cache)
+        if storage_options is not None:
+            self._settings["storage_options"] = arguments.keywords("storage_options", storage_options)
         self._is_closed = False
         self._latest_runtime: Runtime | None = None
         self._name = uuid.uuid4().hex
@@ -80,7 +86,7 @@ class Client:
     def read(self, source: SourceLike, frames: Frames = None, **options: Unpack[OptionKeywords]) -> Clip:
         """Return these frames of a video, or all of them."""
         try:
-            return self._read_one(self._prepare_one(source, frames, Options.checked(options)), never)
+            return self._read(self._prepare_one(source, frames, Options.checked(options)), never)[0]
         except VideoError as error:
             raise bare(error) from error.__cause__
 
@@ -98,14 +104,18 @@ class Client:
         self, source: SourceLike, frames: Frames = None, **options: Unpack[OptionKeywords]
     ) -> Future[Clip]:
         """Like `read`, in the background. Cancelling the future frees the worker, even mid-decode."""
-        return self._submit(self._prepare_one(source, frames, Options.checked(options)))
+        checked = Options.checked(options)
+        return self._submit(self._read_job(frames, checked), self._taken(source, checked), checked)
 
     def aread(
         self, source: SourceLike, frames: Frames = None, **options: Unpack[OptionKeywords]
     ) -> Coroutine[Any, Any, Clip]:
         """Like `read`, for asyncio. Cancelling the task frees the worker."""
         # Not `async def`: a buffer must be copied by the time this call returns.
-        return self._await(self._prepare_one(source, frames, Options.checked(options)))
+        checked = Options.checked(options)
+        return self._await(
+            self._read_job(frames, checked), self._taken(source, checked, may_block=False), checked
+        )
 
     def map(
         self, sources: Iterable[SourceLike], frames: Frames = None, **options: Unpack[OptionKeywords]
@@ -125,15 +135,33 @@ class Client:
         checked = Options.checked(options)
         return VideoReader(self, self._video(source, checked), checked)
 
-    def probe(self, source: SourceLike, *, stream: int | None = None, exact: bool = True) -> VideoInfo:
+    def probe(
+        self,
+        source: SourceLike,
+        *,
+        stream: int | None = None,
+        exact: bool = True,
+        timeout: float | None = None,
+    ) -> VideoInfo:
         """Describe a video. An exact frame count may cost a pass over the file.
 
         `exact=False` reads the header and one frame; what it cannot know is the header's claim, or None.
         """
-        options = Options.checked({"stream": stream})
-        video = self._video(source, options)
-        with (ticket := Ticket()), exchanging(self._runtime(), ticket, video, options) as exchange:
-            return exchange.probe(exact=bool(exact))
+        options = Options.checked({"stream": stream, "timeout": timeout})
+        return self._probe(options, bool(exact), self._video(source, options))
+
+    def aprobe(
+        self,
+        source: SourceLike,
+        *,
+        stream: int | None = None,
+        exact: bool = True,
+        timeout: float | None = None,
+    ) -> Coroutine[Any, Any, VideoInfo]:
+        """Like `probe`, for asyncio."""
+        options = Options.checked({"stream": stream, "timeout": timeout})
+        video = self._taken(source, options, may_block=False)
+        return self._await(functools.partial(self._probe, options, bool(exact)), video, options)
 
     def read_audio(
         self,
@@ -145,11 +173,35 @@ class Client:
         channels: int | None = None,
         stream: int | None = None,
         output: ArrayKind = "numpy",
+        timeout: float | None = None,
     ) -> Audio:
         """Return the samples in [start, end), in seconds from the first video frame. Gaps are silence."""
         request = AudioRequest.checked(start, end, sample_rate, channels, stream)
-        options = Options.checked({"output": output})
-        return read_audio(self._runtime(), self._video(source, options, for_audio=True), request, options)
+        options = Options.checked({"output": output, "timeout": timeout})
+        return read_audio(self._runtime(), request, options, self._video(source, options, for_audio=True))
+
+    def aread_audio(
+        self,
+        source: SourceLike,
+        *,
+        start: float | None = None,
+        end: float | None = None,
+        sample_rate: int | None = None,
+        channels: int | None = None,
+        stream: int | None = None,
+        output: ArrayKind = "numpy",
+        timeout: float | None = None,
+    ) -> Coroutine[Any, Any, Audio]:
+        """Like `read_audio`, for asyncio."""
+        request = AudioRequest.checked(start, end, sample_rate, channels, stream)
+        options = Options.checked({"output": output, "timeout": timeout})
+        video = self._taken(source, options, for_audio=True, may_block=False)
+        return self._await(functools.partial(read_audio, self._runtime(), request, options), video, options)
+
+    def start(self, *, device: str = "cpu") -> Self:
+        """Start all workers now and wait until they are ready, so that no request has to."""
+        self._open_runtime().pool_for(devices.checked(device)).start()
+        return self
 
     def stats(self) -> Stats:
         return self._runtime().stats()
@@ -169,7 +221,8 @@ class Client:
         return functools.partial(type(self), **self._settings), ()
 
     def __repr__(self) -> str:
-        settings = ", ".join(f"{name}={value!r}" for name, value in self._settings.items())
+        shown = {name: value for name, value in self._settings.items() if name != "storage_options"}
+        settings = ", ".join(f"{name}={value!r}" for name, value in shown.items())
         return f"Client({settings})"
 
     def _runtime(self) -> Runtime:
@@ -190,27 +243,33 @@ class Client:
         """Return what a reader pickles, so that readers that shared workers still do afterwards."""
         return functools.partial(_find_or_create, self._name, self._settings)
 
-    def _video(self, source: SourceLike, options: Options, *, for_audio: bool = False) -> Video:
-        whole, spans = unwrapped(source)
-        video = Video(to_source(whole, self._open_runtime().max_input), options.stream, spans)
+    def _video(
+        self, source: SourceLike, options: Options, *, for_audio: bool = False, may_block: bool = True
+    ) -> Video:
+        """Take the source. Like the checks and the draws before it, that belongs on the calling thread."""
+        runtime, (whole, spans) = self._open_runtime(), unwrapped(source)
+        taken = to_source(whole, runtime.storage, may_block=may_block)
+        video = Video(taken, options.stream, spans)
         if screen := source_screen.get():
             screen(source, video.label, options.stream is None and not for_audio)
         return video
 
+    def _taken(self, source: SourceLike, options: Options, **manner: bool) -> Video | VideoError:
+        """Like `_video`, for a request whose errors are raised later."""
+        try:
+            return self._video(source, options, **manner)
+        except VideoError as error:
+            raise_if_interruption(error)
+            return error
+
     def _prepare_one(self, source: SourceLike, frames: Frames, options: Options) -> Prepared:
-        return self._prepare(
-            source, [seeded(frames_argument.checked(frames), options, options.seed)], options
-        )
+        return self._prepare(source, _one_view(frames, options), options)
 
     def _prepare(
         self, source: SourceLike, views: list[SeededView], options: Options, allocate: Allocate | None = None
     ) -> Prepared:
-        """Take the source. Like the checks and the draws before it, that belongs on the calling thread."""
-        try:
-            return ReadRequest(self._video(source, options), views, options, allocate)
-        except VideoError as error:
-            raise_if_interruption(error)
-            return error
+        video = self._taken(source, options)
+        return video if isinstance(video, VideoError) else ReadRequest(video, views, options, allocate)
 
     def _select(self, request: Prepared, is_cancelled: IsCancelled) -> ReadRequest:
         """Run a user's own selections while no worker is held, since they may well read frames themselves."""
@@ -232,16 +291,32 @@ class Client:
     def _read(self, request: Prepared, is_cancelled: IsCancelled) -> list[Clip]:
         return read_clips(self._open_runtime(), self._select(request, is_cancelled), is_cancelled)
 
-    def _read_one(self, request: Prepared, is_cancelled: IsCancelled) -> Clip:
-        return self._read(request, is_cancelled)[0]
+    def _read_job(self, frames: Frames, options: Options) -> _VideoJob[Clip]:
+        views = _one_view(frames, options)
+        return lambda video, is_cancelled: self._read(ReadRequest(video, views, options), is_cancelled)[0]
 
-    def _submit(self, request: Prepared) -> Future[Clip]:
-        return self._runtime().thread_pool.submit(functools.partial(self._read_one, request))
+    def _probe(
+        self, options: Options, exact: bool, video: Video, is_cancelled: IsCancelled = never
+    ) -> VideoInfo:
+        runtime, ticket = self._runtime(), Ticket(is_cancelled)
+        with ticket, exchanging(runtime, ticket, video, options, FIRST_BYTES_TO_PROBE) as exchange:
+            return exchange.probe(exact=exact)
 
-    async def _await(self, request: Prepared) -> Clip:
+    def _submit(self, job: _VideoJob[_T], video: Video | VideoError, options: Options) -> Future[_T]:
+        if isinstance(video, VideoError):
+            return failed(bare(video))
+        runtime = self._runtime()
+        pool = runtime.pool_for(options.device)
+        return runtime.admission.submit(functools.partial(job, video), pool, fetches=video.fetches)
+
+    async def _await(self, job: _VideoJob[_T], video: Video | VideoError, options: Options) -> _T:
         import asyncio  # Already loaded by whoever awaits this, and slow to import for everyone else.
 
-        return await asyncio.wrap_future(self._submit(request))
+        return await asyncio.wrap_future(self._submit(job, video, options))
+
+
+def _one_view(frames: Frames, options: Options) -> list[SeededView]:
+    return [seeded(frames_argument.checked(frames), options, options.seed)]
 
 
 def _only_clips(results: Generator[list[Clip] | VideoError, None, None]) -> Iterator[Clip | VideoError]:

@@ -42,9 +42,11 @@ def open(source: SourceLike, **options: Unpack[OptionKeywords]) -> VideoReader:
     return _client.open(source, **options)
 
 
-def probe(source: SourceLike, *, stream: int | None = None, exact: bool = True) -> VideoInfo:
+def probe(
+    source: SourceLike, *, stream: int | None = None, exact: bool = True, timeout: float | None = None
+) -> VideoInfo:
     """Describe a video. See `Client.probe`."""
-    return _client.probe(source, stream=stream, exact=exact)
+    return _client.probe(source, stream=stream, exact=exact, timeout=timeout)
 
 
 def read_audio(
@@ -56,8 +58,16 @@ def read_audio(
     channels: int | None = None,
     stream: int | None = None,
     output: ArrayKind = "numpy",
+    timeout: float | None = None,
 ) -> Audio:
     """Return a video's sound. See `Client.read_audio`."""
     return _client.read_audio(
-        source, start=start, end=end, sample_rate=sample_rate, channels=channels, stream=stream, output=output
+        source,
+        start=start,
+        end=end,
+        sample_rate=sample_rate,
+        channels=channels,
+        stream=stream,
+        output=output,
+        timeout=timeout,
     )

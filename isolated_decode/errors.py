@@ -113,6 +113,10 @@ class TooManyFailuresError(DecodeError):
     """Too many inputs were skipped: stop the run."""
 
 
+class OverloadedError(DecodeError):
+    """Too many requests were waiting for a worker, or this one waited too long. Try it again later."""
+
+
 class SetupError(DecodeError):
     """This machine is at fault. Skipping the input will not help."""
 
@@ -127,6 +131,10 @@ class SandboxUnavailableError(SetupError):
 
 class DeviceUnavailableError(SetupError):
     """The device asked for cannot decode here."""
+
+
+def too_slow(timeout: float) -> str:
+    return f"its bytes did not come soon enough to finish within {timeout:g} s (the limit `timeout`)"
 
 
 def advising(error: _E, advice: str) -> _E:

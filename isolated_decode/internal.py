@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 from collections.abc import Callable, Iterator
 from typing import Any, Literal, NamedTuple, cast
 
@@ -18,15 +19,16 @@ from .options import OptionKeywords, Options
 from .reader import VideoReader
 from .reading import prefetch
 from .reading.audio import read_audio
-from .reading.exchange import exchanging
+from .reading.exchange import Exchange, exchanging
 from .reading.prefetch import Prepared
 from .reading.read_ahead import ReadAhead
 from .reading.recycling import Block
 from .reading.request import Allocate, AudioRequest
 from .reading.video import Video
 from .results import Audio, Clip, VideoInfo
+from .scheduling.admission import admitted
 from .scheduling.threads import ThreadPool
-from .sources import SourceLike
+from .sources import FIRST_BYTES_TO_PROBE, Download, RangedSource, SourceLike, Storage
 from .supervisor import IsCancelled, Ticket, never
 from .timeline import Indices
 from .views import View, seeded_views
@@ -44,7 +46,7 @@ class Capacity(NamedTuple):
     workers: int
     threads: int
     timeout: float
-    max_input: float
+    storage: Storage
 
 
 class Findings(NamedTuple):
@@ -57,7 +59,7 @@ class Findings(NamedTuple):
 def capacity_of(client: Client) -> Capacity:
     """Return the client's settings as they are settled in this process."""
     runtime = client._runtime()
-    return Capacity(runtime.workers, runtime.threads, runtime.limits.timeout, runtime.max_input)
+    return Capacity(runtime.workers, runtime.threads, runtime.limits.timeout, runtime.storage)
 
 
 def lone_client(client: Client, default_threads: int | None = None) -> Client:
@@ -83,20 +85,37 @@ def check(
     device: str = "cpu",
     timeout_for: Callable[[VideoInfo], float] | None = None,
     is_cancelled: IsCancelled = never,
+    downloading: contextlib.AbstractContextManager[Any] = contextlib.nullcontext(),  # noqa: B008
 ) -> Findings:
     """Look for damage without sending a picture. Raises what a read would, but for damage.
 
     `timeout_for` sets the deadline from the header's description; a source's header is then read first.
+    A remote source is fetched inside `downloading`.
     """
     options, runtime = Options.checked({"device": device}), client._open_runtime()
     video = client._video(source, options)
-    if depth == "header" or timeout_for:
-        with (ticket := Ticket(is_cancelled)), exchanging(runtime, ticket, video, options) as exchange:
+
+    @contextlib.contextmanager
+    def exchanging_now() -> Iterator[Exchange]:
+        with (
+            admitted(),
+            (ticket := Ticket(is_cancelled)),
+            exchanging(runtime, ticket, video, options, FIRST_BYTES_TO_PROBE) as exchange,
+        ):
+            yield exchange
+
+    if depth == "header":
+        with downloading if video.fetches else contextlib.nullcontext(), exchanging_now() as exchange:
+            return Findings(exchange.probe(exact=False), [], None)
+    if isinstance(video.source, RangedSource):
+        check_wanted = functools.partial(runtime.pool_for("cpu").check_wanted, Ticket(is_cancelled))
+        with downloading, naming(video.label):
+            Download(video.source, runtime.limits.timeout, runtime.max_input, check_wanted).keep_whole()
+    if timeout_for:
+        with exchanging_now() as exchange:
             header = exchange.probe(exact=False)
-        if depth == "header":
-            return Findings(header, [], None)
-        options = dataclasses.replace(options, timeout=timeout_for(header) if timeout_for else None)
-    with (ticket := Ticket(is_cancelled)), exchanging(runtime, ticket, video, options) as exchange:
+        options = dataclasses.replace(options, timeout=timeout_for(header))
+    with exchanging_now() as exchange:
         exchange.describe()
         reply = exchange.check_frames(decode=depth == "decode")
     ranges = [(start, stop) for start, stop in np.frombuffer(reply.damaged, np.int64).reshape(-1, 2).tolist()]
@@ -182,7 +201,7 @@ class Container:
             AudioRequest.checked(start, end, rate, channels, stream), keep_level=False
         )
         video = Video(self._source, None, self._spans)
-        return read_audio(self._client._open_runtime(), video, request, Options())
+        return read_audio(self._client._open_runtime(), request, Options(), video)
 
     def check_output(self, what: str, size: int) -> None:
         """Hold a result that a tool puts together to the client's limit."""

@@ -18,23 +18,30 @@ class Limits:
     """
 
     timeout: float = 600
-    """Seconds per request, from when a worker takes it up."""
+    """Seconds per request, for fetching and with a worker. Waiting for a worker does not count."""
     stall: float = 20
     """Seconds without progress."""
     memory: float | str = "4GiB"
     """Memory per worker."""
     max_input: float | str = "auto"
-    """Size of a source that has to be copied into memory. A path never is."""
+    """Size of a source that has to be copied into memory, or of what one request fetches."""
     max_output: float | str = "auto"
     """Size of one result, and of all that a client's `map` calls have prefetched."""
     max_pixels: float = 8192 * 8192
     """Pixels per frame."""
     max_frames: float = 10_000_000
     """Frames per video."""
+    max_queue: float = math.inf
+    """Requests that may wait for a worker. One more gets an `OverloadedError`."""
+    wait: float = math.inf
+    """Seconds that a request may wait for a worker, before it gets an `OverloadedError`."""
 
     def __post_init__(self) -> None:
         for name in ("timeout", "stall", "max_pixels", "max_frames"):
             arguments.positive(name, getattr(self, name))
+        for name in ("max_queue", "wait"):
+            if not arguments.number(name, getattr(self, name)) >= 0:
+                raise ValueError(f"{name} must be at least 0, not {getattr(self, name)}")
         in_bytes("memory", self.memory)
         for name in ("max_input", "max_output"):
             if getattr(self, name) != "auto":

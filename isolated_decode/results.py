@@ -59,6 +59,10 @@ class Stats:
     """The layers in force. Empty until a worker has started."""
     seconds: dict[str, float] = field(default_factory=dict, hash=False)
     """The time that all requests have spent in each stage: "wait", "fetch", "open" and "decode"."""
+    queued: int = 0
+    """Requests that are waiting for a worker now."""
+    busy: int = 0
+    """Workers that are serving a request now."""
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update({"seconds": {}, **state})  # Version 0.1 had none.

@@ -1,14 +1,22 @@
 import contextlib
 import gc
+import signal
 
 import pytest
 
 import isolated_decode as iso
+from isolated_decode.sources import retries
 from isolated_decode.supervisor import launch
 
 from .corpus import PLAIN
 from .support import faults
 from .support.videos import full_decode
+
+
+def pytest_configure():
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job ignores it.
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)  # And nohup ignores this.
+    retries._FIRST_PAUSE_SECONDS = 0.005
 
 
 def pytest_collection_finish():

@@ -4,14 +4,13 @@ from typing import Annotated
 
 import typer
 
-from .. import AtRate, AtTimes, Keyframes, Uniform
+from .. import AtRate, AtTimes, Client, Keyframes, Uniform
 from ..common.text import printable
-from ..default_client import default_client
 from ..frames import Frames
 from ..geometry import Size
 from ..options import OnDamage
 from .pictures import save_array, save_pictures, save_sheet
-from .terminal import StreamOption, VideoArgument, source_from
+from .terminal import StorageOption, StreamOption, VideoArgument, source_from, storage_options
 
 _DEFAULT_COUNT = 16
 _SHEET_SIZE = 180
@@ -36,17 +35,19 @@ def frames(
     size: Annotated[str | None, typer.Option(help="The short side (256), or HEIGHTxWIDTH.")] = None,
     on_damage: Annotated[OnDamage, typer.Option(help="What to do about damaged frames.")] = "raise",
     stream: StreamOption = None,
+    storage_option: StorageOption = None,
     force: Annotated[bool, typer.Option("--force", help="Replace files that exist.")] = False,
 ) -> None:
     """Save frames of a video; by default 16, evenly spread."""
     suffix = "" if output.is_dir() else output.suffix.lower()
+    client = Client(storage_options=storage_options(storage_option))
     try:
         selection = _selection(count, fps, indices, times, keyframes)
         scaled = _size(size) if size else _SHEET_SIZE if suffix in _SHEET_SUFFIXES else None
-        reader = default_client().open(source_from(video), size=scaled, on_damage=on_damage, stream=stream)
+        reader = client.open(source_from(video), size=scaled, on_damage=on_damage, stream=stream)
     except ValueError as error:
         raise typer.BadParameter(printable(str(error))) from None
-    with reader:
+    with client, reader:
         if suffix == ".npy":
             saved = save_array(reader.read(selection), output, force)
         elif suffix in _SHEET_SUFFIXES:

@@ -5,21 +5,24 @@ from typing import Annotated
 
 import typer
 
-from .. import VideoInfo, probe
-from .terminal import StreamOption, VideoArgument, print_fields, source_from
+from .. import Client, VideoInfo
+from ..sources import without_secrets
+from .terminal import StorageOption, StreamOption, VideoArgument, print_fields, source_from, storage_options
 
 
 def info(
     video: VideoArgument,
     as_json: Annotated[bool, typer.Option("--json", help="Print every field as JSON.")] = False,
     stream: StreamOption = None,
+    storage_option: StorageOption = None,
 ) -> None:
     """Describe a video."""
-    described = probe(source_from(video), stream=stream)
+    with Client(storage_options=storage_options(storage_option)) as client:
+        described = client.probe(source_from(video), stream=stream)
     if as_json:
         print(json.dumps(dataclasses.asdict(described), indent=2))
     else:
-        print_fields([("source", video), *_fields(described)])
+        print_fields([("source", without_secrets(video)), *_fields(described)])
 
 
 def _fields(video: VideoInfo) -> Iterator[tuple[str, str]]:

@@ -15,6 +15,7 @@ from ..scanning.scan_file import latest_records
 from ..scanning.summary import Summary
 from ..scanning.tables import write_csv, write_parquet
 from .statuses import print_summary, refusing_bad_input, statuses_in
+from .terminal import StorageOption, storage_options
 
 Writer = Callable[[Iterable[ScanRecord], IO[bytes]], None]
 
@@ -30,11 +31,14 @@ def report(
     csv: Annotated[Path | None, typer.Option(help="Write every record as CSV.")] = None,
     parquet: Annotated[Path | None, typer.Option(help="Write every record as Parquet.")] = None,
     thumbnails: Annotated[int, typer.Option(min=0, help="How many damaged videos get pictures.")] = 200,
+    storage_option: StorageOption = None,
     force: Annotated[bool, typer.Option("--force", help="Replace files that exist.")] = False,
 ) -> None:
     """Sum up a scan, list its videos, or export it."""
     title = scans[0].name + (f" and {len(scans) - 1} more" if scans[1:] else "")
-    page = functools.partial(write_page, title=title, most_illustrated=thumbnails)
+    page = functools.partial(
+        write_page, title=title, most_illustrated=thumbnails, storage_options=storage_options(storage_option)
+    )
     choices: list[tuple[Path | None, Writer]] = [(csv, write_csv), (parquet, write_parquet), (html, page)]
     exports = [(path, writer) for path, writer in choices if path]
     with refusing_bad_input():

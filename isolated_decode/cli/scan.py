@@ -19,6 +19,7 @@ from ..scanning.run import Scan
 from ..scanning.summary import Summary
 from .progress import Progress
 from .statuses import print_summary, refusing_bad_input, statuses_in
+from .terminal import StorageOption, storage_options
 
 _DEFAULTS = Limits()
 _MOST_EXTENSIONS_SHOWN = 5
@@ -48,6 +49,10 @@ def scan(
     ] = None,
     shard: Annotated[str | None, typer.Option(metavar="I/N", help="Only part I of N, from 0.")] = None,
     ray: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Ray cluster.")] = None,
+    downloads: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="How many remote videos to fetch at once.")
+    ] = None,
+    storage_option: StorageOption = None,
     workers: Annotated[int | None, typer.Option(min=1, help="By default one for each CPU.")] = None,
     timeout: Annotated[
         float, typer.Option(help="Seconds allowed for each video, plus that many for each minute of it.")
@@ -62,7 +67,9 @@ def scan(
         limits = Limits(
             timeout=timeout, stall=stall, memory=memory, max_pixels=max_pixels, max_frames=max_frames
         )
-        client = stack.enter_context(Client(workers, threads=1, limits=limits))
+        client = stack.enter_context(
+            Client(workers, threads=1, limits=limits, storage_options=storage_options(storage_option))
+        )
         again, part = statuses_in(retry), _shard(shard)
         run = Scan(
             client,
@@ -75,6 +82,7 @@ def scan(
             encoding=encoding,
             shard=part,
             ray=ray,
+            downloads=downloads,
         )
         stack.enter_context(_explaining_interruption(output))
         stack.enter_context(run)

@@ -1,8 +1,10 @@
 """What the subcommands share: the video argument, and output in which users' text stays text."""
 
+import functools
+import json
 import sys
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from rich.console import Console
@@ -17,6 +19,28 @@ VideoArgument = Annotated[
 StreamOption = Annotated[
     int | None, typer.Option(min=0, help="A container stream index; by default the best.")
 ]
+StorageOption = Annotated[
+    list[str] | None,
+    typer.Option(metavar="KEY=VALUE", help="An option for fsspec, such as anon=true. It may be repeated."),
+]
+
+
+def storage_options(pairs: list[str] | None) -> dict[str, Any]:
+    """A dotted key is a place in nested dicts. A value is text, but for JSON's words, lists and objects."""
+    options: dict[str, Any] = {}
+    for pair in pairs or ():
+        key, is_pair, text = pair.partition("=")
+        *outer, name = key.split(".")
+        try:
+            if not is_pair:
+                raise ValueError
+            value = json.loads(text) if text in ("true", "false", "null") or text[:1] in ("{", "[") else text
+            functools.reduce(lambda place, part: place.setdefault(part, {}), outer, options)[name] = value
+        except (ValueError, TypeError, AttributeError):  # The text is not shown, since it may be a secret.
+            raise typer.BadParameter(
+                "it takes KEY=VALUE, such as anon=true", param_hint="--storage-option"
+            ) from None
+    return options
 
 
 def source_from(argument: str) -> SourceLike:

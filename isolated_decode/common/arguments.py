@@ -4,7 +4,7 @@ import math
 import numbers
 import operator
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
 _LARGEST_INTEGER = (1 << 63) - 1
@@ -61,6 +61,13 @@ def flag(name: str, value: Any) -> bool:
 def choice(name: str, value: Any, choices: Collection[str]) -> None:
     if not isinstance(value, str) or value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+
+
+def keywords(name: str, value: Any) -> dict[str, Any]:
+    """The message never shows the value, which may hold credentials."""
+    if not isinstance(value, Mapping) or not all(isinstance(key, str) for key in value):
+        raise TypeError(f"{name} must be a dict whose keys are strings, not {type(value).__name__}")
+    return dict(value)
 
 
 def folder(name: str, value: Any) -> str:

@@ -17,7 +17,7 @@ from ..limits import check_size
 from ..options import Options
 from ..results import Audio
 from ..scheduling.runtime import Runtime
-from ..supervisor import Ticket
+from ..supervisor import IsCancelled, Ticket, never
 from ..timeline import Indices, duration_of, end_of
 from .exchange import Exchange, exchanging
 from .request import AudioRequest
@@ -28,8 +28,10 @@ _BLOCK_SAMPLES = 1 << 16
 _SILENCE_RATE, _SILENCE_CHANNELS = 48_000, 2
 
 
-def read_audio(runtime: Runtime, video: Video, request: AudioRequest, options: Options) -> Audio:
-    with (ticket := Ticket()), exchanging(runtime, ticket, video, options) as exchange:
+def read_audio(
+    runtime: Runtime, request: AudioRequest, options: Options, video: Video, is_cancelled: IsCancelled = never
+) -> Audio:
+    with (ticket := Ticket(is_cancelled)), exchanging(runtime, ticket, video, options) as exchange:
         origin = 0.0
         if video.spans:
             origin, duration = _stretch_of_segment(exchange, video)

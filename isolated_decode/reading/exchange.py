@@ -1,16 +1,19 @@
-"""A request's exchange with a worker. Each method is at most one round trip, or two to describe a segment."""
+"""A request's exchange with a worker. Each method sends one message, or two to describe a segment."""
 
 import contextlib
+import functools
+import itertools
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 from isolated_decode_worker.wire import messages
+from isolated_decode_worker.wire.ranges import Ranges
 
 from ..errors import VideoError, name_source
 from ..options import Options
 from ..results import VideoInfo
 from ..scheduling.runtime import Runtime
-from ..sources import Opened
+from ..sources import FIRST_BYTES, Download, Opened, RangedSource
 from ..supervisor import Lease, Sink, Ticket
 from . import index_cache, segments
 from .request import AudioRequest
@@ -23,18 +26,28 @@ _DECODING = (messages.ReadFrames, messages.CheckFrames, messages.ReadAudio)
 
 
 @contextlib.contextmanager
-def exchanging(runtime: Runtime, ticket: Ticket, video: Video, options: Options) -> Iterator["Exchange"]:
+def exchanging(
+    runtime: Runtime, ticket: Ticket, video: Video, options: Options, first_bytes: float = FIRST_BYTES
+) -> Iterator["Exchange"]:
     """Open the source and borrow a worker. Errors from inside the block get the video's label."""
     pool, timeout = runtime.pool_for(options.device), options.timeout or runtime.limits.timeout
-    trace = Trace(runtime.seconds)
+    trace, source = Trace(runtime.seconds), video.source
+    download = None
+    if isinstance(source, RangedSource):
+        check_wanted = functools.partial(pool.check_wanted, ticket)
+        opening = (download := Download(source, timeout, runtime.max_input, check_wanted, first_bytes)).open()
+    else:
+        opening = source.open()
     try:
-        with video.source.open() as opened:
+        with opening as opened:
             trace.lap("fetch")
-            with pool.lease(ticket, timeout, video.slot) as lease:
+            with pool.lease(ticket, timeout, video.slot, runtime.admission.patience(pool)) as lease:
                 video.pool, video.slot = pool, lease.slot
+                if download:
+                    lease.count_fetching(download.seconds)
                 lease.wait_for_worker()
                 trace.lap("wait")
-                yield Exchange(runtime, lease, video, opened, trace)
+                yield Exchange(runtime, lease, video, opened, download, trace)
     except Exception as error:
         trace.log(video.label, error)
         if isinstance(error, VideoError):
@@ -44,9 +57,17 @@ def exchanging(runtime: Runtime, ticket: Ticket, video: Video, options: Options)
 
 
 class Exchange:
-    def __init__(self, runtime: Runtime, lease: Lease, video: Video, opened: Opened, trace: Trace) -> None:
-        self.trace = trace
-        self._lease, self._video, self._opened = lease, video, opened
+    def __init__(
+        self,
+        runtime: Runtime,
+        lease: Lease,
+        video: Video,
+        opened: Opened,
+        download: Download | None,
+        trace: Trace,
+    ) -> None:
+        self.trace, self._download = trace, download
+        self._lease, self._video = lease, video
         self._descriptor, self._window = opened
         self._cache_folder = runtime.index_cache
         self._threads, self._reads_on = runtime.threads_now(), True
@@ -149,17 +170,37 @@ class Exchange:
         sink: Sink | None = None,
         before_retry: Callable[[], None] | None = None,
     ) -> _T:
-        try:
-            reply = self._lease.ask(request, self._descriptor, self._answer, sink, before_retry)
-        finally:
-            self.trace.lap("decode" if isinstance(request, _DECODING) else "open")
+        for misses in itertools.count():
+            try:
+                reply = self._lease.ask(request, self._descriptor, self._answer, sink, before_retry)
+            finally:
+                self.trace.lap("decode" if isinstance(request, _DECODING) else "open")
+            if not isinstance(reply, messages.NeedsRanges):
+                break
+            self._fetch(Ranges.frombytes(reply.ranges), misses)
+            request = messages.with_window(request, self._window)
+            if before_retry:
+                before_retry()
         assert isinstance(reply, expected)
         return reply
+
+    def _fetch(self, ranges: Ranges, misses: int) -> None:
+        assert self._download
+        with self._lease.stepping_aside() as seconds:
+            try:
+                _, self._window = self._download.fetch(ranges, misses, seconds)
+            finally:
+                self.trace.lap("fetch")
+        self.trace.lap("wait")
+        if self._lease.slot is not self._video.slot:
+            self._video.close_in_worker()
+            self._video.slot = self._lease.slot
 
     def _answer(self, question: messages.Question) -> messages.Answer:
         video, key = self._video, self._window.key
         if key not in video.saved_index and self._cache_folder:
-            self._identity = f"{video.stream} ".encode() + video.source.identity(self._opened)
-            if index := index_cache.load(self._cache_folder, self._identity):
+            identity = video.source.identity((self._descriptor, self._window))
+            self._identity = identity and f"{video.stream} ".encode() + identity
+            if identity and (index := index_cache.load(self._cache_folder, self._identity)):
                 video.saved_index = {key: index}
         return messages.SavedIndex(video.saved_index.get(key))

@@ -8,6 +8,7 @@ from concurrent.futures import CancelledError
 from ..common.interruptions import raise_if_interruption
 from ..errors import VideoError, bare
 from ..results import Clip
+from ..scheduling.admission import admitted
 from ..scheduling.runtime import Runtime
 from ..supervisor import IsCancelled, never
 from .clips import read_clips
@@ -30,8 +31,11 @@ class _Item:
         self._runtime, self._request, self._select = runtime, request, select
         self._key = object()
         self._is_running = self._is_dropped = self._is_awaited = False
+        threads = runtime.admission.threads_for(
+            fetches=isinstance(request, ReadRequest) and request.video.fetches
+        )
         try:
-            self._future = runtime.thread_pool.submit(self._run) if in_background else None
+            self._future = threads.submit(self._run) if in_background else None
         except BaseException:
             self.drop()
             raise
@@ -48,8 +52,9 @@ class _Item:
                 self.drop()
 
     def _read(self, is_cancelled: IsCancelled) -> list[Clip]:
-        self._request = self._select(self._request, is_cancelled)  # Kept, so that the user's code runs once.
-        return read_clips(self._runtime, self._request, is_cancelled, self._reserve)
+        with admitted():
+            self._request = self._select(self._request, is_cancelled)  # Kept, so that user code runs once.
+            return read_clips(self._runtime, self._request, is_cancelled, self._reserve)
 
     def _reserve(self, size: int) -> None:
         # There is no lock, because the garbage collector may close an iterator at any point.

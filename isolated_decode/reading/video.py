@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 
 from ..limits import Limits
 from ..results import VideoInfo
-from ..sources import Source, Span, label_of
+from ..sources import RangedSource, Source, Span, label_of
 from ..supervisor import Pool, Slot
 from ..views import SeededView
 from .form import Form
@@ -44,6 +44,10 @@ class Video:
 
     def __len__(self) -> int:
         return self.info.num_frames or 0
+
+    @property
+    def fetches(self) -> bool:
+        return isinstance(self.source, RangedSource)
 
     @property
     def is_listed(self) -> bool:

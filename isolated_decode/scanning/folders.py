@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from .. import SourceError
 from ..common.interruptions import raise_if_interruption
-from ..sources import as_source_errors, is_url
-from . import storage
+from ..sources import Storage, as_source_errors, is_url
+from . import remote
 
 
 class Folder(NamedTuple):
@@ -25,14 +25,14 @@ def absolute(path: str) -> str:
     return os.path.abspath(os.path.join(os.path.realpath(folder), name) if "../" in path else path)
 
 
-def walk(root: str) -> Iterator[Folder]:
+def walk(storage: Storage, root: str) -> Iterator[Folder]:
     is_remote = is_url(root)
     trees = set() if is_remote else {os.path.realpath(root)}
     pending = [root]
     while pending:
         path = pending.pop()
         try:
-            names, folders = _remote_listing(path) if is_remote else _listing(path, trees)
+            names, folders = _remote_listing(storage, path) if is_remote else _listing(path, trees)
         except SourceError as error:
             yield Folder(path, [], error)
         else:
@@ -40,10 +40,10 @@ def walk(root: str) -> Iterator[Folder]:
             pending += reversed(folders)
 
 
-def matches(pattern: str) -> Iterator[str]:
+def matches(storage: Storage, pattern: str) -> Iterator[str]:
     """Like `glob`, whose own `**` follows a loop of links until the path is too long."""
     if is_url(pattern):
-        yield from storage.matches(pattern)
+        yield from remote.matches(storage, pattern)
         return
     parts = pattern.split("/")
     if "**" not in parts:
@@ -51,15 +51,15 @@ def matches(pattern: str) -> Iterator[str]:
         return
     place = parts.index("**")
     above, below = "/".join([*parts[:place], ""]), "/".join(parts[place + 1 :])
-    for root in matches(above or "./"):
+    for root in matches(storage, above or "./"):
         if not below:
             yield root
             continue
-        for folder in walk(root):
+        for folder in walk(storage, root):
             if folder.failure:
                 yield folder.path  # To be walked as an input, and recorded as unreadable.
             else:
-                yield from matches(os.path.join(glob.escape(folder.path), below))
+                yield from matches(storage, os.path.join(glob.escape(folder.path), below))
 
 
 def _listing(path: str, trees: set[str]) -> tuple[list[str], list[str]]:
@@ -103,7 +103,7 @@ def _with_ancestors(path: str) -> Iterator[str]:
         yield path
 
 
-def _remote_listing(url: str) -> tuple[list[str], list[str]]:
-    children = storage.children(url)
+def _remote_listing(storage: Storage, url: str) -> tuple[list[str], list[str]]:
+    children = remote.children(storage, url)
     names = [name for name, is_folder in children if not is_folder]
     return names, [f"{url.rstrip('/')}/{name}" for name, is_folder in children if is_folder]

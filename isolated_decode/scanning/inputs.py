@@ -7,22 +7,43 @@ import itertools
 import os
 import pathlib
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator
 from typing import IO, TypeAlias
 
-from .. import SourceError, SourceNotFoundError, list_files
+from .. import SourceError, SourceNotFoundError, UnsupportedVideoError, VideoError, list_files
+from ..common.interruptions import raise_if_interruption
 from ..errors import naming
-from ..sources import is_url, is_web, local_file
-from . import folders, parquet, storage, tars
-from .entries import Entry, Stamp, stamp_of
+from ..sources import (
+    ARCHIVES,
+    PARQUET,
+    Inside,
+    Stamp,
+    Storage,
+    archives,
+    extension_of,
+    is_url,
+    is_web,
+    local_file,
+    parse_label,
+    without_secrets,
+)
+from . import folders, parquet, remote
+from .entries import Entry
 
 Input: TypeAlias = str | os.PathLike[str]
 
 _VIDEOS = frozenset(list_files.VIDEO_EXTENSIONS)
 _LISTS = (".txt", ".csv", ".tsv", ".jsonl", ".ndjson", ".list", ".lst")
-_TAR, _PARQUET = ".tar", ".parquet"
+_PACKED = (".gz", ".bz2", ".xz", ".zst", ".tzst", ".lz4", ".7z", ".rar")
 _HEAD_BYTES = 4096
 _MOST_EXTENSIONS = 1000
+# Containers that may well hold good videos, by how they begin.
+_CLOSED_BOXES = {
+    b"7z\xbc\xaf": "7z",
+    b"Rar!": "RAR",
+    b"\x28\xb5\x2f\xfd": "Zstandard",
+    b"\x04\x22\x4d\x18": "LZ4",
+}
 
 
 class Lister:
@@ -30,6 +51,7 @@ class Lister:
 
     def __init__(
         self,
+        storage: Storage,
         *,
         column: str | None,
         root: str | None,
@@ -38,6 +60,7 @@ class Lister:
         on_listed: Callable[[str], None],
     ) -> None:
         self.passed_over: collections.Counter[str] = collections.Counter()  # Files, by extension.
+        self._storage = storage
         self._column = column
         self._root = root
         self._encoding = list_files.checked_encoding(encoding)
@@ -53,74 +76,122 @@ class Lister:
                 yield from self._piped(sys.stdin.buffer)
                 continue
             name = _input_name(os.fsdecode(given))
-            with naming(storage.public(name)):
+            with naming(without_secrets(name)):
                 if not name:
                     raise ValueError("an input is an empty string")
-                sources = _matches(name) if _is_pattern(name) else [name]
+                if parse_label(name):
+                    yield from self._listed([name])
+                    continue
+                sources = _matches(self._storage, name) if _is_pattern(name) else [name]
                 for source in map(_settled, sources):
                     yield from self._named(source)
 
     def _named(self, source: str) -> Iterator[Entry]:
         """A name that looks like a video's gets a record whatever happens. Any other may be a typing slip."""
-        extension, is_remote = _extension(source), is_url(source)
-        if is_remote and (extension in _VIDEOS or extension == _TAR):
+        extension, is_remote = extension_of(source), is_url(source)
+        if is_remote and (extension in _VIDEOS or extension in ARCHIVES):
             yield from self._file(source)
-        elif storage.is_folder(source) if is_remote else os.path.isdir(source):
+        elif remote.is_folder(self._storage, source) if is_remote else os.path.isdir(source):
             yield from self._folder(source)
-        elif extension in _VIDEOS or extension == _TAR or (is_web(source) and extension not in _LISTS):
+        elif extension in _VIDEOS or extension in ARCHIVES or (is_web(source) and extension not in _LISTS):
             yield from self._file(source)
         elif not is_remote and pathlib.Path(source).is_fifo():
-            with storage.opened(source) as pipe:
+            with self._storage.opened(source) as pipe:
                 yield from self._piped(pipe)
-        elif extension not in _LISTS or not list_files.is_text(_head(source), self._encoding):
-            stamp_of(source)
+        elif extension not in _LISTS or not list_files.is_text(self._head(source), self._encoding):
+            self._storage.stamp_of(source)
             yield from self._file(source)
         elif is_remote or os.path.realpath(source) != self._output:
             yield from self._list(source)
 
     def _folder(self, root: str) -> Iterator[Entry]:
         # A Parquet file that lies among videos is usually about them.
-        wanted = _VIDEOS | ({_TAR, _PARQUET} if self._column else {_TAR})
-        for path, names, failure in folders.walk(root):
+        wanted = _VIDEOS.union(ARCHIVES, [PARQUET] if self._column else [])
+        for path, names, failure in folders.walk(self._storage, root):
             if failure:
                 yield Entry(path, failure=failure)
                 continue
             for name in names:
                 if self._is_among(name, wanted):
                     yield from self._file(os.path.join(path, name))
-            self._on_listed(storage.public(path))
+            self._on_listed(remote.public(path))
 
-    def _file(self, source: str) -> Iterator[Entry]:
-        """An archive's name proves nothing: an error page or a video can have it too."""
-        extension = _extension(source)
-        if extension not in (_TAR, _PARQUET):
+    def _file(self, source: str, only: Collection[Inside] = ()) -> Iterator[Entry]:
+        """Yield the video that the file is, or those that it holds. Of those, `only` may name a few."""
+        extension = extension_of(source)
+        if extension not in (*ARCHIVES, PARQUET, *_PACKED):
             yield Entry(source)
             return
         try:
-            stamp, head = stamp_of(source), _head(source)
-            if extension == _TAR and head[257:262] == b"ustar":
-                for entry in tars.members(source, stamp):
-                    if entry.member is None or self._is_among(entry.member, _VIDEOS):
-                        yield entry
-            elif extension == _PARQUET and head.startswith(b"PAR1"):
-                yield from self._table(source, stamp)
-            else:
+            stamp, head = self._storage.stamp_of(source), self._head(source)
+            if extension == PARQUET and head.startswith(b"PAR1"):
+                yield from self._rows(source, stamp, only) if only else self._table(source, stamp)
+            elif not (yield from self._members(source, stamp, head, only)):
                 yield Entry(source)
+                return
         except SourceError as error:
             yield Entry(source, failure=error)
         else:
-            self._on_listed(storage.public(source))
+            if not only:
+                self._on_listed(remote.public(source))
+
+    def _members(
+        self, source: str, stamp: Stamp, head: bytes, only: Collection[Inside]
+    ) -> Generator[Entry, None, bool]:
+        """Return whether it is an archive. One that is broken or closed to us gets an entry of its own."""
+        wanted = {inside.name for inside in only}
+        missing = wanted.copy()
+        try:
+            if kind := next((name for magic, name in _CLOSED_BOXES.items() if head.startswith(magic)), None):
+                raise UnsupportedVideoError(
+                    f"it is packed with {kind}, which a scan cannot open; unpack it first"
+                )
+            with archives.opened(self._storage, source) as archive:
+                if archive is None:
+                    return False
+                if extension_of(source) not in ARCHIVES:  # Its members' names could not be read back.
+                    raise UnsupportedVideoError(
+                        f"it is packed; unpack it, or end its name in one of {', '.join(ARCHIVES)}"
+                    )
+                for name, size, offset, position, obstacle in archive.members():
+                    if name in wanted if only else self._is_among(name, _VIDEOS):
+                        missing.discard(name)
+                        yield Entry(source, name, size, offset, position, archive=stamp, failure=obstacle)
+        except VideoError as error:
+            raise_if_interruption(error)
+            if isinstance(error, SourceError):
+                raise
+            if missing or not only:
+                yield Entry(source, archive=stamp, failure=error)
+        for name in sorted(missing):
+            yield Entry(source, name, failure=SourceNotFoundError("the archive has no such member"))
+        return True
+
+    def _rows(self, source: str, stamp: Stamp, only: Collection[Inside]) -> Iterator[Entry]:
+        for column in sorted({inside.name for inside in only}):
+            missing = {inside.row for inside in only if inside.name == column}
+            for entry in parquet.Column(self._storage, source, column).entries(stamp):
+                if entry.row in missing:
+                    missing.remove(entry.row)
+                    yield entry
+            for row in missing:
+                yield Entry(
+                    source, column=column, row=row, failure=SourceNotFoundError("there is no such row")
+                )
 
     def _table(self, source: str, stamp: Stamp) -> Iterator[Entry]:
-        column = parquet.Column(source, self._column)
+        column = parquet.Column(self._storage, source, self._column)
         if not column.holds_paths:
-            yield from column.rows(stamp)
+            yield from column.entries(stamp)
         elif source not in self._tables_followed:  # Its paths may lead back to it.
             self._tables_followed.add(source)
             yield from self._listed(column.paths(self._root_for(source, column.paths)))
 
     def _list(self, source: str) -> Iterator[Entry]:
-        content = storage.read_whole(source) if is_url(source) else None
+        content = None
+        if is_url(source):
+            with self._storage.opened(source) as remote_file:
+                content = remote_file.read()
 
         def paths(root: str) -> Iterator[str]:
             file = source if content is None else io.BytesIO(content)
@@ -139,14 +210,30 @@ class Lister:
         )
 
     def _listed(self, paths: Iterable[str]) -> Iterator[Entry]:
-        for source in map(_settled, paths):
-            extension = _extension(source)
-            if extension in (_TAR, _PARQUET):
-                yield from self._file(source)
-            elif extension not in _VIDEOS and (source.endswith("/") or os.path.isdir(source)):
-                yield from self._folder(source)
-            else:
-                yield Entry(source)
+        """Names of one archive's members that follow one another cost one look into it."""
+        names = ((name, self._inside(name)) for name in paths)
+        for archive, group in itertools.groupby(names, lambda pair: pair[1] and pair[1].archive):
+            if archive:
+                yield from self._file(_settled(archive), [inside for _, inside in group if inside])
+                continue
+            for source in (_settled(name) for name, _ in group):
+                extension = extension_of(source)
+                if extension in (*ARCHIVES, PARQUET, *_PACKED):
+                    yield from self._file(source)
+                elif extension not in _VIDEOS and (source.endswith("/") or os.path.isdir(source)):
+                    yield from self._folder(source)
+                else:
+                    yield Entry(source)
+
+    def _inside(self, name: str) -> Inside | None:
+        inside = parse_label(name)
+        return None if inside is None or archives.namesake(inside, self._storage) else inside
+
+    def _head(self, source: str) -> bytes:
+        if not is_url(source) and os.path.exists(source) and not os.path.isfile(source):
+            raise SourceError("it is not a regular file")
+        with self._storage.opened(source) as file:
+            return file.read(_HEAD_BYTES)
 
     def _root_for(self, source: str, paths: Callable[[str], Iterator[str]]) -> str:
         if self._root is not None:
@@ -156,7 +243,7 @@ class Lister:
         return list_files.likely_root(source, paths)
 
     def _is_among(self, name: str, extensions: frozenset[str]) -> bool:
-        if (extension := _extension(name)) in extensions:
+        if (extension := extension_of(name)) in extensions:
             return True
         is_counted = extension in self.passed_over or len(self.passed_over) < _MOST_EXTENSIONS
         self.passed_over[extension if is_counted else "other"] += 1
@@ -176,31 +263,20 @@ def _settled(name: str) -> str:
     return name if file is None else folders.absolute(file[0])
 
 
-def _extension(source: str) -> str:
-    return os.path.splitext(source.partition("?")[0] if is_web(source) else source)[1].lower()
-
-
 def _is_pattern(name: str) -> bool:
     """Brackets are common in the names of downloads, so in a video's name they are not enough."""
     if is_web(name) or not glob.has_magic(name) or os.path.lexists(name):
         return False
-    if "*" in name or _extension(name) not in _VIDEOS:
+    if "*" in name or extension_of(name) not in _VIDEOS:
         return True
     return not is_url(name) and bool(glob.glob(name))
 
 
-def _matches(pattern: str) -> Iterator[str]:
-    found = folders.matches(pattern)
+def _matches(storage: Storage, pattern: str) -> Iterator[str]:
+    found = folders.matches(storage, pattern)
     if (first := next(found, None)) is None:
         raise SourceNotFoundError("nothing matches this pattern")
     return itertools.chain([first], found)
-
-
-def _head(source: str) -> bytes:
-    if not is_url(source) and os.path.exists(source) and not os.path.isfile(source):
-        raise SourceError("it is not a regular file")
-    with storage.opened(source) as file:
-        return file.read(_HEAD_BYTES)
 
 
 def _is_null_separated(head: bytes, encoding: str | None) -> bool:

@@ -4,63 +4,86 @@ import os
 from collections.abc import Callable
 from typing import TypeAlias
 
-from .. import SourceError
+from .. import ByteRange, Client, SourceError
 from ..common.interruptions import suppress
-from ..sources import SourceLike, is_url, local_file, unwrapped
-from . import storage
-from .entries import Stamp, key_of, stamp_of
-from .records import ScanRecord, from_fields, is_lasting, to_line
+from ..default_client import default_client
+from ..internal import capacity_of
+from ..sources import Inside, SourceLike, Stamp, is_url, local_file, parse_label, unwrapped
+from .entries import key_of
+from .records import ScanRecord, from_fields, is_lasting, stamp_in, to_line
+from .remote import public
 from .scan_file import checked_lines, raw_source
 
-# A file's device and inode, however its path is spelled, and a member's offset and size.
-_Identity: TypeAlias = tuple[int, int, tuple[int, int] | None]
+# Which video of a file: all of it, an offset and a size, or a member's or a column's name and a row.
+_Part: TypeAlias = tuple[int, int] | tuple[str, int | None] | None
 
 
-def known_bad(scan_file: str | os.PathLike[str]) -> Callable[[SourceLike], bool]:
-    """Return a test for paths, URLs, ByteRanges and Segments of these.
+def known_bad(
+    scan_file: str | os.PathLike[str], client: Client | None = None
+) -> Callable[[SourceLike], bool]:
+    """Return a test for paths, URLs, ByteRanges, videos in archives, and Segments of these.
 
     Records that are stale or not lasting do not count. Only bad records are kept, and only a source with a
-    bad file's name costs a call to the system.
+    bad file's name costs a call to the system or to a server.
     """
-    return _KnownBad(scan_file)
+    return _KnownBad(scan_file, client or default_client())
 
 
 class _KnownBad:
-    def __init__(self, scan_file: str | os.PathLike[str]) -> None:
-        self._names: set[tuple[str, tuple[int, int] | None]] = set()
-        self._files: set[_Identity] = set()
-        self._urls: dict[str, ScanRecord] = {}
+    def __init__(self, scan_file: str | os.PathLike[str], client: Client) -> None:
+        self._storage = capacity_of(client).storage
+        self._names: set[tuple[str, _Part]] = set()
+        self._files: set[tuple[int, int, _Part]] = set()  # By device and inode, however a path is spelled.
+        self._urls: dict[tuple[str, _Part], Stamp] = {}
         for record in _bad_records(scan_file):
-            window = None if record.offset is None else (record.offset, record.size or 0)
-            if not is_url(record.source):
-                self._add_file(record, window)
-            elif window is None:
-                self._urls[record.source] = record
+            name = record.member or record.column
+            parts: list[_Part] = [None if name is None else (name, record.row)]
+            parts += [] if record.offset is None else [(record.offset, record.size or 0)]
+            for part in parts:
+                if is_url(record.source):
+                    self._urls[record.source, part] = stamp_in(record)
+                else:
+                    self._add_file(record, part)
 
     def __call__(self, source: SourceLike) -> bool:
-        source, _ = unwrapped(source)
-        if (file := local_file(source)) is None:
-            return isinstance(source, str) and self._is_bad_url(source)
-        path, window = file
-        if (path.rpartition("/")[2], window) in self._names:
+        if (located := located_in(source)) is None:
+            return False
+        name, part = located
+        if is_url(name):
+            return self._is_bad_url(name, part)
+        if (name.rpartition("/")[2], part) in self._names:
             with suppress(OSError):
-                status = os.stat(path)
-                return (status.st_dev, status.st_ino, window) in self._files
+                status = os.stat(name)
+                return (status.st_dev, status.st_ino, part) in self._files
         return False
 
-    def _add_file(self, record: ScanRecord, window: tuple[int, int] | None) -> None:
+    def _add_file(self, record: ScanRecord, part: _Part) -> None:
         with suppress(OSError, ValueError):  # The second: no file can have that name.
             status = os.stat(record.source)
-            if Stamp(status.st_size, status.st_mtime_ns).vouches_for(record):
-                self._names.add((os.path.basename(record.source), window))
-                self._files.add((status.st_dev, status.st_ino, window))
+            if Stamp(status.st_size, status.st_mtime_ns).vouches_for(stamp_in(record)):
+                self._names.add((os.path.basename(record.source), part))
+                self._files.add((status.st_dev, status.st_ino, part))
 
-    def _is_bad_url(self, url: str) -> bool:
-        record = self._urls.get(storage.public(url))
+    def _is_bad_url(self, url: str, part: _Part) -> bool:
+        stamp = self._urls.get((public(url), part))
         try:
-            return record is not None and stamp_of(url).vouches_for(record)
+            return stamp is not None and self._storage.stamp_of(url).vouches_for(stamp)
         except SourceError:
             return False
+
+
+def located_in(source: SourceLike) -> tuple[str, _Part] | None:
+    """Return the path or the URL of the file that holds a source, and which part of it the source is."""
+    source, _ = unwrapped(source)
+    if isinstance(source, ByteRange):
+        return local_file(source) or (str(source.path), (source.offset, source.size))
+    name = file[0] if (file := local_file(source)) else source
+    inside = parse_label(name) if isinstance(name, str) else source
+    if isinstance(inside, Inside):
+        if inside.offset is not None:
+            return inside.archive, (inside.offset, inside.size)
+        return inside.archive, (inside.name, inside.row)
+    return (name, None) if isinstance(name, str) else None
 
 
 def _bad_records(scan_file: str | os.PathLike[str]) -> list[ScanRecord]:
@@ -75,7 +98,7 @@ def _bad_records(scan_file: str | os.PathLike[str]) -> list[ScanRecord]:
         for _, fields in checked_lines(file, scan_file, is_needless):
             if fields["status"] == "ok" or not is_lasting(fields["status"], fields.get("error")):
                 bad.pop(key_of(fields), None)
-            elif fields.get("row") is None:  # No source can name a Parquet row.
+            else:
                 bad[key_of(fields)] = record = from_fields({**fields, "info": None})
                 suspects.add(raw_source(to_line(record)))
     return list(bad.values())

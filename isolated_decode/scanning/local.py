@@ -1,14 +1,16 @@
 """Runs jobs on this machine: a thread waits for each of a client's workers."""
 
+import contextlib
 import functools
 import queue
+import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Protocol, TypeAlias
 
 from .. import Client, internal
 from .records import ScanRecord
-from .verdicts import Job, Method, judge
+from .verdicts import Gate, Job, Method, judge
 
 Outcome: TypeAlias = tuple[Job, ScanRecord | None]
 
@@ -27,9 +29,11 @@ class Runner(Protocol):
 
 
 class Local:
-    def __init__(self, client: Client, method: Method) -> None:
+    def __init__(self, client: Client, method: Method, downloads: int | None) -> None:
         self._client, self._method = client, method
-        threads = _THREADS_PER_WORKER * internal.capacity_of(client).workers
+        workers = internal.capacity_of(client).workers
+        threads = max(_THREADS_PER_WORKER * workers, workers + (downloads or 0))
+        self._downloading: Gate = threading.Semaphore(downloads) if downloads else contextlib.nullcontext()
         self._threads = internal.ThreadPool(threads)
         self._unfinished, self._most_unfinished = 0, _JOBS_PER_THREAD * threads
         self._finished: queue.SimpleQueue[Future[Outcome]] = queue.SimpleQueue()
@@ -53,4 +57,4 @@ class Local:
         self._threads.cancel_all()
 
     def _judge(self, job: Job, is_cancelled: Callable[[], bool]) -> Outcome:
-        return job, judge(self._client, job, self._method, is_cancelled)
+        return job, judge(self._client, job, self._method, is_cancelled, self._downloading)

@@ -9,6 +9,7 @@ from typing import IO, Any
 from .. import Client
 from ..common.text import byte_count, printable
 from ..extras import import_extra
+from ..sources import StorageOptions, without_secrets
 from .plots import Plots
 from .records import ScanRecord, label_of
 from .summary import Summary, length_of_time
@@ -17,11 +18,18 @@ from .thumbnails import thumbnails
 _MOST_RANGES = 4
 
 
-def write_page(records: Iterable[ScanRecord], file: IO[bytes], *, title: str, most_illustrated: int) -> None:
+def write_page(
+    records: Iterable[ScanRecord],
+    file: IO[bytes],
+    *,
+    title: str,
+    most_illustrated: int,
+    storage_options: StorageOptions | None = None,
+) -> None:
     jinja2 = import_extra("jinja2", "report", "writing an HTML report")
     summary, plots = Summary(), Plots()
     failures: list[dict[str, Any]] = []
-    with Client(1) as client:
+    with Client(1, storage_options=storage_options) as client:
         for record in records:
             summary.add(record)
             plots.add(record)
@@ -51,7 +59,7 @@ def write_page(records: Iterable[ScanRecord], file: IO[bytes], *, title: str, mo
 def _failure(record: ScanRecord, pictures: list[tuple[str, str]]) -> dict[str, Any]:
     ranges = [f"{start}-{stop - 1}" if stop > start + 1 else str(start) for start, stop in record.damaged]
     return {
-        "name": printable(label_of(record)),
+        "name": printable(without_secrets(label_of(record))),
         "status": record.status,
         "error": printable(record.error or ""),
         "frames": ", ".join(ranges[:_MOST_RANGES] + ["..."] * (len(ranges) > _MOST_RANGES)),

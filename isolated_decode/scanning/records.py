@@ -7,6 +7,7 @@ from typing import Any, Literal, TypeVar, get_args
 from .. import AudioInfo, VideoInfo
 from ..common.blame import may_be_the_machine
 from ..internal import Depth
+from ..sources import Inside, Stamp
 
 Status = Literal[
     "ok", "damaged", "invalid", "unsupported", "limit_exceeded", "crashed", "timeout", "out_of_memory",
@@ -26,9 +27,11 @@ class ScanRecord:
     source: str
     """An absolute path, or a URL without its password."""
     member: str | None = None
-    """The video's name, if `source` is a tar."""
+    """The video's name, if `source` is a tar or a zip."""
     offset: int | None = None
-    """Where the member starts: it is `ByteRange(source, offset, size)`."""
+    """Where a member of an uncompressed tar starts: it is `ByteRange(source, offset, size)`."""
+    position: int | None = None
+    """What tells any other member from one of the same name."""
     column: str | None = None
     row: int | None = None
     """Counted from 0, if `source` is a Parquet file."""
@@ -42,26 +45,34 @@ class ScanRecord:
     size: int | None = None
     """The video's own bytes."""
     archive_size: int | None = None
-    """The bytes of the tar or Parquet file that holds it."""
+    """The bytes of the archive or Parquet file that holds it."""
     mtime_ns: int | None = None
     """When `source` was last modified, in nanoseconds since 1970."""
+    etag: str | None = None
+    """The version of `source`, if its server names one."""
     info: VideoInfo | None = None
     damaged: tuple[tuple[int, int], ...] = ()
     """Ranges of frames, each [start, stop)."""
     seconds: float = 0.0
+
+    def _as_source(self) -> str | Inside:
+        if self.member is None and self.row is None:
+            return self.source
+        name = self.member or self.column or ""
+        return Inside(self.source, name, self.row, stamp_in(self), self.size or 0, self.offset, self.position)
 
 
 class NewerFormat(Exception):
     pass
 
 
-_ONLY_IN_ARCHIVES = ("member", "offset", "column", "row", "archive_size")
+_ONLY_IF_SET = ("member", "offset", "position", "column", "row", "archive_size", "etag")
 # Version 0.1 let these keys of "info" hold anything, so whatever is not a bool counts as absent.
 _LATER_FLAGS = ("interlaced", "hdr")
 _REQUIRED = ("source", "status", "depth")
 _KINDS: dict[str, type | tuple[type, ...]] = {
-    **dict.fromkeys((*_REQUIRED, "member", "column", "error", "error_type", "decoder"), str),
-    **dict.fromkeys(("offset", "row", "size", "archive_size", "mtime_ns"), int),
+    **dict.fromkeys((*_REQUIRED, "member", "column", "error", "error_type", "decoder", "etag"), str),
+    **dict.fromkeys(("offset", "position", "row", "size", "archive_size", "mtime_ns"), int),
     "info": dict,
     "damaged": list,
     "seconds": (int, float),
@@ -69,10 +80,13 @@ _KINDS: dict[str, type | tuple[type, ...]] = {
 
 
 def label_of(record: ScanRecord) -> str:
-    """A video inside an archive gets a name that no file has, so that `xargs rm` spares the archive."""
-    if record.row is not None:
-        return f"{record.source}::{record.column}[{record.row}]"
-    return record.source if record.member is None else f"{record.source}::{record.member}"
+    source = record._as_source()
+    return source.label if isinstance(source, Inside) else source
+
+
+def stamp_in(record: ScanRecord) -> Stamp:
+    is_inside = record.member is not None or record.row is not None
+    return Stamp(record.archive_size if is_inside else record.size, record.mtime_ns, record.etag)
 
 
 def is_lasting(status: str, error: str | None) -> bool:
@@ -83,7 +97,7 @@ def is_lasting(status: str, error: str | None) -> bool:
 def to_line(record: ScanRecord) -> bytes:
     """The line is ASCII: a byte of a name that is not UTF-8 is written as its surrogate's escape."""
     fields = {"format": FORMAT, **vars(record)}
-    for name in _ONLY_IN_ARCHIVES:
+    for name in _ONLY_IF_SET:
         if fields[name] is None:
             del fields[name]
     return json.dumps(fields, default=vars, separators=(",", ":")).encode() + b"\n"

@@ -10,16 +10,16 @@ from .. import Client, SourceError, SourceNotFoundError
 from ..common import arguments, devices
 from ..common.interruptions import raise_if_interruption
 from ..default_client import default_client
-from ..internal import Depth
-from ..sources import is_url
+from ..internal import Depth, capacity_of
+from ..sources import Stamp, is_url
 from .cluster import Cluster
-from .entries import Entry, source_in, stamp_in, stamp_of
+from .entries import Entry, source_in
 from .inputs import Input, Lister
 from .journal import Journal
 from .key_table import KeyTable
 from .local import Local, Outcome, Runner
-from .parquet import RowLoader
-from .records import DEPTHS, STATUSES, ScanRecord, Status, is_lasting
+from .records import DEPTHS, STATUSES, ScanRecord, Status, is_lasting, stamp_in
+from .unpacking import Unpacker
 from .verdicts import Job, Method, can_stand
 
 
@@ -36,6 +36,7 @@ def scan(
     shard: tuple[int, int] | None = None,
     ray: str | None = None,
     encoding: str | None = None,
+    downloads: int | None = None,
 ) -> Generator[ScanRecord, None, None]:
     """Yield a record for each video in files, folders, globs, lists, tars, Parquet files and URLs.
 
@@ -43,7 +44,8 @@ def scan(
     records are reused unless their status is in `retry`. `column` is the one that holds the videos in a
     Parquet file or a list, and `root` is where their relative paths start. `shard=(i, n)` takes the i-th of
     n parts, counted from 0. `ray` is a cluster's address; `client` then only lends its settings.
-    `encoding` names the encoding of lists, which is otherwise detected.
+    `encoding` names the encoding of lists, which is otherwise detected. `downloads` is how many remote videos
+    are fetched at once.
     """
     run = Scan(
         client,
@@ -56,6 +58,7 @@ def scan(
         encoding=encoding,
         shard=shard,
         ray=ray,
+        downloads=downloads,
     )
     given = iter([inputs] if isinstance(inputs, str | bytes | os.PathLike) else inputs)
 
@@ -82,6 +85,7 @@ class Scan:
         encoding: str | None,
         shard: tuple[int, int] | None,
         ray: str | None,
+        downloads: int | None,
     ) -> None:
         if not isinstance(client, Client | None):
             raise TypeError(f"client must be a Client, not {type(client).__name__}")
@@ -94,8 +98,11 @@ class Scan:
         self._output = None if output is None else os.path.realpath(output)
         self._shard = _checked_shard((0, 1) if shard is None else shard)
         self._ray = ray
+        self._downloads = None if downloads is None else arguments.count("downloads", downloads, most=1024)
+        self._storage = capacity_of(self._client).storage
         self.reused = 0
         self.lister = Lister(
+            self._storage,
             column=column,
             root=None if root is None else os.fspath(root),
             encoding=encoding,
@@ -124,10 +131,13 @@ class Scan:
 
     def records(self, entries: Iterable[Entry]) -> Iterator[ScanRecord]:
         failures: list[Exception] = []
-        with contextlib.closing(self._runner()) as runner, contextlib.closing(RowLoader()) as loader:
+        with (
+            contextlib.closing(self._runner()) as runner,
+            contextlib.closing(Unpacker(self._storage)) as loader,
+        ):
             for entry in _until_failure(entries, failures):
                 earlier = self._earlier(entry)
-                if earlier and entry.archive and entry.archive.vouches_for(earlier):
+                if earlier and entry.archive and entry.archive.vouches_for(stamp_in(earlier)):
                     yield self._settled((Job(entry, earlier), None))
                     continue
                 runner.submit(Job(loader.loaded(entry), earlier))
@@ -142,7 +152,7 @@ class Scan:
 
     def _runner(self) -> Runner:
         if self._ray is None:
-            return Local(self._client, self._method)
+            return Local(self._client, self._method, self._downloads)
         return Cluster(self._ray, self._client, self._method)
 
     def _is_in_shard(self, entry: Entry) -> bool:
@@ -180,10 +190,13 @@ class Scan:
         if not (is_listed or is_folder_listed) or not (record := self._journal.latest(key)):
             return False
         try:
-            stamp = stamp_of(source)
+            stamp = self._storage.stamp_of(source)
         except SourceError as error:
             return isinstance(error, SourceNotFoundError)
-        return is_listed and not stamp.vouches_for(record)  # Else it is another shard's, or another column's.
+        # Version 0.1 took a zip or a compressed tar for a video.
+        is_mistaken = record.status == "invalid" and record.member is None and record.row is None
+        # Any other record of an unchanged archive is another shard's, or another column's.
+        return is_listed and (is_mistaken or not stamp.vouches_for(stamp_in(record)))
 
 
 def _is_outage(record: ScanRecord, journal: Journal, key: bytes) -> bool:
@@ -193,7 +206,8 @@ def _is_outage(record: ScanRecord, journal: Journal, key: bytes) -> bool:
         return False
     if record.error_type == SourceNotFoundError.__name__:  # Without its folder, a disk may not be mounted.
         return not is_url(record.source) and not os.path.isdir(os.path.dirname(record.source))
-    return stamp_in(record) in (stamp_in(known), (None, None))
+    stamp = stamp_in(record)
+    return stamp in (stamp_in(known), Stamp(None, None)) or stamp.vouches_for(stamp_in(known))
 
 
 def _until_failure(entries: Iterable[Entry], failures: list[Exception]) -> Iterator[Entry]:

@@ -1,7 +1,6 @@
 """Small pictures of a damaged video, decoded in the sandbox like any other frame."""
 
 import base64
-import contextlib
 import io
 
 import numpy as np
@@ -9,10 +8,8 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from .. import Client, DecodeError, Fit
-from .entries import entry_of, stamp_of
-from .parquet import RowLoader
-from .records import ScanRecord
-from .verdicts import source_of
+from ..internal import capacity_of
+from .records import ScanRecord, stamp_in
 
 _SIZE = Fit(max_side=160)
 _SECONDS = 30
@@ -23,15 +20,9 @@ def thumbnails(client: Client, record: ScanRecord) -> list[tuple[str, str]]:
     if not (captions := _captions(record)):
         return []
     try:
-        if not stamp_of(record.source).vouches_for(record):
+        if not capacity_of(client).storage.stamp_of(record.source).vouches_for(stamp_in(record)):
             return []
-        with contextlib.closing(RowLoader()) as loader:
-            entry = loader.loaded(entry_of(record))
-        if entry.failure:
-            return []
-        clip = client.read(
-            source_of(entry, client), [*captions], size=_SIZE, on_damage="mask", timeout=_SECONDS
-        )
+        clip = client.read(record, [*captions], size=_SIZE, on_damage="mask", timeout=_SECONDS)
     except DecodeError:
         return []
     return [

@@ -22,11 +22,12 @@ from .. import (
 )
 from ..common.text import printable
 from ..internal import Depth, Findings
-from ..limits import check_size
-from ..sources import SourceLike, is_url, read_range
-from .entries import Entry, Stamp, stamp_of
-from .records import DEPTHS, ScanRecord, Status, is_lasting
+from ..sources import SourceLike, Stamp, is_url
+from .entries import Entry
+from .records import DEPTHS, ScanRecord, Status, is_lasting, stamp_in
 
+Gate = contextlib.AbstractContextManager[Any]
+_OPEN = contextlib.nullcontext()
 _STATUSES: dict[type[VideoError], Status] = {
     SourceError: "unreadable",
     DamagedVideoError: "damaged",
@@ -60,8 +61,10 @@ def can_stand(record: ScanRecord, method: Method) -> bool:
     return is_lasting(record.status, record.error) and is_deep_enough and is_trusted
 
 
-def judge(client: Client, job: Job, method: Method, is_cancelled: Callable[[], bool]) -> ScanRecord | None:
-    """Return None if the earlier record stands."""
+def judge(
+    client: Client, job: Job, method: Method, is_cancelled: Callable[[], bool], downloading: Gate = _OPEN
+) -> ScanRecord | None:
+    """Return None if the earlier record stands. What is remote is fetched inside `downloading`."""
     entry, started = job.entry, time.perf_counter()
     stamp = entry.archive
     found: dict[str, Any] = {"status": "ok"}
@@ -69,13 +72,22 @@ def judge(client: Client, job: Job, method: Method, is_cancelled: Callable[[], b
         if entry.failure:
             raise entry.failure
         if entry.content is None:
-            stamp = stamp_of(entry.source)
+            with downloading if is_url(entry.source) else _OPEN:
+                stamp = internal.capacity_of(client).storage.stamp_of(entry.source)
         if entry.archive not in (None, stamp):
             raise SourceError("the tar has changed since it was listed")
-        if stamp and job.earlier and stamp.vouches_for(job.earlier):
+        if stamp and job.earlier and stamp.vouches_for(stamp_in(job.earlier)):
             return None
         size = entry.size or (stamp and stamp.size) or 0
-        findings = _confirmed(client, source_of(entry, client), size, method, is_cancelled)
+        check = functools.partial(
+            internal.check,
+            source=_source_of(entry),
+            depth=method.depth,
+            device=method.device,
+            is_cancelled=is_cancelled,
+            downloading=downloading,
+        )
+        findings = _confirmed(client, check, size)
         found.update(info=findings.info, damaged=tuple(findings.damaged), decoder=findings.decoder)
         if findings.cause or findings.damaged:
             raise DamagedVideoError(findings.cause or "frames are damaged")
@@ -86,21 +98,13 @@ def judge(client: Client, job: Job, method: Method, is_cancelled: Callable[[], b
     return _record(entry, stamp, depth=method.depth, seconds=round(time.perf_counter() - started, 4), **found)
 
 
-def source_of(entry: Entry, client: Client) -> SourceLike:
+def _source_of(entry: Entry) -> SourceLike:
     if entry.content is not None:
         return entry.content
-    if entry.offset is None or entry.size is None:
-        return entry.source
-    if not is_url(entry.source):
-        return ByteRange(entry.source, entry.offset, entry.size)
-    limit = internal.capacity_of(client).max_input
-    check_size("copying it into memory takes", entry.size, "max_input", limit, "download the tar")
-    return read_range(entry.source, entry.offset, entry.size)
+    return entry.source if entry.offset is None else ByteRange(entry.source, entry.offset, entry.size or 0)
 
 
-def _confirmed(
-    client: Client, source: SourceLike, size: int, method: Method, is_cancelled: Callable[[], bool]
-) -> Findings:
+def _confirmed(client: Client, check: Callable[..., Findings], size: int) -> Findings:
     """A worker may die of what an earlier file did to it, so only a fresh one's death counts."""
     timeout = internal.capacity_of(client).timeout
 
@@ -108,9 +112,6 @@ def _confirmed(
         seconds = max(header.duration or size / _LOW_BYTES_PER_SECOND, 0)
         return timeout * (1 + min(seconds, _LONGEST_CREDIBLE_SECONDS) / 60)
 
-    check = functools.partial(
-        internal.check, source=source, depth=method.depth, device=method.device, is_cancelled=is_cancelled
-    )
     # Asking a file's length means opening it twice, so a small one first gets the shortest deadline.
     with contextlib.suppress(WorkerError):
         return check(client, timeout_for=deadline if size > _SMALL_FILE_BYTES else None)
@@ -127,16 +128,18 @@ def _described(error: VideoError) -> dict[str, str]:
 
 
 def _record(entry: Entry, stamp: Stamp | None, **found: Any) -> ScanRecord:
-    size, mtime_ns = stamp or (None, None)
+    size, mtime_ns, etag = stamp or Stamp(None, None)
     is_inside = entry.member is not None or entry.row is not None
     return ScanRecord(
         source=entry.public_source,
         member=entry.member,
         offset=entry.offset,
+        position=entry.position,
         column=entry.column,
         row=entry.row,
         size=entry.size if is_inside else size,
         archive_size=size if is_inside else None,
         mtime_ns=mtime_ns,
+        etag=etag,
         **found,
     )

@@ -3,14 +3,16 @@
 import dataclasses
 import os
 from collections import Counter
+from typing import Any
 
 from isolated_decode_worker.wire.messages import Setup
 
 from ..common import arguments, devices, machine
 from ..limits import Limits, in_bytes, or_none, settled_bytes
 from ..results import Stats
+from ..sources import Storage
 from ..supervisor import Pool, Terms
-from .threads import ThreadPool
+from .admission import Admission
 
 # Each holds a CUDA context of about half a gigabyte.
 _DEFAULT_GPU_WORKERS = 2
@@ -28,6 +30,7 @@ class Runtime:
         sandbox: str,
         retries: int,
         index_cache: str | None = None,
+        storage_options: dict[str, Any] | None = None,
     ) -> None:
         cpus = machine.own_cpus()
         self.pid = os.getpid()
@@ -37,6 +40,7 @@ class Runtime:
         self.index_cache = arguments.folder("ISOLATED_DECODE_INDEX_CACHE", folder) if folder else None
         self.max_input = settled_bytes("max_input", limits.max_input)
         self.max_output = settled_bytes("max_output", limits.max_output)
+        self.storage = Storage(storage_options or {}, limits.timeout, self.max_input)
         # A request may borrow the CPUs of idle workers, unless the caller has set `threads`.
         self._cpus = 0 if threads else min(self.workers * self.threads, cpus)
         self._setup = Setup(
@@ -51,12 +55,13 @@ class Runtime:
         self._terms = Terms(limits.stall, retries, Counter(requests=0, crashes=0, timeouts=0, restarts=0))
         self._pools = {"cpu": Pool(self.workers, self._setup, self._terms, sandbox)}
         self.seconds = {"wait": 0.0, "fetch": 0.0, "open": 0.0, "decode": 0.0}
-        self.thread_pool = ThreadPool(self.workers)
+        self.admission = Admission(self.workers, limits)
         self.prefetched: dict[object, int] = {}  # The bytes of each result that nobody has asked for yet.
 
     def threads_now(self) -> int:
         """Return how many threads a request that starts now may use."""
-        share = self._cpus and self._cpus // max(self._pools["cpu"].demand, self.thread_pool.unfinished, 1)
+        pool = self._pools["cpu"]
+        share = self._cpus and self._cpus // max(pool.busy + pool.queued, self.admission.local.unfinished, 1)
         return min(max(self.threads, share), self._setup.threads)
 
     def pool_for(self, device: str) -> Pool:
@@ -72,10 +77,12 @@ class Runtime:
             worker_pids=tuple(pid for pool in pools for pid in pool.worker_pids()),
             sandbox=next((tuple(pool.ready.layers) for pool in pools if pool.ready), ()),
             seconds=dict(self.seconds),
+            queued=sum(pool.queued for pool in pools) + self.admission.backlog,
+            busy=sum(pool.busy for pool in pools),
         )
 
     def close(self) -> None:
         if self.pid == os.getpid():  # A forked child's copy has no workers, and its locks may be held.
-            self.thread_pool.cancel_all()
+            self.admission.cancel_all()
             for pool in list(self._pools.values()):
                 pool.close()

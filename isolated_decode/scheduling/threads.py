@@ -13,47 +13,61 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
-from ..common.interruptions import raise_if_interruption, suppress
+from ..common.interruptions import raise_if_interruption
 from ..errors import SetupError, VideoError, bare
 from ..supervisor import IsCancelled, turns
 
 _T = TypeVar("_T")
+Job = Callable[[IsCancelled], _T]
 
 
 class ThreadPool:
     """Unlike ThreadPoolExecutor's, these futures can be cancelled while they run, and never delay exit.
 
     A thread ends as soon as the queue is empty, so an idle client has none, and forks safely. There is no
-    lock, which a finaliser could need: each operation on a list, a set or a deque is atomic.
+    lock, which a finaliser could need: each operation on a list, a set or a dict is atomic.
     """
 
     def __init__(self, threads: int) -> None:
-        self._most_threads = threads
+        self.size = threads
         self._permits = [None] * threads  # A thread holds one while it works.
-        self._queue: collections.deque[tuple[Future[Any], Callable[[IsCancelled], Any]]] = collections.deque()
+        self._queue = collections.OrderedDict[Future[Any], Job[Any]]()
         self._unfinished: set[Future[Any]] = set()
 
-    def submit(self, job: Callable[[IsCancelled], _T]) -> Future[_T]:
+    def submit(self, job: Job[_T]) -> Future[_T]:
         future: Future[_T] = Future()
         future._condition = _Condition()
         if turns.is_nested():  # The threads may be waiting for the worker that this very thread holds.
             self._run(future, job)
             return future
         try:
+            future.add_done_callback(self.withdraw)  # A cancelled job gives up its place and its input.
             self._unfinished.add(future)
-            self._queue.append((future, job))
+            self._queue[future] = job
             self._add_thread()
         except BaseException:
             future.cancel()
             self._unfinished.discard(future)
-            with suppress(ValueError):
-                self._queue.remove((future, job))
+            self._queue.pop(future, None)
             raise
         return future
+
+    def withdraw(self, future: Future[_T], substitute: Job[_T] | None = None) -> None:
+        """If no thread has taken up the future's job, run the substitute in its place, here and now."""
+        if job := self._queue.pop(future, None):
+            self._run(future, substitute or job)
+
+    def is_queued(self, future: Future[Any]) -> bool:
+        return future in self._queue
 
     @property
     def unfinished(self) -> int:
         return len(self._unfinished)
+
+    @property
+    def backlog(self) -> int:
+        """The jobs for which there is no thread."""
+        return max(len(self._unfinished) - self.size, 0)
 
     def cancel_all(self) -> None:
         for future in self._unfinished.copy():
@@ -64,7 +78,7 @@ class ThreadPool:
             if self._permits:
                 _start_thread(self._work)
         except SetupError:
-            if self._queue and len(self._permits) == self._most_threads:  # No thread will get to the job.
+            if self._queue and len(self._permits) == self.size:  # No thread will get to the job.
                 raise
 
     def _work(self) -> None:
@@ -82,13 +96,13 @@ class ThreadPool:
 
     def _run_next(self) -> bool:
         try:
-            future, job = self._queue.popleft()
-        except IndexError:
+            future, job = self._queue.popitem(last=False)
+        except KeyError:
             return False
         self._run(future, job)
         return True
 
-    def _run(self, future: Future[_T], job: Callable[[IsCancelled], _T]) -> None:
+    def _run(self, future: Future[_T], job: Job[_T]) -> None:
         result: Any = None
         failure: BaseException | None = None
         try:
@@ -103,6 +117,12 @@ class ThreadPool:
         if future.set_running_or_notify_cancel():
             future.set_result(result) if failure is None else future.set_exception(failure)
         del future, failure  # The error's traceback holds this frame.
+
+
+def failed(error: Exception) -> Future[Any]:
+    future: Future[Any] = Future()
+    future.set_exception(error)
+    return future
 
 
 def _start_thread(target: Callable[[], None]) -> None:

@@ -2,14 +2,14 @@
 
 import contextlib
 import errno
-import re
 from collections.abc import Iterator
+from typing import NoReturn
 
 from ..common.interruptions import raise_if_interruption
 from ..common.text import printable
 from ..errors import DecodeError, SetupError, SourceError, SourceNotFoundError
+from .secrets import holds_secrets, without_secrets
 
-_PASSWORD = re.compile(r"(?<=://)([^/@:]*):[^/]*@")
 _MACHINE_IS_SHORT = (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.ENOSPC)
 _NO_THREAD = "can't start new thread"  # fsspec and aiohttp start threads, and this is a plain RuntimeError.
 
@@ -21,7 +21,12 @@ def as_source_errors(caught: type[Exception] = OSError) -> Iterator[None]:
     except DecodeError:
         raise
     except caught as raised:
-        raise source_error(raised) from raised
+        raise_source_error(raised)
+
+
+def raise_source_error(raised: Exception) -> NoReturn:
+    # A traceback shows the cause's own message, which often quotes the URL.
+    raise source_error(raised) from (None if holds_secrets(raised) else raised)
 
 
 def source_error(raised: Exception) -> DecodeError:
@@ -29,14 +34,19 @@ def source_error(raised: Exception) -> DecodeError:
     raise_if_interruption(raised)
     raise_if_interruption(raised.__cause__ or raised)  # A library may have wrapped it.
     number = getattr(error, "errno", None)
-    reason = without_password(getattr(error, "strerror", None) or f"{type(error).__name__}: {error}")
+    reason = reason_of(error)
     if number in _MACHINE_IS_SHORT or isinstance(error, MemoryError) or _NO_THREAD in reason:
         return SetupError(f"a source could not be opened: {reason}")
     is_absent = isinstance(error, FileNotFoundError | NotADirectoryError)
     is_absent |= getattr(error, "status", None) in (404, 410)
-    failure = SourceNotFoundError("no such file") if is_absent else SourceError(printable(reason))
+    failure = SourceNotFoundError("no such file") if is_absent else SourceError(reason)
     failure.errno = number if isinstance(number, int) else None
     return failure
+
+
+def reason_of(raised: BaseException) -> str:
+    error = _true_cause(raised)
+    return printable(without_secrets(getattr(error, "strerror", None) or f"{type(error).__name__}: {error}"))
 
 
 def _true_cause(error: BaseException) -> BaseException:
@@ -45,7 +55,3 @@ def _true_cause(error: BaseException) -> BaseException:
     if cause and (type(cause).__module__.startswith("aiohttp") or isinstance(cause, TimeoutError)):
         return cause
     return error
-
-
-def without_password(text: str) -> str:
-    return _PASSWORD.sub(r"\1:***@", text)

@@ -1,4 +1,4 @@
-"""Sources that have to be copied into memory: buffers and file objects."""
+"""Sources that have to be copied into memory: buffers, and most file objects."""
 
 import contextlib
 import hashlib
@@ -6,7 +6,7 @@ import os
 import sys
 import threading
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,6 @@ from ..common.descriptors import Descriptor, open_memory
 from ..common.interruptions import raise_if_interruption
 from ..errors import SetupError, SourceError
 from ..limits import check_size
-from .failures import as_source_errors
 from .paths import Opened
 
 _READ_BYTES = 8 << 20
@@ -33,41 +32,52 @@ class MemorySource:
         self._files: list[Descriptor] = []  # A read from a signal handler may make a second one.
         self._locks: dict[int, threading.RLock] = {}
 
-    def _fetch(self) -> bytes | Opened:
-        return self._content
-
     @contextlib.contextmanager
     def open(self) -> Iterator[Opened]:
         # A lock for each process: one that was held during a fork would stay held in the child.
         with self._locks.setdefault(os.getpid(), threading.RLock()):
-            content = self._fetch()
-            if isinstance(content, bytes):
+            if isinstance(content := self._content, bytes):
                 self._content = content = self._share(content)
         yield content
 
     def _share(self, content: bytes) -> Opened:
-        try:
+        with copying():
             self._files.append(memory := open_memory("isolated-decode-input"))
             descriptor = memory.fileno()
             rest = memoryview(content)
             while rest:
                 rest = rest[os.write(descriptor, rest) :]
-        except OSError as error:  # The bytes are at hand, so the source is not to blame.
-            raise_if_interruption(error)
-            raise SetupError(f"a source could not be copied for a worker: {error}") from error
         memory_file.seal(descriptor, writable=False)
         return descriptor, messages.Window(self._key or uuid.uuid4().hex, 0, len(content))
 
     def identity(self, opened: Opened) -> bytes:
         """Return what names these very bytes in any process."""
-        digest = hashlib.sha256()
-        for part in _parts(opened):
-            digest.update(part)
-        return digest.digest()
+        return checksum_of(opened)
 
     def __reduce__(self) -> tuple[Any, ...]:
         with self.open() as opened:  # The copy keeps the key, and so the index that was saved under it.
-            return MemorySource, (b"".join(_parts(opened)), self.label, opened[1].key)
+            return MemorySource, (content_of(opened), self.label, opened[1].key)
+
+
+@contextlib.contextmanager
+def copying() -> Iterator[None]:
+    """The bytes are at hand, so the source is not to blame for what goes wrong here."""
+    try:
+        yield
+    except OSError as error:
+        raise_if_interruption(error)
+        raise SetupError(f"a source could not be copied for a worker: {error}") from error
+
+
+def checksum_of(opened: Opened) -> bytes:
+    digest = hashlib.sha256()
+    for part in _parts(opened):
+        digest.update(part)
+    return digest.digest()
+
+
+def content_of(opened: Opened) -> bytes:
+    return b"".join(_parts(opened))
 
 
 def _parts(opened: Opened) -> Iterator[bytes]:
@@ -96,37 +106,15 @@ def view_of_buffer(source: Any) -> memoryview:
         raise TypeError(f"a source must be {kinds}, not {type(source).__name__}") from None
 
 
-def content_of_file(file: Any, max_input: float) -> bytes:
-    if hasattr(file, "readable") and not file.readable():
-        raise ValueError("the file object is not open for reading")
-    with as_source_errors():
-        if not isinstance(file.read(0), bytes | bytearray | None):
-            raise TypeError('a file object must be opened in binary mode ("rb")')
-    with as_source_errors(Exception):  # Archives and decompressors have errors of their own.
-        can_seek = (
-            file.seekable() if hasattr(file, "seekable") else hasattr(file, "seek") and hasattr(file, "tell")
-        )
-        if not can_seek:
-            return read_to_end(file, max_input)
-        position = file.tell()
-        try:
-            file.seek(0, os.SEEK_END)
-            check_input(file.tell(), max_input)
-            file.seek(0)
-            return read_to_end(file, max_input)
-        finally:
-            file.seek(position)
-
-
-def read_to_end(file: Any, max_input: float) -> bytes:
+def parts_to_end(file: Any, max_input: float, check: Callable[[], None] = lambda: None) -> list[bytes]:
     parts, size = [], 0
     while part := file.read(_READ_BYTES):
         parts.append(part)
-        size += len(part)
-        check_input(size, max_input)
+        check_input(size := size + len(part), max_input)
+        check()
     if part is None:
         raise SourceError("the file object is non-blocking, and has no data ready")
-    return b"".join(parts)
+    return parts
 
 
 def check_input(size: int, max_input: float) -> None:

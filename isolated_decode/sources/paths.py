@@ -16,6 +16,7 @@ from ..common.descriptors import open_file
 from ..common.interruptions import raise_if_interruption
 from ..errors import SetupError, SourceError, VideoError
 from .failures import as_source_errors, source_error
+from .secrets import without_secrets
 
 Opened = tuple[int, messages.Window]  # A descriptor, and where in it the video is.
 
@@ -27,11 +28,15 @@ _state_of = operator.attrgetter("st_dev", "st_ino", "st_size", "st_mtime_ns", "s
 
 @dataclass(frozen=True)
 class ByteRange:
-    """A video that is `size` bytes of a larger file, such as a member of a tar."""
+    """A video that is `size` bytes of a larger file, such as a member of a tar. `path` may be a URL."""
 
     path: str | os.PathLike[str]
     offset: int
     size: int
+
+    def __repr__(self) -> str:
+        path = without_secrets(self.path) if isinstance(self.path, str) else self.path
+        return f"ByteRange(path={path!r}, offset={self.offset}, size={self.size})"
 
     def __post_init__(self) -> None:
         os.fspath(self.path)
@@ -46,8 +51,7 @@ class FileSource:
         if "\0" in path:
             raise ValueError("a path cannot contain a null character")
         self.label = path if window is None else f"{path}[{window[0]}:{sum(window)}]"
-        # Not abspath, which would resolve ".." without regard to symbolic links.
-        self._path = path if os.path.isabs(path) or not path else os.path.join(_working_directory(), path)
+        self._path = absolute(path)
         self._window = window
         self._size_and_time: tuple[int, int] | None = None
         self._checksum: int | None = None
@@ -91,9 +95,7 @@ class FileSource:
         with as_source_errors():
             if self._size_and_time not in (None, size_and_time) or self._is_impostor(descriptor, status):
                 raise SourceError("the file has changed since it was opened")
-        offset, size = self._window or (0, status.st_size)
-        if offset + size > status.st_size:
-            raise SourceError(f"the range ends past the end of the file, which has {status.st_size} bytes")
+        offset, size = window_in(status.st_size, self._window)
         window = messages.Window(f"{_state_of(status)} {offset} {size}", offset, size)
         self._size_and_time, self._last_seen = size_and_time, (status, window)
         return window
@@ -121,6 +123,18 @@ class FileSource:
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_last_seen": None}  # Inodes mean nothing on another machine.
+
+
+def absolute(path: str) -> str:
+    """`abspath` would resolve ".." without regard to symbolic links."""
+    return path if os.path.isabs(path) or not path else os.path.join(_working_directory(), path)
+
+
+def window_in(file_size: int, window: tuple[int, int] | None) -> tuple[int, int]:
+    offset, size = window or (0, file_size)
+    if offset + size > file_size:
+        raise SourceError(f"the range ends past the end of the file, which has {file_size} bytes")
+    return offset, size
 
 
 def _require_regular(mode: int) -> None:

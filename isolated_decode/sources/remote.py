@@ -1,42 +1,25 @@
-"""The one layer over fsspec, for reads and for scans. Whatever goes wrong on the way is a SourceError."""
+"""The one layer over fsspec, for reads and for scans: from a URL and the user's settings to a file system."""
 
-import contextlib
 import re
-from collections.abc import Iterator
+import urllib.parse
+from collections.abc import Mapping
 from typing import Any
 
-from ..errors import SetupError, SourceError
+from ..errors import SetupError
 from ..extras import import_extra
-from .failures import as_source_errors, without_password
-from .memory import MemorySource, check_input, read_to_end
-from .paths import Opened
+from .secrets import without_secrets
+
+StorageOptions = Mapping[str, Any]
 
 _URL = re.compile(r"([a-z][a-z0-9+.-]*::)*[a-z][a-z0-9+.-]+://", re.IGNORECASE)
+_WEB = re.compile(r"(https?://[^/?#]*)([^?#]*)(.*)", re.IGNORECASE | re.DOTALL)
+_ILLEGAL = re.compile(r"[^!-~]+|%(?![0-9a-fA-F]{2})")
+# These file systems read from another, which is named after "::". To any other, "::" is part of a name.
+_WRAPPERS = (
+    "zip", "tar", "libarchive", "simplecache", "filecache", "blockcache", "cached", "dir", "reference",
+    "dask",
+)  # fmt: skip
 _SILENT_SECONDS = 60
-
-
-class UrlSource(MemorySource):
-    """Downloaded whole at first use, in this process: workers have no network."""
-
-    def __init__(self, url: str, max_input: float) -> None:
-        import_extra("fsspec", "remote", "reading a URL")
-        super().__init__(b"", without_password(url))
-        self._url = url
-        self._max_input = max_input
-
-    def _fetch(self) -> bytes | Opened:
-        if not isinstance(self._content, bytes):
-            return self._content
-        with reaching(self._url) as (filesystem, path):
-            size = filesystem.info(path).get("size") or 0
-            check_input(size, self._max_input)
-            # One plain request: many web servers cannot send ranges.
-            streaming = {"block_size": 0, "size": size} if is_web(self._url) else {}
-            with filesystem.open(path, "rb", **streaming) as file:
-                content = read_to_end(file, self._max_input)
-        if len(content) < size:  # An answer that has no length of its own just ends when the connection does.
-            raise SourceError(f"the download ended after {len(content)} of {size} bytes")
-        return content
 
 
 def is_url(name: str) -> bool:
@@ -44,34 +27,79 @@ def is_url(name: str) -> bool:
 
 
 def is_web(url: str) -> bool:
-    return url.lower().startswith(("http:", "https:"))
+    return _WEB.match(url) is not None
 
 
-def read_range(url: str, offset: int, size: int) -> bytes:
-    with reaching(url) as (filesystem, path):
-        content: bytes = filesystem.cat_file(path, start=offset, end=offset + size) if size else b""
-    if len(content) != size:
-        raise SourceError(f"the server sent {len(content)} bytes for a range of {size}")
-    return content
+def is_chain(url: str) -> bool:
+    protocol = url.partition("://")[0]
+    return "::" in protocol or (protocol in _WRAPPERS and "::" in url)
 
 
-@contextlib.contextmanager
-def reaching(url: str) -> Iterator[tuple[Any, str]]:
-    """Give fsspec's file system for a URL, and its own name for the file."""
+def import_for(url: str) -> None:
+    fsspec = import_extra("fsspec", "remote", "reading a URL")
+    try:
+        if not is_chain(url) and (protocol := _protocol_of(url)) in fsspec.available_protocols():
+            fsspec.get_filesystem_class(protocol)
+    except ImportError as error:
+        raise _missing_package(url, error) from error
+
+
+def filesystem_for(url: str, options: StorageOptions) -> tuple[Any, str]:
+    """Return fsspec's file system for a URL, and its own name for the file. Some connect at once."""
     fsspec = import_extra("fsspec", "remote", "reading a URL")
     # A remembered listing holds sizes, and a file that has grown since would be read cut off.
-    options: dict[str, Any] = {"use_listings_cache": False}
-    # Some file systems connect at once, or open an archive, and each has errors of its own.
-    with as_source_errors(Exception):
-        try:
-            if is_web(url):
-                import aiohttp
+    settings = {"use_listings_cache": False, **options}
+    try:
+        if is_chain(url):
+            filesystem, path = fsspec.core.url_to_fs(url, **settings)
+            return filesystem, path
+        kind = fsspec.get_filesystem_class(_protocol_of(url))
+    except ImportError as error:
+        raise _missing_package(url, error) from error
+    settings = fsspec.config.apply_config(kind, _own_settings(kind, settings, fsspec.available_protocols()))
+    if is_web(url):
+        return kind(**_for_the_web(settings)), _escaped(url)
+    return kind(**{**kind._get_kwargs_from_urls(url), **settings}), kind._strip_protocol(url)
 
-                # By default it gives up on any download after five minutes, however well that is going.
-                patience = aiohttp.ClientTimeout(sock_connect=_SILENT_SECONDS, sock_read=_SILENT_SECONDS)
-                options["client_kwargs"] = {"timeout": patience}
-            found = fsspec.core.url_to_fs(url, **options)
-        except ImportError as error:
-            message = f"fsspec needs another package to read {without_password(url)}: {error}"
-            raise SetupError(message) from error
-        yield found
+
+def _protocol_of(url: str) -> str:
+    return url.partition("://")[0].lower()
+
+
+def _missing_package(url: str, error: ImportError) -> SetupError:
+    return SetupError(f"fsspec needs another package to read {without_secrets(url)}: {error}")
+
+
+def _own_settings(kind: Any, settings: dict[str, Any], protocols: list[str]) -> dict[str, Any]:
+    """A dict under a protocol's name is for that protocol alone, as it is in fsspec's chains."""
+    own = {
+        name: value for name, value in settings.items() if not (name in protocols and isinstance(value, dict))
+    }
+    for protocol in [kind.protocol] if isinstance(kind.protocol, str) else kind.protocol:
+        own |= settings.get(protocol, {})
+    return own
+
+
+def _for_the_web(settings: dict[str, Any]) -> dict[str, Any]:
+    import aiohttp
+
+    session = {
+        # By default it gives up on any download after five minutes, however well that is going.
+        "timeout": aiohttp.ClientTimeout(sock_connect=_SILENT_SECONDS, sock_read=_SILENT_SECONDS),
+        "trust_env": True,  # For proxies.
+        "requote_redirect_url": False,  # A redirect often leads to a signed URL.
+    }
+    return {"encoded": True, **settings, "client_kwargs": session | (settings.get("client_kwargs") or {})}
+
+
+def _escaped(url: str) -> str:
+    """Escape only what cannot be sent as it is, because a signature may cover the exact bytes."""
+    import yarl
+
+    match = _WEB.match(url)
+    assert match
+    server, path, rest = match.groups()
+    if "/./" in path or "/../" in path:
+        path = urllib.parse.urljoin("/", path)
+    tail = _ILLEGAL.sub(lambda found: urllib.parse.quote(found[0], errors="surrogateescape"), path + rest)
+    return str(yarl.URL(server)).rstrip("/") + tail

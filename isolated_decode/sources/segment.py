@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..common import times
+from .names import plain
 
 Span = tuple[float, float | None]
 
@@ -27,7 +28,7 @@ class Segment:
 def unwrapped(source: Any) -> tuple[Any, tuple[Span, ...]]:
     """Return what holds the bytes, and the spans to cut from it, one from within the other."""
     if not isinstance(source, Segment):
-        return source, ()
+        return source if type(source) is str else plain(source), ()
     whole, spans = unwrapped(source.source)
     return whole, (*spans, (source.start, source.end))
 

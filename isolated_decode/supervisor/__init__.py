@@ -2,6 +2,6 @@
 
 from .lease import Lease, Sink, Terms
 from .pool import Pool, Slot
-from .turns import IsCancelled, Ticket, never
+from .turns import ENDLESS, IsCancelled, Patience, Ticket, never
 
-__all__ = ["IsCancelled", "Lease", "Pool", "Sink", "Slot", "Terms", "Ticket", "never"]
+__all__ = ["ENDLESS", "IsCancelled", "Lease", "Patience", "Pool", "Sink", "Slot", "Terms", "Ticket", "never"]

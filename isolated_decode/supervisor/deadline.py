@@ -14,9 +14,9 @@ _EXCUSES_A_STALL, _EXCUSES_A_TIMEOUT = 0.9, 0.5
 
 
 class Expired(Exception):
-    def __init__(self, message: str, *, was_held_up: bool) -> None:
+    def __init__(self, message: str, *, was_held_up: bool, is_stall: bool = False) -> None:
         super().__init__(message)
-        self.was_held_up = was_held_up
+        self.was_held_up, self.is_stall = was_held_up, is_stall
 
 
 class _Period:
@@ -40,6 +40,15 @@ class Deadline:
         self._last_look = 0.0
         self._cpu_seconds: float | None = None
 
+    @property
+    def seconds(self) -> float:
+        return self._request.seconds
+
+    def count(self, seconds: float) -> None:
+        """Count time that the request has spent without this worker."""
+        self._request.seconds += seconds
+        self._last_look += seconds
+
     def check(self) -> None:
         if (now := time.monotonic()) < self._last_check + _SHORTEST_STEP:
             return
@@ -54,7 +63,9 @@ class Deadline:
         self._last_check, self._last_progress = now, progress
         if (period := self._standstill).seconds > self._stall:
             message = f"made no progress for {self._stall:g} s (the limit `stall`)"
-            raise Expired(message, was_held_up=period.held_up >= _EXCUSES_A_STALL * period.watched)
+            raise Expired(
+                message, was_held_up=period.held_up >= _EXCUSES_A_STALL * period.watched, is_stall=True
+            )
         if (period := self._request).seconds > self._total:
             message = f"did not finish within {self._total:g} s (the limit `timeout`)"
             raise Expired(message, was_held_up=period.held_up >= _EXCUSES_A_TIMEOUT * period.watched)

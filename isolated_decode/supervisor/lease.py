@@ -1,7 +1,9 @@
 """One request's use of a worker: its messages, its deadline, and its retries on a fresh worker."""
 
 import collections
-from collections.abc import Callable
+import contextlib
+import time
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
@@ -27,6 +29,7 @@ if TYPE_CHECKING:
 Sink = Callable[[Rows, NDArray[np.uint8]], None]
 
 _MOST_DEAD_IN_A_ROW = 5
+_FETCHING_TO_BLAME = 0.05  # If the network took this share of the time, a timeout says nothing of the video.
 _REFUSALS: dict[str, Callable[[str], Exception]] = {
     "source": errors.SourceError,
     "invalid": errors.InvalidVideoError,
@@ -48,12 +51,15 @@ class Terms(NamedTuple):
 class Lease:
     """A worker keeps only caches, so a message that a lost one did not answer can be put to the next."""
 
-    def __init__(self, pool: "Pool", ticket: Ticket, slot: "Slot", timeout: float) -> None:
-        self.slot = slot
+    def __init__(
+        self, pool: "Pool", ticket: Ticket, slot: "Slot", timeout: float, *, is_nested: bool = False
+    ) -> None:
+        self.slot, self._is_nested = slot, is_nested
         self._pool, self._ticket, self._setup, self._timeout = pool, ticket, pool.setup, timeout
         self._stall, self._retries, self._counts = pool.terms
         self._worker: Worker | None = None
         self._found_dead = 0
+        self._fetching = self._working = 0.0  # Seconds of `timeout` that went before the worker's deadline.
 
     def __enter__(self) -> Self:
         return self
@@ -84,6 +90,7 @@ class Lease:
                 if not self._retries:
                     raise
                 self._worker, self._found_dead, self._retries = None, 0, self._retries - 1
+                self._fetching = self._working = 0.0
             if before_retry:
                 before_retry()
         if not isinstance(reply, messages.Failure):
@@ -92,6 +99,21 @@ class Lease:
             refusal = errors.LimitExceededError(reply.message, limit=reply.limit)
             raise errors.advising(refusal, f"raise Limits({reply.limit}=...) to read it")
         raise _REFUSALS[reply.kind](reply.message)
+
+    def count_fetching(self, seconds: float) -> None:
+        self._fetching += seconds
+
+    @contextlib.contextmanager
+    def stepping_aside(self) -> Iterator[float]:
+        """Let others use the worker while this request waits for a network. Gives the seconds left."""
+        self._worker, self._working = None, self._deadline.seconds - self._fetching
+        if not self._is_nested:  # A nested request could not wait for a slot afterwards.
+            self._pool.take_back(self.slot, self._ticket, can_start=True)
+        started = time.monotonic()
+        yield self._timeout - self._deadline.seconds
+        self.count_fetching(time.monotonic() - started)
+        if not self._is_nested:
+            self.slot = self._pool.wait_for_slot(self._ticket, self.slot)
 
     def wait_for_worker(self) -> Worker:
         """The deadline starts when a worker is ready, and again with each successor."""
@@ -102,6 +124,7 @@ class Lease:
                 self._give_up_on(death)
                 continue
             self._deadline = Deadline(self._timeout, self._stall, worker.progress, worker.process.activity)
+            self._deadline.count(self._fetching + self._working)
             self._first_request_id = worker.last_request_id + 1
             worker.forget_stderr()
         return self._worker
@@ -139,6 +162,8 @@ class Lease:
             self._pool.check_wanted(self._ticket)
             raise loss_of(worker, self._setup, was_accepted=self._was_accepted(worker)) from None
         except Expired as expired:
+            if not expired.is_stall and self._fetching > _FETCHING_TO_BLAME * self._timeout:
+                raise errors.SourceError(errors.too_slow(self._timeout)) from None
             why = (
                 blame.HELD_UP if expired.was_held_up or not self._was_accepted(worker) else blame.NOT_HELD_UP
             )

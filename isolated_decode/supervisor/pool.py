@@ -1,5 +1,6 @@
 """Lends workers to requests in the order they came, and replaces each one that is lost."""
 
+import contextlib
 import functools
 import warnings
 from concurrent.futures import CancelledError
@@ -12,10 +13,11 @@ from . import lifecycle, turns
 from .deadline import STEP_SECONDS
 from .lease import Lease, Terms
 from .losses import wait_until_ready
-from .turns import Line, Ticket
+from .turns import ENDLESS, Line, Patience, Ticket, never
 from .worker import Worker
 
 _ESSENTIAL_LAYERS = ("seccomp", "memory")
+_LONG_SLEEP_SECONDS = 2
 
 
 class Slot(Line):
@@ -32,13 +34,30 @@ class Pool:
         self._waiting = Line()
         self._is_closed = False
 
-    def lease(self, ticket: Ticket, timeout: float, preferred: Slot | None = None) -> Lease:
+    def lease(
+        self, ticket: Ticket, timeout: float, preferred: Slot | None = None, patience: Patience = ENDLESS
+    ) -> Lease:
         """Wait for a slot, and lend it for a `with` block. The `preferred` one may have the video open."""
+        if is_nested := turns.is_nested():
+            slot = self._take_free_slot(ticket, preferred) or Slot()
+        else:
+            turns.note_request(ticket)
+            slot = self.wait_for_slot(ticket, preferred, patience)
         self.terms.counts["requests"] += 1
-        if turns.is_nested():
-            return Lease(self, ticket, self._take_free_slot(ticket, preferred) or Slot(), timeout)
-        turns.note_request(ticket)
-        return Lease(self, ticket, self._wait_for_slot(ticket, preferred), timeout)
+        return Lease(self, ticket, slot, timeout, is_nested=is_nested)
+
+    def start(self) -> None:
+        """Start all workers side by side, and wait for them. A slot that is held has its worker already."""
+        with (ticket := Ticket()), contextlib.ExitStack() as stack:
+            if not turns.is_nested():
+                turns.note_request(ticket)
+            free = (slot for slot in self._slots if slot.take_if_free(ticket))
+            leases = [stack.enter_context(Lease(self, ticket, slot, timeout=1)) for slot in free]
+            for lease in leases:
+                if not lease.slot.worker:
+                    self._fill(lease.slot)
+            for lease in leases:
+                lease.wait_for_worker()
 
     def take_back(self, slot: Slot, ticket: Ticket, *, can_start: bool) -> None:
         try:
@@ -60,9 +79,16 @@ class Pool:
             self._tidy()
 
     @property
-    def demand(self) -> int:
-        """The requests that hold a worker or wait for one."""
-        return self._waiting.length() + sum(slot.first() is not None for slot in self._slots)
+    def size(self) -> int:
+        return len(self._slots)
+
+    @property
+    def busy(self) -> int:
+        return sum(slot.first() is not None for slot in self._slots)
+
+    @property
+    def queued(self) -> int:
+        return self._waiting.length()
 
     def worker_pids(self) -> list[int]:
         processes = [worker.process for slot in self._slots if (worker := slot.worker)]
@@ -74,6 +100,7 @@ class Pool:
             if worker := slot.worker:
                 worker.kill()  # Only a slot's holder closes it: descriptors must not vanish under a thread.
         self._tidy()
+        self._waiting.wake_all()
 
     def check_wanted(self, ticket: Ticket) -> None:
         if self._is_closed or lifecycle.is_exiting:
@@ -81,16 +108,22 @@ class Pool:
         if ticket.is_cancelled():
             raise CancelledError
 
-    def _wait_for_slot(self, ticket: Ticket, preferred: Slot | None) -> Slot:
+    def wait_for_slot(self, ticket: Ticket, preferred: Slot | None, patience: Patience = ENDLESS) -> Slot:
         if not self._waiting.length() and (slot := self._take_free_slot(ticket, preferred)):
             return slot
         self._waiting.join(ticket)
         try:
+            patience.check_length(self.busy + self.queued - 1)
             while True:
                 self.check_wanted(ticket)
-                if self._waiting.first() is ticket and (slot := self._take_free_slot(ticket, preferred)):
+                is_first = self._waiting.first() is ticket
+                if is_first and (slot := self._take_free_slot(ticket, preferred)):
                     return slot
-                ticket.sleep(STEP_SECONDS)
+                # The others are woken in their turn. Hundreds that kept looking would cost more than reads.
+                keeps_looking = is_first or ticket.is_cancelled is not never
+                ticket.sleep(
+                    min(STEP_SECONDS if keeps_looking else _LONG_SLEEP_SECONDS, patience.seconds_left())
+                )
         finally:
             self._waiting.leave(ticket)
             self._wake_next()

@@ -11,6 +11,7 @@ from isolated_decode_worker.wire.arena import ARENA_BYTES, HEADER_BYTES
 from isolated_decode_worker.wire.encoding import ProtocolError, decode
 from isolated_decode_worker.wire.info import VideoInfo
 from isolated_decode_worker.wire.messages import SAMPLE_BYTES, Message, Request, Setup
+from isolated_decode_worker.wire.ranges import Ranges
 
 from ..common.text import printable
 
@@ -62,6 +63,8 @@ class ReplyChecker:
                 )
             case _, messages.Failure():
                 pass
+            case request, messages.NeedsRanges():
+                _check_needs(reply.ranges, messages.window_of(request))
             case _, messages.NeedsIndex():
                 _require(self._may_ask_for_index, "a call for an index that it cannot need")
                 self._may_ask_for_index = False
@@ -170,6 +173,20 @@ def _check_listing(reply: messages.FramesListed, request: messages.ListFrames) -
     _require(count and 0 <= reply.first <= request.num_frames - count, "frames that are not there")
     _check_rising(reply.keyframes, request.num_frames - 1)
     _require(reply.keyframes or request.between, "no keyframes")
+
+
+def _check_needs(data: bytes, window: messages.Window) -> None:
+    """Each call must be for something new, so that a request cannot go round for ever."""
+    _require(window.present is not None, "a call for bytes of a source that it has whole")
+    _require(0 < len(data) <= 16 * messages.MAX_RANGES and len(data) % 16 == 0, "a call for no ranges")
+    bounds = memoryview(data).cast("q").tolist()
+    _require(
+        bounds == sorted(set(bounds)) and bounds[0] >= 0 and bounds[-1] <= window.size, "impossible ranges"
+    )
+    _require(
+        Ranges.frombytes(data).without(Ranges.frombytes(window.present or b"")),
+        "a call for bytes that it has",
+    )
 
 
 def _check_streams(reply: messages.StreamsListed) -> None:

@@ -3,19 +3,42 @@
 They take no lock, because a finaliser or a signal handler may enter them on a thread that is already inside.
 """
 
+import itertools
+import math
 import operator
 import queue
 import threading
+import time
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..common.interruptions import suppress
+from ..errors import OverloadedError
 
 IsCancelled = Callable[[], bool]
 
 
 def never() -> bool:
     return False
+
+
+class Patience(NamedTuple):
+    """When a request gives up on getting a worker."""
+
+    others: float = math.inf  # If so many other requests hold a worker or wait for one.
+    until: float = math.inf  # By `time.monotonic`.
+
+    def check_length(self, others: int) -> None:
+        if others >= self.others:
+            raise OverloadedError("all workers are busy, and the queue is full (the limit `max_queue`)")
+
+    def seconds_left(self) -> float:
+        if (seconds := self.until - time.monotonic()) <= 0:
+            raise OverloadedError("no worker became free in time (the limit `wait`)")
+        return seconds
+
+
+ENDLESS = Patience()
 
 
 class Ticket:
@@ -58,11 +81,14 @@ class Line:
         self._tickets.pop(ticket, None)
 
     def first(self) -> Ticket | None:
-        for ticket in self._tickets.copy():
-            if ticket.is_valid:
-                return ticket
+        # `chain` begins to iterate only inside `next`, so no other thread can change the dict in between.
+        while (ticket := next(itertools.chain(self._tickets), None)) and not ticket.is_valid:
             self.leave(ticket)
-        return None
+        return ticket
+
+    def wake_all(self) -> None:
+        for ticket in self._tickets.copy():
+            ticket.wake()
 
     def take_if_free(self, ticket: Ticket) -> bool:
         self.join(ticket)

@@ -74,7 +74,7 @@ class ClipDataset(Dataset[dict[str, Any]]):
     def _not_known_bad(self, scan: str | os.PathLike[str]) -> Sequence[int]:
         from ..scanning import known_bad  # DataLoader workers import this module, and need none of that.
 
-        is_bad = known_bad(scan)
+        is_bad = known_bad(scan, self._reading.client)
         return array("q", (index for index in range(len(self)) if not is_bad(self.sources[index])))
 
     @classmethod

@@ -1,5 +1,6 @@
 """The further keys that `keep=` gives each sample."""
 
+import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -9,7 +10,7 @@ import torch
 from .. import Clip
 from ..common import arguments
 from ..list_files import Column
-from ..sources import FileSource, SourceLike, local_file, unwrapped
+from ..sources import ByteRange, Inside, SourceLike, name_of, unwrapped
 from ._packing import PackedList
 
 _BUILT_IN = ("indices", "timestamps", "box", "flipped", "source")
@@ -70,7 +71,8 @@ def _name_of(source: SourceLike) -> str:
     whole, _ = unwrapped(source)
     if isinstance(whole, str):
         return whole
-    if file := local_file(whole):
-        return FileSource(*file).label
-    name = getattr(whole, "name", None)
-    return name if isinstance(name, str) else f"<{type(whole).__name__}>"
+    if isinstance(whole, Inside):
+        return whole.label
+    if isinstance(whole, ByteRange):
+        return f"{os.fsdecode(whole.path)}[{whole.offset}:{whole.offset + whole.size}]"
+    return os.fsdecode(whole) if isinstance(whole, os.PathLike) else name_of(whole)

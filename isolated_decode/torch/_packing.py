@@ -13,7 +13,7 @@ from typing import Any, cast
 import numpy as np
 import torch
 
-from ..sources import unwrapped
+from ..sources import OnDemand, unwrapped
 from ._sharing import SharedFile
 
 _SMALLEST_SHARED_BYTES = 1 << 20  # Less is not worth a descriptor: a run may have thousands of datasets.
@@ -78,4 +78,4 @@ def _is_bulky(item: Any) -> bool:
     """These keep their data apart from their reference count, and would be slow or impossible to pickle."""
     whole, _ = unwrapped(item)
     is_buffer = isinstance(whole, bytes | bytearray | memoryview | np.ndarray | torch.Tensor)
-    return is_buffer or hasattr(whole, "read")
+    return is_buffer or hasattr(whole, "read") or isinstance(whole, OnDemand)

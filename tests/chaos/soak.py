@@ -28,8 +28,8 @@ _WORKERS, _THREADS, _TASKS, _CHILDREN = 2, 3, 3, 2
 _STREAMS = _THREADS + _TASKS + _CHILDREN
 _STALL_SECONDS = 1.0
 _HANG_SECONDS = 60
-# Four for each worker, which may or may not be running when they are counted.
-_DESCRIPTOR_SLACK = 4 * _WORKERS
+# Four for each worker, which may or may not be running when they are counted, and idle connections.
+_DESCRIPTOR_SLACK = 4 * _WORKERS + _STREAMS
 _MEMORY_SLACK_MIB = 16
 
 
@@ -74,10 +74,13 @@ def soak(requests, seed=0, *, rounds=25, requests_per_fault=200, report=lambda u
     ):
         stock = Stock(client, Path(folder), seed)
         count = -(-requests // (rounds * _STREAMS))
-        for number in range(rounds):
-            tally.add(_round(stock, f"{seed} {number}", count, requests_per_fault))
-            usage.append(_usage(others))
-            report(usage[-1])
+        workers = set(psutil.Process().children())
+        with stock.served():
+            others |= set(psutil.Process().children()) - workers
+            for number in range(rounds):
+                tally.add(_round(stock, f"{seed} {number}", count, requests_per_fault))
+                usage.append(_usage(others))
+                report(usage[-1])
     if left := set(psutil.Process().children(recursive=True)) - others:
         tally.failures.append(f"processes outlived the client: {left}")
     return Result(tally, usage, time.monotonic() - started)

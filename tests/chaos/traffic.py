@@ -4,7 +4,9 @@ import asyncio
 import collections
 import concurrent.futures
 import contextlib
+import dataclasses
 import io
+import itertools
 import pickle
 import random
 import signal
@@ -19,6 +21,7 @@ import isolated_decode as iso
 
 from ..corpus import FILES, MORE
 from ..support.damage import KINDS, damaged_copy, lists_its_frames
+from ..support.servers import web_server_process
 from ..support.videos import full_decode
 
 _SOUND = (
@@ -37,6 +40,8 @@ _TO_DAMAGE = (
 )
 _NOT_VIDEOS = ("empty.mp4", "html_error.mp4", "missing_moov.mp4")
 _WITH_AUDIO = MORE / "click_aac.mp4"
+_PASSING_FAULTS = (429, "cut", "hang up", "short ranges", "no ranges")
+_LASTING_FAULTS = (403, 503, "silence", "stall", "drip", "wrong range")
 _COPIES_OF_EACH = 12
 _DAMAGE_ERRORS = (iso.DamagedVideoError, iso.InvalidVideoError, iso.FrameOutOfRangeError)
 
@@ -81,6 +86,19 @@ class Stock:
                 self.damaged.append(Sample(path, frames, times, _DAMAGE_ERRORS))
         self.readers = [(sample, client.open(sample.path)) for sample in self.sound]
         self.audio = client.read_audio(_WITH_AUDIO).data
+        self.url = None
+
+    @contextlib.contextmanager
+    def served(self):
+        """The server is a process of its own, so that its threads and sockets are not taken for leaks."""
+        files, faults = {}, {}
+        for sample in self.sound + self.not_videos + self.damaged:
+            content = sample.path.read_bytes()
+            for fault in (None, *_PASSING_FAULTS, *_LASTING_FAULTS):
+                files[name := f"{fault}/{sample.path.name}"] = content
+                faults[name] = _every_other_time(fault) if fault in _PASSING_FAULTS else fault
+        with web_server_process(files, faults=faults) as self.url:
+            yield
 
 
 class Traffic:
@@ -96,6 +114,7 @@ class Traffic:
         kinds = {
             self._read: 8, self._read_shared: 4, self._submit: 3, self._probe: 2, self._map: 1,
             self._read_chunks: 0.5, self._read_unpickled: 0.5, self._read_audio: 0.5,
+            self._read_remote: 1, self._read_from_a_failing_server: 0.1,
         }  # fmt: skip
         for kind in self._draws.choices(list(kinds), list(kinds.values()), k=count):
             kind()
@@ -143,6 +162,21 @@ class Traffic:
     def _read_unpickled(self):
         self._read_shared(lambda reader: pickle.loads(pickle.dumps(reader)))
 
+    def _read_remote(self):
+        sample, _, frames, options = self._draw()
+        fault = self._draws.choice([None, None, *_PASSING_FAULTS])
+        # Others take their turns at the server too, so one request can meet the fault at each of its tries.
+        excused = dataclasses.replace(sample, errors=(*sample.errors, *[iso.SourceError] * bool(fault)))
+        with self._judging(excused, fault, frames, options):
+            url = f"{self._stock.url}/{fault}/{sample.path.name}"
+            _check(self._client.submit(url, frames, **options).result(), sample, frames, options)
+
+    def _read_from_a_failing_server(self):
+        sample, fault = self._draws.choice(self._stock.sound), self._draws.choice(_LASTING_FAULTS)
+        with self._judging(dataclasses.replace(sample, errors=(iso.SourceError,)), fault):
+            self._client.read(f"{self._stock.url}/{fault}/{sample.path.name}", 0, timeout=0.2)
+            raise AssertionError("it gave frames")
+
     def _read_chunks(self):
         sample = self._draws.choice(self._stock.sound)
         with self._judging(sample), self._client.open(self._source(sample)) as video:
@@ -173,7 +207,7 @@ class Traffic:
         return self._draws.choice(group)
 
     def _source(self, sample):
-        form = self._draws.choice([str, str, bytes, io.BytesIO])
+        form = self._draws.choice([str, str, str, bytes, io.BytesIO, _on_demand])
         return str(sample.path) if form is str else form(sample.path.read_bytes())
 
     def _frames(self, sample):
@@ -202,6 +236,14 @@ class Traffic:
                 )
         self.tally.outcomes[outcome] += 1
         self.tally.slowest = max(self.tally.slowest, time.monotonic() - started)
+
+
+def _on_demand(content):
+    return iso.OnDemand(io.BytesIO(content))
+
+
+def _every_other_time(fault):
+    return itertools.cycle([fault, None]).__next__
 
 
 def _is_our_doing(error):

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import io
 import mmap
 import types
 from unittest import mock
@@ -25,6 +26,11 @@ _EXTREMES = (0, -1, 1, 2, 2**31, 2**63 - 1, 2**64 - 1, -(2**63), 0.0, -1.0, 5e-3
 
 def _reading(frames):
     return lambda client, path, **options: client.read(path, frames, **options)
+
+
+def _with_padding(path):
+    """Make the file too large for one fetch, so that the worker asks for ranges."""
+    return path.read_bytes() + (2 << 20).to_bytes(4) + b"free" + bytes((2 << 20) - 8)
 
 
 # The input's first byte chooses one: (a file that gives honest replies, options, the task).
@@ -58,6 +64,7 @@ _TASKS = [
     ),
     (_SMALL, {}, lambda client, path: client.read_audio(iso.Segment(path, 0.1, 0.2))),
     (_SMALL, {"size": 8, "views": [iso.View(0), iso.View([1, 0])]}, iso.Client.read_views),
+    (_SMALL, {}, lambda client, path: client.probe(iso.OnDemand(io.BytesIO(_with_padding(path))))),
 ]
 
 

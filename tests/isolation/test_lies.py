@@ -1,5 +1,6 @@
 import fcntl
 import os
+from array import array
 
 import numpy as np
 import pytest
@@ -42,6 +43,7 @@ LIES = [
     ("send_no_frames",),
     ("send_wrong_kind",),
     ("ask_for_index",),
+    ("ask_for_ranges", 0, 1),
     ("blame_the_caller",),
     ("change_reply", "timestamps", "00"),
     ("change_reply", "timestamps", "ff" * 8),
@@ -74,6 +76,21 @@ def test_absurdly_wide_samples_are_a_lie_and_cost_no_memory():
     rows = messages.Rows(0, 0, 0, 1, 12 << 20, HEADER_BYTES, 12 << 20)
     with pytest.raises(ProtocolError, match="too many channels"):
         checker.check(encode(1, messages.Chunk([rows])))
+
+
+@pytest.mark.parametrize(
+    "bounds",
+    [[], [60], [70, 60], [60, 60], [-1, 60], [60, 101], [60, 80, 70, 90], [10, 50], range(60, 20_000)],
+)
+def test_a_call_for_ranges_must_be_for_new_bytes_of_the_source(bounds):
+    def check(size, *bounds):
+        window = messages.Window("", 0, size, array("q", [0, 50]).tobytes())
+        checker = ReplyChecker(1, messages.ListStreams(window), None)
+        return checker.check(encode(1, messages.NeedsRanges(array("q", bounds).tobytes())))
+
+    assert check(100, 40, 60, 70, 100)
+    with pytest.raises(ProtocolError):
+        check(100 if len(bounds) < 10 else 1 << 20, *bounds)
 
 
 def test_the_lying_worker_is_believed_when_its_rows_are_in_order(faulty):

@@ -1,10 +1,13 @@
+import threading
+
 import pytest
 
 import isolated_decode as iso
 from isolated_decode.scanning import known_bad
 
-from .servers import web_server
-from .support import MIXED, MIXED_STATUSES, SOUND, statuses, tar_of
+from ..support.servers import sampled_etag, web_server
+from ..support.videos import numbers
+from .support import MIXED, MIXED_STATUSES, SOUND, ZEROED, statuses, tar_of
 
 
 @pytest.fixture
@@ -28,6 +31,7 @@ def scan(client, web, output):
 def test_a_network_error_is_unreadable_and_is_tried_again(scan, web, output, monkeypatch, fault):
     if fault == "stall":
         monkeypatch.setattr("isolated_decode.sources.remote._SILENT_SECONDS", 1)
+        monkeypatch.setattr("isolated_decode.sources.retries._TRIES", 1)
     web.faults["a.mp4"] = fault
     assert scan() == statuses(iso.load_scan(output)) == MIXED_STATUSES | {"a.mp4": "unreadable"}
     web.faults.clear()
@@ -112,3 +116,52 @@ def test_a_tar_that_cannot_be_fetched_is_not_blamed(scan, web, output, fault):
     assert set(scan("0.tar").values()) == {"unreadable"}
     web.faults.clear()
     assert scan("0.tar") == statuses(iso.load_scan(output)) == MIXED_STATUSES
+
+
+def test_an_etag_is_a_version(scan, web):
+    web.modified, web.etag = None, sampled_etag
+    scan()
+    web.files["b.mp4"] = SOUND
+    assert scan() == MIXED_STATUSES | {"b.mp4": "ok"}
+    assert web.downloads == ["b.mp4"]
+
+
+def test_an_etag_overrules_the_time(scan, web):
+    web.etag = sampled_etag
+    scan()
+    web.modified += 60
+    scan()
+    assert web.downloads == []
+    web.etag = lambda content: '"another"'
+    scan()
+    assert sorted(web.downloads) == list(MIXED)
+
+
+@pytest.mark.parametrize("downloads", [1, 9])
+def test_downloads_bounds_and_raises_the_number_at_once(client, web, downloads):
+    web.files = {f"{number}.mp4": SOUND for number in range(downloads + 2)}
+    all_there = threading.Barrier(downloads)
+
+    def wait_for_the_others():
+        all_there.wait(20)
+
+    for name in list(web.files)[:downloads]:
+        web.faults[name] = [wait_for_the_others]
+    web.latency = 0.02
+    urls = [f"{web.url}/{name}" for name in web.files]
+    assert {record.status for record in iso.scan(urls, client=client, downloads=downloads)} == {"ok"}
+    assert web.most_at_once == downloads
+
+
+def test_a_passing_failure_leaves_no_trace(scan, web):
+    web.faults.update({name: [503, 503, None, "cut"] for name in MIXED})
+    assert scan() == MIXED_STATUSES
+
+
+def test_a_record_of_a_remote_member_is_a_source(client, web):
+    web.files["0.tar"] = tar_of(*MIXED.items())
+    (good,) = (record for record in iso.scan(f"{web.url}/0.tar", client=client) if record.status == "ok")
+    for source in (good, f"{web.url}/0.tar::a.mp4"):
+        assert numbers(client.read(source, [7]).data) == [7]
+    web.files["0.tar"] = tar_of(("first.mp4", ZEROED), *MIXED.items())
+    assert numbers(client.read(good, [50]).data) == [50]

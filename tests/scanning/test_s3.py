@@ -1,5 +1,4 @@
 import io
-import os
 import uuid
 
 import fsspec
@@ -9,21 +8,14 @@ import pytest
 
 import isolated_decode as iso
 
-from .servers import s3_server
+from ..support.servers import s3_server
 from .support import MIXED, MIXED_STATUSES, SOUND, sources, statuses, tar_of
 
 
 @pytest.fixture(scope="module")
 def s3():
     with s3_server() as server, pytest.MonkeyPatch.context() as patch:
-        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-        patch.delenv("AWS_PROFILE", raising=False)
-        for name in ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE"):
-            patch.setenv(name, os.devnull)
-        once = {"retries": {"total_max_attempts": 1}}
-        settings = {"endpoint_url": server.url, "key": "test", "secret": "test", "config_kwargs": once}
-        patch.setitem(fsspec.config.conf, "s3", settings)
-        patch.setattr("s3fs.S3FileSystem.retries", 1)
+        patch.setitem(fsspec.config.conf, "s3", server.settings)
         yield server
 
 

@@ -1,6 +1,7 @@
 """A scan on a real cluster of two nodes, both on loopback."""
 
 import os
+import re
 import tempfile
 
 import psutil
@@ -8,10 +9,10 @@ import pytest
 
 import isolated_decode as iso
 
-from ..corpus import FILES
+from ..corpus import FILES, PLAIN
 from ..nvdec.conftest import driver_folder as driver_folder
 from ..scanning.support import MIXED, lines_of, many_links, start_scan, tar_of, untimed, write_files
-from ..support.processes import is_gone, wait_for
+from ..support.processes import ROOT, is_gone, run_python, wait_for
 
 NODE = {"num_cpus": 1, "num_gpus": 0, "node_ip_address": "127.0.0.1", "object_store_memory": 100 << 20}
 
@@ -67,6 +68,14 @@ def test_the_records_are_those_of_a_local_scan(client, cluster, tmp_path):
     inputs = [FILES, tmp_path / "0.*", tmp_path / "gone.mp4"]
     on_ray = iso.scan(inputs, client=client, depth="packets", ray=cluster.address)
     assert untimed(on_ray) == untimed(iso.scan(inputs, client=client, depth="packets"))
+
+
+def test_the_manuals_example_for_ray_data(cluster):
+    (example,) = re.findall(r"(?ms)^```py\n(.*?)^```", (ROOT / "docs/serving.md").read_text())
+    start = "import ray, sys\nray.init(address=sys.argv[1])\npaths = sys.argv[2:]\n"
+    end = "print(sorted((len(row['frames']), bool(row['error'])) for row in rows.take_all()))"
+    printed = run_python(start + example + end, cluster.address, PLAIN, FILES / "missing_moov.mp4", PLAIN)
+    assert "[(0, True), (8, False), (8, False)]" in printed
 
 
 def test_a_gpus_worker_serves_one_task_after_another(client, cluster, tmp_path, driver_folder, monkeypatch):

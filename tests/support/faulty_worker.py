@@ -1,5 +1,6 @@
 """The real worker, in the real sandbox, plus faults. A video asks for one as `faults.with_fault` shows."""
 
+import array
 import builtins
 import ctypes
 import dataclasses
@@ -188,6 +189,14 @@ class FaultyServer(server.Server):
 
     def ask_for_index(self):
         return messages.NeedsIndex()
+
+    def ask_for_ranges(self, *bounds):
+        return messages.NeedsRanges(array.array("q", bounds).tobytes())
+
+    def write_to_input(self):
+        return outcome(lambda: os.ftruncate(self.descriptor, 0)), outcome(
+            lambda: os.write(self.descriptor, b"x")
+        )
 
     def blame_the_caller(self):
         return messages.Failure("argument", "a ValueError would stop the run", None)

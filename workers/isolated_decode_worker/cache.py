@@ -46,12 +46,11 @@ class Cache:
         """Return the stream, ready to read from `file`. It is indexed only if it is not known."""
         key = video.window.key, video.stream
         if video.number is not None and (held := self._open.use(video.number)):
-            if held[0] == key:
-                held[1].file.descriptor = file.descriptor
+            if held[0] == key and _is_usable(held[1], file):
                 return held[1]
             self.close(video.number)  # The file may have changed.
         cursor = None
-        if (stream := self._streams.get(key)) is None:
+        if (stream := self._streams.get(key)) is None or not _is_usable(stream, file):
             stream, cursor = open_stream(
                 file,
                 video.stream,
@@ -63,7 +62,6 @@ class Cache:
                 first_frame=video.first_frame,
             )
             self._streams[key] = stream
-        stream.file.descriptor = file.descriptor
         self._latest.put(key, stream, size := stream.size_in_bytes)
         if video.number is not None:
             for number, _ in self._open.put(video.number, (key, stream), size):
@@ -99,6 +97,11 @@ class Cache:
         size = max(stream.cursor_bytes(video.threads), _CURSOR_BYTES // _MOST_GPU_CURSORS if self.gpu else 0)
         for _, evicted in self._cursors.put(video.number, cursor, size):
             evicted.close()
+
+
+def _is_usable(stream: IndexedStream, file: Input) -> bool:
+    stream.file.renew(file)
+    return not stream.is_outdated
 
 
 class _Recent(Generic[_Key, _Value]):

@@ -11,7 +11,7 @@ from .decode.neighbours import NeighbourRead
 from .decode.stream import IndexedStream, describe_header
 from .demux.streams import list_streams
 from .ffmpeg import log
-from .ffmpeg.input import Input
+from .ffmpeg.input import Input, Missing
 from .output.corrector import send_corrected
 from .output.outbox import Outbox
 from .output.scaler import Scaler
@@ -20,6 +20,7 @@ from .wire import messages
 from .wire.messages import MAX_SAVED_INDEX_BYTES, Reply, Request, Setup
 
 _AboutFrames = messages.Describe | messages.ListFrames | messages.ReadFrames | messages.CheckFrames
+_UNLIKE_ITS_TABLES = "has another number of frames than its tables list; download it, and read the copy"
 
 
 class Handlers:
@@ -41,7 +42,7 @@ class Handlers:
 
         try:
             return self._answer_from_stream(request, file, outbox)
-        except Refusal:
+        except (Refusal, Missing):
             self.cache.close(request.video.number)  # Its cursor may be anywhere.
             raise
 
@@ -53,6 +54,8 @@ class Handlers:
                 answers.append(outbox.ask(messages.NeedsIndex()).data)
             return answers[0] if answers else None
 
+        if isinstance(request, messages.CheckFrames):
+            file.require_all()
         stream = self.cache.stream(request.video, file, saved_index)
         if isinstance(request, messages.Describe):
             check_frames(len(stream.index), self._setup)  # A saved index may come from a laxer client.
@@ -62,7 +65,9 @@ class Handlers:
             news = saved if is_news else None
             return messages.Described(stream.info, stream.index.lost_frames, news, stream.margins)
         if len(stream.index) != request.num_frames:
-            raise Refusal("source", "the file has changed since it was opened")
+            stream.doubt()
+            cause = "has changed since it was opened" if file.present is None else _UNLIKE_ITS_TABLES
+            raise Refusal("source", f"the file {cause}")
         if isinstance(request, messages.ReadFrames):
             return self._read_frames(request, stream, outbox)
         if isinstance(request, messages.CheckFrames):
@@ -86,6 +91,12 @@ class Handlers:
         frames, more = sorted(set().union(*items)), request.more_to_come
         missing, outbox.is_eager = set(frames), request.video.threads > 1
         cursor = self.cache.cursor(request.video, stream)
+        try:
+            stream.require(cursor, frames, stay_ready=more)
+        except Missing as lack:
+            if not more:
+                raise
+            return messages.NeedsRanges(lack.ranges.tobytes())  # A loop keeps its place.
         spoilt: list[int] = []
         if any(output.picture.tone_map or output.picture.deinterlace for output in request.outputs):
             read = NeighbourRead(stream, cursor, request)
@@ -99,6 +110,8 @@ class Handlers:
                     if number in items[plane]:
                         self._scaler.send(frame, (plane, items[plane][number]), output.picture, outbox)
         damaged = stream.damage.ranges(frames[0], frames[-1]) if frames else b""
+        if damaged:
+            stream.doubt()
         if not more:
             if outbox.is_eager:
                 outbox.flush()  # The parent can copy while the decoder is torn down.

@@ -14,6 +14,7 @@ import av.subtitles.codeccontext
 import av.subtitles.stream
 
 from .ffmpeg import cuda
+from .ffmpeg.input import Missing
 from .ffmpeg.nvdec import Gpu
 from .handlers import Handlers
 from .output.outbox import Outbox
@@ -22,7 +23,7 @@ from .sandbox import Sandbox
 from .sandbox.resources import return_free_memory
 from .wire.arena import Arena
 from .wire.channel import Channel
-from .wire.messages import OUT_OF_MEMORY, CloseVideo, Ready, Reply, Request, Setup
+from .wire.messages import OUT_OF_MEMORY, CloseVideo, NeedsRanges, Ready, Reply, Request, Setup
 
 # Memory that is given back costs page faults to get again, so a short pause between requests keeps it.
 _IDLE_SECONDS = 1.0
@@ -75,6 +76,8 @@ class Server:
             reply = self.handlers.answer(request, descriptor, outbox)
         except Refusal as refusal:
             return refusal.failure
+        except Missing as missing:
+            return NeedsRanges(missing.ranges.tobytes())
         outbox.flush()
         return reply
 

@@ -32,7 +32,7 @@ class Cursor:
         self.gpu: Gpu | None = None
         self.fallback_reason: str | None = None  # Why it has left the GPU.
         self.feed = Feed(demuxer, index, syntax)
-        self._demuxer = demuxer
+        self.demuxer = demuxer
         self._syntax = syntax
         self._pixel_format = pixel_format
         self._decoder: Decoder | None = None
@@ -52,7 +52,7 @@ class Cursor:
     def close(self) -> None:
         self._ready.clear()
         self._decoder = self._head_start = None
-        self._demuxer.close()
+        self.demuxer.close()
 
     def set_draft(self, is_draft: bool) -> None:
         """Exact and inexact pictures must not refer to one another, so a change costs a new decoder."""
@@ -113,7 +113,7 @@ class Cursor:
         head = self._head_start
         if head is None or run.entry or (head.is_drained and (stay_ready or run.last_packet)):
             return self.enter(run.entry, strict=self.index.is_measured and len(self.index.entries) == 1)
-        self._demuxer.rewind()  # After a pass. A seek would flush the decoder.
+        self.demuxer.rewind()  # After a pass. A seek would flush the decoder.
         self._reset(0)
         for number, output in enumerate(head.outputs):
             packet, _ = self.feed.take_checked()
@@ -179,14 +179,14 @@ class Cursor:
             self._decoder = None  # Its memory goes before the next one's comes.
             self._decoder = self._new_decoder(strict)
             needs_headers = entry and self._syntax.has_stream_headers
-            if needs_headers and (first := self._demuxer.fetch(self.index.packets, 0)):
+            if needs_headers and (first := self.demuxer.fetch(self.index.packets, 0)):
                 self._decoder.read_headers(first)
         self.feed.has_new_parameters = False
         self._reset(entry)
         return self._decoder
 
     def _new_decoder(self, strict: bool) -> Decoder:
-        demuxer = self._demuxer
+        demuxer = self.demuxer
         codec = demuxer.unused_codec(may_change=self.index.is_measured)
         if self.gpu:
             return HardwareDecoder(codec, demuxer.setup, demuxer.file.tick, self.gpu, self._pixel_format)

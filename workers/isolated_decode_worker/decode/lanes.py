@@ -12,6 +12,7 @@ import av
 
 from ..ffmpeg import log
 from ..ffmpeg.decoder import Trouble
+from ..ffmpeg.input import Missing
 from ..refusal import Refusal
 from .cursor import Cursor, Pictures
 from .plan import Run
@@ -47,7 +48,7 @@ def play(runs: Sequence[Run], count: int, new_cursor: Callable[[], Cursor]) -> P
                     if is_over.is_set():
                         break
                     results.put(picture)
-        except (Trouble, Refusal, MemoryError):
+        except (Trouble, Refusal, Missing, MemoryError):
             pass  # A single cursor needs less memory, and tells the cause if it meets the same.
         except Exception as failure:  # noqa: BLE001  The caller's thread raises it.
             failures.append(failure)

@@ -18,7 +18,7 @@ from ..index.first_picture import FirstPicture, first_packet, first_picture, ske
 from ..index.frame_index import FrameIndex
 from ..wire.info import VideoInfo
 from ..wire.messages import Setup
-from . import damage_search, lanes
+from . import damage_search, fetching, lanes
 from .cursor import Cursor, Pictures
 from .damage import Damage
 from .plan import plan
@@ -129,6 +129,25 @@ class IndexedStream:
 
     def save_index(self) -> bytes:
         return saved.save(self.index, self._identity)
+
+    @property
+    def is_outdated(self) -> bool:
+        """Whether it presumes what could now be looked at."""
+        return bool((presumed := self.index.presumed) and self.file.has(presumed.evidence()))
+
+    def doubt(self) -> None:
+        """Something is amiss. If that may come from presuming, ask for what will outdate the stream."""
+        if self.index.presumed:
+            self.file.require(self.index.presumed.evidence())
+
+    def require(self, cursor: Cursor, frames: Sequence[int], *, stay_ready: bool) -> None:
+        """Raise `Missing` now rather than in the middle of `read`. The cursor stays where it is."""
+        if self.file.present is not None:
+            first = next(plan(self.index, frames[:1]), None)
+            reads_on = first is not None and cursor.can_resume(first)
+            fetching.require_frames(
+                self.index, frames, cursor.demuxer, self._syntax, stay_ready=stay_ready, reads_on=reads_on
+            )
 
     def cursor(self, gpu: Gpu | None, demuxer: Demuxer | None = None) -> Cursor:
         packets = self._direct or demuxer or Demuxer(self.file, self.info.stream, self._setup)

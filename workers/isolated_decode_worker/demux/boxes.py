@@ -1,5 +1,6 @@
 """Reads the boxes of an MP4 (ISO/IEC 14496-12)."""
 
+import contextlib
 import itertools
 import struct
 from collections.abc import Iterator
@@ -9,6 +10,7 @@ from ..ffmpeg.input import Input
 Children = dict[bytes, list[memoryview]]  # The contents of the boxes of each name.
 _MOST_CHILDREN, _LARGEST_MOVIE_BYTES = 256, 256 << 20
 _SMALL_MOVIE_BYTES = 1 << 20
+_LEAST_TAIL_BYTES, _MOST_TAIL_BYTES = 8 << 10, 256 << 10
 _HEADER = struct.Struct(">I4s")
 
 
@@ -27,6 +29,23 @@ def announces_fragments(file: Input) -> bool:
         return all(any(track[4:8]) for track in defaults)  # A zeroed id sends samples to another track.
     except (KeyError, ValueError, struct.error):
         return False
+
+
+def require_movie(file: Input) -> None:
+    """Ask for the movie box and for the last packets, which indexing looks at, in as few steps as can be."""
+    near_end = min(max(file.size >> 11, _LEAST_TAIL_BYTES), _MOST_TAIL_BYTES)
+    with contextlib.suppress(ValueError, struct.error):
+        for name, start, end in itertools.islice(_outermost(file), _MOST_CHILDREN):
+            if name == b"moov":
+                file.require(
+                    [
+                        (start, min(end, start + _LARGEST_MOVIE_BYTES) + near_end),
+                        (file.size - near_end, file.size),
+                    ]
+                )
+                return
+            if name == b"mdat" and file.size - end <= _LARGEST_MOVIE_BYTES:
+                file.require([(end - near_end, file.size)])
 
 
 def count_samples(file: Input) -> int:

@@ -47,8 +47,11 @@ def open_container(file: Input, setup: Setup, *, header_only: bool = True) -> In
         options |= _STATED_RATE if known == AVI else _HEADER_ONLY
     if file.read_at(8, 4) == b"WAVE" and not _may_hide_dts(file):
         options["max_probe_packets"] = "2"  # FFmpeg would try every format on 32, which takes tens of ms.
+    has_boxes = known == MP4 or head[4:8] in _QUICKTIME_STARTS
+    if has_boxes and file.present is not None:
+        boxes.require_movie(file)
     # Where an allocation for its index fails, FFmpeg goes on with fewer frames, or crashes.
-    samples = boxes.count_samples(file) if known == MP4 or head[4:8] in _QUICKTIME_STARTS else 0
+    samples = boxes.count_samples(file) if has_boxes else 0
     diagnosis.require_headroom(_HEADROOM_TO_OPEN + _BYTES_PER_SAMPLE * samples)
     log.take_complaints()
     try:

@@ -5,10 +5,18 @@ import os
 from collections.abc import Callable, Iterable
 
 from ..refusal import Refusal
-from ..wire.messages import Window
+from ..wire.messages import MAX_RANGES, Window
+from ..wire.ranges import Range, Ranges
 
 _PLACES_AT_A_TIME = 64
 _NEAR_BYTES = 8192  # Copying so many costs about as much as a system call.
+
+
+class Missing(Exception):
+    """The parent has yet to fetch these bytes. No worker waits for a network, so the request ends here."""
+
+    def __init__(self, ranges: Ranges) -> None:
+        self.ranges = Ranges(itertools.islice(ranges, MAX_RANGES))
 
 
 class Input:
@@ -18,7 +26,29 @@ class Input:
         self.size = window.size
         self.descriptor = descriptor
         self.tick = tick
+        self.present = None if window.present is None else Ranges.frombytes(window.present)
         self._offset = window.offset
+
+    def renew(self, latest: "Input") -> None:
+        """Read the same bytes through what a later request has brought."""
+        self.descriptor, self.present = latest.descriptor, latest.present
+
+    def has(self, ranges: Iterable[Range]) -> bool:
+        """Whether reading these would need no fetch. What lies outside the window never does."""
+        return (present := self.present) is None or all(
+            present.length_from(start) >= stop - start for start, stop in self._clipped(ranges)
+        )
+
+    def require(self, ranges: Iterable[Range]) -> None:
+        """Name all that is about to be read, since each `Missing` costs a round trip to a server."""
+        if self.present is not None and (missing := Ranges(self._clipped(ranges)).without(self.present)):
+            raise Missing(missing)
+
+    def require_all(self) -> None:
+        self.require([(0, self.size)])
+
+    def _clipped(self, ranges: Iterable[Range]) -> Iterable[Range]:
+        return ((max(start, 0), min(stop, self.size)) for start, stop in ranges)
 
     def read_at(self, position: int, count: int) -> bytes:
         """Return `count` bytes, or fewer where the window ends."""
@@ -26,6 +56,8 @@ class Input:
             count = self.size - position
         if position < 0 or count <= 0:
             return b""
+        if self.present is not None and self.present.length_from(position) < count:
+            self.require([(position, position + count)])
         self.tick()
         try:
             # pread leaves alone the file offset, which is shared with the parent and other workers.
@@ -39,10 +71,11 @@ class Input:
     def read_each(self, positions: Iterable[int], count: int) -> list[bytes]:
         """Like `read_at` for many places. Those that lie close together are read at once."""
         places, found = list(positions), list[bytes]()
+        self.require((place, place + count) for place in places)
         for start in range(0, len(places), _PLACES_AT_A_TIME):
             some = places[start : start + _PLACES_AT_A_TIME]
             first, stop = min(some), max(some) + count
-            if first >= 0 and stop - first <= _NEAR_BYTES * len(some):
+            if first >= 0 and stop - first <= _NEAR_BYTES * len(some) and self.has([(first, stop)]):
                 data = self.read_at(first, stop - first)
                 found += [data[place - first : place - first + count] for place in some]
             else:
@@ -56,9 +89,18 @@ class InputFile:
     def __init__(self, file: Input) -> None:
         self._file = file
         self._position = 0
+        self._is_given_up = False
 
     def read(self, count: int) -> bytes:
-        data = self._file.read_at(self._position, count)
+        if (present := self._file.present) is not None:  # FFmpeg asks for a bufferful, whatever it needs.
+            count = min(present.length_from(self._position) or count, count)
+        if self._is_given_up:  # FFmpeg may read on after a failure, and PyAV can hold only one exception.
+            return b""
+        try:
+            data = self._file.read_at(self._position, count)
+        except Missing:
+            self._is_given_up = True
+            raise
         self._position += len(data)
         return data
 

@@ -13,7 +13,7 @@ import operator
 from ..bitstream import Syntax
 from ..demux.container import AVI, MATROSKA, MP4
 from ..demux.demuxer import Demuxer
-from ..demux.packets import ENTRY
+from ..demux.packets import ENTRY, OPEN
 from ..ffmpeg.decoder import Packet
 from ..refusal import check_frames
 from . import avi, deduce, heads, matroska, measure, mp4, packet_pass
@@ -29,14 +29,18 @@ def read_tables(demuxer: Demuxer, syntax: Syntax, first: Packet) -> Listing | No
     check_frames(len(demuxer.stream.index_entries), demuxer.setup)
     most = min(demuxer.setup.max_frames or demuxer.file.size, demuxer.file.size)
     read = _TABLE_READERS.get(demuxer.format)
+    if demuxer.format != MP4:  # The others are read at every packet.
+        demuxer.file.require_all()
     return read(demuxer, syntax, first, most) if read else None
 
 
 def from_tables(listing: Listing, syntax: Syntax, first: FirstPicture) -> FrameIndex | None:
-    if heads.has_sequence_end(listing.demuxer, syntax, listing.packets):
+    opened = [] if listing.presumed else listing.packets.having(OPEN)
+    if heads.has_sequence_end(listing.demuxer, syntax, listing.packets, opened):
         return None
     index = deduce.index(listing, syntax, first)
     if index is None and not listing.every_packet_seen and not listing.truncated:
+        listing.demuxer.file.require_all()
         # Times that only rise are the display order if no packet holds a B-frame.
         unseen = itertools.compress(
             itertools.count(), map(operator.not_, map(ENTRY.__and__, listing.packets.flags))
@@ -48,6 +52,7 @@ def from_tables(listing: Listing, syntax: Syntax, first: FirstPicture) -> FrameI
 
 
 def from_packets(demuxer: Demuxer, syntax: Syntax, first: FirstPicture) -> FrameIndex:
+    demuxer.file.require_all()
     listing = packet_pass.list_packets(demuxer, syntax)
     deduced = deduce.index(listing, syntax, first) if listing.packets else None
     return deduced or measure.index(listing, demuxer, syntax, first.reorder_depth)

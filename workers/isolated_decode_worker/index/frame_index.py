@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from ..demux.packets import AFTER_LOSS, BROKEN, DISPOSABLE, OPEN, OTHER_COLOURS, PacketTable
+from .presumed import Presumed
 from .shifted import Shifted
 from .timeline import Timestamps
 
@@ -29,6 +30,7 @@ class FrameIndex:
     truncated: bool
     lost_frames: bool
     stream_bytes: int = 0  # Of all the container's packets, some of which the table may leave out.
+    presumed: Presumed | None = field(default=None, init=False)  # The entry points that nobody has looked at.
     frame_of: Sequence[int] = field(init=False)
     # Packets before which a decoder is drained. Damage could make it drop the frames that it holds, and new
     # parameters would give those frames the wrong colour tags.

@@ -1,24 +1,31 @@
 """Finds a packet's flags from its first bytes, for the indexes that are made from a container's tables."""
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from ..bitstream import Syntax, integrity
-from ..demux.demuxer import Demuxer
-from ..demux.packets import BROKEN, DISPOSABLE, HIDDEN, IRREGULAR, OPEN, PacketTable
+from ..demux.direct import AnyDemuxer
+from ..demux.packets import BROKEN, DISPOSABLE, HIDDEN, IRREGULAR, PacketTable
+from ..wire.ranges import Range
 
 _UNCLEAR = -1
 _HEAD_BYTES = (1024, 8192)
+MARGIN_BYTES = 16
 
 
-def glance(demuxer: Demuxer, syntax: Syntax, packets: PacketTable, numbers: Sequence[int]) -> list[int]:
+def ranges_of(packets: PacketTable, numbers: Sequence[int]) -> Iterator[Range]:
+    """Yield the bytes that are usually enough for a look at each of these packets."""
+    return ((at - MARGIN_BYTES, at + _HEAD_BYTES[0]) for at in map(packets.position.__getitem__, numbers))
+
+
+def glance(demuxer: AnyDemuxer, syntax: Syntax, packets: PacketTable, numbers: Sequence[int]) -> list[int]:
     """Return the flags of these packets, which the file must hold."""
     heads = demuxer.file.read_each(map(packets.position.__getitem__, numbers), syntax.sign.stop)
     return flags_of(heads, demuxer, syntax, packets, numbers)
 
 
 def flags_of(
-    heads: Sequence[bytes], demuxer: Demuxer, syntax: Syntax, packets: PacketTable, numbers: Sequence[int]
+    heads: Sequence[bytes], demuxer: AnyDemuxer, syntax: Syntax, packets: PacketTable, numbers: Sequence[int]
 ) -> list[int]:
     """A stream's packets begin in only a few ways, so each way is parsed once. The rest get a closer look."""
     signs = list(map(operator.itemgetter(syntax.sign), heads))
@@ -31,16 +38,16 @@ def flags_of(
     return flags
 
 
-def has_sequence_end(demuxer: Demuxer, syntax: Syntax, packets: PacketTable) -> bool:
-    """Whether a recording ends just before an open entry point, which no packet's first bytes would show."""
+def has_sequence_end(demuxer: AnyDemuxer, syntax: Syntax, packets: PacketTable, entries: list[int]) -> bool:
+    """Whether a recording ends just before one of these open entry points. No packet's start shows it."""
     if not syntax.sequence_ends:
         return False
-    length, before = len(syntax.sequence_ends[0]), [entry - 1 for entry in packets.having(OPEN) if entry]
+    length, before = len(syntax.sequence_ends[0]), [entry - 1 for entry in entries if entry]
     ends = (packets.position[number] + packets.size[number] - length for number in before)
     return not set(demuxer.file.read_each(ends, length)).isdisjoint(syntax.sequence_ends)
 
 
-def classify(demuxer: Demuxer, syntax: Syntax, position: int, size: int) -> int:
+def classify(demuxer: AnyDemuxer, syntax: Syntax, position: int, size: int) -> int:
     """Read no more of a packet than it takes."""
     is_bundle = syntax.bundle_marks and demuxer.file.read_at(position + size - 1, 1) in syntax.bundle_marks
     for length in (size,) if is_bundle else (*_HEAD_BYTES, size):

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from ..demux.demuxer import Demuxer
 from ..demux.packets import ABSENT, ENTRY, HAS_PARAMETERS, NEW_PARAMETERS, PacketTable
 from .frame_index import FrameIndex
+from .presumed import Presumed
 from .shifted import Shifted
 from .timeline import timeline
 
@@ -21,6 +22,7 @@ class Listing:
     truncated: bool = False
     lost_frames: bool = False
     unlisted_bytes: int = 0  # Of placeholders that the table leaves out.
+    presumed: Presumed | None = None
 
     @property
     def format(self) -> str:
@@ -53,7 +55,7 @@ class Listing:
         )
         packets = self.packets
         packets.pts = array("q", () if packets.is_direct else packets.pts)  # Only seeks need them now.
-        return FrameIndex(
+        index = FrameIndex(
             packets,
             packet_of=order if isinstance(order, range | Shifted) else array("I", order),
             timestamps=timestamps,
@@ -66,3 +68,5 @@ class Listing:
             lost_frames=self.lost_frames or self.truncated,
             stream_bytes=sum(packets.size) + self.unlisted_bytes,
         )
+        index.presumed = self.presumed
+        return index

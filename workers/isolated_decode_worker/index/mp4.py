@@ -19,6 +19,7 @@ from ..demux.packets import ABSENT, HEADERS_ONLY, HIDDEN, PacketTable
 from ..ffmpeg.decoder import Packet
 from . import breaks, fragments, heads
 from .listing import Listing
+from .presumed import Presumed
 from .shifted import Shifted
 
 _TINY_BYTES = 7
@@ -62,13 +63,29 @@ def list_packets(demuxer: Demuxer, syntax: Syntax, first: Packet, most: int) -> 
     tiny = (
         itertools.compress(range(present), map(_TINY_BYTES.__ge__, size)) if smallest <= _TINY_BYTES else ()
     )
-    telling = {0, *map((-start).__add__, track.keyframes), *tiny, len(packets) - 1}
-    mark(demuxer, syntax, packets, sorted(filter(range(present).__contains__, telling)))
+    keyframes, odd = set(map((-start).__add__, track.keyframes)), {0, *tiny, len(packets) - 1}
+    presumed = _mark_or_presume(demuxer, syntax, packets, odd, keyframes, present)
     if not boxes.fill_file(file):
         breaks.mark_splice(demuxer, syntax, packets, present)
     if not syntax.one_frame_per_sample:  # A keyframe brought parameters that say otherwise.
         return None
-    return Listing(packets, duration, demuxer, every_packet_seen=False, truncated=present < len(packets))
+    is_cut = present < len(packets)
+    return Listing(packets, duration, demuxer, every_packet_seen=False, truncated=is_cut, presumed=presumed)
+
+
+def _mark_or_presume(
+    demuxer: Demuxer, syntax: Syntax, packets: PacketTable, odd: set[int], keyframes: set[int], present: int
+) -> Presumed | None:
+    is_present = range(present).__contains__
+    if demuxer.file.present is None:
+        mark(demuxer, syntax, packets, sorted(filter(is_present, odd | keyframes)))
+        return None
+    mark(demuxer, syntax, packets, sorted(filter(is_present, odd)))
+    others = sorted(filter(is_present, keyframes - odd))
+    if Presumed.is_possible(packets) and not demuxer.file.has(heads.ranges_of(packets, others)):
+        return Presumed(packets, others)
+    mark(demuxer, syntax, packets, others)
+    return None
 
 
 def mark(demuxer: Demuxer, syntax: Syntax, packets: PacketTable, numbers: Sequence[int]) -> None:

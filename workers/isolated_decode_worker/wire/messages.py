@@ -6,12 +6,12 @@
     a request + the video's fd    ->
                                   <-    a question   (any number, each answered before the worker goes on)
                                   <-    Chunk        (any number, each answered by Released)
-                                  <-    the request's reply, or Failure
+                                  <-    the request's reply, Failure or NeedsRanges
 
 Long lists of numbers travel as `bytes` of native int64 or float64.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, TypeVar, dataclass_transform
 
 from .fields import sendable
@@ -20,7 +20,7 @@ from .info import VideoInfo
 FailureKind = Literal["source", "invalid", "no_audio", "unsupported", "damaged", "limit", "argument"]
 PIXEL_BYTES = {"rgb24": 3, "bgr24": 3, "gray": 1, "rgb48": 6}
 SAMPLE_BYTES = 4
-MAX_SAVED_INDEX_BYTES = 64 << 20
+MAX_SAVED_INDEX_BYTES, MAX_RANGES = 64 << 20, 4096
 # Exit codes, for states in which the worker is in no shape to send a message.
 OUT_OF_MEMORY, DEVICE_FAILED, DEVICE_FULL = 86, 87, 88
 
@@ -43,6 +43,7 @@ class Window:
     key: str  # Equal keys mean equal bytes.
     offset: int
     size: int
+    present: bytes | None = None  # Of an on-demand source, the `Ranges` that have been fetched so far.
 
 
 @_message
@@ -274,6 +275,13 @@ class NeedsIndex:
 
 
 @_message
+class NeedsRanges:
+    """The request is given up. The parent fetches these `Ranges` of the window, and sends it again."""
+
+    ranges: bytes
+
+
+@_message
 class Failure:
     kind: FailureKind
     message: str
@@ -281,7 +289,19 @@ class Failure:
 
 
 Request = Describe | ListFrames | ReadFrames | CheckFrames | ListStreams | ReadAudio
-Reply = Described | FramesListed | FramesRead | FramesChecked | StreamsListed | AudioRead | Failure
+Reply = (
+    Described | FramesListed | FramesRead | FramesChecked | StreamsListed | AudioRead | NeedsRanges | Failure
+)
 Question = NeedsIndex
 Answer = SavedIndex
 Message = Setup | Ready | Request | Question | Answer | Chunk | Released | Reply | CloseVideo
+
+
+def window_of(request: Request) -> Window:
+    return request.window if isinstance(request, ListStreams | ReadAudio) else request.video.window
+
+
+def with_window(request: Request, window: Window) -> Request:
+    if isinstance(request, ListStreams | ReadAudio):
+        return replace(request, window=window)
+    return replace(request, video=replace(request.video, window=window))

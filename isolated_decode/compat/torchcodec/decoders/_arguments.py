@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from .... import InvalidVideoError
+from .... import InvalidVideoError, OnDemand
 from ....internal import Container, StreamHeader
 from ..._errors import failure
 from ..._streams import container_of, missing_stream_error
@@ -27,8 +27,8 @@ def checked_container(source: Any) -> Container:
     if isinstance(source, io.TextIOBase):
         raise TypeError("source is open as text; open it with 'rb', for binary reading")
     if hasattr(source, "read") and hasattr(source, "seek"):
-        if not hasattr(source, "tell"):  # The core would take it for a pipe, and read on from where it is.
-            source.seek(0, os.SEEK_SET)
+        if not hasattr(source, "seekable") or source.seekable():
+            source = OnDemand(source)
     elif not isinstance(source, str | os.PathLike | bytes | torch.Tensor):
         kinds = "a path, bytes, a Tensor, or an object with read and seek"
         raise TypeError(f"Unknown source type: {type(source)}; a source is {kinds}")

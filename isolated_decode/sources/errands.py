@@ -1,0 +1,114 @@
+"""Calls to slow storage. They run on threads of their own, so that the caller can give up at any time."""
+
+import _thread
+import collections
+import queue
+import time
+from collections.abc import Callable, Coroutine, Generator, Iterable
+from concurrent import futures
+from typing import Any, TypeVar
+
+from ..common.interruptions import raise_if_interruption, suppress
+from ..errors import DecodeError, SetupError, SourceError, too_slow
+from ..supervisor.deadline import STEP_SECONDS
+from . import retries
+from .failures import raise_source_error, reason_of
+
+_T = TypeVar("_T")
+Call = Callable[["Errand"], _T]
+
+
+class Errand:
+    """Some calls, and the time that they have. `check_wanted` raises when nobody wants their results."""
+
+    def __init__(
+        self, seconds: float, timeout: float, check_wanted: Callable[[], None] | None = None
+    ) -> None:
+        self._until, self._timeout, self._check_wanted = time.monotonic() + seconds, timeout, check_wanted
+        self._is_over = False
+        self._setback = ""
+
+    def result(self, call: Call[_T]) -> _T:
+        (result,) = self.results([call], at_once=1)
+        return result
+
+    def results(self, calls: Iterable[Call[_T]], at_once: int) -> Generator[_T, None, None]:
+        """Yield them as they come. A call that fails for a passing reason is made again."""
+        pending = collections.deque(calls)
+        outcomes: queue.SimpleQueue[tuple[Any, Exception | None]] = queue.SimpleQueue()
+        count = len(pending)
+        try:
+            for _ in range(min(count, at_once)):
+                self._start(pending, outcomes)
+            for _ in range(count):
+                yield self._next(outcomes)
+        except BaseException:
+            self._is_over = True
+            raise
+
+    def wait_for(self, coroutine: Coroutine[Any, Any, _T], loop: Any) -> _T:
+        """For a call: run a coroutine on fsspec's loop, and cancel it when the errand is over."""
+        import asyncio  # fsspec has loaded it.
+
+        future = asyncio.run_coroutine_threadsafe(coroutine, loop)
+        while not futures.wait([future], STEP_SECONDS).done:
+            if self._is_over:
+                future.cancel()
+                break
+        return future.result()
+
+    def check(self) -> None:
+        """For a call: raise if the errand is over."""
+        if self._is_over:
+            raise futures.CancelledError
+
+    def _start(self, *arguments: Any) -> None:
+        try:
+            _thread.start_new_thread(self._work, arguments)  # Ctrl-C can leave `Thread.start` stuck.
+        except RuntimeError as error:
+            raise_if_interruption(error)
+            raise SetupError(f"a source could not be opened: {error}") from error
+
+    def _next(self, outcomes: "queue.SimpleQueue[tuple[_T, Exception | None]]") -> _T:
+        while True:
+            if self._check_wanted:
+                self._check_wanted()
+            if (seconds := self._until - time.monotonic()) <= 0:
+                raise SourceError(f"{too_slow(self._timeout)}{self._setback}")
+            with suppress(queue.Empty):
+                result, failure = outcomes.get(timeout=min(seconds, STEP_SECONDS))
+                break
+        if isinstance(failure, DecodeError):
+            raise failure
+        if failure:
+            raise_source_error(failure)
+        return result
+
+    def _work(
+        self,
+        pending: collections.deque[Call[_T]],
+        outcomes: "queue.SimpleQueue[tuple[Any, Exception | None]]",
+    ) -> None:
+        while not self._is_over:
+            try:
+                call = pending.popleft()
+            except IndexError:
+                return
+            try:
+                outcomes.put((self._persist(call), None))
+            except Exception as failure:  # noqa: BLE001  The caller's thread raises it.
+                outcomes.put((None, failure))
+
+    def _persist(self, call: Call[_T]) -> _T:
+        failures = 0
+        while True:
+            try:
+                return call(self)
+            except Exception as failure:
+                pause = retries.pause_after(failure, failures := failures + 1)
+                if pause is None or (resumption := time.monotonic() + pause) >= self._until:
+                    raise
+                self._setback = f"; an earlier try failed with {reason_of(failure)}"
+            while (seconds := resumption - time.monotonic()) > 0:
+                time.sleep(min(seconds, STEP_SECONDS))
+                self.check()

@@ -1,0 +1,127 @@
+"""Files that hold or name videos, wherever they lie: opening them, and telling whether they have changed."""
+
+import contextlib
+import datetime
+import io
+import os
+from collections.abc import Callable, Iterator
+from typing import IO, Any, NamedTuple, TypeVar
+
+from ..common.interruptions import suppress
+from . import remote
+from .errands import Errand
+from .failures import as_source_errors
+from .origin import Version, changed, get_all
+from .stores import Store, mtime_in, version_in
+
+_T = TypeVar("_T")
+# Small at first, because listing a tar reads 512 bytes here and there.
+_LEAST_BLOCK_BYTES, _MOST_BLOCK_BYTES = 64 << 10, 8 << 20
+
+
+class Stamp(NamedTuple):
+    """What tells one state of a file from another. A server may not say."""
+
+    size: int | None
+    mtime_ns: int | None
+    etag: str | None = None
+
+    def vouches_for(self, earlier: "Stamp") -> bool:
+        if self.etag and earlier.etag:
+            return (self.size, self.etag) == (earlier.size, earlier.etag)
+        return None not in self[:2] and self[:2] == earlier[:2]
+
+
+class Storage:
+    """A client's settings for reaching files. Its options may hold credentials, so it has no `repr`."""
+
+    def __init__(self, options: remote.StorageOptions, timeout: float, max_input: float) -> None:
+        self.options, self.timeout, self.max_input = options, timeout, max_input
+
+    def ask(self, url: str, question: Callable[[Any, str], _T], timeout: float | None = None) -> _T:
+        """Put a question to the URL's file system, with fsspec's own name for the file."""
+        remote.import_for(url)
+        errand = Errand(timeout or self.timeout, timeout or self.timeout)
+        return errand.result(lambda _: question(*remote.filesystem_for(url, self.options)))
+
+    def stamp_of(self, source: str) -> Stamp:
+        if not remote.is_url(source):
+            with as_source_errors():
+                status = os.stat(source)
+            return Stamp(status.st_size, status.st_mtime_ns)
+        details = self.ask(source, lambda filesystem, path: filesystem.info(path))
+        return Stamp(details.get("size"), _nanoseconds(mtime_in(details)), version_in(details).etag)
+
+    @contextlib.contextmanager
+    def opened(self, source: str) -> Iterator[IO[bytes]]:
+        """Open a URL or a path. An OSError inside the block is a SourceError too."""
+        is_remote = remote.is_url(source)
+        with (
+            as_source_errors(),
+            io.BufferedReader(_RemoteFile(source, self)) if is_remote else open(source, "rb") as file,
+        ):
+            yield file
+
+
+def has_ranges(file: IO[bytes]) -> bool:
+    """Whether a part of a file from `opened` can be had without all the rest."""
+    return bool(getattr(getattr(file, "raw", None), "has_ranges", True))
+
+
+class _RemoteFile(io.RawIOBase):
+    """Unlike fsspec's files, it tries again after a failure, and notices when the object is replaced."""
+
+    def __init__(self, url: str, storage: Storage) -> None:
+        self.has_ranges = True
+        self._store, self._storage = Store(url, storage.options), storage
+        self._version: Version | None = None
+        self._position = self._start = 0
+        self._block = b""
+        self._store.prepare()
+        self._size = self._fetch(_LEAST_BLOCK_BYTES).size
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        if (position := offset + (0, self._position, self._size)[whence]) < 0:
+            raise OSError("a position before the start of the file")
+        self._position = position
+        return position
+
+    def readinto(self, buffer: Any) -> int:
+        stop = self._start + len(self._block)
+        if not self._start <= self._position < stop and self._position < self._size:
+            count = 4 * len(self._block) if self._position == stop else 0
+            self._fetch(min(max(count, len(buffer), _LEAST_BLOCK_BYTES), _MOST_BLOCK_BYTES))
+        data = memoryview(self._block)[self._position - self._start :][: len(buffer)]
+        buffer[: len(data)] = data
+        self._position += len(data)
+        return len(data)
+
+    def _fetch(self, count: int) -> Version:
+        start, storage = self._position, self._storage
+        piece = Errand(storage.timeout, storage.timeout).result(
+            lambda errand: get_all(self._store, start, start + count, storage.max_input, errand)
+        )
+        if self._version not in (None, piece.version):
+            raise changed()
+        self._version, self._start, self._block = piece.version, piece.start, b"".join(piece.parts)
+        self.has_ranges &= len(self._block) <= count
+        return piece.version
+
+
+def _nanoseconds(time: object) -> int | None:
+    import email.utils  # Slow to import.
+
+    if isinstance(time, str):
+        text = time
+        for parse in (datetime.datetime.fromisoformat, email.utils.parsedate_to_datetime):
+            with suppress(ValueError):
+                time = parse(text)
+    if isinstance(time, datetime.datetime):
+        time = time.replace(tzinfo=time.tzinfo or datetime.UTC).timestamp()
+    return round(time * 1e6) * 1000 if isinstance(time, int | float) else None

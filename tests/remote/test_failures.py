@@ -1,0 +1,135 @@
+"""Whatever a server does, the read ends in time, with the right frames or a SourceError."""
+
+import email.utils
+import socket
+import time
+
+import psutil
+import pytest
+
+import isolated_decode as iso
+from isolated_decode.torch import ClipDataset, SkipErrors
+
+from ..corpus import PLAIN
+from ..support.faults import with_fault
+from ..support.processes import wait_for
+from ..support.videos import numbers
+
+FAR = [9001]
+
+
+@pytest.mark.parametrize("fault", [429, 500, 503, "hang up", "cut", "cut, with no length"])
+def test_a_passing_failure_is_tried_again(client, web, fault):
+    web.faults["long.mp4"] = [fault, fault, None] * 4
+    assert numbers(client.read(f"{web.url}/long.mp4", FAR).data) == [1]
+
+
+@pytest.mark.parametrize("fault", ["no ranges", "short ranges"])
+def test_a_server_may_send_more_or_less_than_it_is_asked_for(client, web, fault):
+    web.faults["long.mp4"] = fault
+    assert numbers(client.read(f"{web.url}/long.mp4", FAR).data) == [1]
+    assert (len(web.requests) == 1) == (fault == "no ranges")
+
+
+@pytest.mark.parametrize("after", [0, 2])
+@pytest.mark.parametrize("fault", ["silence", "stall", "drip", "cut", "hang up", "wrong range", 403, 503])
+def test_a_lasting_failure_ends_in_time_and_costs_no_worker(client, web, fault, after):
+    client.probe(f"{web.url}/short.mp4")
+    web.faults["long.mp4"] = [None] * after + [fault] * 50
+    before, started = client.stats(), time.monotonic()
+    with pytest.raises(iso.SourceError, match=r"long\.mp4"):
+        client.read(f"{web.url}/long.mp4", FAR, timeout=0.3)
+    assert time.monotonic() - started < 5  # Far from the 60 s for which a server may be silent.
+    assert (client.stats().restarts, client.stats().timeouts) == (before.restarts, before.timeouts)
+
+
+def test_probe_and_read_audio_take_a_timeout(client, web):
+    web.faults["long.mp4"] = "silence"
+    for call in (client.probe, client.read_audio):
+        with pytest.raises(iso.SourceError, match=r"within 0\.1 s"):
+            call(f"{web.url}/long.mp4", timeout=0.1)
+
+
+def test_a_refusal_is_final_and_a_closed_port_is_not_a_missing_file(client, web):
+    web.faults["long.mp4"] = 403
+    with pytest.raises(iso.SourceError, match="403"):
+        client.probe(f"{web.url}/long.mp4")
+    assert len(web.requests) == 1
+    with socket.socket() as unheard:
+        unheard.bind(("127.0.0.1", 0))
+        with pytest.raises(iso.SourceError) as caught:
+            client.probe(f"http://127.0.0.1:{unheard.getsockname()[1]}/a.mp4")
+    assert not isinstance(caught.value, FileNotFoundError)
+
+
+def test_an_empty_object_is_an_empty_file(client, web):
+    web.files["empty.mp4"] = b""
+    with pytest.raises(iso.InvalidVideoError, match="empty"):
+        client.probe(f"{web.url}/empty.mp4")
+
+
+def test_retry_after_is_obeyed_unless_it_outlasts_the_timeout(client, web):
+    web.faults["short.mp4"] = [(429, {"Retry-After": "1"})]
+    assert client.probe(f"{web.url}/short.mp4").num_frames == 100
+    assert web.requests[1].time - web.requests[0].time >= 1
+    web.faults["short.mp4"] = [(503, {"Retry-After": email.utils.formatdate(time.time() + 3600)})]
+    with pytest.raises(iso.SourceError, match="503"):
+        client.probe(f"{web.url}/short.mp4")
+
+
+@pytest.mark.parametrize("told_by", ["etag", "weak etag", "time", "size", "nothing"])
+def test_an_object_that_changes_between_ranges_is_never_mixed(client, web, told_by):
+    etag = web.etag
+    web.etag = {"etag": etag, "weak etag": lambda content: f"W/{etag(content)}"}.get(told_by)
+    with client.open(f"{web.url}/long.mp4") as video:
+        old = web.files["long.mp4"]
+        kept = 0 if told_by == "nothing" else 1 << 20
+        web.files["long.mp4"] = old[:kept] + old[kept:][::-1] + b"\0" * (told_by == "size")
+        web.modified += told_by == "time"
+        with pytest.raises(iso.SourceError, match="has changed"):
+            video.read(FAR)
+        web.files["long.mp4"] = old[:1000]
+        with pytest.raises(iso.SourceError, match="has changed"):
+            video.read(FAR)
+
+
+@pytest.mark.parametrize("after", [0, 2])
+def test_stalled_urls_hold_up_no_local_read_and_can_be_cancelled(web, after):
+    with iso.Client(1) as client:
+        client.probe(f"{web.url}/short.mp4")
+        threads = psutil.Process().num_threads()
+        for number in range(3):
+            web.files[f"{number}.mp4"], web.faults[f"{number}.mp4"] = (
+                web.files["long.mp4"],
+                [None] * after + ["stall"],
+            )
+        stalled = [client.submit(f"{web.url}/{number}.mp4", FAR) for number in range(3)]
+        wait_for(lambda: len(web.requests) == 1 + 3 * (after + 1))
+        assert numbers(client.submit(PLAIN, [4]).result(20).data) == [4]
+        assert numbers(client.read(f"{web.url}/short.mp4", [5]).data) == [5]
+        assert all(future.cancel() for future in stalled)
+        wait_for(lambda: not client._runtime().admission.threads_for(fetches=True).unfinished)
+        web.is_closing.set()
+        wait_for(lambda: psutil.Process().num_threads() <= threads + 4)  # Some serve idle connections.
+        assert client.stats().restarts == 0
+
+
+def test_waiting_for_the_network_is_no_stall(web):
+    web.faults["long.mp4"] = [None, None, lambda: time.sleep(1.3)]
+    with iso.Client(1, limits=iso.Limits(stall=1)) as client:
+        assert numbers(client.read(f"{web.url}/long.mp4", FAR).data) == [1]
+        assert client.stats().seconds["fetch"] >= 1.3
+
+
+def test_a_timeout_that_the_network_has_used_up_is_not_the_videos_fault(faulty, web):
+    web.files["slow.mp4"], web.latency = with_fault("work_slowly", 0.6), 0.6
+    with pytest.raises(iso.SourceError, match="within 1 s"):
+        faulty().read(f"{web.url}/slow.mp4", 0, timeout=1)
+
+
+def test_a_dataset_skips_an_outage_and_does_not_quarantine_it(client, web, tmp_path):
+    web.faults["long.mp4"] = 503
+    clips = ClipDataset([f"{web.url}/long.mp4", f"{web.url}/short.mp4"], [0], client=client)
+    assert SkipErrors(clips, quarantine=tmp_path / "bad.jsonl")[0]["index"] == 1
+    web.faults.clear()
+    assert SkipErrors(clips, quarantine=tmp_path / "bad.jsonl")[0]["index"] == 0
