@@ -5,7 +5,8 @@ BIN := $(VENV)/bin
 TORCH ?= torch==2.13.0
 
 .PHONY: demo test pytest bytecode test-slow test-peers test-gpu gpu-wheels soak fuzz lint format
-.PHONY: bench bench-speed bench-dataloader bench-frame-loops bench-scan bench-isolation bench-remote
+.PHONY: bench bench-speed bench-dataloader bench-frame-loops bench-scan bench-isolation
+.PHONY: bench-cleaning bench-remote bench-serving
 
 # Read from the environment, and not expanded by make, so that any file name stays one word.
 unexport VIDEO
@@ -85,7 +86,6 @@ bench-dataloader: $(BENCH_VENV)/.ready
 bench-remote: $(BENCH_VENV)/.ready
 	$(BENCH_VENV)/bin/pip install --quiet 'fsspec[http]' pytest
 	LD_LIBRARY_PATH=$(abspath $(BENCH_VENV))/ffmpeg/lib $(BENCH) benchmarks.remote
-	$(BENCH) benchmarks.crowd
 
 $(BENCH_VENV)/.ready:
 	test -x $(BENCH_VENV)/bin/pip || $(PYTHON) -m venv $(BENCH_VENV)
@@ -105,6 +105,9 @@ bench-frame-loops: .venv-peers/.ready
 # Also needs the ffmpeg and ffprobe commands.
 bench-scan: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.scan $(ARGS)
+
+bench-cleaning: $(VENV)/.dev
+	$(BIN)/python -m benchmarks.cleaning $(ARGS)
 
 bench-isolation: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.isolation

@@ -74,6 +74,14 @@ def sound(suffix):
     return _cached(f"21min{suffix}", lambda path: _ffmpeg(*f"{_NOISE} -t 1260".split(), path))
 
 
+def with_sound(size):
+    """The ten seconds of H.264, with stereo AAC."""
+    return _cached(
+        f"{size[0]}x{size[1]}_with_sound.mp4",
+        lambda path: _ffmpeg("-i", video(size), *f"{_NOISE} -t 10 -c:v copy -c:a aac".split(), path),
+    )
+
+
 def copies(path, count):
     """Real copies, because a reader could tell that links lead to one file."""
     names = (f"{path.stem}_copy{number}{path.suffix}" for number in range(count))

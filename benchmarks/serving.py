@@ -6,6 +6,8 @@ Requests arrive at a fixed rate, whatever became of the earlier ones. Their send
 """
 
 import asyncio
+import functools
+import math
 import statistics
 import time
 
@@ -21,10 +23,15 @@ SECONDS = 15
 LOADS = (0.5, 1, 2, 10)
 
 
+@functools.cache
+def upload():
+    return footage.video(footage.SMALL).read_bytes()
+
+
 async def post(session):
     """Return the status and the seconds."""
     started = time.perf_counter()
-    async with session.post("/frames", data=footage.video(footage.SMALL).read_bytes()) as response:
+    async with session.post("/frames", data=upload()) as response:
         async for _ in response.content.iter_any():
             pass
     return response.status, time.perf_counter() - started
@@ -47,7 +54,8 @@ async def under_load(session, server, rate):
     requests, most, started = [], 0, time.perf_counter()
     while len(requests) < SECONDS * rate:
         requests.append(asyncio.create_task(post(session)))
-        most = max(most, sum(process.memory_info().rss for process in processes))
+        if len(requests) % math.ceil(rate / 10) == 0:
+            most = max(most, sum(process.memory_info().rss for process in processes))
         await asyncio.sleep(started + len(requests) / rate - time.perf_counter())
     return await asyncio.gather(*requests), most
 

@@ -148,6 +148,10 @@ def cause_of(error: VideoError) -> str:
     return error._cause or str(error).removeprefix(f"{printable(error.source or '')}: ")
 
 
+def without_advice(error: VideoError) -> str:
+    return f"{printable(error.source)}: {cause_of(error)}" if error._cause and error.source else str(error)
+
+
 def concerns_audio(error: VideoError) -> bool:
     """Say whether a read with `audio=` failed in the audio. That says nothing about the frames."""
     return error._concerns_audio

@@ -2,9 +2,8 @@
 
 import contextlib
 import dataclasses
-import functools
 from collections.abc import Callable, Iterator
-from typing import Any, Literal, NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -17,18 +16,18 @@ from .frames import Frames, Plain, resolve
 from .limits import check_size
 from .options import OptionKeywords, Options
 from .reader import VideoReader
-from .reading import prefetch
+from .reading import checking, prefetch
 from .reading.audio import read_audio
-from .reading.exchange import Exchange, exchanging
+from .reading.checking import Depth, Extras, Findings
+from .reading.exchange import exchanging
 from .reading.prefetch import Prepared
 from .reading.read_ahead import ReadAhead
 from .reading.recycling import Block
-from .reading.request import Allocate, AudioRequest
+from .reading.request import Allocate, AudioRequest, ReadRequest
 from .reading.video import Video
 from .results import Audio, Clip, VideoInfo
-from .scheduling.admission import admitted
 from .scheduling.threads import ThreadPool
-from .sources import FIRST_BYTES_TO_PROBE, Download, RangedSource, SourceLike, Storage
+from .sources import SourceLike, Storage
 from .supervisor import IsCancelled, Ticket, never
 from .timeline import Indices
 from .views import View, seeded_views
@@ -36,10 +35,8 @@ from .views import View, seeded_views
 __all__ = [  # noqa: RUF022  Operations first, then their types.
     "capacity_of", "check", "check_whole", "indices_of", "lone_client", "prepare_read", "read_ahead",
     "read_in_order", "screening", "worker_report",
-    "Block", "Container", "Depth", "Findings", "Prepared", "StreamHeader", "ThreadPool",
+    "Block", "Container", "Depth", "Extras", "Findings", "Prepared", "StreamHeader", "ThreadPool",
 ]  # fmt: skip
-
-Depth = Literal["header", "packets", "decode"]
 
 
 class Capacity(NamedTuple):
@@ -47,13 +44,6 @@ class Capacity(NamedTuple):
     threads: int
     timeout: float
     storage: Storage
-
-
-class Findings(NamedTuple):
-    info: VideoInfo
-    damaged: list[tuple[int, int]]  # Ranges of frames, each [start, stop).
-    cause: str | None  # None if nothing is wrong. A cut file may have a cause and no damaged frame.
-    decoder: str = "software"
 
 
 def capacity_of(client: Client) -> Capacity:
@@ -81,46 +71,30 @@ def check(
     client: Client,
     source: SourceLike,
     depth: Depth,
+    extras: Extras = Extras(),  # noqa: B008
     *,
     device: str = "cpu",
     timeout_for: Callable[[VideoInfo], float] | None = None,
     is_cancelled: IsCancelled = never,
     downloading: contextlib.AbstractContextManager[Any] = contextlib.nullcontext(),  # noqa: B008
 ) -> Findings:
-    """Look for damage without sending a picture. Raises what a read would, but for damage.
+    """Look for damage in the whole video. Raises what a read would, but for damage.
 
     `timeout_for` sets the deadline from the header's description; a source's header is then read first.
     A remote source is fetched inside `downloading`.
     """
     options, runtime = Options.checked({"device": device}), client._open_runtime()
-    video = client._video(source, options)
-
-    @contextlib.contextmanager
-    def exchanging_now() -> Iterator[Exchange]:
-        with (
-            admitted(),
-            (ticket := Ticket(is_cancelled)),
-            exchanging(runtime, ticket, video, options, FIRST_BYTES_TO_PROBE) as exchange,
-        ):
-            yield exchange
-
-    if depth == "header":
-        with downloading if video.fetches else contextlib.nullcontext(), exchanging_now() as exchange:
-            return Findings(exchange.probe(exact=False), [], None)
-    if isinstance(video.source, RangedSource):
-        check_wanted = functools.partial(runtime.pool_for("cpu").check_wanted, Ticket(is_cancelled))
-        with downloading, naming(video.label):
-            Download(video.source, runtime.limits.timeout, runtime.max_input, check_wanted).keep_whole()
-    if timeout_for:
-        with exchanging_now() as exchange:
-            header = exchange.probe(exact=False)
-        options = dataclasses.replace(options, timeout=timeout_for(header))
-    with exchanging_now() as exchange:
-        exchange.describe()
-        reply = exchange.check_frames(decode=depth == "decode")
-    ranges = [(start, stop) for start, stop in np.frombuffer(reply.damaged, np.int64).reshape(-1, 2).tolist()]
-    cause = reply.cause if ranges else None
-    return Findings(video.info, ranges, cause or video.loss, "nvdec" if reply.is_by_gpu else "software")
+    views = seeded_views(extras.views, options) if extras.views else []
+    return checking.check(
+        runtime,
+        ReadRequest(client._video(source, options), views, options),
+        depth,
+        extras,
+        select=client._select,
+        timeout_for=timeout_for,
+        is_cancelled=is_cancelled,
+        downloading=downloading,
+    )
 
 
 def prepare_read(

@@ -11,7 +11,7 @@ _PACKAGES = ("numpy", "msgpack", "torch", "fsspec")
 
 
 def doctor() -> None:
-    """Start a worker, and show versions, the sandbox layers in force, CPUs, memory and GPUs."""
+    """Show versions, the sandbox, CPUs, memory and GPUs. It starts a worker to find out."""
     with Client() as client:
         worker, gpu = internal.worker_report(client), _gpu(client)
         workers, threads, *_ = internal.capacity_of(client)

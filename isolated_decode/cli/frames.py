@@ -5,53 +5,64 @@ from typing import Annotated
 import typer
 
 from .. import AtRate, AtTimes, Client, Keyframes, Uniform
+from ..common import arguments
 from ..common.text import printable
 from ..frames import Frames
 from ..geometry import Size
+from ..list_files import VIDEO_EXTENSIONS
 from ..options import OnDamage
-from .pictures import save_array, save_pictures, save_sheet
-from .terminal import StorageOption, StreamOption, VideoArgument, source_from, storage_options
+from .pictures import save_animation, save_array, save_pictures, save_sheet
+from .terminal import StorageOption, StreamOption, VideoArgument, option, source_from, storage_options
 
 _DEFAULT_COUNT = 16
 _SHEET_SIZE = 180
 _SHEET_SUFFIXES = (".png", ".jpg", ".jpeg")
+_SAVERS = {".npy": save_array, ".gif": save_animation, **dict.fromkeys(_SHEET_SUFFIXES, save_sheet)}
+_NOT_OF_FOLDERS = (*VIDEO_EXTENSIONS, ".avif", ".bmp", ".npz", ".pdf", ".pt", ".tif", ".tiff", ".webp")
 
 
 def frames(
     video: VideoArgument,
     output: Annotated[
         Path,
-        typer.Option(
-            "--output", "-o", help="A folder for PNG files, a .png or .jpg contact sheet, or a .npy array."
+        option(
+            "PATH",
+            "A folder for PNG files, a .png or .jpg sheet, a .gif, or a .npy array.",
+            "--output",
+            "-o",
         ),
     ],
     count: Annotated[
-        int | None, typer.Option("--count", "-n", min=1, help="So many frames, evenly spread.")
+        int | None, option("N", "So many frames, evenly spread.", "--count", "-n", min=1)
     ] = None,
-    fps: Annotated[float | None, typer.Option(help="Frames at this rate.")] = None,
-    indices: Annotated[str | None, typer.Option(help="Frame numbers (0,5,-1) or a slice (10:50:2).")] = None,
-    times: Annotated[str | None, typer.Option(help="The frames on screen at these seconds (0,1.5).")] = None,
-    keyframes: Annotated[bool, typer.Option("--keyframes", help="The keyframes.")] = False,
-    size: Annotated[str | None, typer.Option(help="The short side (256), or HEIGHTxWIDTH.")] = None,
-    on_damage: Annotated[OnDamage, typer.Option(help="What to do about damaged frames.")] = "raise",
+    fps: Annotated[float | None, option("RATE", "Frames at this rate.")] = None,
+    indices: Annotated[str | None, option("LIST", "Frame numbers (0,5,-1) or a slice (10:50:2).")] = None,
+    times: Annotated[str | None, option("LIST", "The frames on screen at these seconds (0,1.5).")] = None,
+    keyframes: Annotated[bool, option(None, "The keyframes.", "--keyframes")] = False,
+    size: Annotated[str | None, option("SIZE", "The short side (256), or HEIGHTxWIDTH.")] = None,
+    on_damage: Annotated[OnDamage, option("WAY", "For damaged frames: raise, mask or nearest.")] = "raise",
     stream: StreamOption = None,
     storage_option: StorageOption = None,
     force: Annotated[bool, typer.Option("--force", help="Replace files that exist.")] = False,
 ) -> None:
-    """Save frames of a video; by default 16, evenly spread."""
+    """Save frames of a video; by default 16, evenly spread.
+
+    VIDEO is a path, a URL, or - for standard input.
+    """
     suffix = "" if output.is_dir() else output.suffix.lower()
     client = Client(storage_options=storage_options(storage_option))
     try:
+        arguments.local_path("frames", output)
+        if suffix in _NOT_OF_FOLDERS and suffix not in _SAVERS:
+            raise ValueError(f"-o takes a folder or one of {', '.join(_SAVERS)}, not {suffix}")
         selection = _selection(count, fps, indices, times, keyframes)
         scaled = _size(size) if size else _SHEET_SIZE if suffix in _SHEET_SUFFIXES else None
         reader = client.open(source_from(video), size=scaled, on_damage=on_damage, stream=stream)
     except ValueError as error:
         raise typer.BadParameter(printable(str(error))) from None
     with client, reader:
-        if suffix == ".npy":
-            saved = save_array(reader.read(selection), output, force)
-        elif suffix in _SHEET_SUFFIXES:
-            saved = save_sheet(reader.read(selection), output, force)
+        if suffix in _SAVERS:
+            saved = _SAVERS[suffix](reader.read(selection), output, force)
         else:
             saved = save_pictures(reader, selection, output, force)
     print(printable(f"Saved {saved} frame{'s' * (saved != 1)} to {output}"))

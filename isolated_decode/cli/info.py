@@ -16,7 +16,10 @@ def info(
     stream: StreamOption = None,
     storage_option: StorageOption = None,
 ) -> None:
-    """Describe a video."""
+    """Describe a video.
+
+    VIDEO is a path, a URL, or - for standard input.
+    """
     with Client(storage_options=storage_options(storage_option)) as client:
         described = client.probe(source_from(video), stream=stream)
     if as_json:

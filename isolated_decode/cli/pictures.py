@@ -11,6 +11,10 @@ from .. import Clip, VideoReader, internal
 from ..frames import Frames
 
 _FRAMES_AT_A_TIME = 8
+_GIF_MILLISECONDS = (
+    20,
+    600_000,
+)  # Browsers slow down shorter frames, and the format cannot hold much longer ones.
 _GAP, _CAPTION_HEIGHT = 4, 16
 _BACKGROUND, _CAPTION, _WARNING = "#181818", "#dddddd", "#ff7060"
 
@@ -52,6 +56,18 @@ def save_sheet(clip: Clip, path: Path, force: bool) -> int:
             caption += "   damaged"
         pen.text((left, top + height + 2), caption, _WARNING if clip.damaged[place] else _CAPTION)
     sheet.save(path)
+    return len(clip.indices)
+
+
+def save_animation(clip: Clip, path: Path, force: bool) -> int:
+    """It runs at the video's own speed."""
+    if not len(clip.indices):
+        raise typer.BadParameter("no frame is selected, so there is nothing to animate")
+    _make_room([path], force)
+    first, *others = map(Image.fromarray, clip.data)
+    milliseconds = np.clip(1000 * np.abs(np.diff(clip.timestamps)), *_GIF_MILLISECONDS).tolist() or [0]
+    durations = [*milliseconds, milliseconds[-1]] if others else 0
+    first.save(path, save_all=True, append_images=others, duration=durations, loop=0)
     return len(clip.indices)
 
 

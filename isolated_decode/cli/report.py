@@ -1,4 +1,6 @@
 import functools
+import gzip
+import itertools
 import os
 import sys
 import uuid
@@ -6,79 +8,163 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import IO, Annotated
 
-import typer
-
+from .. import list_files
+from ..common import arguments
 from ..common.text import printable
+from ..scanning.joining import Joined, join
 from ..scanning.page import write_page
 from ..scanning.records import ScanRecord, label_of
 from ..scanning.scan_file import latest_records
+from ..scanning.sieve import Sieve
 from ..scanning.summary import Summary
 from ..scanning.tables import write_csv, write_parquet
 from .statuses import print_summary, refusing_bad_input, statuses_in
-from .terminal import StorageOption, storage_options
+from .terminal import (
+    ColumnOption,
+    EncodingOption,
+    RootOption,
+    StorageOption,
+    argument,
+    option,
+    storage_options,
+)
 
-Writer = Callable[[Iterable[ScanRecord], IO[bytes]], None]
+Writer = Callable[[IO[bytes]], None]
 
 
 def report(
-    scans: Annotated[list[Path], typer.Argument(help="Scan files, such as all shards.", show_default=False)],
+    scans: Annotated[
+        list[Path],
+        argument("SCAN"),
+    ],
+    where: Annotated[str | None, option("SQL", 'A condition, such as "black < 0.5".')] = None,
+    unique: Annotated[bool, option(None, "Only the best copy of each video.", "--unique")] = False,
     listed: Annotated[
         list[str] | None,
-        typer.Option("--list", metavar="STATUS", help="Print the videos with this status, or these: a,b."),
+        option("STATUS", "Print the videos with this status, or these: a,b.", "--list"),
     ] = None,
-    null: Annotated[bool, typer.Option("--null", "-0", help="End each name with NUL, for xargs -0.")] = False,
-    html: Annotated[Path | None, typer.Option(help="Write a page with plots and the failures.")] = None,
-    csv: Annotated[Path | None, typer.Option(help="Write every record as CSV.")] = None,
-    parquet: Annotated[Path | None, typer.Option(help="Write every record as Parquet.")] = None,
-    thumbnails: Annotated[int, typer.Option(min=0, help="How many damaged videos get pictures.")] = 200,
+    null: Annotated[bool, option(None, "End each name with NUL, for xargs -0.", "--null", "-0")] = False,
+    html: Annotated[Path | None, option("FILE", "A page with plots, failures and copies.")] = None,
+    csv: Annotated[Path | None, option("FILE", "The records as CSV.")] = None,
+    parquet: Annotated[Path | None, option("FILE", "The records as Parquet.")] = None,
+    thumbnails: Annotated[int, option("N", "How many videos of each section get pictures.", min=0)] = 200,
+    force: Annotated[bool, option(None, "Replace files that exist.", "--force")] = False,
+    own_list: Annotated[
+        Path | None, option("LIST", "Write this list again, with the rows that pass.", "--join")
+    ] = None,
+    out: Annotated[Path | None, option("FILE", "Where --join writes.")] = None,
+    column: ColumnOption = None,
+    root: RootOption = None,
+    encoding: EncodingOption = None,
     storage_option: StorageOption = None,
-    force: Annotated[bool, typer.Option("--force", help="Replace files that exist.")] = False,
 ) -> None:
-    """Sum up a scan, list its videos, or export it."""
-    title = scans[0].name + (f" and {len(scans) - 1} more" if scans[1:] else "")
-    page = functools.partial(
-        write_page, title=title, most_illustrated=thumbnails, storage_options=storage_options(storage_option)
-    )
-    choices: list[tuple[Path | None, Writer]] = [(csv, write_csv), (parquet, write_parquet), (html, page)]
-    exports = [(path, writer) for path, writer in choices if path]
+    """Sum up a scan, export it, or clean a list with it.
+
+    A SCAN is a scan file. Several, such as all shards, are read as one.
+    """
     with refusing_bad_input():
         statuses = statuses_in(listed)
         if null and not statuses:
             raise ValueError("-0 goes with --list")
-        _check_targets([path for path, _ in exports], scans, force)
-        for path, writer in exports:
-            _export(latest_records(scans), writer, path)
+        if (own_list is None) != (out is None) or (not own_list and (column or root or encoding)):
+            raise ValueError(
+                "--join LIST and --out FILE go together, and --column, --root and --encoding with them"
+            )
+        if own_list and (html or csv or parquet or statuses):
+            raise ValueError("--join writes only the list; ask for --list, --csv, --parquet or --html apart")
+        _check_targets(filter(None, [csv, parquet, html, out]), filter(None, [*scans, own_list]), force)
+        if own_list and out:
+            sieve = Sieve(scans, "status = 'ok'" if where is None else where, unique=unique)
+            _clean(sieve, own_list, out, root, column, encoding, unique=unique)
+            return
+        is_sifted = where is not None or unique
+        records = (
+            Sieve(scans, where, unique=unique).passing
+            if is_sifted
+            else functools.partial(latest_records, scans)
+        )
+        if csv:
+            _export(functools.partial(write_csv, records()), csv)
+        if parquet:
+            _export(functools.partial(write_parquet, records()), parquet)
+        if html:
+            title = scans[0].name + (f" and {len(scans) - 1} more" if scans[1:] else "")
+            settings = storage_options(storage_option)
+            _export(functools.partial(write_page, records, title, thumbnails, settings), html)
         if statuses:
-            _print_names((record for record in latest_records(scans) if record.status in statuses), null)
-        elif not exports:
+            _print_names((record for record in records() if record.status in statuses), null)
+        elif not (csv or parquet or html):
             summary = Summary()
-            for record in latest_records(scans):
+            for record in records():
                 summary.add(record)
             print_summary(summary)
 
 
-def _check_targets(targets: list[Path], scans: list[Path], force: bool) -> None:
-    taken = set(map(os.path.realpath, scans))
+def _clean(
+    sieve: Sieve,
+    file: Path,
+    out: Path,
+    root: str | None,
+    column: str | None,
+    encoding: str | None,
+    *,
+    unique: bool,
+) -> None:
+    def paths(start: str) -> Iterable[str]:
+        return list_files.read_paths(file, root=start, column=column, encoding=encoding)
+
+    def write(target: IO[bytes]) -> None:
+        with file.open("rb") as source:
+            if out.suffix.lower() != ".gz":
+                list_files.copy_without(source, joined.removed, target, encoding)
+                return
+            with gzip.open(target, "wb", compresslevel=6) as packed:
+                list_files.copy_without(source, joined.removed, packed, encoding)
+
+    start = list_files.likely_root(str(file), paths) if root is None else root
+    joined = join(sieve, str(file), root=start and os.path.abspath(start), column=column, encoding=encoding)
+    _export(write, out)
+    _print_counts(joined, unique)
+    is_relative = not all(os.path.isabs(path) or "://" in path for path in itertools.islice(paths(""), 1))
+    if is_relative and start and os.path.realpath(start) != os.path.realpath(out.parent):
+        print(printable(f"Its relative paths still start at {start}."), file=sys.stderr)
+
+
+def _print_counts(joined: Joined, unique: bool) -> None:
+    """On standard error, since the list itself may go to standard output."""
+    lines = [
+        (joined.rows, "rows"),
+        (joined.unseen, "removed: the scan has not seen them"),
+        *((count, f"removed by {rule}") for rule, count in joined.failing.items()),
+        *[(joined.copies, "removed by --unique")] * unique,
+        (joined.rows - len(joined.removed), "kept"),
+    ]
+    for count, text in lines:
+        print(printable(f"{count:>{len(f'{joined.rows:,}')},} {text}"), file=sys.stderr)
+
+
+def _check_targets(targets: Iterable[Path], inputs: Iterable[Path], force: bool) -> None:
+    taken = set(map(os.path.realpath, inputs))
     for path in targets:
-        if (real := os.path.realpath(path)) in taken:
+        if (real := os.path.realpath(arguments.local_path("a report", path))) in taken:
             raise ValueError(f"{path} is named twice, and would be overwritten")
         taken.add(real)
         if path.is_file() and not force:
             raise FileExistsError(f"{path} exists; pass --force to replace it")
 
 
-def _export(records: Iterable[ScanRecord], write: Writer, path: Path) -> None:
+def _export(write: Writer, path: Path) -> None:
     """A file appears whole or not at all."""
     if path.exists() and not path.is_file():  # Such as /dev/stdout.
         with path.open("wb") as file:
-            write(records, file)
+            write(file)
         return
     target = path.resolve()
     target.parent.mkdir(parents=True, exist_ok=True)
     draft = target.with_name(f".{uuid.uuid4().hex}.unfinished")
     try:
         with draft.open("xb") as file:
-            write(records, file)
+            write(file)
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)

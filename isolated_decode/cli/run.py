@@ -5,19 +5,15 @@ from typing import Annotated
 import typer
 
 from .. import compat
+from .terminal import argument
 
 
-def run(
-    program: Annotated[
-        list[str],
-        typer.Argument(
-            metavar="(SCRIPT | -m MODULE) [ARGUMENTS]...",
-            help="What you would write after `python`.",
-            show_default=False,
-        ),
-    ],
-) -> None:
-    """Run an unchanged program with its decord, torchvision and torchcodec decoding isolated."""
+def run(program: Annotated[list[str], argument("PROGRAM")]) -> None:
+    """Run an unchanged program with its decoding isolated.
+
+    It covers decord, torchvision and torchcodec. PROGRAM is what you would write after `python`: a script or
+    -m MODULE, and its arguments.
+    """
     if program[0].startswith("-") and not program[0].startswith(("-m", "-c")):
         # Some of Python's own options (-E, -I, -S) would turn the protection off without a word.
         raise typer.BadParameter(f"expected a script or -m MODULE, not the option {program[0]}")

@@ -17,9 +17,18 @@ from ..internal import Depth
 from ..scanning.entries import Entry
 from ..scanning.run import Scan
 from ..scanning.summary import Summary
+from .advice import AFTER_LIMITS
 from .progress import Progress
 from .statuses import print_summary, refusing_bad_input, statuses_in
-from .terminal import StorageOption, storage_options
+from .terminal import (
+    ColumnOption,
+    EncodingOption,
+    RootOption,
+    StorageOption,
+    argument,
+    option,
+    storage_options,
+)
 
 _DEFAULTS = Limits()
 _MOST_EXTENSIONS_SHOWN = 5
@@ -28,41 +37,41 @@ _MOST_EXTENSIONS_SHOWN = 5
 def scan(
     inputs: Annotated[
         list[str],
-        typer.Argument(
-            help="Files, folders, globs, lists, tars, Parquet files, URLs; - is a list on standard input.",
-            show_default=False,
-        ),
+        argument("INPUT"),
     ],
     output: Annotated[
-        Path, typer.Option("--output", "-o", help="The scan file. If it exists, the scan resumes.")
+        Path, option("FILE", "The scan file. If it exists, the scan resumes.", "--output", "-o")
     ] = Path("scan.jsonl"),
-    depth: Annotated[Depth, typer.Option(help="How much of each video to check.")] = "decode",
-    device: Annotated[str, typer.Option(help="Where to decode: cpu, cuda or cuda:N.")] = "cpu",
-    strict: Annotated[bool, typer.Option("--strict", help="Exit with 1 if any video is not ok.")] = False,
-    retry: Annotated[
-        list[str] | None, typer.Option(metavar="STATUS", help="Check again the videos with this status.")
+    check: Annotated[
+        list[str] | None, option("NAME,...", "Also check audio, picture or duplicates, or all of them.")
     ] = None,
-    column: Annotated[str | None, typer.Option(help="The column of videos in Parquet, CSV or JSONL.")] = None,
-    root: Annotated[str | None, typer.Option(help="Where the relative paths in a list start.")] = None,
-    encoding: Annotated[
-        str | None, typer.Option(help="The encoding of lists. By default it is detected.")
-    ] = None,
-    shard: Annotated[str | None, typer.Option(metavar="I/N", help="Only part I of N, from 0.")] = None,
-    ray: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Ray cluster.")] = None,
-    downloads: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="How many remote videos to fetch at once.")
-    ] = None,
+    depth: Annotated[
+        Depth, option("DEPTH", "How much of each video to check: header, packets or decode.")
+    ] = "decode",
+    strict: Annotated[bool, option(None, "Exit with 1 if any video is not ok.", "--strict")] = False,
+    retry: Annotated[list[str] | None, option("STATUS", "Check again the videos with this status.")] = None,
     storage_option: StorageOption = None,
-    workers: Annotated[int | None, typer.Option(min=1, help="By default one for each CPU.")] = None,
+    column: ColumnOption = None,
+    root: RootOption = None,
+    encoding: EncodingOption = None,
+    workers: Annotated[int | None, option("N", "By default one for each CPU.", min=1)] = None,
+    device: Annotated[str, option("DEVICE", "Where to decode: cpu, cuda or cuda:N.")] = "cpu",
+    shard: Annotated[str | None, option("I/N", "Only part I of N, from 0.")] = None,
+    ray: Annotated[str | None, option("ADDRESS", "Run on this Ray cluster.")] = None,
+    downloads: Annotated[int | None, option("N", "How many remote videos to fetch at once.", min=1)] = None,
     timeout: Annotated[
-        float, typer.Option(help="Seconds allowed for each video, plus that many for each minute of it.")
+        float, option("SECONDS", "For each video, and as much again for each minute of it.")
     ] = _DEFAULTS.timeout,
-    stall: Annotated[float, typer.Option(help="Seconds allowed without progress.")] = _DEFAULTS.stall,
-    memory: Annotated[str, typer.Option(help="Memory for each worker.")] = str(_DEFAULTS.memory),
-    max_pixels: Annotated[int, typer.Option(help="The most pixels in a frame.")] = int(_DEFAULTS.max_pixels),
-    max_frames: Annotated[int, typer.Option(help="The most frames in a video.")] = int(_DEFAULTS.max_frames),
+    stall: Annotated[float, option("SECONDS", "Without any progress.")] = _DEFAULTS.stall,
+    memory: Annotated[str, option("SIZE", "For each worker, such as 4GiB.")] = str(_DEFAULTS.memory),
+    max_pixels: Annotated[int, option("N", "The most pixels in a frame.")] = int(_DEFAULTS.max_pixels),
+    max_frames: Annotated[int, option("N", "The most frames in a video.")] = int(_DEFAULTS.max_frames),
 ) -> None:
-    """Find the bad videos in a corpus. If a scan is interrupted, the same command resumes it."""
+    """Find the bad videos in a corpus. If a scan is interrupted, the same command resumes it.
+
+    An INPUT is a file, a folder, a pattern, a list, an archive, a Parquet file, a URL, or - for a list on
+    standard input.
+    """
     with refusing_bad_input(), contextlib.ExitStack() as stack:
         limits = Limits(
             timeout=timeout, stall=stall, memory=memory, max_pixels=max_pixels, max_frames=max_frames
@@ -83,6 +92,7 @@ def scan(
             shard=part,
             ray=ray,
             downloads=downloads,
+            checks=",".join(check) if check else (),
         )
         stack.enter_context(_explaining_interruption(output))
         stack.enter_context(run)
@@ -90,6 +100,8 @@ def scan(
     print_summary(summary)
     if run.lister.passed_over:
         print(_passed_over(run.lister.passed_over))
+    if summary.statuses["limit_exceeded"]:
+        print(AFTER_LIMITS)
     reused = f" ({run.reused:,} reused)" if run.reused else ""
     print(printable(f"The records are in {output}{reused}."))
     if strict and summary.bad:

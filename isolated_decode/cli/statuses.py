@@ -33,11 +33,13 @@ def print_summary(summary: Summary) -> None:
         console.print(Text.assemble(name, f"{count:>{width},}  {count / summary.videos:6.1%}"))
         for cause, times in causes:
             console.print(Text(f"{'':<15}{times:>{width},}  {printable(cause)}", "dim"))
+        for flaw, times in summary.flaws.most_common() if status == "ok" else ():
+            console.print(Text(f"{'':<15}{times:>{width},}  {flaw}", "yellow"))
 
 
 @contextlib.contextmanager
 def refusing_bad_input() -> Iterator[None]:
-    """One plain line: typer's box would break a long path in two."""
+    """One line that names the cause, without the usage that typer would add."""
     try:
         yield
     except (ValueError, FileNotFoundError) as error:

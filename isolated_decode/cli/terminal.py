@@ -13,11 +13,23 @@ from rich.text import Text
 from ..common.text import printable
 from ..sources import SourceLike
 
-VideoArgument = Annotated[
-    str, typer.Argument(help="A path, a URL, or - for standard input.", show_default=False)
-]
+
+def argument(name: str) -> Any:
+    """The subcommand's docstring explains it, because typer would add the name of its Python type."""
+    return typer.Argument(metavar=name, hidden=True)
+
+
+def option(metavar: str | None, text: str, *names: str, **more: Any) -> Any:
+    """A flag has no `metavar`."""
+    return typer.Option(*names, metavar=metavar, help=text, **more)
+
+
+ColumnOption = Annotated[str | None, option("NAME", "The column that holds the videos.")]
+RootOption = Annotated[str | None, option("FOLDER", "Where relative paths start.")]
+EncodingOption = Annotated[str | None, option("NAME", "The encoding. By default it is detected.")]
+VideoArgument = Annotated[str, argument("VIDEO")]
 StreamOption = Annotated[
-    int | None, typer.Option(min=0, help="A container stream index; by default the best.")
+    int | None, typer.Option(min=0, metavar="N", help="A container stream index; by default the best.")
 ]
 StorageOption = Annotated[
     list[str] | None,

@@ -4,6 +4,7 @@ import math
 import numbers
 import operator
 import os
+import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -68,6 +69,15 @@ def keywords(name: str, value: Any) -> dict[str, Any]:
     if not isinstance(value, Mapping) or not all(isinstance(key, str) for key in value):
         raise TypeError(f"{name} must be a dict whose keys are strings, not {type(value).__name__}")
     return dict(value)
+
+
+def local_path(name: str, value: str | os.PathLike[str]) -> str:
+    """Writing to a URL would make a folder named "s3:". A `Path` keeps only one of its slashes."""
+    if scheme := re.match(r"[a-zA-Z][\w+.-]*:(?=/)", path := os.fsdecode(value)):
+        raise ValueError(
+            f"{name} cannot be written to {scheme[0]}//; write it on this machine, and copy it there"
+        )
+    return path
 
 
 def folder(name: str, value: Any) -> str:

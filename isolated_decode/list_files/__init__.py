@@ -1,4 +1,4 @@
-"""Reads lists of videos as people save them: plain paths, "path label", CSV and its kin, and JSON lines.
+"""Reads lists of videos as people save them: plain paths, "path label", CSV and its kin, and JSON.
 
 bytes -> lines -> cells -> rows -> spelling
 
@@ -7,10 +7,12 @@ out.
 """
 
 import contextlib
+import gzip
 import itertools
 import logging
 import os
-from collections.abc import Callable, Iterator, Sequence
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import IO, Literal, TypeAlias
 
 from ..common.text import printable
@@ -18,12 +20,13 @@ from .advice import hidden_column, text_as_label, unused_times
 from .cells import table_of
 from .lines import NAME_THE_ENCODING, UNDECODED, Text, Unclear, checked_encoding, is_text
 from .names import VIDEO_EXTENSIONS, Column, Columns
+from .rewriting import copy_without
 from .rows import Row, rows_of
 from .spelling import Disk, as_usually_spelled
 
 __all__ = [
-    "VIDEO_EXTENSIONS", "Column", "ListFile", "Row", "checked_encoding", "error_at", "hidden_column",
-    "is_text", "likely_root", "read_paths", "read_rows", "text_as_label", "unused_times",
+    "VIDEO_EXTENSIONS", "Column", "ListFile", "Row", "checked_encoding", "copy_without", "error_at",
+    "hidden_column", "is_text", "likely_root", "read_paths", "read_rows", "text_as_label", "unused_times",
 ]  # fmt: skip
 
 
@@ -71,10 +74,16 @@ def read_rows(
                         guess = f"read {cell!r} as {text.code_page}; if that is wrong, {NAME_THE_ENCODING}"
                         _log.warning("%s", error_at(file, row.line, guess))
                         has_warned = True
-                path, label = disk.find(row.path, text.code_page), row.label and as_usually_spelled(row.label)
-                yield Row(path, label, *row[2:])
+                if not (paths := disk.paths_in(row.path)):
+                    raise Unclear(row.line, "it has no path")
+                for path in paths:
+                    yield Row(
+                        disk.find(path, text.code_page), row.label and as_usually_spelled(row.label), *row[2:]
+                    )
         except Unclear as unclear:
             raise error_at(file, *unclear.args) from None
+        except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+            raise error_at(file, None, f"it is gzipped, but cut off or corrupt ({error})") from None
 
 
 def error_at(file: ListFile, line: int | None, cause: str) -> ValueError:
@@ -82,7 +91,7 @@ def error_at(file: ListFile, line: int | None, cause: str) -> ValueError:
     return ValueError(printable(f"{name}: {cause}" if line is None else f"{name}, line {line}: {cause}"))
 
 
-def likely_root(file: str, paths_from: Callable[[str], Iterator[str]]) -> str:
+def likely_root(file: str, paths_from: Callable[[str], Iterable[str]]) -> str:
     """Lists are written for their own folder or for the working directory. The files there tell which."""
 
     def found_in(root: str) -> int:

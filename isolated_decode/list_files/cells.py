@@ -7,10 +7,12 @@ because any separator can also be part of a name. The rest is streamed.
 import csv
 import itertools
 import json
+import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from .json_arrays import OPENS_AN_ARRAY, items_of
 from .lines import Line, Unclear
 from .names import (
     ENDS_AS_VIDEO,
@@ -32,10 +34,13 @@ _SAMPLE_LINES = 100
 _MOST_TITLES = 2
 
 _VIDEO_THEN_SEPARATOR = re.compile(rf"{EXTENSION}[\"']?(?: *([{SEPARATORS}])|\s|$)")
+_SEPARATOR = re.compile(f"[{SEPARATORS}]")
 _QUOTED_THEN_LABEL = re.compile(r"([\"'])(?P<path>.+?)\1(?:\s+(?P<rest>.*))?")
 _VIDEO_THEN_LABEL = re.compile(rf"(?P<path>.*{EXTENSION})(?:\s+(?P<rest>.*))?")
 _HASHTAG = re.compile(r"#[a-zA-Z][^.]*")  # Such a line is a record or a comment.
 _NUMBER = re.compile(r"[-+]?\d+(\.\d*)?")
+
+_Object = tuple[int, dict[str, Any], range | None]  # With its line, and its extent.
 
 
 class Record(NamedTuple):
@@ -43,6 +48,7 @@ class Record(NamedTuple):
     cells: list[str]
     keys: Sequence[str] = ()  # Of JSON lines: all that have occurred so far.
     values: Mapping[str, Any] | None = None  # Of JSON lines: this line's object.
+    extent: range | None = None  # As in `Row`, if that is not just its line.
 
 
 def table_of(lines: Iterator[Line], columns: Columns) -> tuple[list[str], Iterator[Record]]:
@@ -53,8 +59,17 @@ def table_of(lines: Iterator[Line], columns: Columns) -> tuple[list[str], Iterat
     uncertain = (line for line in hashtags if line.has_content)
     if not (sample := sample or list(itertools.islice(uncertain, _SAMPLE_LINES))):
         return [], iter(())
-    if re.match(r'\s*(\{\s*("|$)|\[\s*([{"]|$))', sample[0].text):
-        return list(_json_object(sample[0])), _json_records(lines)
+    if OPENS_AN_ARRAY.match(sample[0].text):
+        objects = list(_array_objects("\n".join(line.text for line in lines)))
+        return list(objects[0][1]) if objects else [], _json_records(objects)
+    if re.match(r'\s*\{\s*("|$)', sample[0].text):
+        records = (line for line in lines if line.has_content and not _HASHTAG.fullmatch(line.text))
+        return list(_json_object(sample[0])), _json_records(
+            (line.number, _json_object(line), None) for line in records
+        )
+    if not columns.path and _are_whole_names(sample):
+        names = (line for line in lines if line.has_content and not _HASHTAG.fullmatch(line.text))
+        return [], (Record(number, _whole_or_spaced(text)) for number, text in names)
     header, separator, start = _layout(sample, columns)
     videos = [line for line in sample if _VIDEO_THEN_SEPARATOR.search(line.text)]
     width = len(header or _split(sample[start], separator))
@@ -89,6 +104,26 @@ def table_of(lines: Iterator[Line], columns: Columns) -> tuple[list[str], Iterat
     else:
         has_labels = all(re.search(r"\S\s+-?\d+\s*$", line.text) for line in sample)
     return header, (Record(line.number, _spaced(line.text, has_labels, words)) for line in rest)
+
+
+def _are_whole_names(sample: list[Line]) -> bool:
+    """Names from `find` or `report --list` may hold any separator. The disk tells them from columns."""
+    doubtful = [text for _, text in sample if not _is_plain_name(text)]
+    return bool(doubtful) and all(map(_is_there, doubtful))
+
+
+def _whole_or_spaced(text: str) -> list[str]:
+    return [text] if _is_plain_name(text) or _is_there(text) else _spaced(text, has_label=False)
+
+
+def _is_plain_name(text: str) -> bool:
+    return text.startswith("/") and bool(ENDS_AS_VIDEO.search(text)) and not _SEPARATOR.search(text)
+
+
+def _is_there(text: str) -> bool:
+    archive, _, member = text.partition("::")
+    is_member = ENDS_AS_VIDEO.search(member) or member.endswith("]")
+    return text.startswith("/") and (os.path.lexists(text) or (bool(is_member) and os.path.isfile(archive)))
 
 
 def _layout(sample: list[Line], columns: Columns) -> tuple[list[str], str, int]:
@@ -196,7 +231,9 @@ def _delimited(lines: Iterable[Line], separator: str, is_record: Callable[[Line]
 
     try:
         for cells in csv.reader(texts(), delimiter=separator, skipinitialspace=True, strict=True):
-            yield Record(numbers[0], [cell.strip() for cell in cells])
+            yield Record(
+                numbers[0], [cell.strip() for cell in cells], (), None, range(numbers[0], numbers[-1] + 1)
+            )
             numbers.clear()
     except csv.Error as error:
         raise Unclear(numbers[0], f"its quotes do not pair up ({error})") from None
@@ -213,10 +250,19 @@ def _json_object(line: Line) -> dict[str, Any]:
     return value
 
 
-def _json_records(lines: Iterator[Line]) -> Iterator[Record]:
+def _array_objects(text: str) -> Iterator[_Object]:
+    for number, (value, line, _, _) in enumerate(items_of(text)):
+        if not isinstance(value, dict | str):
+            raise Unclear(
+                line,
+                f'item {number} of its array is neither a path nor an object such as {{"path": "a.mp4"}}',
+            )
+        yield line, {"path": value} if isinstance(value, str) else value, range(number, number + 1)
+
+
+def _json_records(objects: Iterable[_Object]) -> Iterator[Record]:
     fields: dict[str, Any] = {}
-    for line in lines:
-        if line.has_content and not _HASHTAG.fullmatch(line.text):
-            fields = dict.fromkeys(fields) | (values := _json_object(line))
-            cells = [v if isinstance(v, str) else "" if v is None else json.dumps(v) for v in fields.values()]
-            yield Record(line.number, cells, list(fields), values)
+    for line, values, extent in objects:
+        fields = dict.fromkeys(fields) | values
+        cells = [v if isinstance(v, str) else "" if v is None else json.dumps(v) for v in fields.values()]
+        yield Record(line, cells, list(fields), values, extent)

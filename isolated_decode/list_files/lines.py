@@ -1,15 +1,17 @@
 """From a list's bytes to its lines."""
 
+import gzip
 import io
 import itertools
 import re
 from collections.abc import Iterator
-from typing import IO, Any, NamedTuple
+from typing import IO, Any, NamedTuple, cast
 
 from .encodings import legacy_encoding, wide_encoding
 from .names import SEPARATORS
 
 _LONGEST_LINE = 1 << 24
+_GZIP = b"\x1f\x8b\x08"
 _SAMPLE_LINES = 10_000
 # Blank rows, comments (but not "#shorts.mp4" or "#dance"), Excel's "sep=", and Markdown's fences.
 _NO_CONTENT = re.compile(rf"[\s\"{SEPARATORS}]*|(#|//)(\s.*)?|#[#!][^.]*|sep=.|```\w*")
@@ -46,9 +48,22 @@ class _Rejoined(io.RawIOBase):
         return len(data)
 
 
+def opened(stream: IO[bytes]) -> tuple[bytes, io.RawIOBase]:
+    """Return a list's first bytes, and a stream of all of them. Both are unpacked, if it is gzipped."""
+    head = stream.read(4)
+    if not isinstance(head, bytes):
+        raise TypeError('a list must be a path, or a file opened in binary mode ("rb")')
+    if head.startswith(_GZIP):
+        stream = cast(IO[bytes], gzip.open(io.BufferedReader(_Rejoined(head, stream))))  # noqa: SIM115
+        head = stream.read(4)
+    return head, _Rejoined(head, stream)
+
+
 def is_text(head: bytes, encoding: str | None = None) -> bool:
     """Say whether a file that starts so could be a list."""
-    return "\0" not in head.decode(encoding or wide_encoding(head) or "utf-8", "replace")
+    return head.startswith(_GZIP) or "\0" not in head.decode(
+        encoding or wide_encoding(head) or "utf-8", "replace"
+    )
 
 
 def checked_encoding(encoding: str | None) -> str | None:
@@ -68,11 +83,9 @@ class Text:
         self.code_page: str | None = None  # A guess, made at the first lines that are not UTF-8.
 
     def lines(self) -> Iterator[Line]:
-        head = self._stream.read(4)
-        if not isinstance(head, bytes):
-            raise TypeError('a list must be a path, or a file opened in binary mode ("rb")')
+        head, stream = opened(self._stream)
         encoding = self._encoding or wide_encoding(head)
-        lines = _lines(_Rejoined(head, self._stream), encoding or "utf-8")
+        lines = _lines(stream, encoding or "utf-8")
         return lines if encoding else self._recoded(lines)
 
     def _recoded(self, lines: Iterator[Line]) -> Iterator[Line]:
@@ -96,6 +109,8 @@ def _lines(stream: io.RawIOBase, encoding: str) -> Iterator[Line]:
         for number in itertools.count(1):
             try:
                 text = reader.readline(_LONGEST_LINE)
+                if len(text) == _LONGEST_LINE and text.lstrip("\ufeff").startswith("["):  # A JSON array.
+                    text += reader.readline()
             except UnicodeError:
                 cause = f"it starts as {encoding.replace('_', '-')}, but does not go on so"
                 raise Unclear(number, f"{cause}; {NAME_THE_ENCODING}") from None

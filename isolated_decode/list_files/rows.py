@@ -9,6 +9,7 @@ from .cells import Record
 from .lines import Unclear
 from .names import (
     ENDS_AS_VIDEO,
+    EXTENSION,
     LABEL_NAMES,
     NOT_IN_SECONDS,
     PATH_NAMES,
@@ -21,6 +22,7 @@ from .names import (
 from .times import span_of
 
 _TOTAL = re.compile(r"(grand )?totals?:?|sum", re.IGNORECASE)
+_LIST_OF_VIDEOS = re.compile(rf"""\[\s*["'].*{EXTENSION}["']\s*]""", re.DOTALL)
 
 
 class Row(NamedTuple):
@@ -33,6 +35,8 @@ class Row(NamedTuple):
     header: list[str]
     path_at: int
     label_at: int | None
+    extent: range
+    """Its lines, or its place in a JSON array. The videos of one cell are rows that share it."""
 
 
 def rows_of(header: list[str], records: Iterator[Record], columns: Columns) -> Iterator[Row]:
@@ -46,7 +50,8 @@ def rows_of(header: list[str], records: Iterator[Record], columns: Columns) -> I
     has_times = bool(columns.times)
     reads_only_paths = columns.label is False and not (has_times or columns.keep)
     for record in itertools.chain([first], records):
-        line, cells, keys, _ = record
+        line, cells, keys, _, extent = record
+        extent = extent or range(line, line + 1)
         if added := list(keys[width:]):
             header, width = header + added, len(keys)
             if (label_at is None and columns.label is None) or places_of(added, PATH_NAMES + LABEL_NAMES):
@@ -58,7 +63,7 @@ def rows_of(header: list[str], records: Iterator[Record], columns: Columns) -> I
         # A label, though the first row had none.
         if width == 1 and len(cells) == 2 and cells[0] and not (header or has_times):
             label = None if columns.label is False else cells[1] or None
-            yield Row(cells[0], label, line, None, _kept(record, kept_at), header, 0, 1)
+            yield Row(cells[0], label, line, None, _kept(record, kept_at), header, 0, 1, extent)
             continue
         if any(cells[width:]) and not (reads_only_paths and ENDS_AS_VIDEO.search(cells[path_at])):
             raise Unclear(
@@ -71,11 +76,12 @@ def rows_of(header: list[str], records: Iterator[Record], columns: Columns) -> I
             raise Unclear(line, "its path holds a null character")
         if _TOTAL.fullmatch(path) and (ENDS_AS_VIDEO.search(first.cells[path_at]) or "" in cells):
             continue  # A spreadsheet's sum, since it cannot be a video's id.
-        if columns.path is None and not ENDS_AS_VIDEO.search(path) and any(map(ENDS_AS_VIDEO.search, cells)):
+        is_path = columns.path is not None or ENDS_AS_VIDEO.search(path) or _LIST_OF_VIDEOS.fullmatch(path)
+        if not is_path and any(map(ENDS_AS_VIDEO.search, cells)):
             raise Unclear(line, f"{path!r} stands where line {first.line} has its path")
         span = span_of(_cell(cells, start_at), _cell(cells, end_at), line) if has_times else None
         label = _cell(cells, label_at) or None
-        yield Row(path, label, line, span, _kept(record, kept_at), header, path_at, label_at)
+        yield Row(path, label, line, span, _kept(record, kept_at), header, path_at, label_at, extent)
 
 
 def _cell(cells: list[str], place: int | None) -> str:
@@ -122,6 +128,7 @@ def _position(column: Column, header: list[str], first: Record) -> int:
 
 def _path_position(header: list[str], first: Record) -> int:
     videos = [place for place, cell in enumerate(first.cells) if ENDS_AS_VIDEO.search(cell)]
+    videos = videos or [place for place, cell in enumerate(first.cells) if _LIST_OF_VIDEOS.fullmatch(cell)]
     if len(videos) == 1 and videos[0] < len(header or first.cells):
         return videos[0]
     named = [place for place in places_of(header, PATH_NAMES) if place in videos or len(videos) < 2]

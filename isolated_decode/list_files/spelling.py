@@ -1,10 +1,19 @@
 """Editors and other systems respell names. Each spelling is also a legal name, so the disk decides."""
 
+import ast
 import contextlib
+import json
 import os
+import re
 import unicodedata
 
-from .names import VIDEO_EXTENSIONS
+from .names import ENDS_AS_VIDEO, EXTENSION, SEPARATORS, VIDEO_EXTENSIONS
+
+_SEPARATOR = re.compile(f"[{SEPARATORS}\n]")
+_IS_ONE_NAME = re.compile(
+    r"[^?]*\?[^?]*|(?:(?!::).)*::(?:(?!::).)*"
+)  # One query, or one member of an archive.
+_BETWEEN_VIDEOS = re.compile(rf"({EXTENSION}) *{_SEPARATOR.pattern}\s*")
 
 
 class Disk:
@@ -13,6 +22,16 @@ class Disk:
     def __init__(self, root: str) -> None:
         self._root = root
         self._folders: dict[str, dict[str, str]] = {}
+
+    def paths_in(self, cell: str) -> list[str]:
+        """A cell may hold several: as a list of JSON or Python, or with separators between the videos."""
+        if cell.startswith("[") and cell.endswith("]"):
+            paths = _listed(cell)
+        elif _SEPARATOR.search(cell) and ENDS_AS_VIDEO.search(cell) and not _IS_ONE_NAME.fullmatch(cell):
+            paths = _BETWEEN_VIDEOS.sub("\\1\0", cell).split("\0")
+        else:
+            return [cell]
+        return [cell] if paths == [cell] or os.path.lexists(os.path.join(self._root, cell)) else paths
 
     def find(self, path: str, code_page: str | None) -> str:
         if "://" in path:
@@ -25,6 +44,22 @@ class Disk:
         if folder not in self._folders:
             self._folders[folder] = _extensions_in(folder)
         return path + self._folders[folder].get(name, "")
+
+
+def _listed(cell: str) -> list[str]:
+    """numpy writes its arrays without commas, which Python would read as one string."""
+    try:
+        paths = (
+            json.loads(cell)
+            if cell[1:].lstrip().startswith('"')
+            else ast.literal_eval(re.sub(r"'\s+'", "', '", cell))
+        )
+    except (ValueError, SyntaxError, RecursionError, TypeError):
+        return [cell]
+    are_paths = isinstance(paths, list) and all(
+        isinstance(path, str) and path and "\0" not in path for path in paths
+    )
+    return paths if are_paths else [cell]
 
 
 def _extensions_in(folder: str) -> dict[str, str]:

@@ -7,10 +7,18 @@ from typing import cast
 
 import numpy as np
 
-from isolated_decode_worker.wire.messages import FramesRead, Output
+from isolated_decode_worker.wire.messages import FramesChecked, FramesRead, Output
 
 from ..common.text import frame_ranges
-from ..errors import DamagedVideoError, WorkerError, advising
+from ..errors import (
+    DamagedVideoError,
+    FrameOutOfRangeError,
+    LimitExceededError,
+    VideoError,
+    WorkerError,
+    advising,
+    bare,
+)
 from ..frames import Plain, needs_times, resolve
 from ..limits import check_size
 from ..results import Clip
@@ -58,6 +66,43 @@ def read_clips(
         if not request.more_to_come:
             video.close_in_worker()
         raise
+
+
+def check_and_read(
+    runtime: Runtime, exchange: Exchange, reads: list[ReadRequest | VideoError], *, decode: bool, watch: bool
+) -> tuple[FramesChecked, list[Clip | VideoError]]:
+    """Check the whole video. On the way, each read of one view gets its clip or its error."""
+    started = [_started(runtime, exchange, read) for read in reads]
+    outputs, sinks = [], list[Sink]()
+    for clip in started:
+        if isinstance(clip, _Unfinished):
+            frames, items = np.unique(clip.indices, return_inverse=True)
+            outputs.append(Output(frames.tobytes(), clip.destination.form.picture))
+            sinks.append(clip.destination.sink(np.arange(len(items)), items))
+    reply = exchange.check_frames(
+        outputs, lambda rows, data: sinks[rows.plane](rows, data), decode=decode, watch=watch
+    )
+
+    def finished(clip: _Unfinished) -> Clip | VideoError:
+        is_damaged = np.searchsorted(np.frombuffer(reply.damaged, np.int64), clip.indices, "right") % 2 == 1
+        if is_damaged.any():
+            return _damage_error(clip.indices[is_damaged], reply.cause or "")
+        clip.timestamps[:] = exchange.video.timestamps[clip.indices]
+        return _finish(runtime, exchange, exchange.video, clip, None)
+
+    return reply, [finished(clip) if isinstance(clip, _Unfinished) else clip for clip in started]
+
+
+def _started(
+    runtime: Runtime, exchange: Exchange, read: ReadRequest | VideoError
+) -> _Unfinished | VideoError:
+    if isinstance(read, VideoError):
+        return read
+    exchange.list_frames()
+    try:
+        return _allocate(runtime, read, _choose(runtime, exchange, read), None)[0]
+    except (FrameOutOfRangeError, LimitExceededError) as error:
+        return bare(error)
 
 
 def check_whole(video: Video) -> None:

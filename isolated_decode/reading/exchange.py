@@ -2,7 +2,9 @@
 
 import contextlib
 import functools
+import hashlib
 import itertools
+import os
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
@@ -13,7 +15,7 @@ from ..errors import VideoError, name_source
 from ..options import Options
 from ..results import VideoInfo
 from ..scheduling.runtime import Runtime
-from ..sources import FIRST_BYTES, Download, Opened, RangedSource
+from ..sources import FIRST_BYTES, Download, Opened, RangedSource, as_source_errors
 from ..supervisor import Lease, Sink, Ticket
 from . import index_cache, segments
 from .request import AudioRequest
@@ -22,6 +24,7 @@ from .video import Video
 
 _T = TypeVar("_T")
 _LONGEST_USUAL_GOP = 300
+_HASHED_AT_A_TIME = 1 << 20
 _DECODING = (messages.ReadFrames, messages.CheckFrames, messages.ReadAudio)
 
 
@@ -67,7 +70,7 @@ class Exchange:
         trace: Trace,
     ) -> None:
         self.trace, self._download = trace, download
-        self._lease, self._video = lease, video
+        self._lease, self.video = lease, video
         self._descriptor, self._window = opened
         self._cache_folder = runtime.index_cache
         self._threads, self._reads_on = runtime.threads_now(), True
@@ -84,7 +87,7 @@ class Exchange:
 
     def describe(self, *, keeps_index: bool = False) -> None:
         """With `keeps_index`, the parent gets a copy of a costly index, to spare a later worker the work."""
-        if not (video := self._video).is_described:
+        if not (video := self.video).is_described:
             reply = self._describe(messages.Describe(self._handle(video.number), True, keeps_index))
             video.info = video.stream_info = reply.info
             video.lost_frames, video.margins = reply.lost_frames, reply.margins
@@ -93,19 +96,19 @@ class Exchange:
             video.is_described = True
 
     def list_frames(self) -> None:
-        if not (video := self._video).is_listed:
+        if not (video := self.video).is_listed:
             reply = self._list(None)
             video.listing = reply.timestamps, reply.keyframes
 
     def probe(self, *, exact: bool) -> VideoInfo:
         """Like `describe`, but the worker keeps no decoder, since no read will follow."""
-        if not self._video.spans:
+        if not self.video.spans:
             return self._describe(messages.Describe(self._handle(None), exact)).info
         try:
             self.describe()
         finally:
-            self._video.close_in_worker()
-        return self._video.info
+            self.video.close_in_worker()
+        return self.video.info
 
     def read_frames(
         self,
@@ -116,7 +119,7 @@ class Exchange:
         more_to_come: bool,
         draft: bool = False,
     ) -> messages.FramesRead:
-        video, sent = self._video, outputs
+        video, sent = self.video, outputs
         if video.spans:
             sent = [messages.Output(segments.into_stream(video, o.frames), o.picture) for o in outputs]
         handle, count = self._handle(video.number), video.stream_info.num_frames or 0
@@ -124,9 +127,28 @@ class Exchange:
         reply = self._ask(request, messages.FramesRead, sink)
         return segments.out_of_stream(video, [o.frames for o in outputs], reply) if video.spans else reply
 
-    def check_frames(self, *, decode: bool) -> messages.FramesChecked:
-        request = messages.CheckFrames(self._handle(self._video.number), len(self._video), decode)
-        return self._ask(request, messages.FramesChecked)
+    def check_frames(
+        self, outputs: list[messages.Output], sink: Sink, *, decode: bool, watch: bool
+    ) -> messages.FramesChecked:
+        request = messages.CheckFrames(
+            self._handle(self.video.number), len(self.video), decode, outputs, watch
+        )
+        return self._ask(request, messages.FramesChecked, sink)
+
+    def listen(self) -> messages.AudioRead:
+        origin = self.video.stream_info.start_time
+        request = messages.ReadAudio(
+            self._window, None, None, None, None, None, origin=origin, only_listen=True
+        )
+        return self._ask(request, messages.AudioRead)
+
+    def sha256(self) -> str:
+        """Return the digest of the source's bytes, which must all be present. It asks no worker."""
+        digest, end = hashlib.sha256(), self._window.offset + self._window.size
+        with as_source_errors():
+            for at in range(self._window.offset, end, _HASHED_AT_A_TIME):
+                digest.update(os.pread(self._descriptor, min(_HASHED_AT_A_TIME, end - at), at))
+        return digest.hexdigest()
 
     def list_streams(self) -> messages.StreamsListed:
         return self._ask(messages.ListStreams(self._window), messages.StreamsListed)
@@ -135,27 +157,27 @@ class Exchange:
         self, wanted: AudioRequest, sink: Sink, before_retry: Callable[[], None]
     ) -> messages.AudioRead:
         """Times count from the stream's first frame, even in a segment."""
-        origin = self._video.stream_info.start_time if self._video.is_described else None
+        origin = self.video.stream_info.start_time if self.video.is_described else None
         request = messages.ReadAudio(self._window, **vars(wanted), origin=origin)
         return self._ask(request, messages.AudioRead, sink, before_retry)
 
     def _list(self, between: list[float] | None) -> messages.FramesListed:
-        handle, count = self._handle(self._video.number), self._video.stream_info.num_frames or 0
+        handle, count = self._handle(self.video.number), self.video.stream_info.num_frames or 0
         return self._ask(messages.ListFrames(handle, count, between), messages.FramesListed)
 
     def _describe(self, request: messages.Describe) -> messages.Described:
         reply = self._ask(request, messages.Described)
         if reply.saved_index:
-            self._video.saved_index = {self._window.key: reply.saved_index}
+            self.video.saved_index = {self._window.key: reply.saved_index}
             if self._cache_folder and self._identity:
                 index_cache.store(self._cache_folder, self._identity, reply.saved_index)
         return reply
 
     def _handle(self, number: int | None) -> messages.VideoHandle:
-        has_index = self._cache_folder is not None or self._window.key in self._video.saved_index
+        has_index = self._cache_folder is not None or self._window.key in self.video.saved_index
         return messages.VideoHandle(
             self._window,
-            self._video.stream,
+            self.video.stream,
             number,
             self._reads_on,
             self._threads,
@@ -192,12 +214,12 @@ class Exchange:
             finally:
                 self.trace.lap("fetch")
         self.trace.lap("wait")
-        if self._lease.slot is not self._video.slot:
-            self._video.close_in_worker()
-            self._video.slot = self._lease.slot
+        if self._lease.slot is not self.video.slot:
+            self.video.close_in_worker()
+            self.video.slot = self._lease.slot
 
     def _answer(self, question: messages.Question) -> messages.Answer:
-        video, key = self._video, self._window.key
+        video, key = self.video, self._window.key
         if key not in video.saved_index and self._cache_folder:
             identity = video.source.identity((self._descriptor, self._window))
             self._identity = identity and f"{video.stream} ".encode() + identity

@@ -1,7 +1,7 @@
 """Checks a corpus, and keeps what it finds in a scan file.
 
-inputs (folders, tars, parquet, remote) -> entries -> threads or cluster -> verdicts -> records -> journal
-scan file -> scan_file -> summary, tables, page, known_bad
+inputs (folders, parquet, remote) -> entries -> local or cluster -> verdicts, checks -> records -> journal
+scan file -> scan_file -> sieve (where, copies) -> summary, tables, page, joining, known_bad
 """
 
 from .known_bad import known_bad

@@ -11,6 +11,7 @@ from .. import Client, DecodeError, SetupError
 from ..common.interruptions import raise_if_interruption
 from ..extras import import_extra
 from ..internal import Depth, capacity_of, lone_client
+from .checks import is_from_measure
 from .local import Outcome
 from .records import ScanRecord
 from .verdicts import Job, Method, judge
@@ -85,15 +86,18 @@ class Cluster:
         try:
             records: list[ScanRecord | None] = self._ray.get(task)
         except self._ray.exceptions.RayError as error:
-            if isinstance(cause := getattr(error, "cause", None), DecodeError):
+            cause = getattr(error, "cause", None)
+            if isinstance(cause, DecodeError):
                 raise cause from None
+            if cause is not None and is_from_measure(cause):
+                raise cause from error  # Ray's error has the traceback.
             raise SetupError(f"a Ray task failed; does every node have isolated_decode? {error}") from error
         return records
 
 
 def _judge_all(settings: bytes, method: Method, jobs: list[Job]) -> list[ScanRecord | None]:
     client = _client_of_this_process(settings, os.environ.get("CUDA_VISIBLE_DEVICES"))
-    return [judge(client, job, method, lambda: False) for job in jobs]
+    return [judge(client, job, method, lambda: False).measured(method) for job in jobs]
 
 
 @functools.lru_cache(maxsize=1)

@@ -6,6 +6,7 @@ import io
 import itertools
 import os
 import pathlib
+import re
 import sys
 from collections.abc import Callable, Collection, Generator, Iterable, Iterator
 from typing import IO, TypeAlias
@@ -82,23 +83,26 @@ class Lister:
                 if parse_label(name):
                     yield from self._listed([name])
                     continue
-                sources = _matches(self._storage, name) if _is_pattern(name) else [name]
-                for source in map(_settled, sources):
-                    yield from self._named(source)
+                for each in _expanded(name):
+                    is_match = _is_pattern(each)
+                    for source in map(settled, _matches(self._storage, each) if is_match else [each]):
+                        yield from self._named(source, is_match)
 
-    def _named(self, source: str) -> Iterator[Entry]:
+    def _named(self, source: str, is_match: bool) -> Iterator[Entry]:
         """A name that looks like a video's gets a record whatever happens. Any other may be a typing slip."""
         extension, is_remote = extension_of(source), is_url(source)
-        if is_remote and (extension in _VIDEOS or extension in ARCHIVES):
+        inner = extension_of(re.sub(r"(?i)\.gz(?=$|\?)", "", source)) if extension == ".gz" else extension
+        is_list = inner in _LISTS or (inner == ".json" and not is_match)  # Beside videos, JSON is about them.
+        if is_remote and (extension in _VIDEOS or extension in ARCHIVES) and not remote.is_in_archive(source):
             yield from self._file(source)
         elif remote.is_folder(self._storage, source) if is_remote else os.path.isdir(source):
             yield from self._folder(source)
-        elif extension in _VIDEOS or extension in ARCHIVES or (is_web(source) and extension not in _LISTS):
+        elif extension in _VIDEOS or extension in ARCHIVES or (is_web(source) and not is_list):
             yield from self._file(source)
         elif not is_remote and pathlib.Path(source).is_fifo():
             with self._storage.opened(source) as pipe:
                 yield from self._piped(pipe)
-        elif extension not in _LISTS or not list_files.is_text(self._head(source), self._encoding):
+        elif not is_list or not list_files.is_text(self._head(source), self._encoding):
             self._storage.stamp_of(source)
             yield from self._file(source)
         elif is_remote or os.path.realpath(source) != self._output:
@@ -214,9 +218,9 @@ class Lister:
         names = ((name, self._inside(name)) for name in paths)
         for archive, group in itertools.groupby(names, lambda pair: pair[1] and pair[1].archive):
             if archive:
-                yield from self._file(_settled(archive), [inside for _, inside in group if inside])
+                yield from self._file(settled(archive), [inside for _, inside in group if inside])
                 continue
-            for source in (_settled(name) for name, _ in group):
+            for source in (settled(name) for name, _ in group):
                 extension = extension_of(source)
                 if extension in (*ARCHIVES, PARQUET, *_PACKED):
                     yield from self._file(source)
@@ -256,11 +260,23 @@ def _input_name(given: str) -> str:
     return literal if name != literal and any(glob.iglob(literal, recursive=True)) else name
 
 
-def _settled(name: str) -> str:
+def settled(name: str) -> str:
     if "\0" in name:
         raise ValueError(f"a path cannot contain a null character, as {name!r} does")
     file = local_file(name)
     return name if file is None else folders.absolute(file[0])
+
+
+def _expanded(name: str) -> Iterator[str]:
+    """Expand braces, as in shard-{000..099}.tar. A file that really has such a name wins."""
+    if "{" not in name or os.path.lexists(name):
+        return iter([name])
+    from braceexpand import braceexpand
+
+    try:
+        return braceexpand(name, escape=False)
+    except ValueError:  # They do not pair up.
+        return iter([name])
 
 
 def _is_pattern(name: str) -> bool:

@@ -11,8 +11,8 @@ from typing import IO
 from ..common.interruptions import raise_if_interruption, suppress
 from .entries import key_of
 from .key_table import KeyTable
-from .records import ScanRecord, from_fields, to_line
-from .scan_file import checked_lines, parsed
+from .records import ScanRecord, to_line
+from .scan_file import checked_lines, record_in
 
 _SECONDS_BETWEEN_SYNCS = 5  # What a power cut can cost. A killed process loses nothing.
 
@@ -36,7 +36,7 @@ class Journal:
 
     def latest(self, key: bytes) -> ScanRecord | None:
         offset = self._places.get(key)
-        return None if offset is None else from_fields(parsed(self._line_at(offset)))
+        return None if offset is None else record_in(self._line_at(offset))
 
     def append(self, key: bytes, record: ScanRecord) -> None:
         offset = self._end

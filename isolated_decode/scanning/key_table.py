@@ -39,4 +39,8 @@ class KeyTable:
         try:
             return self._database.execute(statement, values)
         except sqlite3.OperationalError as error:
-            raise SetupError(f"a temporary file failed ({error}); set TMPDIR to a roomy folder") from error
+            raise temporary_trouble(error) from error
+
+
+def temporary_trouble(error: sqlite3.OperationalError) -> SetupError:
+    return SetupError(f"a temporary file failed ({error}); set TMPDIR to a roomy folder")

@@ -1,7 +1,9 @@
 """Answers from a scan file whether a source is known to be bad, so that training can leave it out."""
 
+import collections
+import functools
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TypeAlias
 
 from .. import ByteRange, Client, SourceError
@@ -12,7 +14,7 @@ from ..sources import Inside, SourceLike, Stamp, is_url, local_file, parse_label
 from .entries import key_of
 from .records import ScanRecord, from_fields, is_lasting, stamp_in, to_line
 from .remote import public
-from .scan_file import checked_lines, raw_source
+from .scan_file import checked_lines, every_record, raw_source
 
 # Which video of a file: all of it, an offset and a size, or a member's or a column's name and a row.
 _Part: TypeAlias = tuple[int, int] | tuple[str, int | None] | None
@@ -51,18 +53,14 @@ class _KnownBad:
         name, part = located
         if is_url(name):
             return self._is_bad_url(name, part)
-        if (name.rpartition("/")[2], part) in self._names:
-            with suppress(OSError):
-                status = os.stat(name)
-                return (status.st_dev, status.st_ino, part) in self._files
+        if (name.rpartition("/")[2], part) in self._names and (found := _file_at(name)):
+            return (*found[0], part) in self._files
         return False
 
     def _add_file(self, record: ScanRecord, part: _Part) -> None:
-        with suppress(OSError, ValueError):  # The second: no file can have that name.
-            status = os.stat(record.source)
-            if Stamp(status.st_size, status.st_mtime_ns).vouches_for(stamp_in(record)):
-                self._names.add((os.path.basename(record.source), part))
-                self._files.add((status.st_dev, status.st_ino, part))
+        if (found := _file_at(record.source)) and found[1].vouches_for(stamp_in(record)):
+            self._names.add((os.path.basename(record.source), part))
+            self._files.add((*found[0], part))
 
     def _is_bad_url(self, url: str, part: _Part) -> bool:
         stamp = self._urls.get((public(url), part))
@@ -70,6 +68,35 @@ class _KnownBad:
             return stamp is not None and self._storage.stamp_of(url).vouches_for(stamp)
         except SourceError:
             return False
+
+
+def knows_any(scan_file: str | os.PathLike[str], sources: Iterable[SourceLike]) -> bool:
+    """Say whether any of the sources has a record that is not stale. A URL is taken to be unchanged."""
+    by_name = collections.defaultdict(list)
+    for path, _ in filter(None, map(located_in, sources)):
+        by_name[public(path) if is_url(path) else os.path.basename(path)].append(path)
+
+    @functools.cache
+    def files_named(name: str) -> set[tuple[int, int] | None]:
+        return {found and found[0] for found in map(_file_at, by_name[name])}
+
+    for fields in every_record([scan_file]):
+        if is_url(source := fields["source"]):
+            if source in by_name:
+                return True
+        elif (name := os.path.basename(source)) in by_name and (found := _file_at(source)):
+            identity, stamp = found
+            if stamp.vouches_for(stamp_in(from_fields(fields))) and identity in files_named(name):
+                return True
+    return False
+
+
+def _file_at(path: str) -> tuple[tuple[int, int], Stamp] | None:
+    """Return its device and inode, and its stamp."""
+    with suppress(OSError, ValueError):  # The second: no file can have that name.
+        status = os.stat(path)
+        return (status.st_dev, status.st_ino), Stamp(status.st_size, status.st_mtime_ns)
+    return None
 
 
 def located_in(source: SourceLike) -> tuple[str, _Part] | None:
@@ -92,7 +119,8 @@ def _bad_records(scan_file: str | os.PathLike[str]) -> list[ScanRecord]:
 
     def is_needless(line: bytes) -> bool:
         """Most lines are sound and overrule nothing, and parsing them would take most of the time."""
-        return b',"status":"ok",' in line and raw_source(line) not in suspects
+        is_ok = line.partition(b',"status":')[2].startswith(b'"ok",')  # What was measured may have one too.
+        return is_ok and raw_source(line) not in suspects
 
     with open(scan_file, "rb") as file:
         for _, fields in checked_lines(file, scan_file, is_needless):

@@ -10,7 +10,7 @@ from typing import Protocol, TypeAlias
 
 from .. import Client, internal
 from .records import ScanRecord
-from .verdicts import Gate, Job, Method, judge
+from .verdicts import Gate, Job, Method, Verdict, judge
 
 Outcome: TypeAlias = tuple[Job, ScanRecord | None]
 
@@ -36,7 +36,7 @@ class Local:
         self._downloading: Gate = threading.Semaphore(downloads) if downloads else contextlib.nullcontext()
         self._threads = internal.ThreadPool(threads)
         self._unfinished, self._most_unfinished = 0, _JOBS_PER_THREAD * threads
-        self._finished: queue.SimpleQueue[Future[Outcome]] = queue.SimpleQueue()
+        self._finished: queue.SimpleQueue[Future[tuple[Job, Verdict]]] = queue.SimpleQueue()
 
     @property
     def is_full(self) -> bool:
@@ -51,10 +51,11 @@ class Local:
             return []
         future = self._finished.get()
         self._unfinished -= 1
-        return [future.result()]
+        job, verdict = future.result()
+        return [(job, verdict.measured(self._method))]  # On the caller's thread, so one at a time.
 
     def close(self) -> None:
         self._threads.cancel_all()
 
-    def _judge(self, job: Job, is_cancelled: Callable[[], bool]) -> Outcome:
+    def _judge(self, job: Job, is_cancelled: Callable[[], bool]) -> tuple[Job, Verdict]:
         return job, judge(self._client, job, self._method, is_cancelled, self._downloading)

@@ -1,43 +1,77 @@
 """The report as one HTML file that loads nothing else."""
 
 import base64
+import collections
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from importlib import resources
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
+
+import numpy as np
 
 from .. import Client
 from ..common.text import byte_count, printable
 from ..extras import import_extra
 from ..sources import StorageOptions, without_secrets
+from .copies import Copies
+from .flaws import flaws_of
 from .plots import Plots
-from .records import ScanRecord, label_of
+from .records import ScanRecord, fields_of, label_of
 from .summary import Summary, length_of_time
-from .thumbnails import thumbnails
+from .thumbnails import of_damage, of_middle
 
-_MOST_RANGES = 4
+_MOST_RANGES, _MOST_EXAMPLES, _MOST_GROUPS = 4, 6, 50
+
+
+class _Card(NamedTuple):
+    name: str
+    facts: str
+    picture: str | None
+
+
+class _Cards:
+    """Makes the cards of one section, the first of which get pictures."""
+
+    def __init__(self, client: Client, pictures: int) -> None:
+        self._client, self._pictures = client, pictures
+
+    def of(self, record: ScanRecord) -> _Card:
+        self._pictures -= 1
+        facts = [f"{record.info.width}x{record.info.height}"] if record.info else []
+        facts += [byte_count(record.size or 0)] + [printable(record.status)] * (record.status != "ok")
+        picture = of_middle(self._client, record) if self._pictures >= 0 else None
+        return _Card(_name_of(record), " · ".join(facts), picture)
 
 
 def write_page(
-    records: Iterable[ScanRecord],
-    file: IO[bytes],
-    *,
+    records: Callable[[], Iterable[ScanRecord]],
     title: str,
     most_illustrated: int,
-    storage_options: StorageOptions | None = None,
+    storage_options: StorageOptions | None,
+    file: IO[bytes],
 ) -> None:
     jinja2 = import_extra("jinja2", "report", "writing an HTML report")
-    summary, plots = Summary(), Plots()
+    summary, plots, copies = Summary(), Plots(), Copies()
     failures: list[dict[str, Any]] = []
+    examples: dict[str, list[_Card]] = collections.defaultdict(list)
     with Client(1, storage_options=storage_options) as client:
-        for record in records:
+        cards = _Cards(client, most_illustrated)
+        for record in records():
             summary.add(record)
             plots.add(record)
+            copies.add(fields_of(record))
             if record.status != "ok":
                 is_illustrated = (
                     record.status == "damaged" and summary.statuses["damaged"] <= most_illustrated
                 )
-                failures.append(_failure(record, thumbnails(client, record) if is_illustrated else []))
+                failures.append(_failure(record, of_damage(client, record) if is_illustrated else []))
+                continue
+            for flaw in flaws_of(record):
+                if len(examples[flaw]) < _MOST_EXAMPLES:
+                    examples[flaw].append(cards.of(record))
+        best = copies.best(np.arange(summary.videos)).tolist()
+        sizes = {number: size for number, size in collections.Counter(best).most_common() if size > 1}
+        groups = _groups(records(), best, sizes, _Cards(client, most_illustrated)) if sizes else []
     script = _asset("page.js")
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     environment.filters.update(
@@ -47,6 +81,9 @@ def write_page(
         title=title,
         summary=summary,
         plots=plots.by_title(),
+        examples=examples,
+        groups=groups,
+        group_sizes=list(sizes.values()),
         failures=failures,
         most_illustrated=most_illustrated,
         style=_asset("page.css"),
@@ -56,10 +93,27 @@ def write_page(
     file.write(page.encode())
 
 
+def _groups(
+    records: Iterable[ScanRecord], best: list[int], sizes: dict[int, int], cards: _Cards
+) -> list[tuple[int, list[_Card]]]:
+    """Return the size and a few cards of each of the largest groups. The best copy is the first."""
+    shown: dict[int, list[ScanRecord]] = {number: [] for number in list(sizes)[:_MOST_GROUPS]}
+    for number, (record, leader) in enumerate(zip(records, best, strict=False)):  # A scan may be appending.
+        if leader == number and leader in shown:
+            shown[leader].insert(0, record)
+        elif leader in shown and len(shown[leader]) < _MOST_EXAMPLES:
+            shown[leader].append(record)
+    return [(sizes[leader], list(map(cards.of, group[:_MOST_EXAMPLES]))) for leader, group in shown.items()]
+
+
+def _name_of(record: ScanRecord) -> str:
+    return printable(without_secrets(label_of(record)))
+
+
 def _failure(record: ScanRecord, pictures: list[tuple[str, str]]) -> dict[str, Any]:
     ranges = [f"{start}-{stop - 1}" if stop > start + 1 else str(start) for start, stop in record.damaged]
     return {
-        "name": printable(without_secrets(label_of(record))),
+        "name": _name_of(record),
         "status": record.status,
         "error": printable(record.error or ""),
         "frames": ", ".join(ranges[:_MOST_RANGES] + ["..."] * (len(ranges) > _MOST_RANGES)),

@@ -1,7 +1,8 @@
 """A Parquet file's column of videos: either their bytes or their paths."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from typing import Any
 
 from ..sources import Stamp, Storage, is_url, without_secrets
 from ..sources.archives import rows
@@ -11,6 +12,7 @@ _LIKELY_NAMES = (
     "video", "video_bytes", "mp4", "clip", "path", "video_path", "file_path", "filepath", "file_name",
     "filename", "file", "url", "video_url", "source",
 )  # fmt: skip
+_LIKELY_PLURALS = ("videos", "clips", "paths", "video_paths", "files", "urls")
 _PATHS_AT_A_TIME = 4096
 
 
@@ -27,14 +29,25 @@ class Column:
             for leaf in leaves
             if leaf.physical_type == "BYTE_ARRAY" and not leaf.max_repetition_level
         }
+        lists = {
+            leaf.path: True
+            for leaf in leaves
+            if leaf.max_repetition_level and leaf.logical_type.type == "STRING"
+        }
+        # A list of paths counts only where no plain column does.
+        names = [name] if name else [*_LIKELY_NAMES, *_LIKELY_PLURALS]
+        if not _named(is_text, name) and (
+            listed := [found for each in names for found in _named(lists, each)]
+        ):
+            is_text, name = dict.fromkeys(listed, True), listed[0] if len(listed) == 1 else None
         self.name = _chosen(is_text, name, without_secrets(source))
         self.holds_paths = is_text[self.name]
         self._group_sizes = [metadata.row_group(group).num_rows for group in range(metadata.num_row_groups)]
 
     def paths(self, root: str) -> Iterator[str]:
         with rows.opened(self._storage, self._source) as file:
-            for path in rows.cells(file, self.name, None, _PATHS_AT_A_TIME):
-                if path:
+            for cell in rows.cells(file, self.name, None, _PATHS_AT_A_TIME):
+                for path in _paths_in(cell):
                     yield path if is_url(path) else os.path.join(root, path)
 
     def entries(self, stamp: Stamp) -> Iterator[Entry]:
@@ -46,12 +59,23 @@ class Column:
             start += size
 
 
-def _chosen(is_text: dict[str, bool], name: str | None, source: str) -> str:
-    if name in is_text:
-        return name
+def _paths_in(cell: Any) -> Iterator[str]:
+    if isinstance(cell, list | dict):
+        for part in cell.values() if isinstance(cell, dict) else cell:
+            yield from _paths_in(part)
+    elif cell:
+        yield cell
+
+
+def _named(columns: Collection[str], name: str | None) -> list[str]:
+    if name is not None and name in columns:
+        return [name]
     wanted = _LIKELY_NAMES if name is None else [name.lower()]
-    named = [column for column in is_text if column.partition(".")[0].lower() in wanted]
-    candidates = named or ([] if name else list(is_text))
+    return [column for column in columns if column.partition(".")[0].lower() in wanted]
+
+
+def _chosen(is_text: dict[str, bool], name: str | None, source: str) -> str:
+    candidates = _named(is_text, name) or ([] if name else list(is_text))
     candidates = [column for column in candidates if not is_text[column]] or candidates
     if len(candidates) == 1:
         return candidates[0]

@@ -1,4 +1,4 @@
-"""How a corpus is spread over duration, size, frame rate and codec."""
+"""How a corpus is spread over duration, size, frame rate, codecs and what the checks measure."""
 
 import bisect
 import collections
@@ -17,6 +17,8 @@ _BYTES = {
     10**4: "10 kB", 10**5: "100 kB", 10**6: "1 MB", 10**7: "10 MB", 10**8: "100 MB", 10**9: "1 GB",
     10**10: "10 GB",
 }  # fmt: skip
+_PERCENT = {1: "1%", 10: "10%", 50: "50%", 90: "90%"}
+_SHARES = {"silent": "Silent time", "black": "Black frames", "frozen": "Frozen frames", "borders": "Borders"}
 
 
 class Bar(NamedTuple):
@@ -73,6 +75,9 @@ class Plots:
         self._frame_size = _Plot("Frame size")
         self._rate = _Plot("Frame rate")
         self._codec = _Plot("Codec")
+        self._audio = _Plot("Audio")
+        self._shares = {column: _Histogram(title, _PERCENT) for column, title in _SHARES.items()}
+        self._cuts = _Plot("Cuts")
 
     def add(self, record: ScanRecord) -> None:
         is_ok = record.status == "ok"
@@ -81,11 +86,22 @@ class Plots:
         if info := record.info:
             self._frame_size.count(f"{info.width}x{info.height}", is_ok)
             self._codec.count(info.codec, is_ok)
+            audio = info.audio
+            self._audio.count(
+                f"{audio.codec}, {(audio.sample_rate or 0) / 1000:g} kHz" if audio else "none", is_ok
+            )
             if info.duration is not None:
                 self._duration.place(info.duration, is_ok)
             if info.fps is not None:
                 self._rate.count(f"{round(info.fps, 2):g} fps", is_ok)
+        checks = record.checks or {}
+        for column, histogram in self._shares.items():
+            if checks.get(column) is not None:
+                histogram.place(100 * checks[column], is_ok)
+        if (cuts := checks.get("cuts")) is not None:
+            self._cuts.count(str(len(cuts)), is_ok)
 
     def by_title(self) -> dict[str, list[Bar]]:
-        plots = (self._duration, self._file_size, self._frame_size, self._rate, self._codec)
-        return {plot.title: plot.bars() for plot in plots}
+        plots = (self._duration, self._file_size, self._frame_size, self._rate, self._codec, self._audio)
+        of_checks = (plot for plot in (*self._shares.values(), self._cuts) if plot.bars())
+        return {plot.title: plot.bars() for plot in (*plots, *of_checks)}

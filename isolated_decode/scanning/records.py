@@ -1,8 +1,9 @@
 """One video's record, and its line in a scan file. Every later release has to read these lines."""
 
+import functools
 import json
-from dataclasses import dataclass
-from typing import Any, Literal, TypeVar, get_args
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeAlias, TypeVar, get_args
 
 from .. import AudioInfo, VideoInfo
 from ..common.blame import may_be_the_machine
@@ -16,6 +17,14 @@ Status = Literal[
 STATUSES: tuple[Status, ...] = get_args(Status)
 DEPTHS: tuple[Depth, ...] = get_args(Depth)  # Each finds all that the one before it does.
 FORMAT = 1
+_SHARE = (int, float)
+# Each check's columns, and the types of their values.
+CHECKS: dict[str, dict[str, tuple[type, ...]]] = {
+    "audio": {"audio_status": (str,), "silent": _SHARE},
+    "picture": {"black": _SHARE, "frozen": _SHARE, "borders": _SHARE, "cuts": (list,)},
+    "duplicates": {"sha256": (str,), "fingerprint": (str,)},
+}
+Fields: TypeAlias = dict[str, Any]  # A record as its line has it.
 
 _T = TypeVar("_T")
 
@@ -54,6 +63,11 @@ class ScanRecord:
     damaged: tuple[tuple[int, int], ...] = ()
     """Ranges of frames, each [start, stop)."""
     seconds: float = 0.0
+    checks: dict[str, Any] | None = field(default=None, hash=False)
+    """The columns of the checks that were made. A value is None where the video gave none."""
+    measure: str | None = None
+    """The name of the function that `measured` is from."""
+    measured: Any = field(default=None, hash=False)
 
     def _as_source(self) -> str | Inside:
         if self.member is None and self.row is None:
@@ -66,9 +80,21 @@ class NewerFormat(Exception):
     pass
 
 
-_ONLY_IF_SET = ("member", "offset", "position", "column", "row", "archive_size", "etag")
-# Version 0.1 let these keys of "info" hold anything, so whatever is not a bool counts as absent.
+_ONLY_IF_SET = (
+    "member",
+    "offset",
+    "position",
+    "column",
+    "row",
+    "archive_size",
+    "etag",
+    "checks",
+    "measure",
+    "measured",
+)
 _LATER_FLAGS = ("interlaced", "hdr")
+_CHECK_KINDS = {name: (*kinds, type(None)) for check in CHECKS.values() for name, kinds in check.items()}
+_TOO_LARGE = 2.0**64
 _REQUIRED = ("source", "status", "depth")
 _KINDS: dict[str, type | tuple[type, ...]] = {
     **dict.fromkeys((*_REQUIRED, "member", "column", "error", "error_type", "decoder", "etag"), str),
@@ -103,8 +129,20 @@ def to_line(record: ScanRecord) -> bytes:
     return json.dumps(fields, default=vars, separators=(",", ":")).encode() + b"\n"
 
 
+def fields_of(record: ScanRecord) -> Fields:
+    info = record.info and vars(record.info) | {"audio": record.info.audio and vars(record.info.audio)}
+    return vars(record) | {"info": info}
+
+
+def checks_in(fields: Fields) -> dict[str, Any]:
+    return fields.get("checks") or {}
+
+
 def check_fields(fields: Any) -> None:
-    """Raise NewerFormat, or a ValueError that says why this JSON value is no record."""
+    """Raise NewerFormat, or a ValueError that says why this JSON value is no record.
+
+    Version 0.1 let the keys that it did not know hold anything. So a wrong value there is dropped instead.
+    """
     if not isinstance(fields, dict):
         raise ValueError("it is not a JSON object")
     if type(version := fields.get("format")) is int and version > FORMAT:
@@ -114,37 +152,56 @@ def check_fields(fields: Any) -> None:
             raise ValueError(f'it has no "{name}"')
     if version != FORMAT:
         raise ValueError(f'its "format" is {version!r}')
-    for name, kind in _KINDS.items():
-        if (value := fields.get(name)) is not None and not isinstance(value, kind):
-            raise ValueError(f'its "{name}" is {value!r}')
-    _check_described(VideoInfo, fields.get("info") or {})
+    _check_values(ScanRecord, fields)
+    _check_values(VideoInfo, info := fields.get("info") or {})
+    _check_values(AudioInfo, info.get("audio") or {})
     for span in fields.get("damaged") or ():
         if not isinstance(span, list) or list(map(type, span)) != [int, int]:
             raise ValueError(f'its "damaged" holds {span!r}')
+    if checks := fields.pop("checks", None):
+        given = checks.items() if isinstance(checks, dict) else ()
+        fields["checks"] = {name: value for name, value in given if type(value) in _CHECK_KINDS.get(name, ())}
+    if not isinstance(fields.get("measure"), str):
+        fields["measure"] = None
+    for name in _LATER_FLAGS if info else ():
+        if not isinstance(info.get(name), bool):
+            info[name] = None
 
 
-def _check_described(described: type, fields: dict[str, Any]) -> None:
-    for name, kind in described.__annotations__.items():
-        if (value := fields.get(name)) is None or name in _LATER_FLAGS:
+def _check_values(described: type, fields: dict[str, Any]) -> None:
+    wrong, numbers = _sorted_by_type(described, tuple(fields), tuple(map(type, fields.values())))
+    for name in numbers:
+        if not -_TOO_LARGE < fields[name] < _TOO_LARGE:
+            wrong = [name]
+    if wrong:
+        raise ValueError(f'its "{wrong[0]}" is {fields[wrong[0]]!r}')
+
+
+@functools.lru_cache(256)
+def _sorted_by_type(
+    described: type, names: tuple[str, ...], types: tuple[type, ...]
+) -> tuple[list[str], list[str]]:
+    """Return the names of the values of a wrong type, and of the numbers. Most records are alike in this."""
+    kinds = _KINDS if described is ScanRecord else described.__annotations__ | {"audio": dict}
+    wrong, numbers = [], []
+    for name, found in zip(names, types, strict=True):
+        if name not in kinds or name in _LATER_FLAGS or found is type(None):
             continue
-        if name == "audio" and isinstance(value, dict):
-            _check_described(AudioInfo, value)
-            continue
-        is_number = type(value) in (int, float)
         # Other tools write 25.0 as 25.
-        is_right = isinstance(value, kind) or (is_number and isinstance(0.0, kind))
-        if not is_right or (is_number and not abs(value) < 1 << 64):
-            raise ValueError(f'its "{name}" is {value!r}')
+        if not (issubclass(found, kinds[name]) or (found is int and issubclass(float, kinds[name]))):
+            wrong.append(name)
+        elif found in (int, float) and described is not ScanRecord:
+            numbers.append(name)
+    return wrong, numbers
 
 
-def from_fields(fields: dict[str, Any]) -> ScanRecord:
+def from_fields(fields: Fields) -> ScanRecord:
     """Keys from a later release are ignored, and those that an earlier one lacked are None."""
-    known = {name: fields[name] for name in _KINDS if fields.get(name) is not None}
+    known = {name: fields[name] for name in ScanRecord.__annotations__ if fields.get(name) is not None}
     if (info := known.get("info")) is not None:
         audio = info.get("audio")
         audio = _built(AudioInfo, audio) if isinstance(audio, dict) else None
-        absent = {name: None for name in _LATER_FLAGS if not isinstance(info.get(name), bool)}
-        known["info"] = _built(VideoInfo, {**info, **absent, "audio": audio})
+        known["info"] = _built(VideoInfo, {**info, "audio": audio})
     known["damaged"] = tuple(map(tuple, known.get("damaged", ())))
     return ScanRecord(**known)
 

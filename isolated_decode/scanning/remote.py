@@ -15,6 +15,10 @@ def public(source: str) -> str:
     return without_password(source) if is_url(source) else source
 
 
+def is_in_archive(url: str) -> bool:
+    return bool(_INSIDE_ARCHIVE.search(url))
+
+
 def is_folder(storage: Storage, url: str) -> bool:
     if is_web(url):  # To a web server everything is a file.
         return url.endswith("/")
@@ -48,7 +52,7 @@ def matches(storage: Storage, pattern: str) -> list[str]:
 
 def _check_searchable(url: str) -> None:
     """fsspec would open the archive anew, and read its whole index, for each of the videos found."""
-    if _INSIDE_ARCHIVE.search(url):
+    if is_in_archive(url):
         raise ValueError(
             f"{without_secrets(url)}: a folder or glob inside an archive cannot be scanned; "
             "name the archive itself"

@@ -1,17 +1,21 @@
 """One scan: lists the inputs, reuses what it can, has the rest checked, and writes it down."""
 
 import contextlib
+import dataclasses
 import hashlib
 import os
-from collections.abc import Collection, Generator, Iterable, Iterator
-from typing import Self
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator
+from typing import Any, Self
 
-from .. import Client, SourceError, SourceNotFoundError
+from .. import Client, Clip, SourceError, SourceNotFoundError, View
 from ..common import arguments, devices
 from ..common.interruptions import raise_if_interruption
 from ..default_client import default_client
+from ..frames import Frames
+from ..geometry import Size
 from ..internal import Depth, capacity_of
 from ..sources import Stamp, is_url
+from .checks import Measure, checked_names
 from .cluster import Cluster
 from .entries import Entry, source_in
 from .inputs import Input, Lister
@@ -37,6 +41,10 @@ def scan(
     ray: str | None = None,
     encoding: str | None = None,
     downloads: int | None = None,
+    checks: str | Iterable[str] = (),
+    measure: Callable[[Clip], Any] | None = None,
+    frames: Frames = None,
+    size: Size = None,
 ) -> Generator[ScanRecord, None, None]:
     """Yield a record for each video in files, folders, globs, lists, tars, Parquet files and URLs.
 
@@ -46,7 +54,15 @@ def scan(
     n parts, counted from 0. `ray` is a cluster's address; `client` then only lends its settings.
     `encoding` names the encoding of lists, which is otherwise detected. `downloads` is how many remote videos
     are fetched at once.
+
+    `checks` is "all", or any of "audio", "picture" and "duplicates". `measure` gets the clip that `frames`
+    and `size` describe, as in `read`, and what it returns is the record's `measured`. Both share the scan's
+    one decode.
     """
+    if measure is None and (frames is not None or size is not None):
+        raise ValueError("frames and size describe the clip for measure, which is not given")
+    if measure is not None and not callable(measure):
+        raise TypeError(f"measure must be callable, not {type(measure).__name__}")
     run = Scan(
         client,
         depth,
@@ -59,6 +75,8 @@ def scan(
         shard=shard,
         ray=ray,
         downloads=downloads,
+        checks=checks,
+        measure=None if measure is None else Measure(measure, View(frames, size=size)),
     )
     given = iter([inputs] if isinstance(inputs, str | bytes | os.PathLike) else inputs)
 
@@ -86,6 +104,8 @@ class Scan:
         shard: tuple[int, int] | None,
         ray: str | None,
         downloads: int | None,
+        checks: str | Iterable[str],
+        measure: Measure | None = None,
     ) -> None:
         if not isinstance(client, Client | None):
             raise TypeError(f"client must be a Client, not {type(client).__name__}")
@@ -94,8 +114,12 @@ class Scan:
         for status in self._retry:
             arguments.choice("retry", status, STATUSES)
         self._client = client or default_client()
-        self._method = Method(depth, devices.checked(device))
-        self._output = None if output is None else os.path.realpath(output)
+        self._method = Method(depth, devices.checked(device), checked_names(checks), measure)
+        if depth != "decode" and (self._method.checks or measure):
+            raise ValueError(f"checks and measures need every frame, and so the depth decode, not {depth}")
+        self._output = (
+            None if output is None else os.path.realpath(arguments.local_path("the scan file", output))
+        )
         self._shard = _checked_shard((0, 1) if shard is None else shard)
         self._ray = ray
         self._downloads = None if downloads is None else arguments.count("downloads", downloads, most=1024)
@@ -175,6 +199,7 @@ class Scan:
             self.reused += 1
             return earlier
         if self._journal and not _is_outage(record, self._journal, entry.key):
+            record = _with_earlier_findings(record, self._journal.latest(entry.key))
             self._journal.append(entry.key, record)
         return record
 
@@ -208,6 +233,17 @@ def _is_outage(record: ScanRecord, journal: Journal, key: bytes) -> bool:
         return not is_url(record.source) and not os.path.isdir(os.path.dirname(record.source))
     stamp = stamp_in(record)
     return stamp in (stamp_in(known), Stamp(None, None)) or stamp.vouches_for(stamp_in(known))
+
+
+def _with_earlier_findings(record: ScanRecord, earlier: ScanRecord | None) -> ScanRecord:
+    """What another scan has checked or measured still holds, if the video is the same."""
+    if not earlier or earlier.status != record.status or not stamp_in(record).vouches_for(stamp_in(earlier)):
+        return record
+    source = record if record.measure else earlier
+    checks = (earlier.checks or {}) | (record.checks or {})
+    return dataclasses.replace(
+        record, checks=checks or None, measure=source.measure, measured=source.measured
+    )
 
 
 def _until_failure(entries: Iterable[Entry], failures: list[Exception]) -> Iterator[Entry]:

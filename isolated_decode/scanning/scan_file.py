@@ -6,13 +6,15 @@ import json
 import os
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
-from typing import IO, Any
+from typing import IO, Any, TypeAlias
 
 from ..common.interruptions import raise_if_interruption
 from ..common.text import printable
 from .entries import key_of
 from .key_table import KeyTable
-from .records import NewerFormat, ScanRecord, check_fields, from_fields
+from .records import Fields, NewerFormat, ScanRecord, check_fields, from_fields
+
+ScanFile: TypeAlias = str | os.PathLike[str]
 
 _START = b'{"format":1,"source":"'
 _LONGEST_LINE = 1 << 28
@@ -31,7 +33,19 @@ def latest_records(paths: Iterable[str | os.PathLike[str]]) -> Iterator[ScanReco
             places[key_of(fields)] = offset
         for _, offset in places.items():
             file.seek(offset)
-            yield from_fields(parsed(file.readline()))
+            yield record_in(file.readline())
+
+
+def every_record(paths: Iterable[ScanFile]) -> Iterator[Fields]:
+    """Yield the records as they stand in the files, those that later ones overrule included."""
+    for path in paths:
+        with open(path, "rb") as file:
+            yield from (fields for _, fields in checked_lines(file, path))
+
+
+def record_in(line: bytes) -> ScanRecord:
+    check_fields(fields := parsed(line))
+    return from_fields(fields)
 
 
 def checked_lines(
@@ -104,9 +118,6 @@ def _joined(paths: list[str | os.PathLike[str]]) -> Iterator[IO[bytes]]:
             yield file
         return
     with tempfile.TemporaryFile() as joined:
-        for path in paths:
-            with open(path, "rb") as file:
-                for _, fields in checked_lines(file, path):
-                    joined.write(json.dumps(fields).encode() + b"\n")
+        joined.writelines(json.dumps(fields).encode() + b"\n" for fields in every_record(paths))
         joined.seek(0)
         yield joined

@@ -4,6 +4,7 @@ import collections
 import re
 from typing import NamedTuple
 
+from .flaws import flaws_of
 from .records import STATUSES, ScanRecord
 
 _NUMBER = re.compile(r"\b\d+(\.\d+)?\b")
@@ -24,6 +25,7 @@ class Summary:
         self.videos = self.bytes = 0
         self.seconds = 0.0  # Of the videos' own length.
         self.statuses: collections.Counter[str] = collections.Counter()
+        self.flaws: collections.Counter[str] = collections.Counter()  # Of the videos that are ok.
         self.depths: set[str] = set()
         self._causes: dict[str, collections.Counter[str]] = collections.defaultdict(collections.Counter)
         self._wordings: dict[str, str] = {}
@@ -38,6 +40,8 @@ class Summary:
         self.seconds += (record.info and record.info.duration) or 0
         self.statuses[record.status] += 1
         self.depths.add(record.depth)
+        if record.status == "ok":
+            self.flaws.update(flaws_of(record))
         if record.error:
             self._causes[record.status][self._cause(record.error, record.status)] += 1
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from .. import (
     ByteRange,
     Client,
+    Clip,
     DamagedVideoError,
     LimitExceededError,
     SourceError,
@@ -20,9 +21,11 @@ from .. import (
     WorkerTimeoutError,
     internal,
 )
-from ..common.text import printable
-from ..internal import Depth, Findings
+from ..errors import cause_of
+from ..internal import Depth, Extras, Findings
 from ..sources import SourceLike, Stamp, is_url
+from . import checks
+from .checks import Measure
 from .entries import Entry
 from .records import DEPTHS, ScanRecord, Status, is_lasting, stamp_in
 
@@ -51,6 +54,18 @@ class Job(NamedTuple):
 class Method(NamedTuple):
     depth: Depth
     device: str
+    checks: tuple[str, ...] = ()
+    measure: Measure | None = None
+
+
+class Verdict(NamedTuple):
+    record: ScanRecord | None  # None if the earlier record stands.
+    clip: Clip | VideoError | None = None  # For the measure, which the runner calls where it sees fit.
+
+    def measured(self, method: Method) -> ScanRecord | None:
+        if self.record is None or self.clip is None or method.measure is None:
+            return self.record
+        return checks.measured(self.record, self.clip, method.measure)
 
 
 def can_stand(record: ScanRecord, method: Method) -> bool:
@@ -58,16 +73,20 @@ def can_stand(record: ScanRecord, method: Method) -> bool:
     # A GPU's check holds for the packets. It misses errors in the bitstream, and has crashes of its own.
     holds_for_packets = method.depth != "decode" and record.info is not None
     is_trusted = record.decoder == "software" or method.device != "cpu" or holds_for_packets
-    return is_lasting(record.status, record.error) and is_deep_enough and is_trusted
+    has_checks = checks.blank(method.checks).keys() <= (record.checks or {}).keys()
+    is_measured = method.measure is None or method.measure.name == record.measure
+    is_complete = is_deep_enough and has_checks and is_measured
+    return is_lasting(record.status, record.error) and is_complete and is_trusted
 
 
 def judge(
     client: Client, job: Job, method: Method, is_cancelled: Callable[[], bool], downloading: Gate = _OPEN
-) -> ScanRecord | None:
-    """Return None if the earlier record stands. What is remote is fetched inside `downloading`."""
+) -> Verdict:
+    """What is remote is fetched inside `downloading`."""
     entry, started = job.entry, time.perf_counter()
     stamp = entry.archive
-    found: dict[str, Any] = {"status": "ok"}
+    found: dict[str, Any] = {"status": "ok", "checks": checks.blank(method.checks) or None}
+    found["measure"], clip = method.measure and method.measure.name, None
     try:
         if entry.failure:
             raise entry.failure
@@ -77,7 +96,7 @@ def judge(
         if entry.archive not in (None, stamp):
             raise SourceError("the tar has changed since it was listed")
         if stamp and job.earlier and stamp.vouches_for(stamp_in(job.earlier)):
-            return None
+            return Verdict(None)
         size = entry.size or (stamp and stamp.size) or 0
         check = functools.partial(
             internal.check,
@@ -87,7 +106,14 @@ def judge(
             is_cancelled=is_cancelled,
             downloading=downloading,
         )
-        findings = _confirmed(client, check, size)
+        findings, has_extras = _confirmed(
+            client, check, size, checks.extras_for(method.checks, method.measure)
+        )
+        if has_extras:
+            found["checks"] = checks.columns_of(method.checks, findings) or None
+            clip = findings.clips[-1] if method.measure else None
+        else:  # The next scan tries again.
+            found.update(checks=None, measure=None)
         found.update(info=findings.info, damaged=tuple(findings.damaged), decoder=findings.decoder)
         if findings.cause or findings.damaged:
             raise DamagedVideoError(findings.cause or "frames are damaged")
@@ -95,7 +121,8 @@ def judge(
         found.update(_described(error))
         if isinstance(error, WorkerError) and method.device != "cpu":  # The driver may be to blame.
             found["decoder"] = "nvdec"
-    return _record(entry, stamp, depth=method.depth, seconds=round(time.perf_counter() - started, 4), **found)
+    seconds = round(time.perf_counter() - started, 4)
+    return Verdict(_record(entry, stamp, depth=method.depth, seconds=seconds, **found), clip)
 
 
 def _source_of(entry: Entry) -> SourceLike:
@@ -104,25 +131,37 @@ def _source_of(entry: Entry) -> SourceLike:
     return entry.source if entry.offset is None else ByteRange(entry.source, entry.offset, entry.size or 0)
 
 
-def _confirmed(client: Client, check: Callable[..., Findings], size: int) -> Findings:
-    """A worker may die of what an earlier file did to it, so only a fresh one's death counts."""
+def _confirmed(
+    client: Client, check: Callable[..., Findings], size: int, extras: Extras
+) -> tuple[Findings, bool]:
+    """A worker may die of what an earlier file did to it, so only a fresh one's death counts.
+
+    Nor may a failure in the extras change the status. So this also says whether the findings include them.
+    """
     timeout = internal.capacity_of(client).timeout
+    doubtful = (WorkerError, UnsupportedVideoError) if any(extras) else (WorkerError,)
 
     def deadline(header: VideoInfo) -> float:
         seconds = max(header.duration or size / _LOW_BYTES_PER_SECOND, 0)
         return timeout * (1 + min(seconds, _LONGEST_CREDIBLE_SECONDS) / 60)
 
     # Asking a file's length means opening it twice, so a small one first gets the shortest deadline.
-    with contextlib.suppress(WorkerError):
-        return check(client, timeout_for=deadline if size > _SMALL_FILE_BYTES else None)
+    with contextlib.suppress(*doubtful):
+        findings = check(client, extras=extras, timeout_for=deadline if size > _SMALL_FILE_BYTES else None)
+        if not any(isinstance(part, WorkerError) for part in (findings.heard, *findings.clips)):
+            return findings, True
     with internal.lone_client(client) as fresh:
-        return check(fresh, timeout_for=deadline)
+        plain = check(fresh, timeout_for=deadline)
+        with contextlib.suppress(*doubtful):
+            return check(fresh, extras=extras, timeout_for=deadline) if any(extras) else plain, True
+        return plain, False
 
 
 def _described(error: VideoError) -> dict[str, str]:
+    limit = error.limit if isinstance(error, LimitExceededError) else None
     return {
         "status": next(status for kind, status in _STATUSES.items() if isinstance(error, kind)),
-        "error": str(error).removeprefix(f"{printable(error.source or '')}: "),
+        "error": cause_of(error) + (f" (the limit `{limit}`)" if limit else ""),
         "error_type": type(error).__name__,
     }
 

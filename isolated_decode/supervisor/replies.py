@@ -32,7 +32,7 @@ class ReplyChecker:
         self.longest_message = _SMALL_MESSAGE_BYTES + 24 * getattr(request, "num_frames", 0)
         # For each plane: its output, its rows, the bytes in a row, and the rows received of each item.
         self._planes: list[tuple[messages.Output, int, int, dict[int, int]]] = []
-        if isinstance(request, messages.ReadFrames):
+        if isinstance(request, messages.ReadFrames | messages.CheckFrames):
             for output in request.outputs:
                 self.longest_message += len(output.frames)
                 for height, row_bytes in output.picture.planes():
@@ -73,17 +73,21 @@ class ReplyChecker:
                 _check_margins(reply.margins, info)
             case messages.ListFrames() as request, messages.FramesListed():
                 _check_listing(reply, request)
+            case messages.CheckFrames(), messages.Chunk():
+                for rows in reply.rows:
+                    self._check_picture_rows(rows)
             case messages.CheckFrames(num_frames=count), messages.FramesChecked():
-                _check_ranges(reply.damaged, count)
+                self._check_findings(reply, count)
             case messages.ListStreams(), messages.StreamsListed():
                 _check_streams(reply)
-            case messages.ReadAudio(), messages.Chunk():
+            case messages.ReadAudio(only_listen=False), messages.Chunk():
                 for rows in reply.rows:
                     self._check_samples(rows)
             case messages.ReadAudio() as request, messages.AudioRead(sample_rate=rate, channels=channels):
                 as_asked = request.sample_rate in (None, rate) and request.channels in (None, channels)
                 as_sent = self._sample_bytes in (None, channels * SAMPLE_BYTES)
                 _require(reply.length >= self._samples_received, "too short a length")
+                _require(0 <= reply.seconds_of_sound < math.inf, "an impossible amount of sound")
                 _require(
                     as_asked and as_sent and rate > 0 and 0 < channels <= _MOST_CHANNELS,
                     "a wrong audio format",
@@ -139,6 +143,17 @@ class ReplyChecker:
             frames = enumerate(memoryview(output.frames).cast("q"))
             expected = {item: height for item, frame in frames if frame not in missing}
             _require(received == expected, "too few rows")
+
+    def _check_findings(self, reply: messages.FramesChecked, num_frames: int) -> None:
+        _check_ranges(reply.damaged, num_frames)
+        bounds = memoryview(reply.damaged).cast("q")
+        for output, height, _, received in self._planes:
+            for item, frame in enumerate(memoryview(output.frames).cast("q")):
+                _require(received.get(item) == height or bisect_right(bounds, frame) % 2, "too few rows")
+        if watched := reply.watched:
+            shares = watched.black, watched.frozen, watched.borders
+            _require(all(0 <= share <= 1 for share in shares), "an impossible share")
+            _check_rising(watched.cuts, num_frames - 1)
 
     def _check_samples(self, rows: messages.Rows) -> None:
         _check_in_arena(rows)

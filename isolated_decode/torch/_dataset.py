@@ -1,3 +1,4 @@
+import logging
 import os
 from array import array
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -16,6 +17,8 @@ from . import _keeping as keeping
 from . import _listings as listings
 from ._packing import packed, position
 from ._reading import FramesOrViews, Reading
+
+_log = logging.getLogger(__package__)
 
 
 class ClipDataset(Dataset[dict[str, Any]]):
@@ -72,10 +75,14 @@ class ClipDataset(Dataset[dict[str, Any]]):
             self.columns = self._kept.columns
 
     def _not_known_bad(self, scan: str | os.PathLike[str]) -> Sequence[int]:
-        from ..scanning import known_bad  # DataLoader workers import this module, and need none of that.
+        from ..scanning.known_bad import known_bad, knows_any  # DataLoader workers need none of that.
 
         is_bad = known_bad(scan, self._reading.client)
-        return array("q", (index for index in range(len(self)) if not is_bad(self.sources[index])))
+        good = array("q", (index for index in range(len(self)) if not is_bad(self.sources[index])))
+        if 0 < len(good) == len(self) and not knows_any(scan, map(self.sources.__getitem__, good)):
+            cause = "they may have been moved or changed since, or it is of another corpus"
+            _log.warning("the scan %r matches none of the %d videos: %s", os.fspath(scan), len(self), cause)
+        return good
 
     @classmethod
     def from_folder(
@@ -105,7 +112,7 @@ class ClipDataset(Dataset[dict[str, Any]]):
         keep: Iterable[Column] = (),
         **arguments: Any,
     ) -> Self:
-        """Read a "path label" list, a CSV file or JSON lines.
+        """Read a "path label" list, a CSV file, JSON lines or a JSON array. It may be gzipped.
 
         Relative paths start at `root`: by default the list's folder, or the working directory if the files
         are there. Labels that are names are numbered in sorted order, or as in `classes`. A column is a name
@@ -134,6 +141,29 @@ class ClipDataset(Dataset[dict[str, Any]]):
             cells = {column: map(itemgetter(place), listing.kept) for place, column in enumerate(columns)}
             arguments["keep"] = keeping.Kept(built_in, cells)
         return cls._of(listing if labels is None else listing._replace(labels=labels), frames, arguments)
+
+    @classmethod
+    def from_scan(
+        cls,
+        scan: str | os.PathLike[str],
+        frames: FramesOrViews,
+        *,
+        where: str | None = None,
+        unique: bool = False,
+        **arguments: Any,
+    ) -> Self:
+        """Take the videos that are `ok` in a scan file, sorted by name. They may lie in archives.
+
+        `where` and `unique` mean what `--where` and `--unique` do in `isolated-decode report`.
+        """
+        from ..scanning.sieve import Sieve
+
+        sieve = Sieve(
+            [scan], "status = 'ok'" if where is None else f"status = 'ok' and ({where}\n)", unique=unique
+        )
+        if not (sources := [record._as_source() for record in sieve.passing()]):
+            raise ValueError(f"no video in {os.fspath(scan)!r} is ok{' and passes where' * bool(where)}")
+        return cls(sources, frames, **arguments)
 
     @classmethod
     def _of(cls, listing: listings.Listing, frames: FramesOrViews, arguments: dict[str, Any]) -> Self:

@@ -18,6 +18,7 @@ from .. import (
     WorkerTimeoutError,
     internal,
 )
+from ..common import arguments
 from ..common.blame import may_be_the_machine
 from ..common.interruptions import raise_if_interruption, suppress
 from ..common.text import printable
@@ -64,7 +65,7 @@ Sightings = dict[str, Sighting]  # By label.
 
 class Quarantine:
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self._path = os.path.join(os.getcwd(), path)
+        self._path = os.path.join(os.getcwd(), arguments.local_path("the quarantine", path))
         self._entries: dict[Identity, tuple[str, str]] = {}
         self._inode = self._bytes_read = 0
         if not os.path.exists(self._path):  # So that a path that cannot be written fails now.

@@ -9,6 +9,7 @@ from collections.abc import Hashable
 import torch.distributed
 
 from .. import VideoError
+from ..common import arguments
 from ..common.interruptions import raise_if_interruption
 from ..errors import cause_of
 from ._sharing import appending
@@ -19,7 +20,7 @@ _LINE_START = b'{"time": '
 
 class SkipLog:
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self._path = os.path.join(os.getcwd(), path)
+        self._path = os.path.join(os.getcwd(), arguments.local_path("the log", path))
         self._has_failed = False
         os.makedirs(os.path.dirname(self._path), exist_ok=True)
         with open(self._path, "a+b") as file:  # So that a path that cannot be written fails now.

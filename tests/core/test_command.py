@@ -7,9 +7,10 @@ from pathlib import Path
 
 import numpy as np
 import typer
-from PIL import Image
+from PIL import Image, ImageSequence
 from typer.testing import CliRunner
 
+import isolated_decode as iso
 from isolated_decode.cli import app
 
 from ..corpus import FILES, PLAIN
@@ -95,3 +96,27 @@ def test_the_demo_crashes_a_worker_and_reads_on():
     output = run_python("import runpy; runpy.run_path('examples/demo.py', run_name='__main__')", PLAIN)
     assert "WorkerCrashedError" in output
     assert "The same pixels as before: True" in output
+
+
+def test_the_version_and_help_without_pythons_types():
+    assert invoke("--version").stdout == f"isolated-decode {iso.__version__}\n"
+    for name in typer.main.get_command(app).commands:
+        assert not re.search(r"<(bool|list|str|int|float|path)", invoke(name, "--help").stdout), name
+
+
+def test_a_gif_is_a_file_and_no_other_kind_of_file_becomes_a_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    invoke("frames", PLAIN, "--indices", "0:30:10", "-o", "f.gif")
+    with Image.open("f.gif") as gif:
+        assert numbers(np.array(frame.convert("RGB")) for frame in ImageSequence.Iterator(gif)) == [0, 10, 20]
+        assert gif.info["duration"] == 400
+    for refused in ("f.mp4", "s3://bucket/f.png"):
+        invoke("frames", PLAIN, "-o", refused, exit_code=2)
+    assert [path.name for path in tmp_path.iterdir()] == ["f.gif"]
+
+
+def test_advice_names_the_commands_flags(tmp_path):
+    said = command("frames", FILES / "zeroed_middle.mp4", "-o", tmp_path / "f.npy", exit_code=1).stderr
+    assert said.endswith("; pass --on-damage mask or nearest to read on\n")
+    said = invoke("scan", PLAIN, "-o", tmp_path / "scan.jsonl", "--max-pixels", 9).stdout
+    assert ("--max-pixels" in said, "Limits(" in said) == (True, False)

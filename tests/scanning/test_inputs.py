@@ -1,8 +1,10 @@
+import gzip
 import io
 import json
 import os
 import subprocess
 
+import pyarrow.parquet
 import pytest
 
 import isolated_decode as iso
@@ -142,3 +144,49 @@ def test_names_in_a_list_keep_bytes_that_are_no_text(client, tmp_path):
     names = [b"\xcc\xf8\xce\xe8.mp4", "é.mp4".encode(), b"\xff\x81\xfe.mp4"]
     write_files(tmp_path, {**dict.fromkeys(map(os.fsdecode, names), SOUND), "list.txt": b"\n".join(names)})
     assert list(statuses(iso.scan(tmp_path / "list.txt", client=client)).values()) == ["ok"] * 3
+
+
+def test_braces_are_expanded_unless_a_file_has_that_name(client, tmp_path):
+    write_files(tmp_path, dict.fromkeys(("08.mp4", "09.mp4", "10.mp4", "{a,b}.mp4", "{c.mp4"), SOUND))
+    found = sources(client, [f"{tmp_path}/{name}.mp4" for name in ("{09..11}", "{a,b}", "{c", "{08,x}")])
+    expected = ["08", "09", "10", "11", "x", "{a,b}", "{c"]
+    assert found == [f"{tmp_path}/{name}.mp4" for name in expected]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.json", b'["a.mp4", "b.mp4"]'),
+        ("a.json", b'[\n {"id": 1, "video": "a.mp4"},\n {"id": 2, "video": "b.mp4"}\n]'),
+        ("a.json.gz", gzip.compress(b'[{"cameras": ["a.mp4", "b.mp4"]}]')),
+        ("a.csv.gz", gzip.compress(b"path,label\na.mp4,0\nb.mp4,1\n")),
+        ("a.csv", b"clips,label\n\"['a.mp4', 'b.mp4']\",0\n"),
+        ("a.csv", b"clips,label\n['a.mp4' 'b.mp4'],0\n"),
+        ("a.csv", b"videos,label\na.mp4; b.mp4,0\n"),
+        ("a.parquet", {"id": ["x"], "videos": [["a.mp4", "b.mp4"]]}),
+        ("a.parquet", {"video": [[{"path": "a.mp4"}], None, [{"path": "b.mp4"}]]}),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_arrays_gzipped_lists_and_cells_of_several_paths(client, tmp_path, name, content):
+    write_files(tmp_path, {"a.mp4": SOUND, "b.mp4": SOUND})
+    if isinstance(content, dict):
+        pyarrow.parquet.write_table(pyarrow.table(content), tmp_path / name)
+    else:
+        (tmp_path / name).write_bytes(content)
+    assert sources(client, tmp_path / name) == [f"{tmp_path}/a.mp4", f"{tmp_path}/b.mp4"]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (gzip.compress(b"a.mp4\n" * 99)[:-9], "cut off"),
+        (b'[\n"a.mp4",\n"b', "line 3: it is not a whole JSON array"),
+        (b'["a.mp4", 0]\n["b.mp4", 1]', "neither a path"),
+        (b'["a.mp4"]\n["b.mp4"]', "more follows"),
+    ],
+    ids=["gzip", "cut", "pairs", "lines"],
+)
+def test_a_broken_list_is_an_error(client, tmp_path, content, message):
+    with pytest.raises(ValueError, match=message):
+        sources(client, write_files(tmp_path, {"a.json": content}) / "a.json")

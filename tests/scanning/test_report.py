@@ -90,7 +90,7 @@ def test_parquet_has_every_field_and_exact_names(scan_file, folder, tmp_path):
     assert awkward["source_bytes"] == os.fsencode(folder / AWKWARD)
     fields = dataclasses.asdict(iso.load_scan(scan_file)[2]) | {"damaged": []}
     fields |= fields.pop("info")
-    assert fields.pop("audio") is None
+    assert fields.pop("audio") is fields.pop("checks") is None
     assert {name: sound[name] for name in fields} == fields
 
 
@@ -102,7 +102,7 @@ def test_the_page_shows_the_frames_around_the_damage_and_names_as_text(scan_file
     assert (member["frames"], over_the_cap["pictures"]) == ("45-71", [])
     (caption, url), *_ = member["pictures"]
     picture = Image.open(io.BytesIO(base64.b64decode(url.partition(",")[2]))).resize((192, 128))
-    assert (caption, numbers([np.array(picture)])) == ("44: last sound", [44])
+    assert (caption, numbers([np.array(picture)])) == ("44: last intact", [44])
 
 
 def test_a_video_that_has_changed_gets_no_thumbnails(client, mixed, output, tmp_path):

@@ -9,6 +9,7 @@ from selenium.webdriver.common.by import By
 
 import isolated_decode as iso
 
+from ..scanning import scenes
 from ..scanning.support import ERROR_PAGE, MIXED, tar_of, write_files
 from ..support.command import command
 
@@ -61,9 +62,24 @@ def texts(page, selector):
 
 def test_the_plots_count_the_corpus(page):
     assert texts(page, "h1") == ["253 of 254 videos failed the scan"]
-    assert texts(page, ".plots figcaption") == ["Duration", "File size", "Frame size", "Frame rate", "Codec"]
+    assert texts(page, ".plots figcaption") == [
+        "Duration",
+        "File size",
+        "Frame size",
+        "Frame rate",
+        "Codec",
+        "Audio",
+    ]
     bars = [" ".join(text.split()) for text in texts(page, ".bar")]
-    assert bars == ["2 s to 5 s 2", "under 10 kB 252", "10 kB to 100 kB 2", "192x128 2", "25 fps 2", "h264 2"]
+    assert bars == [
+        "2 s to 5 s 2",
+        "under 10 kB 252",
+        "10 kB to 100 kB 2",
+        "192x128 2",
+        "25 fps 2",
+        "h264 2",
+        "none 2",
+    ]
     assert all(bar.size["width"] > 0 for bar in page.find_elements(By.CSS_SELECTOR, ".track i"))
 
 
@@ -77,6 +93,23 @@ def test_search_reaches_rows_that_are_not_shown_yet(page):
     page.find_element(By.ID, "search").send_keys("INVALID empty249")
     assert [name.rpartition("::")[2] for name in texts(page, ".name")] == ["empty249.mp4"]
     assert texts(page, "#count") == ["1 of 253"]
+
+
+def test_flaws_and_copies_are_shown_with_pictures(browser, client, tmp_path):
+    scenes.write(tmp_path / "<b>large.mp4", scenes.pan(1), scenes.tone(2))
+    scenes.write(tmp_path / "a_small.mp4", scenes.pan(1), scenes.tone(2, level=0), size=(80, 48))
+    list(iso.scan(tmp_path, client=client, checks="all", output=tmp_path / "scan.jsonl"))
+    command("report", tmp_path / "scan.jsonl", "--html", tmp_path / "scan.html")
+    browser.get((tmp_path / "scan.html").as_uri())
+    assert [os.path.basename(name) for name in texts(browser, "#copies .name")] == [
+        "<b>large.mp4",
+        "a_small.mp4",
+    ]
+    assert [os.path.basename(name) for name in texts(browser, "#flaws .name")] == ["a_small.mp4"]
+    assert (
+        browser.execute_script("return [...document.images].map(image => image.naturalWidth > 0)")
+        == [True] * 3
+    )
 
 
 def test_show_more(page):

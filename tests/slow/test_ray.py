@@ -70,6 +70,14 @@ def test_the_records_are_those_of_a_local_scan(client, cluster, tmp_path):
     assert untimed(on_ray) == untimed(iso.scan(inputs, client=client, depth="packets"))
 
 
+def test_so_are_the_checks_and_the_measure_and_its_errors(client, cluster):
+    options = {"client": client, "checks": "all", "frames": 0, "size": 16}
+    measured = options | {"measure": lambda clip: clip.data.sum()}
+    assert untimed(iso.scan(FILES, ray=cluster.address, **measured)) == untimed(iso.scan(FILES, **measured))
+    with pytest.raises(ZeroDivisionError):
+        list(iso.scan(PLAIN, ray=cluster.address, measure=lambda clip: 1 / 0, **options))
+
+
 def test_the_manuals_example_for_ray_data(cluster):
     (example,) = re.findall(r"(?ms)^```py\n(.*?)^```", (ROOT / "docs/serving.md").read_text())
     start = "import ray, sys\nray.init(address=sys.argv[1])\npaths = sys.argv[2:]\n"

@@ -79,7 +79,7 @@ def test_awkward_names_and_rows(content, expected):
         (b"label,youtube_id,time_start\nrun,x1,0\n", "line 2: it is unclear which of .* is the path"),
         (b'{"path": "a.mp4"}\n{"path": "b', "line 2: it is not one whole JSON object"),
         (b'{"path": "a\\u0000.mp4"}', "line 1: its path holds a null character"),
-        (b'["a.mp4"]', "line 1: it is JSON, but not an object"),
+        (b'{"path": "a.mp4"}\n["b.mp4"]', "line 2: it is JSON, but not an object"),
         (b"PK\x03\x04\x14\0\0\0", "line 1: this is not lines of text"),
         (b"\xff\xfea\0\0\xd8a\0", "line 1: it starts as utf-16"),
     ],

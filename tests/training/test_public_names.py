@@ -12,7 +12,7 @@ from ..support.processes import run_python
 
 
 def public_api():
-    makers = (ClipDataset.from_folder, ClipDataset.from_list)
+    makers = (ClipDataset.from_folder, ClipDataset.from_list, ClipDataset.from_scan)
     return [*describe(isolated_decode.torch), *(maker.__qualname__ + signature(maker) for maker in makers)]
 
 
@@ -31,6 +31,7 @@ def test_nothing_else_looks_public():
         "columns",
         "from_folder",
         "from_list",
+        "from_scan",
         "labels",
         "sources",
         "transform",

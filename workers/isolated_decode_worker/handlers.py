@@ -5,6 +5,8 @@ from array import array
 from bisect import bisect_left
 from collections.abc import Callable
 
+import av
+
 from . import audio
 from .cache import Cache
 from .decode.neighbours import NeighbourRead
@@ -15,11 +17,13 @@ from .ffmpeg.input import Input, Missing
 from .output.corrector import send_corrected
 from .output.outbox import Outbox
 from .output.scaler import Scaler
+from .output.watcher import Watcher
 from .refusal import Refusal, check_frames
 from .wire import messages
 from .wire.messages import MAX_SAVED_INDEX_BYTES, Reply, Request, Setup
 
 _AboutFrames = messages.Describe | messages.ListFrames | messages.ReadFrames | messages.CheckFrames
+_Items = list[dict[int, int]]  # For each output, the place of each of its frames.
 _UNLIKE_ITS_TABLES = "has another number of frames than its tables list; download it, and read the copy"
 
 
@@ -71,7 +75,7 @@ class Handlers:
         if isinstance(request, messages.ReadFrames):
             return self._read_frames(request, stream, outbox)
         if isinstance(request, messages.CheckFrames):
-            return self._check_frames(request, stream)
+            return self._check_frames(request, stream, outbox)
         return self._list_frames(request, stream)
 
     def _list_frames(self, request: messages.ListFrames, stream: IndexedStream) -> Reply:
@@ -87,7 +91,7 @@ class Handlers:
         )
 
     def _read_frames(self, request: messages.ReadFrames, stream: IndexedStream, outbox: Outbox) -> Reply:
-        items = [dict(zip(array("q", output.frames), itertools.count())) for output in request.outputs]
+        items = _items_of(request.outputs)
         frames, more = sorted(set().union(*items)), request.more_to_come
         missing, outbox.is_eager = set(frames), request.video.threads > 1
         cursor = self.cache.cursor(request.video, stream)
@@ -106,9 +110,7 @@ class Handlers:
             salvage, draft = request.salvage, request.draft
             for number, frame in stream.read(cursor, frames, salvage=salvage, stay_ready=more, draft=draft):
                 missing.remove(number)
-                for plane, output in enumerate(request.outputs):  # Every format so far has one plane.
-                    if number in items[plane]:
-                        self._scaler.send(frame, (plane, items[plane][number]), output.picture, outbox)
+                self._send(number, frame, request.outputs, items, outbox)
         damaged = stream.damage.ranges(frames[0], frames[-1]) if frames else b""
         if damaged:
             stream.doubt()
@@ -125,12 +127,27 @@ class Handlers:
             outbox.take_unsent(),
         )
 
-    def _check_frames(self, request: messages.CheckFrames, stream: IndexedStream) -> Reply:
-        cursor = self.cache.cursor(request.video, stream)
-        self._scaler.check(frame for _, frame in stream.check(cursor, decode=request.decode))
+    def _check_frames(self, request: messages.CheckFrames, stream: IndexedStream, outbox: Outbox) -> Reply:
+        cursor, items = self.cache.cursor(request.video, stream), _items_of(request.outputs)
+        watcher = Watcher(request.num_frames, stream.info.fps or 0) if request.watch else None
+        wanted = range(request.num_frames) if watcher else itertools.chain(*items)
+        for number, frame in stream.check(cursor, wanted, decode=request.decode, in_order=request.watch):
+            self._scaler.check(frame)
+            self._send(number, frame, request.outputs, items, outbox)
+            if watcher:
+                watcher.add(number, frame)
+        outbox.flush()
         self.cache.close(request.video.number)
         is_by_gpu = request.decode and bool(cursor.gpu) and not stream.index.is_measured
-        return messages.FramesChecked(stream.damage.ranges(), stream.damage.cause, is_by_gpu)
+        watched = watcher.result() if watcher else None
+        return messages.FramesChecked(stream.damage.ranges(), stream.damage.cause, is_by_gpu, watched)
+
+    def _send(
+        self, number: int, frame: av.VideoFrame, outputs: list[messages.Output], items: _Items, outbox: Outbox
+    ) -> None:
+        for plane, output in enumerate(outputs):  # Every format so far has one plane.
+            if number in items[plane]:
+                self._scaler.send(frame, (plane, items[plane][number]), output.picture, outbox)
 
     def _read_audio(self, request: messages.ReadAudio, file: Input, outbox: Outbox) -> Reply:
         def indexed_start() -> float:
@@ -139,6 +156,10 @@ class Handlers:
 
         with self.cache.audio_notes(request.window.key) as notes:
             return audio.read(file, request, notes, indexed_start, self._setup, outbox)
+
+
+def _items_of(outputs: list[messages.Output]) -> _Items:
+    return [dict(zip(array("q", output.frames), itertools.count())) for output in outputs]
 
 
 def _with_frames(ranges: bytes, frames: list[int]) -> bytes:

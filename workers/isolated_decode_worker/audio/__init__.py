@@ -2,7 +2,8 @@
 
 `pieces` decodes the stream and notices lost data, with the help of `losses`. `assembler` lays the pieces out
 in time, and refuses a range that a loss reaches into. `seeking` skips to a range that lies far in, with the
-help of `landmarks` and `counting`. `video_start` finds where the video's clock begins.
+help of `landmarks` and `counting`. `video_start` finds where the video's clock begins. `listener` looks
+for silence.
 """
 
 import itertools
@@ -20,6 +21,7 @@ from ..output.outbox import Outbox
 from ..refusal import Refusal
 from ..wire.messages import AudioRead, ReadAudio, Setup
 from .assembler import Assembler
+from .listener import Listener
 from .pieces import PieceReader
 from .seeking import Seeker
 from .video_start import video_start
@@ -68,7 +70,10 @@ def read(
         start = 0 if request.start is None else position(request.start)
         end = math.inf if request.end is None else position(request.end)
         mixing = {"rematrix_maxval": "1"} if request.keep_level else {}
-        assembler = Assembler(layout, rate, start, end, outbox, mixing, origin=origin, offset=offset)
+        listener = Listener(layout, rate) if request.only_listen else None
+        assembler = Assembler(
+            layout, rate, start, end, listener or outbox, mixing, origin=origin, offset=offset
+        )
         seeker, pieces = Seeker(reader, first, file, notes.frame_positions), itertools.chain([first], pieces)
         if may_seek and seeker.is_worthwhile(start / rate):
             if (sought := seeker.pieces_from(start / rate)) is None:
@@ -81,7 +86,8 @@ def read(
         else:
             assembler.finish(reader.stated_end_if_cut())
         assembler.flush()
-    return AudioRead(rate, layout.nb_channels, offset + start / rate, assembler.length)
+    sound = listener.seconds_of_sound if listener else 0.0
+    return AudioRead(rate, layout.nb_channels, offset + start / rate, assembler.length, sound)
 
 
 def _is_shifted_by_codec_delay(

@@ -7,6 +7,7 @@ import av
 from ..output.outbox import Outbox
 from ..refusal import Refusal
 from ..wire.messages import SAMPLE_BYTES
+from .listener import Listener
 from .pieces import RESET_SECONDS, TIMESTAMP_ERROR_SECONDS, Piece, is_gap
 
 # Garbage can pass for a few packets before one is refused, and a decoder needs a few good ones to recover.
@@ -27,7 +28,7 @@ class Assembler:
         rate: int,
         start: int,
         end: float,
-        outbox: Outbox,
+        outbox: Outbox | Listener,
         mixing: dict[str, str],
         *,
         origin: float,

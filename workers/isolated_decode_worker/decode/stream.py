@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 from array import array
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from ..bitstream import Syntax, syntax_for
 from ..demux.container import MP4
@@ -164,6 +164,7 @@ class IndexedStream:
         stay_ready: bool,
         draft: bool = False,
         is_held: bool = False,
+        in_order: bool = False,
     ) -> Pictures:
         """Yield those of the rising `frames` that are intact, and with `salvage` what there is of the others.
 
@@ -178,7 +179,7 @@ class IndexedStream:
         per_plan = self._most_held_frames() if is_held else _FRAMES_PER_PLAN
         for start in range(0, len(frames), per_plan):
             stop = start + per_plan
-            if cursor.threads > 1 and not cursor.gpu and not self.index.is_measured:
+            if cursor.threads > 1 and not (cursor.gpu or self.index.is_measured or in_order):
                 yield from self._read_in_lanes(frames[start:stop], cursor.threads, cursor.is_draft, sent)
             yield from self._read_intact(cursor, frames[start:stop], sent, stay_ready or stop < len(frames))
         if salvage:
@@ -224,15 +225,19 @@ class IndexedStream:
             unsent = [frame for frame in run.frames if frame not in sent]
             yield from self._look_again(cursor, unsent, sent)
 
-    def check(self, cursor: Cursor, *, decode: bool) -> Pictures:
-        """Record all the damage that the packets show, or that decoding does, and yield what is decoded."""
+    def check(self, cursor: Cursor, wanted: Iterable[int], *, decode: bool, in_order: bool) -> Pictures:
+        """Record all the damage that the packets show, or that decoding does, and yield what is decoded.
+
+        With `decode`, that includes the `wanted` frames that are intact.
+        """
         if not decode and not self.index.is_measured:
             damage_search.inspect(cursor, self.damage)
         elif decode:
             frames: Sequence[int] = range(len(self.index))
             if self.index.is_measured:  # Measuring was a full decode.
-                frames = [frame for frame in self.index.keyframes() if frame not in self.damage][:1]
-            yield from self.read(cursor, frames, salvage=False, stay_ready=False)
+                intact = [frame for frame in self.index.keyframes() if frame not in self.damage]
+                frames = sorted({*intact[:1], *wanted})
+            yield from self.read(cursor, frames, salvage=False, stay_ready=False, in_order=in_order)
 
     def _look_again(self, cursor: Cursor, frames: list[int], sent: set[int]) -> Pictures:
         """After Trouble, deliver at least one of the frames, find one damaged, or change the next plan."""

@@ -3,7 +3,6 @@
 import ctypes
 import dataclasses
 import sys
-from collections.abc import Iterable
 
 import av
 from av.video.reformatter import ColorRange, Colorspace, Interpolation, VideoReformatter
@@ -40,6 +39,7 @@ class Scaler:
     def __init__(self) -> None:
         self._reformatter = VideoReformatter()  # It keeps its filters while the formats stay the same.
         self._scratch = bytearray()
+        self._convertible: set[tuple[str, int]] = set()
 
     def send(self, frame: av.VideoFrame, item: Item, picture: PictureFormat, outbox: Outbox) -> None:
         try:
@@ -56,15 +56,13 @@ class Scaler:
         else:
             _send_box(self._reformatted(frame, picture), item, picture, outbox)
 
-    def check(self, frames: Iterable[av.VideoFrame]) -> None:
+    def check(self, frame: av.VideoFrame) -> None:
         """Refuse what `send` would, by converting one frame of each kind."""
-        kinds = set()
-        for frame in frames:
-            if (kind := (frame.format.name, frame.colorspace)) not in kinds:
-                kinds.add(kind)
-                if kind[0] not in _USUAL_SOURCES or kind[1] not in _USUAL_MATRICES:
-                    size = frame.width, frame.height
-                    self._reformatted(frame, PictureFormat(*size, 0, 0, *size, "rgb24", None))
+        if (kind := (frame.format.name, frame.colorspace)) not in self._convertible:
+            if kind[0] not in _USUAL_SOURCES or kind[1] not in _USUAL_MATRICES:
+                size = frame.width, frame.height
+                self._reformatted(frame, PictureFormat(*size, 0, 0, *size, "rgb24", None))
+            self._convertible.add(kind)
 
     def _send_usual(self, frame: av.VideoFrame, item: Item, picture: PictureFormat, outbox: Outbox) -> bool:
         source, target = frame.format.name, _USUAL_TARGETS.get(picture.pixel_format)

@@ -120,6 +120,16 @@ class Rows:
     items: int = 1  # The same rows of so many frames from `item` on, one after another.
 
 
+@_message
+class Watched:
+    """What the detectors saw in the intact frames. The first three are shares, from 0 to 1."""
+
+    black: float
+    frozen: float
+    borders: float
+    cuts: bytes
+
+
 # From the parent
 
 
@@ -161,11 +171,13 @@ class ReadFrames:
 
 @_message
 class CheckFrames:
-    """Look for damage in every packet, and with `decode` in every frame. No picture is sent."""
+    """Look for damage in every packet, and with `decode` in every frame."""
 
     video: VideoHandle
     num_frames: int
     decode: bool
+    outputs: list[Output] = field(default_factory=list)  # Their intact frames are sent on the way.
+    watch: bool = False
 
 
 @_message
@@ -183,6 +195,7 @@ class ReadAudio:
     channels: int | None
     keep_level: bool = True  # Scale a mix of channels so that it cannot leave [-1, 1].
     origin: float | None = None  # The container's time for the first frame, if the parent knows it.
+    only_listen: bool = False  # Send no samples, and say how much of them is sound.
 
 
 @_message
@@ -250,6 +263,7 @@ class FramesChecked:
     damaged: bytes
     cause: str | None
     is_by_gpu: bool = False
+    watched: Watched | None = None
 
 
 @_message
@@ -267,6 +281,7 @@ class AudioRead:
     channels: int
     start: float
     length: int  # In samples. It may end in silence that was not sent.
+    seconds_of_sound: float = 0.0
 
 
 @_message
