@@ -9,8 +9,11 @@ pip() { "$VENV/bin/pip" install --quiet --no-compile "$@"; }
 
 pip --editable . pytest pytest-timeout psutil \
     torch==2.14.1 torchvision==0.29.1 torchcodec==1.0.0 decord==0.6.0 \
-    qwen-vl-utils==0.0.14 transformers==5.27.1 datasets==5.2.0 iopath
-pip --no-deps pytorchvideo==0.1.5
+    qwen-vl-utils==0.0.14 transformers==5.27.1 datasets==5.2.0 iopath fastapi \
+    aiohttp blake3 cachetools cbor2 cloudpickle einops ijson 'mistral_common[image]' msgspec openai \
+    opencv-python-headless orjson oss-harmony prometheus_client py-cpuinfo pybase64 pyzmq uvloop
+# vLLM's loaders need the last two lines above, and none of its gigabytes of GPU kernels.
+pip --no-deps pytorchvideo==0.1.5 vllm==0.35.0
 
 # The last torchvision that read video. That part is pure Python; the rest needs an older torch.
 pip --no-deps --upgrade --target "$VENV/old" torchvision==0.25.0

@@ -16,6 +16,7 @@ pytestmark = pytest.mark.timeout(600)
 START = """
     import base64, json, os, pickle, signal, sys
     import isolated_decode as iso
+    from isolated_decode.default_client import default_client
     from vllm.plugins import load_general_plugins
     load_general_plugins()
     from vllm.multimodal.media import ImageMediaIO, MediaConnector, VideoMediaIO
@@ -32,16 +33,16 @@ EVERY_LOADER = """
         results[name] = load(content, video_backend=name, num_frames=16, fps=2)
     url = "data:video/mp4;base64," + base64.b64encode(content).decode()
     results["model"] = MediaConnector().fetch_video(url, video_processor="Qwen3VLVideoProcessor").media
-    pickle.dump((results, iso.default_client().stats().requests), open(sys.argv[2], "wb"))
+    pickle.dump((results, default_client().stats().requests), open(sys.argv[2], "wb"))
 """
 BAD_VIDEOS = """
-    from vllm.entrypoints.serve.utils.error_response import create_error_response
+    from vllm.entrypoints.serve.exception_handling.error_response import create_error_response
 
     def status(content):
         try:
             load(content, num_frames=-1)
         except Exception as error:
-            return int(getattr(error, "http_status", 0) or create_error_response(error).error.code)
+            return create_error_response(error).error.code
         return 200
 
     good, cut = (open(path, "rb").read() for path in sys.argv[1:])
