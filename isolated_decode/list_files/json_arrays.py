@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from .lines import Unclear
 
-OPENS_AN_ARRAY = re.compile(r'\ufeff?\s*\[\s*(?=[{"]|]\s*$|$)')
+OPENS_AN_ARRAY = re.compile(r'\ufeff?\s*\[\s*(?=[{"]|\[\s*"|]\s*$|$)')
 _AFTER_ITEM = re.compile(r"\s*(?:(,)\s*|])")
 
 

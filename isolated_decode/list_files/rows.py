@@ -128,7 +128,8 @@ def _position(column: Column, header: list[str], first: Record) -> int:
 
 def _path_position(header: list[str], first: Record) -> int:
     videos = [place for place, cell in enumerate(first.cells) if ENDS_AS_VIDEO.search(cell)]
-    videos = videos or [place for place, cell in enumerate(first.cells) if _LIST_OF_VIDEOS.fullmatch(cell)]
+    if header and not videos and not places_of(header, PATH_NAMES):  # A list may be of related videos.
+        videos = [place for place, cell in enumerate(first.cells) if _LIST_OF_VIDEOS.fullmatch(cell)]
     if len(videos) == 1 and videos[0] < len(header or first.cells):
         return videos[0]
     named = [place for place in places_of(header, PATH_NAMES) if place in videos or len(videos) < 2]

@@ -29,6 +29,8 @@ class Disk:
             paths = _listed(cell)
         elif _SEPARATOR.search(cell) and ENDS_AS_VIDEO.search(cell) and not _IS_ONE_NAME.fullmatch(cell):
             paths = _BETWEEN_VIDEOS.sub("\\1\0", cell).split("\0")
+            if "://" in cell and not all("://" in path for path in paths):  # No disk can vouch for a URL.
+                return [cell]
         else:
             return [cell]
         return [cell] if paths == [cell] or os.path.lexists(os.path.join(self._root, cell)) else paths
