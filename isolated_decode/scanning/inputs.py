@@ -84,15 +84,16 @@ class Lister:
                     yield from self._listed([name])
                     continue
                 for each in _expanded(name):
-                    is_match = _is_pattern(each)
-                    for source in map(settled, _matches(self._storage, each) if is_match else [each]):
-                        yield from self._named(source, is_match)
+                    # JSON that a pattern happens to match lies beside videos, and is about them.
+                    lists = (*_LISTS, ".json") if _unpacked_extension(each) == ".json" else _LISTS
+                    for source in map(
+                        settled, _matches(self._storage, each) if _is_pattern(each) else [each]
+                    ):
+                        yield from self._named(source, is_list=_unpacked_extension(source) in lists)
 
-    def _named(self, source: str, is_match: bool) -> Iterator[Entry]:
+    def _named(self, source: str, *, is_list: bool) -> Iterator[Entry]:
         """A name that looks like a video's gets a record whatever happens. Any other may be a typing slip."""
         extension, is_remote = extension_of(source), is_url(source)
-        inner = extension_of(re.sub(r"(?i)\.gz(?=$|\?)", "", source)) if extension == ".gz" else extension
-        is_list = inner in _LISTS or (inner == ".json" and not is_match)  # Beside videos, JSON is about them.
         if is_remote and (extension in _VIDEOS or extension in ARCHIVES) and not remote.is_in_archive(source):
             yield from self._file(source)
         elif remote.is_folder(self._storage, source) if is_remote else os.path.isdir(source):
@@ -265,6 +266,10 @@ def settled(name: str) -> str:
         raise ValueError(f"a path cannot contain a null character, as {name!r} does")
     file = local_file(name)
     return name if file is None else folders.absolute(file[0])
+
+
+def _unpacked_extension(name: str) -> str:
+    return extension_of(re.sub(r"(?i)\.gz(?=$|\?)", "", name))
 
 
 def _expanded(name: str) -> Iterator[str]:

@@ -189,8 +189,10 @@ class Scan:
 
     def _earlier(self, entry: Entry) -> ScanRecord | None:
         record = self._journal.latest(entry.key) if self._journal else None
-        is_usable = record and can_stand(record, self._method) and record.status not in self._retry
-        return record if is_usable else None
+        if not record or not can_stand(record, self._method) or record.status in self._retry:
+            return None
+        # Version 0.1 called an archive that it could not look into invalid.
+        return None if entry.failure and record.error_type != type(entry.failure).__name__ else record
 
     def _settled(self, outcome: Outcome) -> ScanRecord:
         (entry, earlier), record = outcome

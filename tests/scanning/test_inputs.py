@@ -190,3 +190,17 @@ def test_arrays_gzipped_lists_and_cells_of_several_paths(client, tmp_path, name,
 def test_a_broken_list_is_an_error(client, tmp_path, content, message):
     with pytest.raises(ValueError, match=message):
         sources(client, write_files(tmp_path, {"a.json": content}) / "a.json")
+
+
+def test_a_pattern_that_asks_for_json_finds_lists(client, tmp_path):
+    write_files(tmp_path, {"a.mp4": SOUND, "part-0.json": b'["a.mp4"]'})
+    assert sources(client, f"{tmp_path}/part-*.json") == [f"{tmp_path}/a.mp4"]
+
+
+def test_an_archive_that_the_release_called_invalid_is_judged_again(client, tmp_path, output):
+    packed = write_files(tmp_path, {"a.tar.zst": b"\x28\xb5\x2f\xfd" + bytes(20)}) / "a.tar.zst"
+    list(iso.scan(packed, client=client, output=output))
+    earlier = json.loads(output.read_text()) | {"status": "invalid", "error_type": "InvalidVideoError"}
+    output.write_text(json.dumps(earlier) + "\n")
+    list(iso.scan(packed, client=client, output=output))
+    assert [record.status for record in iso.load_scan(output)] == ["unsupported"]
