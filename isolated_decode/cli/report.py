@@ -1,16 +1,20 @@
+import contextlib
 import functools
 import gzip
 import itertools
 import os
+import shutil
 import sys
+import tempfile
 import uuid
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import IO, Annotated
 
 from .. import list_files
 from ..common import arguments
 from ..common.text import printable
+from ..scanning.inputs import settled
 from ..scanning.joining import Joined, join
 from ..scanning.page import write_page
 from ..scanning.records import ScanRecord, label_of
@@ -62,7 +66,7 @@ def report(
 
     A SCAN is a scan file. Several, such as all shards, are read as one.
     """
-    with refusing_bad_input():
+    with refusing_bad_input(), contextlib.ExitStack() as stack:
         statuses = statuses_in(listed)
         if null and not statuses:
             raise ValueError("-0 goes with --list")
@@ -74,9 +78,12 @@ def report(
             raise ValueError("--join writes only the list; ask for --list, --csv, --parquet or --html apart")
         _check_targets(filter(None, [csv, parquet, html, out]), filter(None, [*scans, own_list]), force)
         if own_list and out:
+            if own_list.exists() and not own_list.is_file():
+                raise ValueError(f"--join reads its list twice, so {own_list} must be a regular file")
             sieve = Sieve(scans, "status = 'ok'" if where is None else where, unique=unique)
             _clean(sieve, own_list, out, root, column, encoding, unique=unique)
             return
+        scans = [stack.enter_context(_rereadable(scan)) for scan in scans]
         is_sifted = where is not None or unique
         records = (
             Sieve(scans, where, unique=unique).passing
@@ -98,6 +105,18 @@ def report(
             for record in records():
                 summary.add(record)
             print_summary(summary)
+
+
+@contextlib.contextmanager
+def _rereadable(scan: Path) -> Iterator[Path]:
+    """A pipe would be empty the second time."""
+    if not scan.is_fifo():
+        yield scan
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        with scan.open("rb") as pipe, (copy := Path(folder, scan.name)).open("wb") as file:
+            shutil.copyfileobj(pipe, file)
+        yield copy
 
 
 def _clean(
@@ -122,7 +141,7 @@ def _clean(
                 list_files.copy_without(source, joined.removed, packed, encoding)
 
     start = list_files.likely_root(str(file), paths) if root is None else root
-    joined = join(sieve, str(file), root=start and os.path.abspath(start), column=column, encoding=encoding)
+    joined = join(sieve, str(file), root=settled(start or "."), column=column, encoding=encoding)
     _export(write, out)
     _print_counts(joined, unique)
     is_relative = not all(os.path.isabs(path) or "://" in path for path in itertools.islice(paths(""), 1))

@@ -1,5 +1,6 @@
 """Writes a list again without some of its rows. All else stays as it was, to the line endings."""
 
+import codecs
 import io
 import itertools
 from collections.abc import Iterable, Iterator
@@ -8,7 +9,7 @@ from typing import IO
 
 from .encodings import wide_encoding
 from .json_arrays import OPENS_AN_ARRAY, items_of
-from .lines import opened
+from .lines import Unclear, opened
 
 _MARK = "\ufeff"
 
@@ -19,11 +20,17 @@ def copy_without(
     """`removed` holds the `extent` of each row to leave out."""
     head, stream = opened(source)
     # A code page needs no guess here: bytes that are not UTF-8 come out as they went in.
-    encoding, gone = encoding or wide_encoding(head) or "utf-8", set(itertools.chain.from_iterable(removed))
+    encoding = codecs.lookup(encoding or wide_encoding(head) or "utf-8").name
+    # These codecs would write a mark and a byte order of their own choosing.
+    if encoding in ("utf-16", "utf-32"):
+        encoding += "-le" if head.startswith(codecs.BOM_UTF16_LE) else "-be"
+    encoding, gone = encoding.removesuffix("-sig"), set(itertools.chain.from_iterable(removed))
     writer = io.TextIOWrapper(target, encoding, "surrogateescape", newline="")
     try:
         with io.TextIOWrapper(io.BufferedReader(stream), encoding, "surrogateescape", newline="") as reader:
             writer.writelines(_without(reader, gone))
+    except Unclear as unclear:  # The reader forgives more than can be written again.
+        raise ValueError("the list cannot be written again: line {}: {}".format(*unclear.args)) from None
     finally:
         writer.detach()
 

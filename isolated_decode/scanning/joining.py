@@ -33,9 +33,12 @@ def join(sieve: Sieve, file: str, *, root: str, column: str | None, encoding: st
             extents.append(row.extent)
         row_of.append(len(extents) - 1)
         numbers.append(_number_of(sieve, row.path))
+    if not extents:
+        raise list_files.error_at(file, None, "it names no video")
     rows, videos = np.array(row_of, np.intp), np.array(numbers, np.intp)
     if not (is_seen := videos >= 0).any():
-        raise list_files.error_at(file, None, "the scan has seen none of its videos; is --root right?")
+        advice = "is --root right, and does each row name a video, not a folder or an archive?"
+        raise list_files.error_at(file, None, f"the scan has seen none of its videos; {advice}")
     # What becomes of a row is the least of what becomes of its videos.
     unseen, passes = -1, len(sieve.rules)
     verdicts = np.where(sieve.verdicts[videos] == PASSES, passes, sieve.verdicts[videos])

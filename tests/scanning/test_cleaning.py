@@ -4,6 +4,7 @@ import csv
 import gzip
 import json
 import os
+import subprocess
 import zipfile
 
 import pyarrow.parquet
@@ -214,3 +215,37 @@ def test_a_scan_of_other_files_is_warned_of(corpus, tmp_path, caplog):
     write_files(tmp_path, {"large.mp4": SOUND})
     ClipDataset([tmp_path / "large.mp4"], 0, scan=corpus / "scan.jsonl")
     assert "matches none of the 1 videos" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("encoding", "mark", "options"), [("utf-16-be", "\ufeff", []), ("utf-8", "", ["--encoding", "utf-8-sig"])]
+)
+def test_join_keeps_the_byte_order_and_its_mark(corpus, tmp_path, encoding, mark, options):
+    own, out = tmp_path / "own", tmp_path / "out"
+    own.write_text(f"{mark}page.mp4\nsmall.mp4\n", encoding)
+    report(corpus / "scan.jsonl", "--join", own, "--out", out, "--root", corpus, *options)
+    assert out.read_bytes() == f"{mark}small.mp4\n".encode(encoding)
+
+
+def test_the_root_of_a_join_may_be_a_url(corpus, tmp_path):
+    scan = (corpus / "scan.jsonl").read_text().replace(str(corpus), "s3://b")
+    write_files(tmp_path, {"scan": scan.encode(), "own": b"page.mp4\nsmall.mp4\n"})
+    report(tmp_path / "scan", "--join", tmp_path / "own", "--out", tmp_path / "out", "--root", "s3://b")
+    assert (tmp_path / "out").read_text() == "small.mp4\n"
+
+
+@pytest.mark.parametrize(
+    ("content", "message"), [(b"path,label\n", "names no video"), (b'["small.mp4"]\x1a', "written again")]
+)
+def test_a_list_that_cannot_be_joined_is_explained(corpus, tmp_path, content, message):
+    options = ["--join", write_files(tmp_path, {"own": content}) / "own", "--out", tmp_path / "out"]
+    assert message in report(corpus / "scan.jsonl", *options, "--root", corpus, exit_code=2).stderr
+
+
+def test_a_pipe_is_not_taken_for_empty_the_second_time(corpus, tmp_path):
+    os.mkfifo(pipe := tmp_path / "scan.jsonl")
+    refused = report(corpus / "scan.jsonl", "--join", pipe, "--out", tmp_path / "out", exit_code=2)
+    assert "regular file" in refused.stderr
+    with subprocess.Popen(["cat", corpus / "scan.jsonl"], stdout=subprocess.PIPE) as cat:
+        printed = report(f"/dev/fd/{cat.stdout.fileno()}", "--where", "black = 1", "--list", "ok").stdout
+    assert printed == f"{corpus}/black.mp4\n"
