@@ -249,3 +249,20 @@ def test_a_pipe_is_not_taken_for_empty_the_second_time(corpus, tmp_path):
     with subprocess.Popen(["cat", corpus / "scan.jsonl"], stdout=subprocess.PIPE) as cat:
         printed = report(f"/dev/fd/{cat.stdout.fileno()}", "--where", "black = 1", "--list", "ok").stdout
     assert printed == f"{corpus}/black.mp4\n"
+
+
+@pytest.mark.parametrize(
+    ("where", "keys", "advice"),
+    [
+        ("not hdr", ["hdr", "interlaced"], "--retry ok"),
+        ("measured > ''", ["measure", "measured"], "measure="),
+    ],
+)
+def test_what_an_earlier_scan_did_not_record_is_named(corpus, tmp_path, caplog, where, keys, advice):
+    lines = (corpus / "scan.jsonl").read_text()
+    assert names(corpus, "--where", where)
+    assert not caplog.text
+    for key in keys:
+        lines = lines.replace(f'"{key}":', f'"other_{key}":')
+    (tmp_path / "scan.jsonl").write_text(lines)
+    assert advice in report(tmp_path / "scan.jsonl", "--where", where, exit_code=2).stderr
