@@ -76,7 +76,8 @@ def can_stand(record: ScanRecord, method: Method) -> bool:
     has_checks = checks.blank(method.checks).keys() <= (record.checks or {}).keys()
     is_measured = method.measure is None or method.measure.name == record.measure
     is_complete = is_deep_enough and has_checks and is_measured
-    return is_lasting(record.status, record.error) and is_complete and is_trusted
+    is_mistaken = record.status == "invalid" and _is_archive(record.error)  # By version 0.1.
+    return is_lasting(record.status, record.error) and is_complete and is_trusted and not is_mistaken
 
 
 def judge(
@@ -158,12 +159,18 @@ def _confirmed(
 
 
 def _described(error: VideoError) -> dict[str, str]:
+    status = next(status for kind, status in _STATUSES.items() if isinstance(error, kind))
     limit = error.limit if isinstance(error, LimitExceededError) else None
     return {
-        "status": next(status for kind, status in _STATUSES.items() if isinstance(error, kind)),
+        "status": "unsupported" if _is_archive(cause_of(error)) else status,
         "error": cause_of(error) + (f" (the limit `{limit}`)" if limit else ""),
         "error_type": type(error).__name__,
     }
+
+
+def _is_archive(cause: str | None) -> bool:
+    """One that is named like a video may still hold good ones."""
+    return (cause or "").startswith("it is an archive;")
 
 
 def _record(entry: Entry, stamp: Stamp | None, **found: Any) -> ScanRecord:

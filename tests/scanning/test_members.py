@@ -130,6 +130,14 @@ def test_what_cannot_be_looked_into_is_not_called_a_bad_video(client, tmp_path):
     assert found == dict.fromkeys(["a.7z", "a.rar", "a.tar.zst", "a.mp4.gz", "locked.mp4"], "unsupported")
 
 
+def test_nor_is_an_archive_that_is_named_like_a_video(client, tmp_path):
+    tar = tar_of(("a.mp4", SOUND))
+    packed = {f"{kind.__name__}.mp4": kind.compress(tar) for kind in (gzip, bz2, lzma)}
+    assert statuses(iso.scan(write_files(tmp_path, packed), client=client)) == dict.fromkeys(
+        packed, "unsupported"
+    )
+
+
 def test_a_broken_archive_keeps_its_good_members(client, tmp_path):
     members = ("a.mp4", SOUND), ("b.mp4", ZEROED[::-1])
     packed, zipped = PACKERS["a.tar.gz"](*members), bytearray(PACKERS["stored.zip"](*members))

@@ -12,13 +12,14 @@ from ..wire.messages import Setup
 from .input import Input
 from .log import Complaint
 
+_ARCHIVE = rb"PK\x03\x04|\x1f\x8b\x08|BZh\d1AY|\xfd7zXZ|7z\xbc\xaf|Rar!|\x28\xb5\x2f\xfd|(?s:.{257})ustar"
 _SIGNATURES = [
     (rb"version https://git-lfs", "it is a Git LFS pointer, not the video; run `git lfs pull`"),
     (rb"(?is).{0,200}<(!doctype html|html|head|body)\b", "it is an HTML page, probably an error page"),
     (rb"(?s).{0,3}(#EXTM3U|ffconcat)|.{0,200}<MPD\b", "it is a playlist, and references are not followed"),
     (rb"\s*<\?xml", "it is an XML document, probably a download's error message"),
     (rb'\s*[\[{]\s*["{]', "it is JSON text, probably a download's error message"),
-    (rb"PK\x03\x04|\x1f\x8b\x08|(?s:.{257})ustar", "it is an archive; unpack the video first"),
+    (_ARCHIVE, "it is an archive; unpack the video first"),
     (rb"\0+\Z", "it starts with nothing but zero bytes, like an unfinished download"),
     (rb"[\t\n\r -~]+\Z", "it is text, not a video"),
 ]  # fmt: skip
