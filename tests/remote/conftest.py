@@ -1,5 +1,6 @@
 import pytest
 
+from isolated_decode.reading import exchange
 from isolated_decode.sources import download
 
 from ..corpus import PLAIN
@@ -38,3 +39,4 @@ def tiny_steps(monkeypatch):
         "_CALL_BYTES": 2048,
     }.items():
         monkeypatch.setattr(download, name, size)
+    monkeypatch.setattr(exchange, "Download", lambda *given: download.Download(*given[:4], first_bytes=2048))
