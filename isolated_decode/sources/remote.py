@@ -1,5 +1,6 @@
 """The one layer over fsspec, for reads and for scans: from a URL and the user's settings to a file system."""
 
+import os
 import re
 import urllib.parse
 from collections.abc import Mapping
@@ -20,6 +21,7 @@ _WRAPPERS = (
     "dask",
 )  # fmt: skip
 _SILENT_SECONDS = 60
+_loops: set[Any] = set()  # Those of fsspec on which we have made connections.
 
 
 def is_url(name: str) -> bool:
@@ -47,6 +49,23 @@ def import_for(url: str) -> None:
 def filesystem_for(url: str, options: StorageOptions) -> tuple[Any, str]:
     """Return fsspec's file system for a URL, and its own name for the file. Some connect at once."""
     fsspec = import_extra("fsspec", "remote", "reading a URL")
+    try:
+        return _filesystem_for(fsspec, url, options)
+    finally:
+        if (module := getattr(fsspec, "asyn", None)) and (loop := module.loop[0]):
+            _loops.add(loop)
+
+
+def _disown_loops() -> None:
+    """A fork shares the loop's epoll. Closing its copy of a connection there would deafen the parent's."""
+    for loop in _loops:
+        vars(loop).update(is_running=lambda: False, is_closed=lambda: True)
+
+
+os.register_at_fork(after_in_child=_disown_loops)
+
+
+def _filesystem_for(fsspec: Any, url: str, options: StorageOptions) -> tuple[Any, str]:
     # A remembered listing holds sizes, and a file that has grown since would be read cut off.
     settings = {"use_listings_cache": False, **options}
     try:

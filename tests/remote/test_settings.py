@@ -1,6 +1,8 @@
 """The user's settings reach the server, and the user's secrets reach nothing else."""
 
+import gc
 import logging
+import os
 import pickle
 import traceback
 
@@ -123,6 +125,21 @@ def test_forked_dataloader_workers_read_what_their_parent_has_read(s3, web):
         in_children = DataLoader(clips, None, num_workers=1, multiprocessing_context="fork", timeout=60)
         for samples in ([clips[0], clips[1]], in_children):
             assert [numbers(sample["video"]) for sample in samples] == [[1], [1]]
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_fork_that_drops_its_connections_leaves_the_parents_working(web):
+    gc.freeze()  # So the child has little to look through.
+    with iso.Client(1, storage_options={"headers": {"X-Session": "new"}}) as client:
+        try:
+            client.probe(f"{web.url}/short.mp4")
+            if not (child := os.fork()):
+                gc.collect()
+                os._exit(0)
+        finally:
+            gc.unfreeze()
+        os.waitpid(child, 0)
+        assert client.probe(f"{web.url}/short.mp4", timeout=10).num_frames == 100
 
 
 def test_any_other_file_system_is_read_by_ranges_too(client, long_video, monkeypatch):
