@@ -1,5 +1,6 @@
 """The one layer over fsspec, for reads and for scans: from a URL and the user's settings to a file system."""
 
+import functools
 import os
 import re
 import urllib.parse
@@ -107,8 +108,24 @@ def _for_the_web(settings: dict[str, Any]) -> dict[str, Any]:
         "timeout": aiohttp.ClientTimeout(sock_connect=_SILENT_SECONDS, sock_read=_SILENT_SECONDS),
         "trust_env": True,  # For proxies.
         "requote_redirect_url": False,  # A redirect often leads to a signed URL.
+        "request_class": _escaping_request(),
     }
     return {"encoded": True, **settings, "client_kwargs": session | (settings.get("client_kwargs") or {})}
+
+
+@functools.cache  # fsspec keeps a session for each class.
+def _escaping_request() -> type:
+    """Servers redirect to names with spaces, too."""
+    import aiohttp
+    import yarl
+
+    class Request(aiohttp.ClientRequest):
+        def __init__(self, method: str, url: yarl.URL, **settings: Any) -> None:
+            if _ILLEGAL.search(url.raw_path_qs):
+                url = yarl.URL(_escaped(str(url)), encoded=True)
+            super().__init__(method, url, **settings)
+
+    return Request
 
 
 def _escaped(url: str) -> str:

@@ -37,6 +37,8 @@ def test_names_as_people_write_them(client, web, name):
     fsspec.filesystem("memory").pipe(f"memory://names/{name}", PLAIN.read_bytes())
     for folder in (web.url, f"{web.url}/sub/..", "memory://names"):
         assert numbers(client.read(f"{folder}/{name}", [3]).data) == [3]
+    web.faults["moved"] = (302, {"Location": f"/{name}".encode().decode("latin-1")})
+    assert numbers(client.read(f"{web.url}/moved", [3]).data) == [3]
 
 
 @pytest.mark.parametrize("fault", [403, 404, 503, "cut", "hang up", "redirect", "silence", "not a video"])
