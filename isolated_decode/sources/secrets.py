@@ -4,7 +4,8 @@ import re
 import traceback
 
 _PASSWORD = re.compile(r"(?<=://)([^/@:]*):[^/]*@")
-_QUERY = re.compile(r"(://[^?\n]*\?)([^\s'\"]+)")
+# A quote or a space ends a URL, unless another parameter follows, as after `filename*=UTF-8''a b.mp4`.
+_QUERY = re.compile(r"(://[^?\n]*\?)((?:[^\s'\"]|[ '\"](?=[^&\n/]*&))+)")
 _SECRET_NAME = re.compile(r"sig|token|key|secret|credential|auth|pass|policy|hmac|code|session|jwt", re.I)
 _SHORTEST_SECRET = 16  # A shorter value under a harmless name may be all that tells two videos apart.
 

@@ -53,6 +53,13 @@ def test_a_signature_stays_out_of_messages_and_logs(client, web, caplog, fault):
     )
 
 
+@pytest.mark.parametrize("name", ["UTF-8''a.mp4", '"a b.mp4"', "why?.mp4"])
+def test_a_signature_is_masked_after_a_quote_or_a_space(client, web, name):
+    with pytest.raises(iso.SourceNotFoundError) as caught:
+        client.probe(f"{web.url}/absent.mp4?filename={name}&Signature={SECRET}&id=7")
+    assert SECRET not in "".join(traceback.format_exception(caught.value))
+
+
 def test_fsspecs_configuration_and_storage_options_both_apply(web, monkeypatch):
     monkeypatch.setitem(fsspec.config.conf, "http", {"client_kwargs": {"headers": {"X-Configured": "yes"}}})
     options = {"headers": {"Authorization": SECRET}, "s3": {"anon": True}, "https": {"params": {"v": "1"}}}
