@@ -3,6 +3,7 @@
 import _thread
 import collections
 import queue
+import threading
 import time
 from collections.abc import Callable, Coroutine, Generator, Iterable
 from concurrent import futures
@@ -17,6 +18,8 @@ from .failures import raise_source_error, reason_of
 _T = TypeVar("_T")
 Call = Callable[["Errand"], _T]
 
+_this_thread = threading.local()
+
 
 class Errand:
     """Some calls, and the time that they have. `check_wanted` raises when nobody wants their results."""
@@ -24,7 +27,9 @@ class Errand:
     def __init__(
         self, seconds: float, timeout: float, check_wanted: Callable[[], None] | None = None
     ) -> None:
-        self._until, self._timeout, self._check_wanted = time.monotonic() + seconds, timeout, check_wanted
+        self._until, self._timeout = time.monotonic() + seconds, timeout
+        # A call that lists an archive makes errands of its own, which must end with it.
+        self._check_wanted = check_wanted or getattr(_this_thread, "check", None)
         self._is_over = False
         self._setback = ""
 
@@ -89,6 +94,7 @@ class Errand:
         pending: collections.deque[Call[_T]],
         outcomes: "queue.SimpleQueue[tuple[Any, Exception | None]]",
     ) -> None:
+        _this_thread.check = self.check
         while not self._is_over:
             try:
                 call = pending.popleft()
@@ -104,6 +110,8 @@ class Errand:
         while True:
             try:
                 return call(self)
+            except DecodeError:  # It is final, or another errand has tried often enough.
+                raise
             except Exception as failure:
                 pause = retries.pause_after(failure, failures := failures + 1)
                 if pause is None or (resumption := time.monotonic() + pause) >= self._until:

@@ -120,6 +120,19 @@ def test_the_event_loop_reads_no_file(client):
     assert threading.get_ident() not in files[0].threads | files[1].threads
 
 
+def test_a_stream_that_breaks_is_not_read_on_from_its_middle(client):
+    class Upload:
+        parts = iter([b"", PLAIN.read_bytes()[:1000], None, PLAIN.read_bytes()[1000:], b""])
+
+        def read(self, count):
+            if (part := next(self.parts)) is None:
+                raise ConnectionResetError
+            return part
+
+    with pytest.raises(iso.SourceError, match="ConnectionResetError"):
+        asyncio.run(client.aprobe(Upload()))
+
+
 def test_a_file_may_be_closed_before_its_read_is_awaited(client):
     for make in (OF_THIS_MACHINE["open"], OTHERS["in memory"]):
         with make(PLAIN) as file:
