@@ -100,7 +100,7 @@ class Download:
         calls = [functools.partial(self._get, span) for span in spans]
         with contextlib.closing(errand.results(calls, source.origin.at_once)) as coming:
             pieces: Iterable[Piece] = coming
-            if calls and source.origin.url and source.version and not source.version.etag:
+            if calls and source.origin.is_remote and source.version and not source.version.etag:
                 pieces = list(coming)
                 self._check_witness(errand)
             for piece in pieces:

@@ -118,7 +118,7 @@ class OpenFileSource:
 
 class _FileOrigin:
     url: str | None = None
-    at_once = 1
+    at_once, is_remote = 1, False
 
     def __init__(self, file: Any, *, is_whole: bool = False) -> None:
         self._file, self._is_whole = file, is_whole

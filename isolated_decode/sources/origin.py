@@ -25,7 +25,8 @@ class Piece(NamedTuple):
 
 
 class Origin(Protocol):
-    url: str | None  # Under which other processes know the same object. Someone else may replace it there.
+    url: str | None  # Under which other processes know the same object.
+    is_remote: bool  # Someone else may replace it there.
     at_once: int  # How many calls of `get` may run side by side.
 
     def prepare(self) -> None:

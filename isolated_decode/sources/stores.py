@@ -18,6 +18,8 @@ _MTIME_KEYS = ("mtime", "LastModified", "last_modified", "Last-Modified", "updat
 
 
 class Store:
+    is_remote = True
+
     def __init__(self, url: str, options: remote.StorageOptions) -> None:
         self.url: str | None = url
         self.at_once = 1

@@ -1,7 +1,9 @@
 """Whatever a server does, the read ends in time, with the right frames or a SourceError."""
 
 import email.utils
+import io
 import socket
+import tarfile
 import time
 
 import psutil
@@ -89,6 +91,16 @@ def test_an_object_that_changes_between_ranges_is_never_mixed(client, web, told_
         with pytest.raises(iso.SourceError, match="has changed"):
             video.read(FAR)
         web.files["long.mp4"] = old[:1000]
+        with pytest.raises(iso.SourceError, match="has changed"):
+            video.read(FAR)
+
+
+def test_a_member_of_a_tar_without_an_etag_is_never_mixed(client, web, long_video):
+    with tarfile.open(fileobj=(file := io.BytesIO()), mode="w") as tar:
+        tar.add(long_video, "a.mp4")
+    web.etag, web.files["0.tar"] = None, file.getvalue()
+    with client.open(f"{web.url}/0.tar::a.mp4") as video:
+        web.files["0.tar"] = file.getvalue()[::-1]
         with pytest.raises(iso.SourceError, match="has changed"):
             video.read(FAR)
 

@@ -25,10 +25,11 @@ class InsideOrigin:
 
     def __init__(self, inside: Inside, storage: Storage) -> None:
         self._inside, self._storage = inside, storage
+        self.is_remote = is_url(inside.archive)
         self._found: tuple[Origin, Stamp, int, int] | None = None  # And the video's offset and size in it.
 
     def prepare(self) -> None:
-        if is_url(self._inside.archive):
+        if self.is_remote:
             Store(self._inside.archive, self._storage.options).prepare()
 
     def get(self, start: int, stop: int, max_input: float, errand: Errand) -> Piece:
@@ -53,7 +54,7 @@ class InsideOrigin:
                 check_input(len(content := rows.Rows(table, inside.name).unpack(inside.row)), max_input)
             return content
         member = find(inside, storage, stamp := storage.stamp_of(inside.archive))
-        if member.offset is not None and is_url(inside.archive):
+        if member.offset is not None and self.is_remote:
             self._found = Store(inside.archive, storage.options), stamp, member.offset, member.size
             return None
         check_input(member.size, max_input)
