@@ -10,7 +10,7 @@ from .memory import check_input, parts_to_end
 from .origin import Piece, Version
 
 _AT_ONCE = 8
-_PARTIAL, _PAST_THE_END = 206, 416
+_WHOLE, _PARTIAL, _PAST_THE_END = (200, 203), 206, 416
 _CONTENT_RANGE = re.compile(r"bytes[ =](?:(\d+)-(\d+)|\*)/(\d+)")
 # Each file system has its own words for these.
 _ETAG_KEYS = ("ETag", "etag", "generation")
@@ -88,13 +88,15 @@ async def _from_web(filesystem: Any, url: str, span: tuple[int, int] | None, max
         if span and answer.status == _PAST_THE_END:
             return Piece(span[0], [], Version(int(stated[3]) if stated else span[0]))
         answer.raise_for_status()
-        if answer.status != _PARTIAL:
+        if answer.status in _WHOLE:
             size = 0 if is_compressed else answer.content_length
             if size is None and "Transfer-Encoding" not in answer.headers:
                 size = (await filesystem._info(url))["size"]  # A cut would look like the end.
             check_input(size or 0, max_input)
             parts = await _body(answer, max_input)
             return Piece(0, parts, version_in(answer.headers, _length(parts, size or 0)))
+        if answer.status != _PARTIAL:
+            raise OSError(f"the server answered with the status {answer.status}, and not with the file")
         if stated and stated[1] and not is_compressed:
             first, last, size = map(int, stated.groups())
             parts = await _body(answer, max_input)

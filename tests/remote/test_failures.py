@@ -64,6 +64,13 @@ def test_a_refusal_is_final_and_a_closed_port_is_not_a_missing_file(client, web)
     assert not isinstance(caught.value, FileNotFoundError)
 
 
+@pytest.mark.parametrize("status", [202, 204, 302, 304])
+def test_an_answer_that_is_not_the_file_is_not_the_videos_fault(client, web, status):
+    web.faults["short.mp4"] = status
+    with pytest.raises(iso.SourceError, match=f"status {status}"):
+        client.probe(f"{web.url}/short.mp4")
+
+
 def test_an_empty_object_is_an_empty_file(client, web):
     web.files["empty.mp4"] = b""
     with pytest.raises(iso.InvalidVideoError, match="empty"):
