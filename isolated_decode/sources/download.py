@@ -6,10 +6,10 @@ import math
 import time
 from collections.abc import Callable, Iterable, Iterator
 
-from isolated_decode_worker.wire.ranges import Range, Ranges
+from isolated_decode_worker.wire.ranges import Ranges
 
 from . import ranged
-from .errands import Errand
+from .errands import Call, Errand
 from .memory import check_input, copying
 from .origin import Piece, changed, get_all
 from .paths import Opened
@@ -82,7 +82,7 @@ class Download:
         source = self._source
         offset, size = source.window or (0, _CALL_BYTES)
         count = max(int(min(self._first_bytes, size, _CALL_BYTES, self._max_input)), 1)
-        piece = errand.result(functools.partial(self._get, (offset, offset + count)))
+        piece = errand.result(self._call_for(offset, offset + count))
         source.accept(piece)
         self._fetched = piece.stop - piece.start
         source.witness = _bytes_in(piece, offset, min(count, _WITNESS_BYTES))
@@ -92,12 +92,11 @@ class Download:
         source, offset = self._source, self._source.span[0]
         check_input(fetched := self._fetched + ranges.total, self._max_input)
         self._fetched = fetched
-        spans = [
-            (offset + at, offset + min(at + _CALL_BYTES, stop))
+        calls = [
+            self._call_for(offset + at, offset + min(at + _CALL_BYTES, stop))
             for start, stop in ranges
             for at in range(start, stop, _CALL_BYTES)
         ]
-        calls = [functools.partial(self._get, span) for span in spans]
         with contextlib.closing(errand.results(calls, source.origin.at_once)) as coming:
             pieces: Iterable[Piece] = coming
             if calls and source.origin.is_remote and source.version and not source.version.etag:
@@ -110,13 +109,14 @@ class Download:
 
     def _check_witness(self, errand: Errand) -> None:
         source, offset = self._source, self._source.span[0]
-        piece = errand.result(functools.partial(self._get, (offset, offset + len(source.witness))))
+        piece = errand.result(self._call_for(offset, offset + len(source.witness)))
         source.accept(piece)
         if _bytes_in(piece, offset, len(source.witness)) != source.witness:
             raise changed()
 
-    def _get(self, span: Range, errand: Errand) -> Piece:
-        return get_all(self._source.origin, *span, self._max_input, errand)
+    def _call_for(self, start: int, stop: int) -> Call[Piece]:
+        """It must not hold the source, whose copy would stay open for as long as a failure is kept."""
+        return functools.partial(get_all, self._source.origin, start, stop, self._max_input)
 
 
 def _bytes_in(piece: Piece, start: int, count: int) -> bytes:

@@ -10,6 +10,7 @@ import psutil
 import pytest
 
 import isolated_decode as iso
+from isolated_decode.sources import ranged
 from isolated_decode.torch import ClipDataset, SkipErrors
 
 from ..corpus import PLAIN
@@ -69,6 +70,13 @@ def test_an_answer_that_is_not_the_file_is_not_the_videos_fault(client, web, sta
     web.faults["short.mp4"] = status
     with pytest.raises(iso.SourceError, match=f"status {status}"):
         client.probe(f"{web.url}/short.mp4")
+
+
+def test_an_error_that_is_kept_holds_no_copy(client, web):
+    web.faults["long.mp4"] = [None, 403]
+    error = client.submit(f"{web.url}/long.mp4", FAR).exception()
+    assert isinstance(error, iso.SourceError)
+    wait_for(lambda: all((kept := held()) is None or kept.label != error.source for held in ranged._latest))
 
 
 def test_an_empty_object_is_an_empty_file(client, web):
