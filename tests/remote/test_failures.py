@@ -141,16 +141,15 @@ def test_stalled_urls_hold_up_no_local_read_and_can_be_cancelled(web, after):
         assert client.stats().restarts == 0
 
 
+@pytest.mark.slow
 def test_listing_an_archive_ends_with_the_read_that_wanted_it(client, web):
     client.probe(f"{web.url}/short.mp4")
-    web.faults["0.tar"] = 503
+    web.faults["0.tar"] = (503, {"Retry-After": "1"})
     reading = client.submit(f"{web.url}/0.tar::a.mp4", FAR)
     wait_for(lambda: any(request.target == "/0.tar" for request in web.requests))
     assert reading.cancel()
-    time.sleep(0.3)
-    web.requests.clear()
-    time.sleep(0.5)
-    assert web.requests == []
+    time.sleep(1.5)
+    assert sum(request.target == "/0.tar" for request in web.requests) <= 2  # One try: a HEAD and a GET.
 
 
 def test_waiting_for_the_network_is_no_stall(web):
