@@ -8,7 +8,7 @@ import pytest
 from ..corpus import PLAIN
 from ..support.command import command
 from ..support.processes import run_python
-from ..support.slow import one_in, slow
+from ..support.slow import one_in
 
 
 def write(folder, files):
@@ -17,7 +17,8 @@ def write(folder, files):
         (folder / name).write_text(textwrap.dedent(text))
 
 
-@pytest.mark.parametrize("method", ["fork", slow("spawn")])
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+@pytest.mark.slow
 def test_all_three_import_by_their_own_names_in_a_dataloader_worker(tmp_path, method):
     script = """
         import importlib.util, sys
@@ -45,6 +46,7 @@ def test_all_three_import_by_their_own_names_in_a_dataloader_worker(tmp_path, me
     assert run_python(program, tmp_path / "train.py", method, PLAIN) == "[100, 100, 100]"
 
 
+@pytest.mark.slow
 def test_installed_packages_keep_all_but_their_decoders_and_a_broken_one_is_replaced(tmp_path):
     packages = {
         "decord/__init__.py": "VideoReader = None",

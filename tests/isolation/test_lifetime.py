@@ -154,7 +154,7 @@ def read_in_child(client, video, results):
 
 
 @pytest.mark.filterwarnings("ignore:.*multi-threaded:DeprecationWarning")
-@pytest.mark.parametrize("method", ["fork", "spawn"])
+@pytest.mark.parametrize("method", ["fork", slow("spawn")])
 def test_a_child_process_gets_workers_of_its_own(method):
     context = multiprocessing.get_context(method)
     with iso.Client(2) as client, client.open(PLAIN.read_bytes()) as video:
@@ -213,7 +213,8 @@ def test_requests_and_crashes_leak_nothing(faulty, requests):
     assert memory_after - memory_before < 8 << 20
 
 
-@pytest.mark.parametrize("counts", [(20, 30), slow((100, 250))])
+@pytest.mark.parametrize("counts", [(100, 250)])
+@pytest.mark.slow
 def test_a_long_lived_worker_leaks_nothing(counts):
     with iso.Client(1) as client:
         videos = [(FILES / name).read_bytes() for name in ("vfr.mp4", "av1.mp4", "html_error.mp4")]

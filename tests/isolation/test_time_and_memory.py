@@ -56,6 +56,7 @@ def test_time_in_the_queue_does_not_count(faulty):
     first.result()
 
 
+@pytest.mark.slow
 def test_time_in_which_the_job_was_suspended_does_not_count():
     program = """
         import isolated_decode as iso

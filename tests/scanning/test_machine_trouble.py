@@ -45,6 +45,7 @@ def test_only_a_videos_own_fault_lasts(faulty, tmp_path, output, fault, status, 
     assert scanned(client, path, output)[1] != is_lasting
 
 
+@pytest.mark.slow
 def test_a_worker_that_others_starve_of_cpu_was_held_up(faulty):
     client, cpu = faulty(stall=1), {min(os.sched_getaffinity(0))}
 

@@ -28,6 +28,7 @@ def test_the_summary_and_the_exit_codes(mixed, output):
     command("scan", "-", "-o", output, "--strict", "--shard", "0/1", input="a.mp4\n", cwd=mixed)
 
 
+@pytest.mark.slow
 def test_a_terminal_gets_a_bar(mixed, output):
     ours, theirs = pty.openpty()
     shown = b""
@@ -63,6 +64,7 @@ def test_an_interrupted_scan_carries_on(client, tmp_path, output, how, exit_code
     assert_carries_on(client, folder, output)
 
 
+@pytest.mark.slow
 def test_a_scan_that_ran_out_of_room_carries_on(client, tmp_path, output):
     folder = many_links(tmp_path / "videos", 300)
     with start_scan(folder, "-o", output, "--workers", 1, stderr=subprocess.PIPE, text=True) as process:

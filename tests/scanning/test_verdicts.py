@@ -71,6 +71,7 @@ def test_the_deadline_grows_with_the_videos_length():
 
 
 @pytest.mark.parametrize(("small_bytes", "wasted_tries"), [(1 << 30, 1), (1000, 0)])
+@pytest.mark.slow
 def test_a_long_video_gets_its_whole_deadline(faulty, tmp_path, monkeypatch, small_bytes, wasted_tries):
     monkeypatch.setattr("isolated_decode.scanning.verdicts._SMALL_FILE_BYTES", small_bytes)
     write_video(path := tmp_path / "a.mp4", 10 * 60 * 25)

@@ -11,18 +11,13 @@ import sys
 import pytest
 
 from ..support.processes import ROOT
-from ..support.slow import slow
 from .clips import Corpus
 
 METHODS = ("fork", "spawn", "forkserver")
-WITH_WORKERS = [
-    "fork False",
-    "fork True",
-    *(slow(f"{method} {kept}") for method in METHODS[1:] for kept in (False, True)),
-]
+WITH_WORKERS = [f"{method} {kept}" for method in METHODS for kept in (False, True)]
 CASES = ["None False", *WITH_WORKERS]
 
-pytestmark = pytest.mark.timeout(300)  # The first test waits for a whole program.
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(300)]  # The first test waits for a whole program.
 
 
 @pytest.fixture(scope="module")
@@ -70,7 +65,6 @@ def test_random_clips_differ_between_workers_and_epochs(case):
     assert len(set(draws)) == len(draws) >= 4
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("persistent", [False, True])
 def test_random_clips_follow_torchs_seed(persistent):
     forked, spawned, served = (observed(f"{method} {persistent}")["epochs"] for method in METHODS)
@@ -85,7 +79,6 @@ def test_a_worker_does_not_copy_a_million_sources(case):
         assert observed(case)["private"] < 80e6
 
 
-@pytest.mark.slow
 def test_ranks_stay_in_step_when_one_gets_all_the_bad_files(ranks_folder):
     with socket.create_server(("127.0.0.1", 0)) as free:
         address = ["--master-addr=127.0.0.1", f"--master-port={free.getsockname()[1]}"]
@@ -99,7 +92,6 @@ def test_ranks_stay_in_step_when_one_gets_all_the_bad_files(ranks_folder):
     assert len((ranks_folder / "quarantine.jsonl").read_text().splitlines()) == 6  # Two are absent.
 
 
-@pytest.mark.slow
 def test_the_example_learns_despite_broken_files():
     result = run("examples/train.py")
     losses = [float(loss) for loss in re.findall(r"loss ([\d.]+)", result.stdout)]

@@ -112,8 +112,9 @@ def test_no_decode_worker_outlives_its_dataloader_worker(ending):
         reading.close()
 
 
-@pytest.mark.parametrize("epochs", [10, slow(20)])
+@pytest.mark.parametrize("epochs", [20])
 @pytest.mark.parametrize("make_loader", [lambda *given: forked(*given, persistent_workers=True), ClipLoader])
+@pytest.mark.slow
 def test_memory_and_descriptors_stay_flat_over_many_epochs(corpus, make_loader, epochs, tmp_path):
     known = psutil.Process().children(recursive=True)
 
