@@ -4,6 +4,7 @@ import re
 import traceback
 
 _PASSWORD = re.compile(r"(?<=://)([^/@:]*):[^/]*@")
+_TOKEN_AS_USER = re.compile(r"(https?://)[^/@:?\s]+@", re.I)
 # A quote or a space ends a URL, unless another parameter follows, as after `filename*=UTF-8''a b.mp4`.
 _QUERY = re.compile(r"(://[^?\n]*\?)((?:[^\s'\"]|[ '\"](?=[^&\n/]*&))+)")
 _SECRET_NAME = re.compile(r"sig|token|key|secret|credential|auth|pass|policy|hmac|code|session|jwt", re.I)
@@ -16,7 +17,7 @@ def without_password(text: str) -> str:
 
 def without_secrets(text: str) -> str:
     """Mask the password and the signature of every URL in the text."""
-    return _QUERY.sub(_masked_query, without_password(text))
+    return _QUERY.sub(_masked_query, _TOKEN_AS_USER.sub(r"\1***@", without_password(text)))
 
 
 def holds_secrets(error: BaseException) -> bool:

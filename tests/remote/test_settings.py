@@ -15,7 +15,7 @@ from isolated_decode.torch import ClipDataset
 
 from ..corpus import PLAIN
 from ..support.command import command
-from ..support.servers import s3_server
+from ..support.servers import s3_server, web_server
 from ..support.videos import numbers
 
 SECRET = "hunter2"
@@ -165,3 +165,9 @@ def test_any_other_file_system_is_read_by_ranges_too(client, long_video, monkeyp
         with pytest.raises(iso.SourceError, match="has changed"):
             video.read([12_001])
     files.rm("/long.mp4")
+
+
+def test_a_token_in_place_of_the_user_is_masked(client):
+    with web_server({}) as server, pytest.raises(iso.SourceNotFoundError) as caught:
+        client.read(server.url.replace("://", "://ghp_secret@") + "/a.mp4")
+    assert "ghp_secret" not in str(caught.value)
