@@ -7,14 +7,27 @@
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
-enum { OK = 0, OUT_OF_MEMORY = 2, ILLEGAL_ADDRESS = 700 };
-enum { NO_FAULT, ABORT, FAIL, RUN_OUT_OF_MEMORY };
+enum { OK = 0, INVALID_VALUE = 1, OUT_OF_MEMORY = 2, NO_DEVICE = 100, ILLEGAL_ADDRESS = 700 };
+enum {
+    NO_FAULT, ABORT, FAIL, RUN_OUT_OF_MEMORY, FAIL_TO_DOWNLOAD, REFUSE_TO_DOWNLOAD, FAIL_TO_SYNCHRONISE,
+    FAIL_TO_ALLOCATE, HANG, LACK_NVDEC, DECLINE, DECODE_WRONGLY
+};
 enum { HOST_MEMORY = 1, CODEC_AV1 = 11, SMALLEST_SIDE = 100, SURFACES = 64 };
 
 int stand_in_fault, stand_in_contexts, stand_in_pictures;
-static int users;
+static int users, is_downloading;
 static unsigned flags;
+
+/* A worker inherits the variables whose names start with CUDA_. */
+static int setting(const char *name) { return getenv(name) ? atoi(getenv(name)) : 0; }
+
+int cuInit(unsigned in) {
+    static int is_started;
+    if (!is_started++) stand_in_fault = setting("CUDA_STAND_IN_FAULT");
+    return OK;
+}
 
 int cuDeviceGetCount(int *count) { *count = 1; return OK; }
 int cuDeviceGet(int *device, int ordinal) { *device = ordinal; return OK; }
@@ -24,12 +37,21 @@ int cuDevicePrimaryCtxSetFlags(int device, unsigned in) { flags = in; return OK;
 int cuDevicePrimaryCtxRetain(void **context, int device) { stand_in_contexts += !users++; *context = &users; return OK; }
 int cuDevicePrimaryCtxRelease(int device) { users--; return OK; }
 int cuCtxCreate_v2(void **context, unsigned in, int device) { stand_in_contexts++; *context = &users; return OK; }
-int cuMemAlloc_v2(void **memory, size_t size) { return (*memory = malloc(size)) ? OK : OUT_OF_MEMORY; }
 int cuMemFree_v2(void *memory) { free(memory); return OK; }
 
+int cuMemAlloc_v2(void **memory, size_t size) {
+    return stand_in_fault != FAIL_TO_ALLOCATE && (*memory = malloc(size)) ? OK : OUT_OF_MEMORY;
+}
+
 int cuGetErrorName(int error, const char **name) {
-    *name = error == OUT_OF_MEMORY ? "CUDA_ERROR_OUT_OF_MEMORY" : "CUDA_ERROR_ILLEGAL_ADDRESS";
-    return OK;
+#define NAME(code) case code: *name = "CUDA_ERROR_" #code; return OK
+    switch (error) {
+        NAME(INVALID_VALUE);
+        NAME(OUT_OF_MEMORY);
+        NAME(NO_DEVICE);
+        NAME(ILLEGAL_ADDRESS);
+    }
+    return INVALID_VALUE;
 }
 int cuGetErrorString(int error, const char **text) { *text = "from the stand-in"; return OK; }
 
@@ -41,8 +63,15 @@ static char *row(const struct Side *side, size_t y) {
 }
 
 int cuMemcpy2DAsync_v2(const struct Copy *copy, void *stream) {
+    is_downloading = copy->to.type == HOST_MEMORY;
+    if (is_downloading && stand_in_fault == FAIL_TO_DOWNLOAD) return ILLEGAL_ADDRESS;
+    if (is_downloading && stand_in_fault == REFUSE_TO_DOWNLOAD) return INVALID_VALUE;
     for (size_t y = 0; y < copy->height; y++) memcpy(row(&copy->to, y), row(&copy->from, y), copy->width);
     return OK;
+}
+
+int cuStreamSynchronize(void *stream) {
+    return is_downloading && stand_in_fault == FAIL_TO_SYNCHRONISE ? ILLEGAL_ADDRESS : OK;
 }
 
 struct Capabilities {
@@ -55,7 +84,8 @@ struct Capabilities {
 };
 
 int cuvidGetDecoderCaps(struct Capabilities *asked) {
-    asked->supported = asked->codec != CODEC_AV1 && !asked->extra_bits;
+    if (stand_in_fault == LACK_NVDEC) return NO_DEVICE;
+    asked->supported = asked->codec != CODEC_AV1 && !asked->extra_bits && stand_in_fault != DECLINE;
     asked->formats = 0xffff;
     asked->widest = asked->tallest = 4096;
     asked->macroblocks = 65536;
@@ -78,6 +108,7 @@ int cuvidDestroyDecoder(struct Decoder *decoder) { free(decoder->surface); free(
 
 int cuvidDecodePicture(struct Decoder *decoder, const struct Picture *picture) {
     if (stand_in_fault == ABORT) abort();
+    while (stand_in_fault == HANG) sleep(1);
     if (stand_in_fault == FAIL) return ILLEGAL_ADDRESS;
     unsigned stamp = 0;
     for (unsigned at = 0; at < picture->size; at++) stamp = stamp * 31 + picture->bitstream[at];

@@ -19,15 +19,11 @@ from ..support.command import command
 from ..support.encodes import pictures
 from ..support.faults import report
 from ..support.videos import full_decode
+from .stand_in import Fault, driver
 
-ABORT, FAIL, RUN_OUT_OF_MEMORY = 1, 2, 3
 needs_no_driver = pytest.mark.skipif(
     bool(ctypes.util.find_library("cuda")), reason="this machine has a driver"
 )
-
-
-def driver(client, fault=0):
-    return report(client, "describe_driver", fault, device="cuda")
 
 
 @needs_no_driver
@@ -118,9 +114,9 @@ def test_damage_is_judged_as_in_software(gpu_client):
 @pytest.mark.parametrize(
     ("fault", "error", "words"),
     [
-        (ABORT, iso.WorkerCrashedError, signal.SIGABRT.name),
-        (FAIL, iso.WorkerCrashedError, "retired after a CUDA error"),
-        (RUN_OUT_OF_MEMORY, iso.DeviceUnavailableError, "out of memory"),
+        (Fault.ABORT, iso.WorkerCrashedError, signal.SIGABRT.name),
+        (Fault.FAIL, iso.WorkerCrashedError, "retired after a CUDA error"),
+        (Fault.RUN_OUT_OF_MEMORY, iso.DeviceUnavailableError, "out of memory"),
     ],
 )
 def test_a_fault_in_the_driver_costs_one_worker(gpu_client, fault, error, words):

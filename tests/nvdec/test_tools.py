@@ -10,7 +10,8 @@ from isolated_decode.torch import ClipDataset
 
 from ..corpus import FILES, PLAIN
 from ..support.command import command
-from .test_stand_in import driver, needs_no_driver
+from .stand_in import driver
+from .test_stand_in import needs_no_driver
 
 
 def test_a_scan_says_which_decoder_vouches_and_software_checks_again(gpu_client, tmp_path):

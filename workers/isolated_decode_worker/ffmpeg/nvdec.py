@@ -1,11 +1,13 @@
 """Decoding on an NVIDIA GPU, through FFmpeg's hwaccel. docs/gpu.md gives the reasons for this route."""
 
-from collections.abc import Callable, Sequence
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
 
 import av
 from av.codec.hwaccel import HWAccel
 from av.video.reformatter import VideoReformatter
 
+from ..refusal import Refusal
 from ..wire.messages import DEVICE_FAILED, DEVICE_FULL, Setup
 from . import log
 from .decoder import Decoder, Output, Packet, Trouble
@@ -53,7 +55,8 @@ class HardwareDecoder(Decoder):
             setattr(codec, parameter, getattr(software, parameter))
         self._pixel_format = pixel_format
         self._reformatter = VideoReformatter()
-        super().__init__(codec, setup, tick)  # On one thread: more would only hold more surfaces.
+        with _sparing_the_stream():
+            super().__init__(codec, setup, tick)  # On one thread: more would only hold more surfaces.
 
     @property
     def batch_length(self) -> int:
@@ -61,17 +64,22 @@ class HardwareDecoder(Decoder):
 
     def on_host(self, frame: av.VideoFrame) -> av.VideoFrame:
         """Download a frame, in the software decoder's own format so that the same RGB follows from it."""
+        before, problem = log.complaints_so_far(), None
         try:
             frame = self._reformatter.reformat(frame, format=self._pixel_format, threads=1)
         except av.FFmpegError as error:
-            _leave_on_cuda_error(log.take_complaints())
-            raise Trouble(f"a frame could not be downloaded ({error.strerror})") from None
+            problem = error.strerror or "an error"
+        # FFmpeg only logs a failed copy, and hands over a frame with whatever its memory held.
+        if problem or log.complaints_so_far() != before:
+            _leave_on_cuda_error(complaints := log.take_complaints())
+            raise Trouble(f"a frame could not be downloaded ({problem or complaints[-1].text})")
         width, height = self.codec.width, self.codec.height
         is_padded = 0 <= frame.width - width <= 1 and 0 <= frame.height - height <= 1
         return _cropped(frame, width, height) if is_padded and (width | height) & 1 else frame
 
     def _send(self, packets: "Sequence[Packet | None]") -> Output:
-        output = super()._send(packets)
+        with _sparing_the_stream():
+            output = super()._send(packets)
         # `is_hwaccel` stays true after FFmpeg has fallen back. Only the frames tell.
         for _, frame in output.frames:
             if frame.format.name != "cuda":
@@ -83,6 +91,18 @@ class HardwareDecoder(Decoder):
         super()._explain(complaints)
         if any("hwaccel" in complaint.text or "Hardware" in complaint.text for complaint in complaints):
             raise Trouble(complaints[0].text)
+
+
+@contextlib.contextmanager
+def _sparing_the_stream() -> Iterator[None]:
+    """The device may be the cause, so the software decoder must meet a failure too before it counts."""
+    try:
+        yield
+    except MemoryError:  # FFmpeg also says this of the device's memory, and of a decoder's surfaces.
+        _leave_on_cuda_error(complaints := log.take_complaints())
+        raise Trouble(complaints[0].text if complaints else "out of memory") from None
+    except Refusal as refusal:
+        raise Trouble(str(refusal)) from None
 
 
 def _leave_on_cuda_error(complaints: list[log.Complaint]) -> None:
