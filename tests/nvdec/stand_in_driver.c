@@ -85,11 +85,12 @@ struct Capabilities {
 
 int cuvidGetDecoderCaps(struct Capabilities *asked) {
     if (stand_in_fault == LACK_NVDEC) return NO_DEVICE;
-    asked->supported = asked->codec != CODEC_AV1 && !asked->extra_bits && stand_in_fault != DECLINE;
+    int has_codec = asked->codec != CODEC_AV1 || setting("CUDA_STAND_IN_HAS_AV1");
+    asked->supported = has_codec && !asked->extra_bits && stand_in_fault != DECLINE;
     asked->formats = 0xffff;
     asked->widest = asked->tallest = 4096;
     asked->macroblocks = 65536;
-    asked->narrowest = asked->shortest = SMALLEST_SIDE;
+    asked->narrowest = asked->shortest = asked->codec == CODEC_AV1 ? 16 : SMALLEST_SIDE;
     return OK;
 }
 

@@ -10,7 +10,7 @@ import av
 from ..bitstream import Syntax
 from ..demux.direct import AnyDemuxer
 from ..demux.packets import LEADING, NEW_PARAMETERS
-from ..ffmpeg.decoder import Decoder, Output, Packet, Trouble
+from ..ffmpeg.decoder import DEEPEST_H264_REORDERING, Decoder, Output, Packet, Trouble
 from ..ffmpeg.nvdec import Gpu, HardwareDecoder
 from ..index.checksum import checksum
 from ..index.first_picture import FirstPicture
@@ -189,7 +189,12 @@ class Cursor:
         demuxer = self.demuxer
         codec = demuxer.unused_codec(may_change=self.index.is_measured)
         if self.gpu:
-            return HardwareDecoder(codec, demuxer.setup, demuxer.file.tick, self.gpu, self._pixel_format)
+            # H.264 need not state its depth, and FFmpeg drops frames until it has learnt it. The deepest,
+            # which a strict decoder assumes, would hold more surfaces than NVDEC has.
+            depth = min(self.index.reorder_depth, DEEPEST_H264_REORDERING) if codec.name == "h264" else 0
+            return HardwareDecoder(
+                codec, demuxer.setup, demuxer.file.tick, self.gpu, self._pixel_format, depth
+            )
         return Decoder(
             codec,
             demuxer.setup,

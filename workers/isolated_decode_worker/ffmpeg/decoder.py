@@ -14,7 +14,7 @@ from . import diagnosis, log
 
 Packet: TypeAlias = "av.Packet[av.VideoStream]"
 
-_DEEPEST_H264_REORDERING = 16
+DEEPEST_H264_REORDERING = 16
 _MOST_BYTES_PER_PIXEL = 10  # 16-bit 4:4:4 with alpha, and a decoder's own tables.
 # Decoding pushes our own code out of the CPU's caches. With small frames, reloading it is a tenth of a read.
 _BATCH_PIXELS, _LONGEST_BATCH = 2 << 20, 16
@@ -91,7 +91,7 @@ class Decoder:
         codec.thread_type = "AUTO"
         if strict and codec.name == "h264":
             # A stream need not state its depth, and FFmpeg drops frames until it has learnt it.
-            codec.reorder_depth = _DEEPEST_H264_REORDERING
+            codec.reorder_depth = DEEPEST_H264_REORDERING
         try:
             codec.open()
         except (MemoryError, BlockingIOError):  # The second is a thread without room for its stack.

@@ -42,6 +42,7 @@ class HardwareDecoder(Decoder):
         tick: Callable[[], None],
         gpu: Gpu,
         pixel_format: str,
+        reorder_depth: int,
     ) -> None:
         name = software.codec.canonical_name  # Not its `name`: libdav1d has no hwaccel, and "av1" has.
         try:
@@ -53,6 +54,9 @@ class HardwareDecoder(Decoder):
             raise Trouble("no hardware decoder for this codec")
         for parameter in _PARAMETERS:
             setattr(codec, parameter, getattr(software, parameter))
+        # PyAV presets "cuda". The AV1 decoder takes that for a choice already made, and starts no hwaccel.
+        codec.pix_fmt = pixel_format
+        codec.reorder_depth = reorder_depth
         self._pixel_format = pixel_format
         self._reformatter = VideoReformatter()
         with _sparing_the_stream():

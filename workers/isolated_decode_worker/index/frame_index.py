@@ -1,6 +1,8 @@
 """The frame index: which packet shows which frame, and where decoding can start."""
 
+import functools
 import itertools
+import operator
 import sys
 from array import array
 from bisect import bisect_right
@@ -60,6 +62,12 @@ class FrameIndex:
     @property
     def is_measured(self) -> bool:
         return bool(self.checksums)
+
+    @functools.cached_property
+    def reorder_depth(self) -> int:
+        """The most frames that are decoded before a frame and shown after it."""
+        in_decode_order = filter(NO_FRAME.__ne__, self.frame_of)
+        return max(map(operator.sub, itertools.count(), in_decode_order), default=0)
 
     @property
     def size_in_bytes(self) -> int:
