@@ -26,7 +26,7 @@ def doctor() -> None:
             *(("missing", reason) for reason in worker.missing),
             ("CPUs", f"{machine.available_cpus()} (by default workers={workers}, threads={threads})"),
             ("memory", "unknown" if math.isinf(memory) else f"{byte_count(memory)} available"),
-            ("GPU", gpu),
+            *gpu,
         ]
     )
 
@@ -38,9 +38,14 @@ def _version(package: str) -> str:
         return "not installed"
 
 
-def _gpu(client: Client) -> str:
+def _gpu(client: Client) -> list[tuple[str, str]]:
     try:
         worker = internal.worker_report(client, "cuda")
     except SetupError as error:
-        return f"not usable: {error}"
-    return f"a worker is ready to decode on cuda:0 (sandbox: {', '.join(worker.layers)})"
+        return [("GPU", f"not usable: {error}")]
+    return [
+        ("GPU", "a worker is ready to decode on cuda:0, where NVDEC decoded a test clip exactly"),
+        ("GPU codecs", ", ".join(worker.device_codecs)),
+        ("GPU sandbox", ", ".join(worker.layers) or "none"),
+        *(("GPU missing", reason) for reason in worker.missing),
+    ]

@@ -4,13 +4,15 @@ It goes by the message, because that is all that a scan file or a quarantine hol
 """
 
 import re
+import signal
 
 # How the message of a timeout ends.
 HELD_UP, NOT_HELD_UP = "because the machine held it up", "though nothing held it up"
+# Only these signals come from a process's own instructions.
+OWN_SIGNALS = [signal.Signals[f"SIG{name}"] for name in ("SEGV", "BUS", "ABRT", "ILL", "FPE", "TRAP", "SYS")]
 
 _MACHINE_TROUBLES = (
-    # Only these signals come from a process's own instructions.
-    r"^the worker was killed by (?!SIG(SEGV|BUS|ABRT|ILL|FPE|TRAP|SYS)\b)",
+    rf"^the worker was killed by (?!({'|'.join(own.name for own in OWN_SIGNALS)})\b)",
     r"^the worker (ran out of memory|died or hung up|was retired)",
     HELD_UP,
     r"\(the limit `(stall|timeout)`\)$",  # From version 0.1, which did not find out why a worker was late.

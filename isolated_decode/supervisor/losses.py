@@ -10,6 +10,7 @@ from isolated_decode_worker.wire.encoding import ProtocolError
 from isolated_decode_worker.wire.messages import Setup
 
 from .. import errors
+from ..common import blame
 from ..common.interruptions import raise_if_interruption, suppress
 from ..common.text import byte_count
 from . import launch
@@ -44,6 +45,8 @@ def wait_until_ready(worker: Worker, setup: Setup, check_wanted: Callable[[], No
         check_wanted()
         status = worker.exit_status()
         why = f"{_death(status, setup)}\n{worker.last_words()}".strip()
+        if _has_reached_driver(worker, setup) and -(status or 0) in blame.OWN_SIGNALS:
+            raise _broken_driver(setup, why) from None
         was_killed_early = (status or 0) < 0 and launch.is_named_python()
         if status != os.EX_CONFIG and (is_python or was_killed_early):
             raise FoundDead(why) from None
@@ -51,10 +54,20 @@ def wait_until_ready(worker: Worker, setup: Setup, check_wanted: Callable[[], No
         raise_if_mistaken(error)
         why = f"was not ready within {seconds} s" if isinstance(error, Expired) else f"sent {error}"
         why = f"{why}\n{worker.last_words()}".strip()
+        if _has_reached_driver(worker, setup):
+            raise _broken_driver(setup, why) from None
     else:
         assert isinstance(ready, messages.Ready)
         return ready
     raise errors.WorkerStartError(f"a new worker {why}") if is_python else launch.no_python(f"It {why}")
+
+
+def _has_reached_driver(worker: Worker, setup: Setup) -> bool:
+    return setup.device is not None and worker.progress() > 0
+
+
+def _broken_driver(setup: Setup, why: str) -> errors.DeviceUnavailableError:
+    return errors.DeviceUnavailableError(f"while it tested CUDA device {setup.device}, a new worker {why}")
 
 
 def _waiting(worker: Worker, seconds: float, check_wanted: Callable[[], None]) -> Callable[[], None]:

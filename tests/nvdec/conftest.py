@@ -5,7 +5,22 @@ from pathlib import Path
 import av
 import pytest
 
+from isolated_decode_worker.decode import known_answer
+
 SOURCE = Path(__file__).with_name("stand_in_driver.c")
+
+
+def known_pictures(path):
+    """Decode the start-up test's clip in software, and return the C that builds it into the stand-in."""
+    codec, packets, frames = av.CodecContext.create("h264", "r"), known_answer.packets(), []
+    for number, packet in enumerate(map(av.Packet, packets)):
+        packet.pts = number
+        frames += codec.decode(packet)
+    frames += codec.decode(None)
+    path.write_bytes(b"".join(packets[f.pts][-16:] + f.to_ndarray(format="nv12").tobytes() for f in frames))
+    return (
+        rf'asm(".pushsection .rodata; known_pictures: .incbin \"{path}\"; known_pictures_end: .popsection");'
+    )
 
 
 @pytest.fixture(scope="session")
@@ -19,6 +34,7 @@ def driver_folder(tmp_path_factory):
         for name in re.findall(rb"\0(cu(?:vid)?[A-Z]\w+)(?=\0)", path.read_bytes())
     }
     rest = "".join(f"int {name}(void) {{ return 0; }}\n" for name in names if f" {name}(" not in source)
+    rest += known_pictures(folder / "known_pictures")
     build = [
         "cc",
         "-O1",

@@ -2,6 +2,7 @@
  *
  * "Device" memory is host memory. It decodes nothing: a picture's luma is 16 + (stamp + x + 2y) % 200, where
  * the stamp is a hash of the picture's bitstream, and its chroma is neutral. Padding is 255.
+ * Only the pictures of the start-up test come out right: `known_pictures` has them, decoded in advance.
  * The structs are the leading fields of those in NVIDIA's cuda.h and cuviddec.h.
  */
 #include <stdint.h>
@@ -14,9 +15,10 @@ enum {
     NO_FAULT, ABORT, FAIL, RUN_OUT_OF_MEMORY, FAIL_TO_DOWNLOAD, REFUSE_TO_DOWNLOAD, FAIL_TO_SYNCHRONISE,
     FAIL_TO_ALLOCATE, HANG, LACK_NVDEC, DECLINE, DECODE_WRONGLY
 };
-enum { HOST_MEMORY = 1, CODEC_AV1 = 11, SMALLEST_SIDE = 100, SURFACES = 64 };
+enum { HOST_MEMORY = 1, CODEC_AV1 = 11, SMALLEST_SIDE = 100, SURFACES = 64, KNOWN_SIDE = 256 };
 
 int stand_in_fault, stand_in_contexts, stand_in_pictures;
+static _Thread_local int depth_of_contexts;
 static int users, is_downloading;
 static unsigned flags;
 
@@ -37,6 +39,8 @@ int cuDevicePrimaryCtxSetFlags(int device, unsigned in) { flags = in; return OK;
 int cuDevicePrimaryCtxRetain(void **context, int device) { stand_in_contexts += !users++; *context = &users; return OK; }
 int cuDevicePrimaryCtxRelease(int device) { users--; return OK; }
 int cuCtxCreate_v2(void **context, unsigned in, int device) { stand_in_contexts++; *context = &users; return OK; }
+int cuCtxPushCurrent_v2(void *context) { depth_of_contexts++; return context == &users ? OK : INVALID_VALUE; }
+int cuCtxPopCurrent_v2(void **context) { depth_of_contexts--; return OK; }
 int cuMemFree_v2(void *memory) { free(memory); return OK; }
 
 int cuMemAlloc_v2(void **memory, size_t size) {
@@ -84,6 +88,7 @@ struct Capabilities {
 };
 
 int cuvidGetDecoderCaps(struct Capabilities *asked) {
+    if (!depth_of_contexts) return INVALID_VALUE;
     if (stand_in_fault == LACK_NVDEC) return NO_DEVICE;
     int has_codec = asked->codec != CODEC_AV1 || setting("CUDA_STAND_IN_HAS_AV1");
     asked->supported = has_codec && !asked->extra_bits && stand_in_fault != DECLINE;
@@ -94,8 +99,19 @@ int cuvidGetDecoderCaps(struct Capabilities *asked) {
     return OK;
 }
 
-struct Decoder { size_t width, height, pitch; unsigned stamps[SURFACES]; uint8_t *surface; };
+struct Decoder { size_t width, height, pitch; unsigned stamps[SURFACES]; const uint8_t *known[SURFACES]; uint8_t *surface; };
 struct Picture { int width, height, surface, field, bottom, second; unsigned size; const uint8_t *bitstream; };
+
+struct Known { uint8_t packet_end[16], nv12[KNOWN_SIDE * KNOWN_SIDE * 3 / 2]; };
+__attribute__((visibility("hidden"))) extern const struct Known known_pictures[], known_pictures_end[];
+
+static const uint8_t *known_pixels(const struct Picture *picture) {
+    size_t size = sizeof known_pictures->packet_end;
+    for (const struct Known *known = known_pictures; known < known_pictures_end; known++)
+        if (picture->size >= size && !memcmp(known->packet_end, picture->bitstream + picture->size - size, size))
+            return known->nv12;
+    return NULL;
+}
 
 int cuvidCreateDecoder(struct Decoder **out, const unsigned long *size) {
     if (stand_in_fault == RUN_OUT_OF_MEMORY) return OUT_OF_MEMORY;
@@ -111,6 +127,7 @@ int cuvidDecodePicture(struct Decoder *decoder, const struct Picture *picture) {
     if (stand_in_fault == ABORT) abort();
     while (stand_in_fault == HANG) sleep(1);
     if (stand_in_fault == FAIL) return ILLEGAL_ADDRESS;
+    if ((decoder->known[picture->surface] = known_pixels(picture))) return OK;
     unsigned stamp = 0;
     for (unsigned at = 0; at < picture->size; at++) stamp = stamp * 31 + picture->bitstream[at];
     decoder->stamps[picture->surface] = stamp % 199;
@@ -124,6 +141,10 @@ int cuvidMapVideoFrame64(struct Decoder *decoder, int surface, uint8_t **memory,
         for (size_t x = 0; x < decoder->pitch; x++)
             decoder->surface[y * decoder->pitch + x] =
                 x < decoder->width ? 16 + (decoder->stamps[surface] + x + 2 * y) % 200 : 255;
+    if (decoder->known[surface])
+        for (size_t y = 0; y < KNOWN_SIDE * 3 / 2; y++)
+            memcpy(decoder->surface + y * decoder->pitch, decoder->known[surface] + y * KNOWN_SIDE, KNOWN_SIDE);
+    if (stand_in_fault == DECODE_WRONGLY) decoder->surface[(decoder->height * 3 / 2 - 1) * decoder->pitch] ^= 1;
     *memory = decoder->surface;
     *pitch = decoder->pitch;
     return OK;

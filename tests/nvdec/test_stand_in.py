@@ -151,7 +151,8 @@ def test_host_output_works_in_a_forked_dataloader_worker(gpu_client):
 
 def test_doctor_starts_a_gpu_worker(driver_folder):
     output = command("doctor", env={**os.environ, "LD_LIBRARY_PATH": str(driver_folder)}).stdout
-    assert "ready to decode on cuda:0" in output
+    assert "ready to decode on cuda:0, where NVDEC decoded a test clip exactly" in output
+    assert "h264, hevc, vp9, vp8, mpeg1video, mpeg2video, mpeg4, vc1, mjpeg\n" in output
 
 
 @pytest.mark.parametrize(("codec", "size"), [("libx264", (128, 112)), ("mpeg2video", (127, 111))])

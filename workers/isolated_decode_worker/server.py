@@ -13,6 +13,7 @@ import av
 import av.subtitles.codeccontext
 import av.subtitles.stream
 
+from .decode import known_answer
 from .ffmpeg import cuda
 from .ffmpeg.input import Missing
 from .ffmpeg.nvdec import Gpu
@@ -41,20 +42,30 @@ class Server:
         self.handlers = Handlers(setup, self.arena.tick)
         gc.freeze()
         gc.enable()
-        sandbox, problem = Sandbox(setup, lifeline_fd), None
+        sandbox, problem, codecs = Sandbox(setup, lifeline_fd), None, []
         try:
-            driver = None if setup.device is None else cuda.load_driver()
-            sandbox.close_off_files()
-            if driver and setup.device is not None:
-                cuda.find_device(driver, setup.device)
-                self.handlers.cache.gpu = Gpu(setup.device)
-            sandbox.close_off_system_calls()
+            if setup.device is None:
+                sandbox.close_off_files()
+                sandbox.close_off_system_calls()
+            else:
+                codecs = self._start_gpu(setup.device, sandbox)
         except OSError as error:
             problem = str(error)
         versions = av.__version__, av.ffmpeg_version_info
-        self.channel.send(request_id, Ready(sandbox.layers, sandbox.missing, *versions, problem))
+        self.channel.send(request_id, Ready(sandbox.layers, sandbox.missing, *versions, problem, codecs))
         if problem:
             sys.exit()
+
+    def _start_gpu(self, ordinal: int, sandbox: Sandbox) -> list[str]:
+        """Close the sandbox around the driver, prove that it decodes in there, and return its codecs."""
+        driver = cuda.load_driver()
+        sandbox.close_off_files()
+        self.arena.tick()  # From here on, the parent puts a crash or a hang down to the driver.
+        cuda.find_device(driver, ordinal)
+        gpu = self.handlers.cache.gpu = Gpu(ordinal)
+        sandbox.close_off_system_calls()
+        known_answer.check(gpu, self.arena.tick)
+        return cuda.list_codecs(driver, ordinal)
 
     def serve(self) -> None:
         while True:

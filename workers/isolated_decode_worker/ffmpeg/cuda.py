@@ -1,8 +1,29 @@
-"""Finds out what stands between a worker and the GPU. FFmpeg would say "Operation not permitted" to all."""
+"""Asks the driver what FFmpeg does not tell: why a GPU is out of reach, and what it can decode."""
 
+import contextlib
 import ctypes
+from collections.abc import Iterator
 
 _NO_DEVICE = 100
+# NVIDIA's number for each codec, and the bit depths worth asking about.
+_CODECS = {
+    "h264": (4, 8, 10), "hevc": (8, 8, 10, 12), "av1": (11, 8, 10), "vp9": (10, 8, 10, 12), "vp8": (9, 8),
+    "mpeg1video": (0, 8), "mpeg2video": (1, 8), "mpeg4": (2, 8), "vc1": (3, 8), "mjpeg": (5, 8),
+}  # fmt: skip
+_CHROMA_420 = 1
+
+
+class _Capabilities(ctypes.Structure):
+    """CUVIDDECODECAPS, which has 88 bytes."""
+
+    _fields_ = (
+        ("codec", ctypes.c_int),
+        ("chroma", ctypes.c_int),
+        ("extra_bits", ctypes.c_uint),
+        ("reserved", ctypes.c_uint * 3),
+        ("is_supported", ctypes.c_uint8),
+        ("other_answers", ctypes.c_uint8 * 63),
+    )
 
 
 def load_driver() -> ctypes.CDLL:
@@ -25,11 +46,52 @@ def find_device(driver: ctypes.CDLL, ordinal: int) -> None:
     count = ctypes.c_int(0)
     status = driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count))
     if status not in (0, _NO_DEVICE):
-        name = ctypes.c_char_p()
-        driver.cuGetErrorName(status, ctypes.byref(name))
         raise OSError(
-            f"the NVIDIA driver did not start ({(name.value or b'error').decode()} {status}); check that "
+            f"the NVIDIA driver did not start ({_named(driver, status)}); check that "
             '`nvidia-smi` works, and try Client(sandbox="off") to rule out the sandbox'
         )
     if ordinal >= count.value:
         raise OSError(f"there is no CUDA device number {ordinal}: {count.value} can be seen from here")
+
+
+def list_codecs(driver: ctypes.CDLL, ordinal: int) -> list[str]:
+    """Return what the device takes in 4:2:0, such as "hevc" and "hevc 10-bit". Its context must be alive.
+
+    The list only informs: FFmpeg asks the driver again about each stream.
+    """
+    ask = ctypes.CDLL("libnvcuvid.so.1").cuvidGetDecoderCaps
+
+    def takes(codec: int, depth: int) -> bool:
+        asked = _Capabilities(codec, _CHROMA_420, depth - 8)
+        return not ask(ctypes.byref(asked)) and bool(asked.is_supported)
+
+    with _in_context(driver, ordinal):
+        return [
+            name if depth == 8 else f"{name} {depth}-bit"
+            for name, (number, *depths) in _CODECS.items()
+            for depth in depths
+            if takes(number, depth)
+        ]
+
+
+@contextlib.contextmanager
+def _in_context(driver: ctypes.CDLL, ordinal: int) -> Iterator[None]:
+    def require(status: int) -> None:
+        if status:
+            raise OSError(f"the context of CUDA device {ordinal} is unusable ({_named(driver, status)})")
+
+    device, context = ctypes.c_int(), ctypes.c_void_p()
+    require(driver.cuDeviceGet(ctypes.byref(device), ordinal))
+    require(driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), device))
+    require(driver.cuCtxPushCurrent_v2(context))
+    try:
+        yield
+    finally:
+        driver.cuCtxPopCurrent_v2(ctypes.byref(context))
+        driver.cuDevicePrimaryCtxRelease(device)
+
+
+def _named(driver: ctypes.CDLL, status: int) -> str:
+    name = ctypes.c_char_p()
+    driver.cuGetErrorName(status, ctypes.byref(name))
+    return f"{(name.value or b'error').decode()} {status}"

@@ -19,16 +19,25 @@ _PARAMETERS = ("extradata", "width", "height", "codec_tag",
 _DECLINED = ("CUDA_ERROR_NOT_SUPPORTED", "CUDA_ERROR_INVALID_VALUE")
 
 
+class DeviceFault(SystemExit):
+    """CUDA's errors stick to the context, so the worker is of no more use. The log is its stderr."""
+
+    def __init__(self, cause: str) -> None:
+        super().__init__(cause)
+        self.code = DEVICE_FULL if "OUT_OF_MEMORY" in cause else DEVICE_FAILED
+
+
 class Gpu:
     """Keeps the device's context alive. It would go with its last decoder, and costs 100 ms to make."""
 
     def __init__(self, ordinal: int) -> None:
+        self.ordinal = ordinal
         # With fallback off, a stream that NVDEC declines would look just like a corrupt one.
         self.hwaccel = HWAccel("cuda", str(ordinal), allow_software_fallback=True, is_hw_owned=True)
         try:
             self._keep_alive = self.hwaccel.create(av.Codec("h264", "r"))
         except av.FFmpegError as error:
-            detail = " ".join(complaint.text for complaint in log.take_complaints()) or error.strerror
+            detail = _joined(log.take_complaints()) or error.strerror
             raise OSError(f"no CUDA context could be made on device {ordinal} ({detail})") from None
 
 
@@ -76,7 +85,7 @@ class HardwareDecoder(Decoder):
         # FFmpeg only logs a failed copy, and hands over a frame with whatever its memory held.
         if problem or log.complaints_so_far() != before:
             _leave_on_cuda_error(complaints := log.take_complaints())
-            raise Trouble(f"a frame could not be downloaded ({problem or complaints[-1].text})")
+            raise Trouble(f"a frame could not be downloaded ({problem or _joined(complaints)})")
         width, height = self.codec.width, self.codec.height
         is_padded = 0 <= frame.width - width <= 1 and 0 <= frame.height - height <= 1
         return _cropped(frame, width, height) if is_padded and (width | height) & 1 else frame
@@ -104,16 +113,20 @@ def _sparing_the_stream() -> Iterator[None]:
         yield
     except MemoryError:  # FFmpeg also says this of the device's memory, and of a decoder's surfaces.
         _leave_on_cuda_error(complaints := log.take_complaints())
-        raise Trouble(complaints[0].text if complaints else "out of memory") from None
+        raise Trouble(_joined(complaints) or "out of memory") from None
     except Refusal as refusal:
         raise Trouble(str(refusal)) from None
 
 
 def _leave_on_cuda_error(complaints: list[log.Complaint]) -> None:
-    """CUDA's errors stick to the context, so the worker is of no more use. The log is its stderr."""
     for complaint in complaints:
         if "CUDA_ERROR" in complaint.text and not any(error in complaint.text for error in _DECLINED):
-            raise SystemExit(DEVICE_FULL if "OUT_OF_MEMORY" in complaint.text else DEVICE_FAILED)
+            raise DeviceFault(_joined(complaints))
+
+
+def _joined(complaints: list[log.Complaint]) -> str:
+    """FFmpeg logs the call that failed and CUDA's error apart."""
+    return " ".join(dict.fromkeys(complaint.text for complaint in complaints if complaint.text))
 
 
 def _cropped(frame: av.VideoFrame, width: int, height: int) -> av.VideoFrame:

@@ -225,6 +225,7 @@ class Ready:
     av_version: str
     ffmpeg_version: str
     device_problem: str | None
+    device_codecs: list[str]
 
 
 @_message
