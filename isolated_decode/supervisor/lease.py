@@ -86,6 +86,8 @@ class Lease:
                 self._give_up_on(death)
             except errors.WorkerError as error:
                 raise_if_interruption(error)
+                if self._setup.device is not None:
+                    error.args = (f"{error}; {blame.ON_A_GPU}",)
                 self._counts["timeouts" if isinstance(error, errors.WorkerTimeoutError) else "crashes"] += 1
                 if not self._retries:
                     raise
