@@ -48,9 +48,10 @@ class Client:
 
     By default, `workers` times `threads` stays within the CPUs that this process may use. `retries` is the
     number of further tries, each on a fresh worker, after a `WorkerError`. With `sandbox="auto"` workers get
-    all that the system offers, and there is one warning without seccomp or the memory limit; "required"
-    raises instead. `index_cache`, or else ISOLATED_DECODE_INDEX_CACHE, names a folder that keeps costly frame
-    indexes for other processes and later runs. `storage_options` are passed to fsspec.
+    all that the system offers, and there is one warning without seccomp, the memory limit or, for a GPU,
+    Landlock; "required" raises instead. `index_cache`, or else ISOLATED_DECODE_INDEX_CACHE, names a folder
+    that keeps costly frame indexes for other processes and later runs. `storage_options` are passed to
+    fsspec.
     """
 
     def __init__(

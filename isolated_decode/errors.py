@@ -126,7 +126,7 @@ class WorkerStartError(SetupError):
 
 
 class SandboxUnavailableError(SetupError):
-    """`sandbox="required"`, and this system lacks seccomp or the memory limit."""
+    """`sandbox="required"`, and this system lacks seccomp, the memory limit or, for a GPU, Landlock."""
 
 
 class DeviceUnavailableError(SetupError):

@@ -1,5 +1,7 @@
 """The `device` option, as far as it concerns the parent. Only a CUDA tensor needs CUDA in this process."""
 
+import functools
+import os
 import re
 import sys
 from typing import Any
@@ -9,6 +11,7 @@ from numpy.typing import NDArray
 from ..errors import DeviceUnavailableError
 from ..extras import import_extra
 from .interruptions import raise_if_interruption
+from .machine import in_dataloader_worker
 
 _DEVICE = re.compile(r"cpu|cuda(?::(\d{1,4}))?")
 
@@ -20,7 +23,21 @@ def checked(device: Any) -> str:
     if match[0] != "cuda":
         return match[0]
     torch = sys.modules.get("torch")
-    return f"cuda:{torch.cuda.current_device() if torch and torch.cuda.is_initialized() else 0}"
+    current = torch.cuda.current_device() if torch and torch.cuda.is_initialized() else 0
+    # A DataLoader worker does not inherit the current device, and gets 0 if it starts CUDA itself.
+    return f"cuda:{_device_of_rank() if not current and in_dataloader_worker() else current}"
+
+
+def _device_of_rank() -> int:
+    """A launcher may also show each rank only its own GPU, which is then number 0."""
+    rank = os.environ.get("LOCAL_RANK", "")
+    return int(rank) if rank.isdecimal() and 0 < int(rank) < _count_visible() else 0
+
+
+@functools.cache
+def _count_visible() -> int:
+    """torch asks NVML each time, which is slow, but needs no CUDA in this process."""
+    return int(sys.modules["torch"].cuda.device_count())
 
 
 def ordinal(device: str) -> int | None:

@@ -15,7 +15,7 @@ _MOST_DEFAULT_THREADS = 8
 
 def own_cpus() -> int:
     """Return this process's share of the CPUs."""
-    return 1 if _in_dataloader_worker() else max(available_cpus() // _local_world_size(), 1)
+    return 1 if in_dataloader_worker() else max(available_cpus() // _local_world_size(), 1)
 
 
 def workers_and_threads(workers: int | None, threads: int | None, cpus: int | None = None) -> tuple[int, int]:
@@ -58,7 +58,7 @@ def available_memory() -> float:
     return free
 
 
-def _in_dataloader_worker() -> bool:
+def in_dataloader_worker() -> bool:
     data = sys.modules.get("torch.utils.data")
     return data is not None and data.get_worker_info() is not None
 

@@ -17,6 +17,7 @@ from .turns import ENDLESS, Line, Patience, Ticket, never
 from .worker import Worker
 
 _ESSENTIAL_LAYERS = ("seccomp", "memory")
+_ESSENTIAL_ON_A_GPU = (*_ESSENTIAL_LAYERS, "landlock")  # There, seccomp lets a worker open files.
 _LONG_SLEEP_SECONDS = 2
 
 
@@ -176,7 +177,8 @@ class Pool:
         """A worker has seen no input yet, so what it says of its sandbox is true."""
         if ready.device_problem:
             raise DeviceUnavailableError(ready.device_problem)
-        lacking = "; ".join(reason for reason in ready.missing if reason.startswith(_ESSENTIAL_LAYERS))
+        essential = _ESSENTIAL_LAYERS if self.setup.device is None else _ESSENTIAL_ON_A_GPU
+        lacking = "; ".join(reason for reason in ready.missing if reason.startswith(essential))
         if lacking and self._sandbox == "required":
             raise SandboxUnavailableError(f"this system lacks part of the sandbox ({lacking})")
         with lifecycle.no_fork:

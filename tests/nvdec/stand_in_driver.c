@@ -5,19 +5,23 @@
  * Only the pictures of the start-up test come out right: `known_pictures` has them, decoded in advance.
  * The structs are the leading fields of those in NVIDIA's cuda.h and cuviddec.h.
  */
+#include <fcntl.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-enum { OK = 0, INVALID_VALUE = 1, OUT_OF_MEMORY = 2, NO_DEVICE = 100, ILLEGAL_ADDRESS = 700 };
+enum {
+    OK = 0, INVALID_VALUE = 1, OUT_OF_MEMORY = 2, NO_DEVICE = 100, OPERATING_SYSTEM = 304,
+    ILLEGAL_ADDRESS = 700, MPS_CONNECTION_FAILED = 805
+};
 enum {
     NO_FAULT, ABORT, FAIL, RUN_OUT_OF_MEMORY, FAIL_TO_DOWNLOAD, REFUSE_TO_DOWNLOAD, FAIL_TO_SYNCHRONISE,
     FAIL_TO_ALLOCATE, HANG, LACK_NVDEC, DECLINE, DECODE_WRONGLY
 };
 enum { HOST_MEMORY = 1, CODEC_AV1 = 11, SMALLEST_SIDE = 100, SURFACES = 64, KNOWN_SIDE = 256 };
 
-int stand_in_fault, stand_in_contexts, stand_in_pictures;
+int stand_in_fault, stand_in_contexts, stand_in_pictures, stand_in_device;
 static _Thread_local int depth_of_contexts;
 static int users, is_downloading;
 static unsigned flags;
@@ -25,14 +29,17 @@ static unsigned flags;
 /* A worker inherits the variables whose names start with CUDA_. */
 static int setting(const char *name) { return getenv(name) ? atoi(getenv(name)) : 0; }
 
+static int cannot_open(const char *name, int mode) { return getenv(name) && close(open(getenv(name), mode)); }
+
 int cuInit(unsigned in) {
     static int is_started;
     if (!is_started++) stand_in_fault = setting("CUDA_STAND_IN_FAULT");
-    return OK;
+    if (cannot_open("CUDA_STAND_IN_READS", O_RDONLY)) return OPERATING_SYSTEM;
+    return cannot_open("CUDA_STAND_IN_MPS", O_RDWR) ? MPS_CONNECTION_FAILED : OK;
 }
 
-int cuDeviceGetCount(int *count) { *count = 1; return OK; }
-int cuDeviceGet(int *device, int ordinal) { *device = ordinal; return OK; }
+int cuDeviceGetCount(int *count) { *count = 1 + setting("CUDA_STAND_IN_MORE_DEVICES"); return OK; }
+int cuDeviceGet(int *device, int ordinal) { *device = stand_in_device = ordinal; return OK; }
 int cuDeviceGetAttribute(int *value, int attribute, int device) { *value = 512; return OK; }
 int cuDevicePrimaryCtxGetState(int device, unsigned *out, int *active) { *out = flags; *active = users > 0; return OK; }
 int cuDevicePrimaryCtxSetFlags(int device, unsigned in) { flags = in; return OK; }
@@ -53,7 +60,9 @@ int cuGetErrorName(int error, const char **name) {
         NAME(INVALID_VALUE);
         NAME(OUT_OF_MEMORY);
         NAME(NO_DEVICE);
+        NAME(OPERATING_SYSTEM);
         NAME(ILLEGAL_ADDRESS);
+        NAME(MPS_CONNECTION_FAILED);
     }
     return INVALID_VALUE;
 }

@@ -255,6 +255,9 @@ class FaultyServer(server.Server):
             name: ctypes.c_int.in_dll(state, f"stand_in_{name}").value for name in ("contexts", "pictures")
         }
 
+    def describe_device(self):
+        return ctypes.c_int.in_dll(ctypes.CDLL("libcuda.so.1", os.RTLD_NOLOAD), "stand_in_device").value
+
     def environment(self):
         return sorted(os.environ)
 

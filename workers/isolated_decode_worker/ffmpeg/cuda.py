@@ -46,10 +46,13 @@ def find_device(driver: ctypes.CDLL, ordinal: int) -> None:
     count = ctypes.c_int(0)
     status = driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count))
     if status not in (0, _NO_DEVICE):
-        raise OSError(
-            f"the NVIDIA driver did not start ({_named(driver, status)}); check that "
-            '`nvidia-smi` works, and try Client(sandbox="off") to rule out the sandbox'
+        name = _named(driver, status)
+        advice = (
+            'a sandboxed worker cannot use MPS, so it takes Client(sandbox="off") and a working MPS server'
+            if "_MPS_" in name
+            else 'check that `nvidia-smi` works, and try Client(sandbox="off") to rule out the sandbox'
         )
+        raise OSError(f"the NVIDIA driver did not start ({name}); {advice}")
     if ordinal >= count.value:
         raise OSError(f"there is no CUDA device number {ordinal}: {count.value} can be seen from here")
 

@@ -17,6 +17,9 @@ _FILE_RIGHTS = {1: (1 << 13) - 1, 2: 1 << 13, 3: 1 << 14, 5: 1 << 15, 9: 1 << 16
 _NETWORK_RIGHTS = {4: 0b0011, 10: 0b1100}  # TCP, then UDP.
 _SCOPES = {6: 0b11}  # Abstract sockets and signals.
 _WRITE, _READ, _LIST, _TRUNCATE, _IOCTL = 1 << 1, 1 << 2, 1 << 3, 1 << 14, 1 << 15
+_DRIVER_LIBRARIES = ("lib[nc][vu]*", "libdxcore")
+# Under WSL2, libcuda is a shim that loads the Windows driver's libraries from here.
+_WSL_FOLDER = "/usr/lib/wsl"
 
 
 def restrict(grants: dict[str, int]) -> None:
@@ -52,10 +55,12 @@ def driver_grants() -> dict[str, int]:
     with open("/proc/self/maps") as maps:
         libraries = {line.split(maxsplit=5)[-1].strip() for line in maps if "/libcuda.so" in line}
     folders = {os.path.dirname(library) for library in libraries}
-    siblings = [path for folder in folders for path in glob.glob(f"{glob.escape(folder)}/lib[nc][vu]*.so*")]
+    patterns = [f"{glob.escape(folder)}/{name}.so*" for folder in folders for name in _DRIVER_LIBRARIES]
+    siblings = [path for pattern in patterns for path in glob.glob(pattern)]
+    readable = ["/proc", "/sys", "/etc/ld.so.cache", "/dev/urandom", _WSL_FOLDER, *siblings]
     devices = [*glob.glob("/dev/nvidia*"), "/dev/dxg", "/dev/null"]
     return {
-        **dict.fromkeys(["/proc", "/sys", "/etc/ld.so.cache", "/dev/urandom", *siblings], _READ | _LIST),
+        **dict.fromkeys(readable, _READ | _LIST),
         **dict.fromkeys(devices, _READ | _LIST | _WRITE | _IOCTL),
         "/proc/self/task": _WRITE | _TRUNCATE,  # It names its threads.
     }
