@@ -1,5 +1,7 @@
 import pytest
 
+from isolated_decode.reading.exchange import Exchange
+
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
@@ -8,3 +10,19 @@ def pytest_runtest_makereport():
     if report.skipped:
         report.outcome = "failed"
     return report
+
+
+@pytest.fixture(autouse=True)
+def fallbacks(monkeypatch):
+    """Software gives the right pixels too. So a test fails on any fallback that it does not take out here."""
+    reasons, read_frames = [], Exchange.read_frames
+
+    def watched(*arguments, **options):
+        reply = read_frames(*arguments, **options)
+        if reply.fallback_reason:
+            reasons.append(reply.fallback_reason)
+        return reply
+
+    monkeypatch.setattr(Exchange, "read_frames", watched)
+    yield reasons
+    assert reasons == []

@@ -18,7 +18,8 @@ from isolated_decode.compat import decord
 from isolated_decode.compat.torchcodec.decoders import VideoDecoder
 from isolated_decode.torch import ClipDataset, ClipLoader
 
-from ..corpus import FILES, HUGE, MORE, barcode
+from ..corpus import HUGE, MORE, barcode
+from ..nvdec.unstated_depth import without_reorder_depth
 from ..support.faults import report
 from ..support.processes import wait_until_decoding
 from ..support.videos import encode, full_decode, numbers
@@ -51,6 +52,10 @@ def test_the_decode_library_loads():
 
 def test_a_worker_starts_inside_its_sandbox(client):
     assert {"seccomp", "memory", "lifeline"} <= set(internal.worker_report(client, "cuda").layers)
+
+
+def test_the_driver_lists_the_codecs_that_these_tests_need(client):
+    assert {"h264", "hevc", "hevc 10-bit", "vp9"} <= set(internal.worker_report(client, "cuda").device_codecs)
 
 
 @pytest.mark.parametrize("name", ENCODINGS)
@@ -120,11 +125,29 @@ def test_the_last_frames_inside_a_dataloader(videos, method):
     assert list(loader) == [{("nvdec", 57, 58, 59)}] * 8
 
 
-@pytest.mark.parametrize("path", [MORE / "prores.mov", MORE / "screen_rgb.mkv", FILES / "av1.mp4"], ids=str)
-def test_a_stream_is_right_whichever_decoder_takes_it(client, path):
+@pytest.mark.parametrize("name", ["prores.mov", "screen_rgb.mkv"])
+def test_what_no_nvdec_takes_is_decoded_in_software(client, fallbacks, name):
+    clip = client.read(MORE / name, device="cuda")
+    assert (clip.decoder, clip.fallback_reason) == ("software", fallbacks.pop())
+    assert np.array_equal(clip.data, full_decode(MORE / name))
+
+
+def test_av1_is_decoded_by_nvdec_if_the_driver_lists_it(client, fallbacks, tmp_path):
+    pictures = [barcode.draw(number, 384, 256) for number in range(FRAMES)]
+    path = encode(tmp_path / "av1.mp4", pictures, codec="libsvtav1", options={"g": "24", "preset": "10"})
     clip = client.read(path, device="cuda")
-    assert (clip.decoder == "software") == bool(clip.fallback_reason)
+    if "av1" in internal.worker_report(client, "cuda").device_codecs:
+        assert (clip.decoder, clip.fallback_reason) == ("nvdec", None)
+    else:
+        assert (clip.decoder, clip.fallback_reason) == ("software", fallbacks.pop())
     assert np.array_equal(clip.data, full_decode(path))
+
+
+@pytest.mark.parametrize("suffix", [".mkv", ".mp4"])
+def test_h264_that_does_not_state_its_reorder_depth(client, tmp_path, suffix):
+    clip = client.read(path := without_reorder_depth(tmp_path, suffix), device="cuda")
+    assert (clip.decoder, clip.fallback_reason) == ("nvdec", None)
+    assert np.array_equal(clip.data, client.read(path).data)
 
 
 def test_the_tools_reach_the_gpu(client, videos):
