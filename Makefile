@@ -18,8 +18,9 @@ demo: $(VENV)/.core
 test: $(VENV)/.dev
 	@$(MAKE) --no-print-directory --jobs 2 lint pytest
 
+# More processes than two cores have, since many tests wait for a timeout or a server.
 pytest: bytecode
-	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+	$(BIN)/pytest --numprocesses 3 --dist loadfile $(ARGS)
 
 # Also needs Chromium and its driver (Debian's chromium and chromium-driver).
 test-slow: bytecode

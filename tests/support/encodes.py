@@ -86,6 +86,7 @@ def plain_frames(data):
     """Return what PyAV decodes, or None if it cannot read back what was written."""
     try:
         with av.open(io.BytesIO(data)) as container:
+            container.streams.video[0].thread_count = 1  # With AVX-512, v210's slices overwrite one another.
             return [
                 frame.to_ndarray(format="rgb24", threads=1) for frame in container.decode(video=0)
             ] or None
