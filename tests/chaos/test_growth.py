@@ -14,12 +14,12 @@ _FRAMES = 1200  # More than one plan holds.
 
 @pytest.mark.parametrize("extension", ["mp4", "mkv", "avi"])
 def test_just_the_damaged_gops_are_flagged(client, tmp_path, extension):
-    gop = full_decode(write_video(tmp_path / f"short.{extension}", GOP))
-    path, frames = damage(write_video(tmp_path / f"long.{extension}", _FRAMES)), np.arange(_FRAMES)
+    whole = write_video(tmp_path / f"long.{extension}", _FRAMES)  # x264 may not encode it alike twice.
+    path, frames = damage(whole), np.arange(_FRAMES)
     is_damaged = frames % FRAMES_PER_SPOT // GOP == 1
     clip = client.read(path, on_damage="mask")
     assert np.array_equal(clip.damaged, is_damaged)
-    assert np.array_equal(clip.data[~is_damaged], gop[frames[~is_damaged] % GOP])
+    assert np.array_equal(clip.data[~is_damaged], full_decode(whole)[~is_damaged])
     with client.open(path, on_damage="nearest") as video:
         assert video.read([1126]).indices == [1124]
         assert video.read([1148]).indices == [1150]

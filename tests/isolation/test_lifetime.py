@@ -2,6 +2,7 @@ import asyncio
 import concurrent.futures
 import gc
 import multiprocessing
+import operator
 import os
 import pickle
 import random
@@ -209,6 +210,10 @@ def test_requests_and_crashes_leak_nothing(faulty, requests):
     *before, memory_before = run(80)
     *after, memory_after = run(requests)
     assert client.stats().crashes == 2 + requests // 40
+    while any(
+        map(operator.lt, after, before)
+    ):  # What another test left has ended meanwhile, and could hide a leak.
+        before, after = after, list(run(requests)[:-1])
     assert after == before
     assert memory_after - memory_before < 8 << 20
 
