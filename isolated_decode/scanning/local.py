@@ -16,8 +16,7 @@ Outcome: TypeAlias = tuple[Job, ScanRecord | None]
 
 # While one thread waits for a disk or a download, another keeps the worker busy.
 _THREADS_PER_WORKER = 2
-# A thread ends when no job waits, so some are kept waiting.
-_JOBS_PER_THREAD = 2
+_JOBS_PER_THREAD, _LINGER_SECONDS = 2, 0.05
 
 
 class Runner(Protocol):
@@ -34,7 +33,7 @@ class Local:
         workers = internal.capacity_of(client).workers
         threads = max(_THREADS_PER_WORKER * workers, workers + (downloads or 0))
         self._downloading: Gate = threading.Semaphore(downloads) if downloads else contextlib.nullcontext()
-        self._threads = internal.ThreadPool(threads)
+        self._threads = internal.ThreadPool(threads, linger=_LINGER_SECONDS)
         self._unfinished, self._most_unfinished = 0, _JOBS_PER_THREAD * threads
         self._finished: queue.SimpleQueue[Future[tuple[Job, Verdict]]] = queue.SimpleQueue()
 

@@ -28,8 +28,10 @@ class ThreadPool:
     lock, which a finaliser could need: each operation on a list, a set or a dict is atomic.
     """
 
-    def __init__(self, threads: int) -> None:
-        self.size = threads
+    def __init__(self, threads: int, *, linger: float = 0) -> None:
+        """A thread waits `linger` seconds for more, since starting one costs more than a quick job."""
+        self.size, self._linger = threads, linger
+        self._nudges: queue.SimpleQueue[None] = queue.SimpleQueue()
         self._permits = [None] * threads  # A thread holds one while it works.
         self._queue = collections.OrderedDict[Future[Any], Job[Any]]()
         self._unfinished: set[Future[Any]] = set()
@@ -44,6 +46,8 @@ class ThreadPool:
             future.add_done_callback(self.withdraw)  # A cancelled job gives up its place and its input.
             self._unfinished.add(future)
             self._queue[future] = job
+            if self._linger and self._nudges.qsize() < self.size:
+                self._nudges.put(None)
             self._add_thread()
         except BaseException:
             future.cancel()
@@ -89,10 +93,17 @@ class ThreadPool:
             except IndexError:
                 return
             try:
-                while self._run_next():
+                while self._run_next() or self._is_nudged():
                     pass
             finally:
                 self._permits.append(permit)
+
+    def _is_nudged(self) -> bool:
+        try:
+            self._nudges.get(timeout=self._linger)
+        except queue.Empty:
+            return False
+        return True
 
     def _run_next(self) -> bool:
         try:

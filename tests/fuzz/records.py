@@ -60,7 +60,7 @@ def list_seeds():
 
 def run_quarantine(data):
     with _file_holding(data) as path, Quarantine(path).screening({}), contextlib.suppress(iso.VideoError):
-        iso.client.source_screen.get()(_NOT_A_VIDEO, "label")
+        iso.client.source_screen.get()(_NOT_A_VIDEO, "label", True)
 
 
 def quarantine_seeds():
