@@ -51,7 +51,7 @@ class Client:
     all that the system offers, and there is one warning without seccomp, the memory limit or, for a GPU,
     Landlock; "required" raises instead. `index_cache`, or else ISOLATED_DECODE_INDEX_CACHE, names a folder
     that keeps costly frame indexes for other processes and later runs. `storage_options` are passed to
-    fsspec.
+    fsspec. With `reuse_gpu_decoders=False`, no two videos share a hardware decoder.
     """
 
     def __init__(
@@ -64,6 +64,7 @@ class Client:
         retries: int = 0,
         index_cache: str | os.PathLike[str] | None = None,
         storage_options: StorageOptions | None = None,
+        reuse_gpu_decoders: bool = True,
     ) -> None:
         if not isinstance(limits, Limits):
             raise TypeError(f"limits must be a Limits, not {type(limits).__name__}")
@@ -79,6 +80,8 @@ class Client:
             self._settings["index_cache"] = arguments.folder("index_cache", index_cache)
         if storage_options is not None:
             self._settings["storage_options"] = arguments.keywords("storage_options", storage_options)
+        if not arguments.flag("reuse_gpu_decoders", reuse_gpu_decoders):
+            self._settings["reuse_gpu_decoders"] = False
         self._is_closed = False
         self._latest_runtime: Runtime | None = None
         self._name = uuid.uuid4().hex

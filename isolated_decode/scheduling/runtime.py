@@ -1,11 +1,12 @@
 """What a client builds from its settings in each process where it is used."""
 
 import dataclasses
+import functools
 import os
 from collections import Counter
 from typing import Any
 
-from isolated_decode_worker.wire.messages import Setup
+from isolated_decode_worker.wire.messages import Ready, Setup
 
 from ..common import arguments, devices, machine
 from ..limits import Limits, in_bytes, or_none, settled_bytes
@@ -14,8 +15,9 @@ from ..sources import Storage
 from ..supervisor import Pool, Terms
 from .admission import Admission
 
-# Each holds a CUDA context of about half a gigabyte.
-_DEFAULT_GPU_WORKERS = 2
+# By default, GPU workers leave 15/16 of a large device to the model. docs/gpu.md has the reckoning.
+_GPU_WORKER_BYTES, _GPU_SHARE = 1 << 30, 16
+_FEWEST_GPU_WORKERS, _MOST_GPU_WORKERS = 2, 8
 _MOST_BORROWED_THREADS = 8
 
 
@@ -31,6 +33,7 @@ class Runtime:
         retries: int,
         index_cache: str | None = None,
         storage_options: dict[str, Any] | None = None,
+        reuse_gpu_decoders: bool = True,
     ) -> None:
         cpus = machine.own_cpus()
         self.pid = os.getpid()
@@ -49,8 +52,9 @@ class Runtime:
             max_pixels=or_none(limits.max_pixels),
             max_frames=or_none(limits.max_frames),
             sandbox=sandbox != "off",
+            reuse_gpu_decoders=reuse_gpu_decoders,
         )
-        self._gpu_workers = workers or min(self.workers, _DEFAULT_GPU_WORKERS)
+        self._gpu_workers = workers or min(self.workers, _FEWEST_GPU_WORKERS)
         self._sandbox = sandbox
         self._terms = Terms(limits.stall, retries, Counter(requests=0, crashes=0, timeouts=0, restarts=0))
         self._pools = {"cpu": Pool(self.workers, self._setup, self._terms, sandbox)}
@@ -67,7 +71,10 @@ class Runtime:
     def pool_for(self, device: str) -> Pool:
         if device not in self._pools:
             setup = dataclasses.replace(self._setup, device=devices.ordinal(device))
-            self._pools.setdefault(device, Pool(self._gpu_workers, setup, self._terms, self._sandbox))
+            size_for = functools.partial(_affordable_gpu_workers, self.workers)
+            self._pools.setdefault(
+                device, Pool(self._gpu_workers, setup, self._terms, self._sandbox, size_for)
+            )
         return self._pools[device]
 
     def stats(self) -> Stats:
@@ -86,3 +93,7 @@ class Runtime:
             self.admission.cancel_all()
             for pool in list(self._pools.values()):
                 pool.close()
+
+
+def _affordable_gpu_workers(most: int, ready: Ready) -> int:
+    return min(ready.device_bytes // _GPU_SHARE // _GPU_WORKER_BYTES, _MOST_GPU_WORKERS, most)

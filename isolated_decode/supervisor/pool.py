@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import warnings
+from collections.abc import Callable
 from concurrent.futures import CancelledError
 
 from isolated_decode_worker.wire.messages import Ready, Setup
@@ -28,10 +29,19 @@ class Slot(Line):
 
 
 class Pool:
-    def __init__(self, size: int, setup: Setup, terms: Terms, sandbox: str) -> None:
+    def __init__(
+        self,
+        size: int,
+        setup: Setup,
+        terms: Terms,
+        sandbox: str,
+        size_for: Callable[[Ready], int] | None = None,
+    ) -> None:
+        """The pool may grow to `size_for` what its first worker says."""
         self.setup, self.terms, self._sandbox = setup, terms, sandbox
         self.ready: Ready | None = None  # What the latest worker said of itself.
         self._slots = [Slot() for _ in range(size)]
+        self._size_for = size_for
         self._waiting = Line()
         self._is_closed = False
 
@@ -49,6 +59,7 @@ class Pool:
 
     def start(self) -> None:
         """Start all workers side by side, and wait for them. A slot that is held has its worker already."""
+        size = self.size
         with (ticket := Ticket()), contextlib.ExitStack() as stack:
             if not turns.is_nested():
                 turns.note_request(ticket)
@@ -59,6 +70,8 @@ class Pool:
                     self._fill(lease.slot)
             for lease in leases:
                 lease.wait_for_worker()
+        if self.size > size:
+            self.start()
 
     def take_back(self, slot: Slot, ticket: Ticket, *, can_start: bool) -> None:
         try:
@@ -183,6 +196,8 @@ class Pool:
             raise SandboxUnavailableError(f"this system lacks part of the sandbox ({lacking})")
         with lifecycle.no_fork:
             is_first, self.ready = self.ready is None, ready
+            if is_first and self._size_for:
+                self._slots = self._slots + [Slot() for _ in range(self._size_for(ready) - self.size)]
         if lacking and self._sandbox == "auto" and is_first:
             message = f"video is decoded without part of the sandbox ({lacking}); crashes are still contained"
             warnings.warn(message, RuntimeWarning, stacklevel=1)

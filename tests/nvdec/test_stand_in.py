@@ -53,7 +53,7 @@ def test_one_context_serves_every_video(gpu_client):
     for name in ("h264_bframes.mp4", "hevc_open_gop.mp4", "vp9_altref.webm", "h264.ts"):
         clip = gpu_client.read(FILES / name, [0], device="cuda")
         assert (clip.decoder, clip.fallback_reason) == ("nvdec", None)
-    assert driver(gpu_client) == {"contexts": 1, "pictures": 4}
+    assert driver(gpu_client).items() >= {"contexts": 1, "pictures": 4}.items()
     assert gpu_client.read(PLAIN, 0).decoder == "software"
 
 
@@ -123,7 +123,7 @@ def test_a_fault_in_the_driver_costs_one_worker(gpu_client, fault, error, words)
     before = gpu_client.read(PLAIN, [5], device="cuda")
     driver(gpu_client, fault)
     with pytest.raises(error, match=words):
-        gpu_client.read(PLAIN, [5], device="cuda")
+        gpu_client.read(FILES / "vp9_altref.webm", [5], device="cuda")
     after = gpu_client.read(PLAIN, [5], device="cuda")
     assert (after.decoder, gpu_client.stats().restarts) == ("nvdec", 1)
     assert np.array_equal(after.data, before.data)

@@ -251,9 +251,8 @@ class FaultyServer(server.Server):
         """Report on the stand-in driver, and set the fault that it is to commit next."""
         state = ctypes.CDLL("libcuda.so.1", os.RTLD_NOLOAD)
         ctypes.c_int.in_dll(state, "stand_in_fault").value = fault
-        return {
-            name: ctypes.c_int.in_dll(state, f"stand_in_{name}").value for name in ("contexts", "pictures")
-        }
+        counts = "contexts", "pictures", "decoders", "alive", "most_at_once"
+        return {name: ctypes.c_int.in_dll(state, f"stand_in_{name}").value for name in counts}
 
     def describe_device(self):
         return ctypes.c_int.in_dll(ctypes.CDLL("libcuda.so.1", os.RTLD_NOLOAD), "stand_in_device").value

@@ -15,7 +15,7 @@ from .demux.streams import list_streams
 from .ffmpeg import log
 from .ffmpeg.input import Input, Missing
 from .output.corrector import send_corrected
-from .output.outbox import Outbox
+from .output.outbox import Item, Outbox
 from .output.scaler import Scaler
 from .output.watcher import Watcher
 from .refusal import Refusal, check_frames
@@ -23,7 +23,7 @@ from .wire import messages
 from .wire.messages import MAX_SAVED_INDEX_BYTES, Reply, Request, Setup
 
 _AboutFrames = messages.Describe | messages.ListFrames | messages.ReadFrames | messages.CheckFrames
-_Items = list[dict[int, int]]  # For each output, the place of each of its frames.
+_Items = list[dict[int, Item]]  # For each output, where each of its frames goes.
 _UNLIKE_ITS_TABLES = "has another number of frames than its tables list; download it, and read the copy"
 
 
@@ -102,7 +102,11 @@ class Handlers:
                 raise
             return messages.NeedsRanges(lack.ranges.tobytes())  # A loop keeps its place.
         spoilt: list[int] = []
-        if any(output.picture.tone_map or output.picture.deinterlace for output in request.outputs):
+        is_corrected = any(
+            output.picture.tone_map or output.picture.deinterlace for output in request.outputs
+        )
+        cursor.keeps_nv12 = not is_corrected and all(output.picture.nv12 for output in request.outputs)
+        if is_corrected:
             read = NeighbourRead(stream, cursor, request)
             missing -= send_corrected(read.frames(frames), request.outputs, items, self._scaler, outbox)
             spoilt = read.beside_damage()
@@ -145,9 +149,9 @@ class Handlers:
     def _send(
         self, number: int, frame: av.VideoFrame, outputs: list[messages.Output], items: _Items, outbox: Outbox
     ) -> None:
-        for plane, output in enumerate(outputs):  # Every format so far has one plane.
-            if number in items[plane]:
-                self._scaler.send(frame, (plane, items[plane][number]), output.picture, outbox)
+        for output, wanted in zip(outputs, items, strict=True):
+            if number in wanted:
+                self._scaler.send(frame, wanted[number], output.picture, outbox)
 
     def _read_audio(self, request: messages.ReadAudio, file: Input, outbox: Outbox) -> Reply:
         def indexed_start() -> float:
@@ -159,7 +163,11 @@ class Handlers:
 
 
 def _items_of(outputs: list[messages.Output]) -> _Items:
-    return [dict(zip(array("q", output.frames), itertools.count())) for output in outputs]
+    items, plane = [], 0
+    for output in outputs:
+        items.append({frame: (plane, place) for place, frame in enumerate(array("q", output.frames))})
+        plane += len(output.picture.planes())
+    return items
 
 
 def _with_frames(ranges: bytes, frames: list[int]) -> bytes:

@@ -15,8 +15,8 @@ import av.subtitles.stream
 
 from .decode import known_answer
 from .ffmpeg import cuda
+from .ffmpeg.gpu import Gpu
 from .ffmpeg.input import Missing
-from .ffmpeg.nvdec import Gpu
 from .handlers import Handlers
 from .output.outbox import Outbox
 from .refusal import Refusal
@@ -42,30 +42,30 @@ class Server:
         self.handlers = Handlers(setup, self.arena.tick)
         gc.freeze()
         gc.enable()
-        sandbox, problem, codecs = Sandbox(setup, lifeline_fd), None, []
+        sandbox, problem, device = Sandbox(setup, lifeline_fd), None, cuda.Device([], 0)
         try:
             if setup.device is None:
                 sandbox.close_off_files()
                 sandbox.close_off_system_calls()
             else:
-                codecs = self._start_gpu(setup.device, sandbox)
+                device = self._start_gpu(setup.device, setup, sandbox)
         except OSError as error:
             problem = str(error)
         versions = av.__version__, av.ffmpeg_version_info
-        self.channel.send(request_id, Ready(sandbox.layers, sandbox.missing, *versions, problem, codecs))
+        self.channel.send(request_id, Ready(sandbox.layers, sandbox.missing, *versions, problem, *device))
         if problem:
             sys.exit()
 
-    def _start_gpu(self, ordinal: int, sandbox: Sandbox) -> list[str]:
-        """Close the sandbox around the driver, prove that it decodes in there, and return its codecs."""
+    def _start_gpu(self, ordinal: int, setup: Setup, sandbox: Sandbox) -> cuda.Device:
+        """Close the sandbox around the driver, prove that it decodes in there, and describe the device."""
         driver = cuda.load_driver()
         sandbox.close_off_files()
         self.arena.tick()  # From here on, the parent puts a crash or a hang down to the driver.
         cuda.find_device(driver, ordinal)
-        gpu = self.handlers.cache.gpu = Gpu(ordinal)
+        gpu = self.handlers.cache.gpu = Gpu(setup, self.arena.tick)
         sandbox.close_off_system_calls()
         known_answer.check(gpu, self.arena.tick)
-        return cuda.list_codecs(driver, ordinal)
+        return cuda.describe(driver, ordinal)
 
     def serve(self) -> None:
         while True:

@@ -43,6 +43,10 @@ class H264(NalSyntax):
         self.can_reorder = not sequences
         for sequence in sequences:
             self._read_sequence(sequence)
+        if self.length_size == 4 and len(sequences) == 1:
+            # After the SPS come the count of PPSs, a length and the first PPS. A set bit is an id of 0.
+            rest = extradata[8 + len(sequences[0]) :]
+            self.has_plain_header = rest[:1] == b"\1" and min(sequences[0][4:5], rest[4:5]) >= b"\x80"
 
     def carries_picture(self, header: int) -> bool:
         return header & 31 <= _IDR_SLICE

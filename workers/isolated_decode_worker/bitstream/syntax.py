@@ -30,6 +30,8 @@ class Syntax:
     sequence_ends: tuple[bytes, ...] = ()
     # A packet that ends in one of these bytes holds several frames, and its start does not tell its flags.
     bundle_marks = b""
+    # Whether the header has one parameter set of each kind, numbered 0, and so replaces any other such.
+    has_plain_header = False
     # The bytes of a packet that `glance` is given.
     sign = slice(0, 1)
 

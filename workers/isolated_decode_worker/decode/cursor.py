@@ -11,7 +11,8 @@ from ..bitstream import Syntax
 from ..demux.direct import AnyDemuxer
 from ..demux.packets import LEADING, NEW_PARAMETERS
 from ..ffmpeg.decoder import DEEPEST_H264_REORDERING, Decoder, Output, Packet, Trouble
-from ..ffmpeg.nvdec import Gpu, HardwareDecoder
+from ..ffmpeg.gpu import Gpu
+from ..ffmpeg.nvdec import HardwareDecoder, Traits
 from ..index.checksum import checksum
 from ..index.first_picture import FirstPicture
 from ..index.frame_index import NO_FRAME, FrameIndex
@@ -25,16 +26,17 @@ _SHORT_RUN = 4
 class Cursor:
     """`play` is the fast way through a run. `damage_search` has the slow ways."""
 
-    def __init__(self, demuxer: AnyDemuxer, index: FrameIndex, syntax: Syntax, pixel_format: str) -> None:
+    def __init__(self, demuxer: AnyDemuxer, index: FrameIndex, syntax: Syntax, traits: Traits) -> None:
         self.index = index
         self.threads = 1  # For the next decoder that is opened.
         self.is_draft = False
         self.gpu: Gpu | None = None
+        self.keeps_nv12 = False  # Whether a GPU's frames may stay in its own layout.
         self.fallback_reason: str | None = None  # Why it has left the GPU.
         self.feed = Feed(demuxer, index, syntax)
         self.demuxer = demuxer
         self._syntax = syntax
-        self._pixel_format = pixel_format
+        self._traits = traits
         self._decoder: Decoder | None = None
         self._head_start: FirstPicture | None = None
         self._entry = self._first_frame = 0
@@ -43,6 +45,8 @@ class Cursor:
         self._expected: list[int] = []  # A heap of the frames that the decoder still owes.
         self._ready: collections.deque[tuple[int, av.VideoFrame]] = collections.deque()
         self._resumes_from: int | None = None  # No frame from here on has been dropped or handed out.
+        self._has_played = False  # Its latest run came to its end, so nothing went wrong in its decoder.
+        self._may_reuse = not (index.is_measured or index.restarts)  # The hardware decoders of other videos.
 
     def take_over(self, first: FirstPicture) -> None:
         """Go on from where reading the first picture left off, rather than decode it twice."""
@@ -51,6 +55,10 @@ class Cursor:
 
     def close(self) -> None:
         self._ready.clear()
+        is_sound = self._has_played and not self.feed.has_new_parameters
+        is_regular = not (self.index.is_measured or self.index.restarts)
+        if self.gpu and is_sound and is_regular and isinstance(self._decoder, HardwareDecoder):
+            self.gpu.keep(self._decoder)
         self._decoder = self._head_start = None
         self.demuxer.close()
 
@@ -59,7 +67,14 @@ class Cursor:
         if is_draft != self.is_draft:
             self.is_draft, self._decoder, self._head_start, self._resumes_from = is_draft, None, None, None
 
-    def leave_gpu(self, reason: str) -> None:
+    def drop_hardware_decoder(self, reason: str) -> None:
+        """After Trouble. One that was made for another video may have too few surfaces, so try a new one."""
+        if isinstance(self._decoder, HardwareDecoder) and self._decoder.is_reused:
+            self._decoder, self._may_reuse = None, False
+        else:
+            self._leave_gpu(reason)
+
+    def _leave_gpu(self, reason: str) -> None:
         if self.gpu:
             self.gpu, self._decoder, self.fallback_reason = None, None, reason
 
@@ -80,7 +95,7 @@ class Cursor:
         # decoder are wasted, and a wrong guess only repeats a short run.
         is_jump = not resumes and not 0 < run.frames[0] - self._last_wanted <= _SHORT_RUN
         stay_ready &= not (is_jump and run.length <= _SHORT_RUN)
-        self._last_wanted = last
+        self._last_wanted, self._has_played = last, False
         decoder = self._decoder if resumes else self._start(run, stay_ready)
         assert decoder is not None
         self._resumes_from = None
@@ -102,10 +117,11 @@ class Cursor:
                     feed.position = len(index.packets) + 1
                 else:
                     raise Trouble
-            frame = decoder.on_host(frame)
+            frame = decoder.on_host(frame, keeps_nv12=self.keeps_nv12 and not has_checksums)
             if has_checksums and checksum(frame) != index.checksums[target]:
                 raise Trouble
             yield target, frame
+        self._has_played = True
         if stay_ready:
             self._resumes_from = last + 1
 
@@ -170,7 +186,7 @@ class Cursor:
     def enter(self, entry: int, *, strict: bool) -> Decoder:
         """Stand before an entry point, and return a decoder that holds nothing from elsewhere."""
         if strict:
-            self.leave_gpu("only the software decoder can vouch for a damaged or irregular stream")
+            self._leave_gpu("only the software decoder can vouch for a damaged or irregular stream")
         # A flush leaves a decoder its parameter sets and colour tags, and whatever a damaged packet did.
         is_tainted = self.feed.has_new_parameters or self.index.restarts
         if self._decoder and not (strict or self._decoder.is_strict or is_tainted):
@@ -192,9 +208,8 @@ class Cursor:
             # H.264 need not state its depth, and FFmpeg drops frames until it has learnt it. The deepest,
             # which a strict decoder assumes, would hold more surfaces than NVDEC has.
             depth = min(self.index.reorder_depth, DEEPEST_H264_REORDERING) if codec.name == "h264" else 0
-            return HardwareDecoder(
-                codec, demuxer.setup, demuxer.file.tick, self.gpu, self._pixel_format, depth
-            )
+            traits = self._traits._replace(reorder_depth=depth, has_plain_header=self._syntax.has_plain_header)
+            return self.gpu.decoder_for(codec, traits, may_reuse=self._may_reuse)
         return Decoder(
             codec,
             demuxer.setup,

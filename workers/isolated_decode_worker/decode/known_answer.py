@@ -6,7 +6,8 @@ from collections.abc import Callable
 import av
 
 from ..ffmpeg.decoder import Trouble, packet_of
-from ..ffmpeg.nvdec import DeviceFault, Gpu, HardwareDecoder
+from ..ffmpeg.gpu import Gpu
+from ..ffmpeg.nvdec import DeviceFault, HardwareDecoder, traits_of
 from ..index.checksum import checksum
 from ..wire.messages import DEVICE_FULL, Setup
 
@@ -59,9 +60,8 @@ def check(gpu: Gpu, tick: Callable[[], None]) -> None:
 
 def _decoded_checksums(gpu: Gpu, tick: Callable[[], None]) -> list[int]:
     """Take the way that a video's frames take."""
-    template = av.CodecContext.create("h264", "r")
-    template.width = template.height = _SIDE
-    decoder = HardwareDecoder(template, _NO_LIMITS, tick, gpu, "yuv420p", reorder_depth=1)
+    traits = traits_of(av.VideoFrame(_SIDE, _SIDE, "yuv420p"))._replace(reorder_depth=1)
+    decoder = HardwareDecoder(av.CodecContext.create("h264", "r"), traits, _NO_LIMITS, tick, gpu.hwaccel)
     outputs = [decoder.decode(packet_of(data), number) for number, data in enumerate(packets())]
     outputs.append(decoder.drain())
     for output in outputs:

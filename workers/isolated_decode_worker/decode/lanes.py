@@ -1,6 +1,7 @@
 """Plays the runs of a sparse read side by side, each on a thread with a cursor of its own.
 
 FFmpeg's frame threads gain little there, because nearly every frame that is decoded waits for the one before.
+On a GPU, one decoder uses only one of the NVDEC engines.
 """
 
 import contextlib
@@ -12,7 +13,9 @@ import av
 
 from ..ffmpeg import log
 from ..ffmpeg.decoder import Trouble
+from ..ffmpeg.gpu import Gpu
 from ..ffmpeg.input import Missing
+from ..ffmpeg.nvdec import DeviceFault, Traits
 from ..refusal import Refusal
 from .cursor import Cursor, Pictures
 from .plan import Run
@@ -21,6 +24,7 @@ from .plan import Run
 LEAST_PIXELS_TO_DECODE = 1 << 21
 # A decoder's pictures and tables, twice over, so that lanes leave half of the memory limit alone.
 _BYTES_PER_PIXEL = 128
+_MOST_GPU_LANES, _LEAST_PIXELS_PER_GPU_LANE = 4, 1 << 23
 
 
 def count_for(runs: Sequence[Run], threads: int, pixels: int, memory: int | None) -> int:
@@ -32,6 +36,12 @@ def count_for(runs: Sequence[Run], threads: int, pixels: int, memory: int | None
     return min(threads, affordable, round(sum(lengths) / max(lengths)))
 
 
+def threads_on(gpu: Gpu, runs: Sequence[Run], traits: Traits) -> int:
+    """A lane there needs no core, but a hardware decoder, which pays only if it can be kept."""
+    pixels = sum(run.length for run in runs) * traits.width * traits.height
+    return min(pixels // _LEAST_PIXELS_PER_GPU_LANE, gpu.room_for(traits), _MOST_GPU_LANES)
+
+
 def play(runs: Sequence[Run], count: int, new_cursor: Callable[[], Cursor]) -> Pictures:
     """Yield the runs' frames in any order, but stop early at any sign of damage.
 
@@ -39,7 +49,7 @@ def play(runs: Sequence[Run], count: int, new_cursor: Callable[[], Cursor]) -> P
     """
     waiting = iter(sorted(runs, key=lambda run: -run.length))
     results: queue.Queue[tuple[int, av.VideoFrame] | None] = queue.Queue(count)
-    is_over, complaints, failures = threading.Event(), log.complaints_so_far(), list[Exception]()
+    is_over, complaints, failures = threading.Event(), log.complaints_so_far(), list[BaseException]()
 
     def lane() -> None:
         try:
@@ -50,7 +60,7 @@ def play(runs: Sequence[Run], count: int, new_cursor: Callable[[], Cursor]) -> P
                     results.put(picture)
         except (Trouble, Refusal, Missing, MemoryError):
             pass  # A single cursor needs less memory, and tells the cause if it meets the same.
-        except Exception as failure:  # noqa: BLE001  The caller's thread raises it.
+        except (Exception, DeviceFault) as failure:  # noqa: BLE001  The caller's thread raises it.
             failures.append(failure)
         finally:
             results.put(None)

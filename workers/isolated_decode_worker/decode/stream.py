@@ -11,8 +11,8 @@ from ..demux.demuxer import Demuxer
 from ..demux.direct import DirectDemuxer
 from ..demux.packets import ENTRY, PacketTable
 from ..ffmpeg.decoder import Packet, Trouble
+from ..ffmpeg.gpu import Gpu
 from ..ffmpeg.input import Input
-from ..ffmpeg.nvdec import Gpu
 from ..index import from_packets, from_tables, read_tables, saved
 from ..index.first_picture import FirstPicture, first_packet, first_picture, sketch
 from ..index.frame_index import FrameIndex
@@ -113,7 +113,7 @@ class IndexedStream:
         self.is_worth_saving = identity is not None
         self._identity = identity or b""
         self._setup = demuxer.setup
-        self._syntax = syntax
+        self._syntax, self._traits = syntax, first.traits
         # One read of a short file seldom needs a decoder besides the first picture's.
         may_reopen = bool(first.outputs) and len(index) <= _SHORT_FILE_FRAMES
         self._direct = DirectDemuxer(demuxer, may_reopen=may_reopen) if index.packets.is_direct else None
@@ -151,7 +151,7 @@ class IndexedStream:
 
     def cursor(self, gpu: Gpu | None, demuxer: Demuxer | None = None) -> Cursor:
         packets = self._direct or demuxer or Demuxer(self.file, self.info.stream, self._setup)
-        cursor = Cursor(packets, self.index, self._syntax, self.info.pixel_format)
+        cursor = Cursor(packets, self.index, self._syntax, self._traits)
         cursor.gpu = gpu
         return cursor
 
@@ -179,8 +179,8 @@ class IndexedStream:
         per_plan = self._most_held_frames() if is_held else _FRAMES_PER_PLAN
         for start in range(0, len(frames), per_plan):
             stop = start + per_plan
-            if cursor.threads > 1 and not (cursor.gpu or self.index.is_measured or in_order):
-                yield from self._read_in_lanes(frames[start:stop], cursor.threads, cursor.is_draft, sent)
+            if (cursor.threads > 1 or cursor.gpu) and not (self.index.is_measured or in_order):
+                yield from self._read_in_lanes(frames[start:stop], cursor, sent)
             yield from self._read_intact(cursor, frames[start:stop], sent, stay_ready or stop < len(frames))
         if salvage:
             for run in plan(self.index, [frame for frame in frames if frame not in sent]):
@@ -191,13 +191,15 @@ class IndexedStream:
         fitting = room // (_HELD_BYTES_PER_PIXEL * self.info.width * self.info.height)
         return min(max(fitting, 1), _MOST_HELD_FRAMES)
 
-    def _read_in_lanes(self, frames: Sequence[int], threads: int, is_draft: bool, sent: set[int]) -> Pictures:
+    def _read_in_lanes(self, frames: Sequence[int], like: Cursor, sent: set[int]) -> Pictures:
         runs = list(plan(self.index, [f for f in frames if f not in self.damage], self.damage.barriers))
+        threads = lanes.threads_on(like.gpu, runs, self._traits) if like.gpu else like.threads
         count = lanes.count_for(runs, threads, self.info.width * self.info.height, self._setup.memory)
 
         def new_cursor() -> Cursor:
-            cursor = self.cursor(gpu=None)
-            cursor.threads, cursor.is_draft = threads // count, is_draft
+            cursor = self.cursor(like.gpu)
+            cursor.threads, cursor.is_draft = threads // count, like.is_draft
+            cursor.keeps_nv12 = like.keeps_nv12
             return cursor
 
         for number, frame in lanes.play(runs, count, new_cursor) if count > 1 else ():
@@ -220,7 +222,7 @@ class IndexedStream:
             else:
                 break
             if cursor.gpu:
-                cursor.leave_gpu(reason)
+                cursor.drop_hardware_decoder(reason)
                 continue
             unsent = [frame for frame in run.frames if frame not in sent]
             yield from self._look_again(cursor, unsent, sent)

@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 from collections.abc import Iterator
+from typing import NamedTuple
 
 _NO_DEVICE = 100
 # NVIDIA's number for each codec, and the bit depths worth asking about.
@@ -11,6 +12,11 @@ _CODECS = {
     "mpeg1video": (0, 8), "mpeg2video": (1, 8), "mpeg4": (2, 8), "vc1": (3, 8), "mjpeg": (5, 8),
 }  # fmt: skip
 _CHROMA_420 = 1
+
+
+class Device(NamedTuple):
+    codecs: list[str]  # What it takes in 4:2:0, such as "hevc" and "hevc 10-bit".
+    memory: int
 
 
 class _Capabilities(ctypes.Structure):
@@ -57,11 +63,8 @@ def find_device(driver: ctypes.CDLL, ordinal: int) -> None:
         raise OSError(f"there is no CUDA device number {ordinal}: {count.value} can be seen from here")
 
 
-def list_codecs(driver: ctypes.CDLL, ordinal: int) -> list[str]:
-    """Return what the device takes in 4:2:0, such as "hevc" and "hevc 10-bit". Its context must be alive.
-
-    The list only informs: FFmpeg asks the driver again about each stream.
-    """
+def describe(driver: ctypes.CDLL, ordinal: int) -> Device:
+    """The device's context must be alive. The codecs only inform: FFmpeg asks again about each stream."""
     ask = ctypes.CDLL("libnvcuvid.so.1").cuvidGetDecoderCaps
 
     def takes(codec: int, depth: int) -> bool:
@@ -69,12 +72,15 @@ def list_codecs(driver: ctypes.CDLL, ordinal: int) -> list[str]:
         return not ask(ctypes.byref(asked)) and bool(asked.is_supported)
 
     with _in_context(driver, ordinal):
-        return [
+        free, total = ctypes.c_size_t(), ctypes.c_size_t()
+        driver.cuMemGetInfo_v2(ctypes.byref(free), ctypes.byref(total))
+        codecs = [
             name if depth == 8 else f"{name} {depth}-bit"
             for name, (number, *depths) in _CODECS.items()
             for depth in depths
             if takes(number, depth)
         ]
+    return Device(codecs, total.value)
 
 
 @contextlib.contextmanager

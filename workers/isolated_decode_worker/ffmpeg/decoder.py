@@ -139,7 +139,7 @@ class Decoder:
         self.flush()
         self.codec.skip_frame = "DEFAULT"
 
-    def on_host(self, frame: av.VideoFrame) -> av.VideoFrame:
+    def on_host(self, frame: av.VideoFrame, *, keeps_nv12: bool = False) -> av.VideoFrame:
         return frame
 
     def _explain(self, complaints: list[log.Complaint]) -> None:

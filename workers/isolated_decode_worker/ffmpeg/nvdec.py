@@ -1,20 +1,24 @@
 """Decoding on an NVIDIA GPU, through FFmpeg's hwaccel. docs/gpu.md gives the reasons for this route."""
 
 import contextlib
+import operator
 from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 import av
 from av.codec.hwaccel import HWAccel
+from av.packet import PacketSideData, packet_sidedata_type_from_literal
 from av.video.reformatter import VideoReformatter
 
 from ..refusal import Refusal
-from ..wire.messages import DEVICE_FAILED, DEVICE_FULL, Setup
+from ..wire.messages import DEVICE_FAILED, DEVICE_FULL, NV12_OF, Setup
 from . import log
-from .decoder import Decoder, Output, Packet, Trouble
+from .decoder import Decoder, Output, Packet, Trouble, packet_of
+from .swscale import repacked
 
-# What FFmpeg needs to decode a stream, and to label its frames, without the container.
-_PARAMETERS = ("extradata", "width", "height", "codec_tag",
-               "colorspace", "color_range", "color_primaries", "color_trc")  # fmt: skip
+_COLOUR_TAGS = ("colorspace", "color_range", "color_primaries", "color_trc")
+_SURFACES = 16  # About so many pictures are held by a usual decoder and its pool of frames.
+_H264_FILLER, _PADDING = b"\0\0\0\2\x0c\x80", bytes(64)
 # How the driver declines a stream. These leave the context usable; other errors may not.
 _DECLINED = ("CUDA_ERROR_NOT_SUPPORTED", "CUDA_ERROR_INVALID_VALUE")
 
@@ -27,18 +31,36 @@ class DeviceFault(SystemExit):
         self.code = DEVICE_FULL if "OUT_OF_MEMORY" in cause else DEVICE_FAILED
 
 
-class Gpu:
-    """Keeps the device's context alive. It would go with its last decoder, and costs 100 ms to make."""
+class Traits(NamedTuple):
+    """What the software decoder has found out about a stream, which its header may not say."""
 
-    def __init__(self, ordinal: int) -> None:
-        self.ordinal = ordinal
-        # With fallback off, a stream that NVDEC declines would look just like a corrupt one.
-        self.hwaccel = HWAccel("cuda", str(ordinal), allow_software_fallback=True, is_hw_owned=True)
-        try:
-            self._keep_alive = self.hwaccel.create(av.Codec("h264", "r"))
-        except av.FFmpegError as error:
-            detail = _joined(log.take_complaints()) or error.strerror
-            raise OSError(f"no CUDA context could be made on device {ordinal} ({detail})") from None
+    width: int
+    height: int
+    pixel_format: str
+    colour_tags: tuple[int, ...]
+    reorder_depth: int = 0
+    has_plain_header: bool = False  # H.264's, with one parameter set of each kind, both numbered 0.
+
+    @property
+    def device_bytes(self) -> int:
+        """Guess the memory of a hardware decoder for it."""
+        return (
+            _SURFACES
+            * self.width
+            * self.height
+            * av.VideoFormat(self.pixel_format).padded_bits_per_pixel
+            // 8
+        )
+
+
+def traits_of(frame: av.VideoFrame) -> Traits:
+    return Traits(frame.width, frame.height, frame.format.name, operator.attrgetter(*_COLOUR_TAGS)(frame))
+
+
+def kind_of(header: av.VideoCodecContext, traits: Traits) -> object:
+    """Streams of one kind can follow one another in a decoder. One plain header replaces another whole."""
+    settings = traits.has_plain_header or (header.extradata, header.codec_tag)
+    return header.codec.canonical_name, traits.width, traits.height, traits.pixel_format, settings
 
 
 class HardwareDecoder(Decoder):
@@ -46,49 +68,57 @@ class HardwareDecoder(Decoder):
 
     def __init__(
         self,
-        software: av.VideoCodecContext,
+        header: av.VideoCodecContext,
+        traits: Traits,
         setup: Setup,
         tick: Callable[[], None],
-        gpu: Gpu,
-        pixel_format: str,
-        reorder_depth: int,
+        hwaccel: HWAccel,
     ) -> None:
-        name = software.codec.canonical_name  # Not its `name`: libdav1d has no hwaccel, and "av1" has.
+        name = header.codec.canonical_name  # Not its `name`: libdav1d has no hwaccel, and "av1" has.
         try:
-            codec = av.CodecContext.create(name, "r", hwaccel=gpu.hwaccel)
+            codec = av.CodecContext.create(name, "r", hwaccel=hwaccel)
         except (ValueError, av.FFmpegError):
             _leave_on_cuda_error(log.take_complaints())
             codec = None
         if not isinstance(codec, av.VideoCodecContext) or not codec.is_hwaccel:
             raise Trouble("no hardware decoder for this codec")
-        for parameter in _PARAMETERS:
-            setattr(codec, parameter, getattr(software, parameter))
+        codec.extradata, codec.codec_tag = header.extradata, header.codec_tag
+        codec.width, codec.height = traits.width, traits.height
         # PyAV presets "cuda". The AV1 decoder takes that for a choice already made, and starts no hwaccel.
-        codec.pix_fmt = pixel_format
-        codec.reorder_depth = reorder_depth
-        self._pixel_format = pixel_format
+        codec.pix_fmt = self._pixel_format = traits.pixel_format
+        _apply(traits, codec)
+        self.kind, self.device_bytes, self.is_reused = kind_of(header, traits), traits.device_bytes, False
         self._reformatter = VideoReformatter()
         with _sparing_the_stream():
             super().__init__(codec, setup, tick)  # On one thread: more would only hold more surfaces.
+
+    def start_over(self, header: av.VideoCodecContext, traits: Traits) -> None:
+        """Turn a flushed decoder to another stream of its kind."""
+        self.is_reused = True
+        _apply(traits, self.codec)
+        if traits.has_plain_header:
+            self.read_headers(_packet_with(header.extradata or b""))
 
     @property
     def batch_length(self) -> int:
         return 1  # Each frame that is held takes one of the decoder's few surfaces.
 
-    def on_host(self, frame: av.VideoFrame) -> av.VideoFrame:
+    def on_host(self, frame: av.VideoFrame, *, keeps_nv12: bool = False) -> av.VideoFrame:
         """Download a frame, in the software decoder's own format so that the same RGB follows from it."""
+        width, height = self.codec.width, self.codec.height
+        if not (0 <= frame.width - width <= width & 1 and 0 <= frame.height - height <= height & 1):
+            raise Trouble("FFmpeg cannot crop a GPU's frames at the top or the left")
+        layout = (keeps_nv12 and NV12_OF.get(self._pixel_format)) or self._pixel_format
         before, problem = log.complaints_so_far(), None
         try:
-            frame = self._reformatter.reformat(frame, format=self._pixel_format, threads=1)
+            frame = repacked(self._reformatter, frame, layout)
         except av.FFmpegError as error:
             problem = error.strerror or "an error"
         # FFmpeg only logs a failed copy, and hands over a frame with whatever its memory held.
         if problem or log.complaints_so_far() != before:
             _leave_on_cuda_error(complaints := log.take_complaints())
-            raise Trouble(f"a frame could not be downloaded ({problem or _joined(complaints)})")
-        width, height = self.codec.width, self.codec.height
-        is_padded = 0 <= frame.width - width <= 1 and 0 <= frame.height - height <= 1
-        return _cropped(frame, width, height) if is_padded and (width | height) & 1 else frame
+            raise Trouble(f"a frame could not be downloaded ({problem or joined(complaints)})")
+        return _cropped(frame, width, height) if (width | height) & 1 else frame
 
     def _send(self, packets: "Sequence[Packet | None]") -> Output:
         with _sparing_the_stream():
@@ -106,6 +136,22 @@ class HardwareDecoder(Decoder):
             raise Trouble(complaints[0].text)
 
 
+def _apply(traits: Traits, codec: av.VideoCodecContext) -> None:
+    """A flush leaves these as they were, and a stream need not state them."""
+    codec.reorder_depth = traits.reorder_depth
+    for name, value in zip(_COLOUR_TAGS, traits.colour_tags, strict=True):
+        setattr(codec, name, value)
+
+
+def _packet_with(header: bytes) -> Packet:
+    """Return an H.264 packet that has no picture, and brings a new header."""
+    packet, padded = packet_of(_H264_FILLER), header + _PADDING
+    side_data = PacketSideData(packet_sidedata_type_from_literal("new_extradata"), len(padded))  # type: ignore[call-arg]
+    side_data.update(padded)
+    packet.set_sidedata(side_data)
+    return packet
+
+
 @contextlib.contextmanager
 def _sparing_the_stream() -> Iterator[None]:
     """The device may be the cause, so the software decoder must meet a failure too before it counts."""
@@ -113,7 +159,7 @@ def _sparing_the_stream() -> Iterator[None]:
         yield
     except MemoryError:  # FFmpeg also says this of the device's memory, and of a decoder's surfaces.
         _leave_on_cuda_error(complaints := log.take_complaints())
-        raise Trouble(_joined(complaints) or "out of memory") from None
+        raise Trouble(joined(complaints) or "out of memory") from None
     except Refusal as refusal:
         raise Trouble(str(refusal)) from None
 
@@ -121,10 +167,10 @@ def _sparing_the_stream() -> Iterator[None]:
 def _leave_on_cuda_error(complaints: list[log.Complaint]) -> None:
     for complaint in complaints:
         if "CUDA_ERROR" in complaint.text and not any(error in complaint.text for error in _DECLINED):
-            raise DeviceFault(_joined(complaints))
+            raise DeviceFault(joined(complaints))
 
 
-def _joined(complaints: list[log.Complaint]) -> str:
+def joined(complaints: list[log.Complaint]) -> str:
     """FFmpeg logs the call that failed and CUDA's error apart."""
     return " ".join(dict.fromkeys(complaint.text for complaint in complaints if complaint.text))
 

@@ -10,6 +10,7 @@ import weakref
 from typing import NamedTuple, SupportsInt, cast
 
 import av.video.reformatter
+from av.video.reformatter import ColorRange, VideoReformatter
 
 # Symbols are found through the libraries that this module of PyAV's is linked to.
 _library = ctypes.CDLL(av.video.reformatter.__file__)
@@ -39,6 +40,16 @@ def planar(addresses: tuple[int, int, int], strides: tuple[int, int, int]) -> Pl
 
 def format_of(frame: av.VideoFrame) -> int:
     return int(cast(SupportsInt, frame.format))  # PyAV's stubs leave this out.
+
+
+def is_full_range(frame: av.VideoFrame) -> bool:
+    return frame.color_range == ColorRange.JPEG or frame.format.name.startswith("yuvj")
+
+
+def repacked(reformatter: VideoReformatter, frame: av.VideoFrame, layout: str) -> av.VideoFrame:
+    """Return the same samples, with the same colour tags, in host memory and another pixel format."""
+    scope = ColorRange.JPEG if is_full_range(frame) else frame.color_range
+    return reformatter.reformat(frame, format=layout, src_color_range=scope, dst_color_range=scope, threads=1)
 
 
 def planes_of(frame: av.VideoFrame) -> Planes:

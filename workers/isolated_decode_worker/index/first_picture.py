@@ -15,6 +15,7 @@ from ..demux.packets import PacketTable
 from ..ffmpeg import log
 from ..ffmpeg.decoder import Decoder, Output, Packet, packet_of
 from ..ffmpeg.margins import margins_of
+from ..ffmpeg.nvdec import Traits, traits_of
 from ..refusal import Refusal, check_pixels
 from ..wire.info import HDR_TRANSFERS, AudioInfo, VideoInfo
 
@@ -39,6 +40,7 @@ _DURATION_TAG = re.compile(r"(\d{1,9}):(\d\d):(\d\d(?:\.\d+)?)")
 class FirstPicture:
     info: VideoInfo  # Its frame count and times are only the header's claims.
     margins: list[int]  # What the container says to crop, as in `Described`.
+    traits: Traits
     reorder_depth: int  # How many frames the decoder holds back to show them in order.
     is_of_first_packet: bool
     # A decoder that a read can go on with, and what each packet that it was fed gave.
@@ -144,8 +146,8 @@ def _search(demuxer: Demuxer, decoder: Decoder) -> av.VideoFrame:
     return output.frames[0][1]
 
 
-def _described(demuxer: Demuxer, frame: av.VideoFrame) -> tuple[VideoInfo, list[int]]:
-    return _info(demuxer, frame), margins_of(demuxer.stream, frame.width, frame.height)
+def _described(demuxer: Demuxer, frame: av.VideoFrame) -> tuple[VideoInfo, list[int], Traits]:
+    return _info(demuxer, frame), margins_of(demuxer.stream, frame.width, frame.height), traits_of(frame)
 
 
 def _info(demuxer: Demuxer, frame: av.VideoFrame) -> VideoInfo:

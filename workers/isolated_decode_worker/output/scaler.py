@@ -12,6 +12,7 @@ from ..ffmpeg.swscale import YUV420P, YUV422P, Shape
 from ..refusal import Refusal
 from ..wire.messages import PIXEL_BYTES, PictureFormat
 from .cropping import Box, box_in, resized_box
+from .nv12 import Nv12Sender
 from .outbox import Item, Outbox
 
 _FILTERS = {
@@ -23,8 +24,7 @@ _FILTERS = {
 }
 _FFMPEG_NAMES = {"rgb48": "rgb48le" if sys.byteorder == "little" else "rgb48be"}
 _USUAL_SOURCES, _USUAL_TARGETS = ("yuv420p", "yuvj420p"), {"rgb24": swscale.RGB24, "bgr24": swscale.BGR24}
-# AVColorSpace and AVColorRange
-_USUAL_MATRICES, _RESERVED_MATRIX, _FULL_RANGE = (1, 2, 5, 6, 9), 3, 2
+_USUAL_MATRICES, _RESERVED_MATRIX = (1, 2, 5, 6, 9), 3  # AVColorSpace
 _PLAIN_MATRICES = (0, 1, 2, 3, 4, 5, 6, 7, 9)  # `swscale` would take any other for BT.601.
 _CONVERTED_IN_PAIRS = ("yuv420p", "yuvj420p", "yuva420p", "yuv422p", "yuvj422p")
 _MOST_SCRATCH_PIXELS = 1 << 21  # Each costs five bytes, which the worker keeps.
@@ -39,9 +39,12 @@ class Scaler:
     def __init__(self) -> None:
         self._reformatter = VideoReformatter()  # It keeps its filters while the formats stay the same.
         self._scratch = bytearray()
+        self._nv12 = Nv12Sender()
         self._convertible: set[tuple[str, int]] = set()
 
     def send(self, frame: av.VideoFrame, item: Item, picture: PictureFormat, outbox: Outbox) -> None:
+        if picture.nv12 and self._nv12.send(frame, item, picture.nv12, outbox):
+            return
         try:
             if self._send_usual(frame, item, picture, outbox):
                 return
@@ -73,7 +76,7 @@ class Scaler:
             or frame.interlaced_frame
         ):
             return False
-        colours = target, frame.colorspace, _is_full_range(frame)
+        colours = target, frame.colorspace, swscale.is_full_range(frame)
         size = width, height = frame.width, frame.height
         scaled = picture.scaled_width, picture.scaled_height
         if picture.resized_box:
@@ -195,6 +198,7 @@ def _of_box_alone(picture: PictureFormat) -> PictureFormat:
         width=width,
         height=height,
         resized_box=None,
+        nv12=None,
     )
 
 
@@ -222,13 +226,9 @@ def _converted(frame: av.VideoFrame, pixel_format: str) -> _Rows:
         _rounded_up(frame.width, 32), frame.height, _FFMPEG_NAMES.get(pixel_format, pixel_format)
     )
     source = Shape(frame.width + _loses_last_column(frame), frame.height, swscale.format_of(frame))
-    to_rgb = swscale.to_rgb(source, swscale.format_of(rgb), frame.colorspace, _is_full_range(frame))
+    to_rgb = swscale.to_rgb(source, swscale.format_of(rgb), frame.colorspace, swscale.is_full_range(frame))
     to_rgb.run(swscale.planes_of(frame), frame.height, swscale.planes_of(rgb))
     return memoryview(rgb.planes[0]), rgb.planes[0].line_size
-
-
-def _is_full_range(frame: av.VideoFrame) -> bool:
-    return frame.color_range == _FULL_RANGE or frame.format.name.startswith("yuvj")
 
 
 def _convert_into_arena(frame: av.VideoFrame, to_rgb: swscale.Conversion, item: Item, outbox: Outbox) -> None:

@@ -60,13 +60,14 @@ def _plain_builder(kind: type) -> _Refine:
     nested = []
     for place, field in enumerate(dataclasses.fields(kind)):
         is_list = get_origin(field.type) is list
-        part = get_args(field.type)[0] if is_list else field.type
+        part = get_args(field.type)[0] if is_list or get_origin(field.type) is UnionType else field.type
         if isinstance(part, type) and dataclasses.is_dataclass(part):
             nested.append((place, _plain_builder(part), is_list))
 
     def build(values: list[Any]) -> Any:
         for place, build_part, is_list in nested:
-            values[place] = list(map(build_part, values[place])) if is_list else build_part(values[place])
+            if (value := values[place]) is not None:
+                values[place] = list(map(build_part, value)) if is_list else build_part(value)
         return kind(*values)
 
     return build

@@ -19,6 +19,8 @@ from .info import VideoInfo
 
 FailureKind = Literal["source", "invalid", "no_audio", "unsupported", "damaged", "limit", "argument"]
 PIXEL_BYTES = {"rgb24": 3, "bgr24": 3, "gray": 1, "rgb48": 6}
+# The pixel formats that may cross as NV12, or as P010, its twin with 10 bits at the top of 16.
+NV12_OF = {"yuv420p": "nv12", "yuvj420p": "nv12", "yuv420p10le": "p010le"}
 SAMPLE_BYTES = 4
 MAX_SAVED_INDEX_BYTES, MAX_RANGES = 64 << 20, 4096
 # Exit codes, for states in which the worker is in no shape to send a message.
@@ -58,6 +60,25 @@ class VideoHandle:
 
 
 @_message
+class Nv12Part:
+    """A box of the decoded frame, with even edges, and the frames of which the parent can convert it."""
+
+    left: int
+    top: int
+    width: int
+    height: int
+    layout: str  # A value of NV12_OF.
+    frame_width: int
+    frame_height: int
+    matrix: int
+    is_full_range: bool
+
+    @property
+    def sample_bytes(self) -> int:
+        return 1 if self.layout == "nv12" else 2
+
+
+@_message
 class PictureFormat:
     """A box of the frame, as it would be at the scaled size. All is in the stored orientation."""
 
@@ -73,11 +94,18 @@ class PictureFormat:
     resized_box: list[int] | None = None  # A width and a height. Then only the box is scaled, to that size.
     tone_map: bool = False  # These two leave alone the frames that do not need them.
     deinterlace: bool = False
+    nv12: Nv12Part | None = None  # Where a frame allows it, send this instead of the finished picture.
 
     def planes(self) -> list[tuple[int, int]]:
-        """Return the number of rows in each plane, and the bytes in a row. A packed format has one plane."""
+        """Return the number of rows in each plane, and the bytes in a row. A frame comes in just one.
+
+        The first holds finished pictures. The second holds NV12: the rows of luma, and then those of chroma.
+        """
         width, height = self.resized_box or (self.width, self.height)
-        return [(height, width * PIXEL_BYTES[self.pixel_format])]
+        planes = [(height, width * PIXEL_BYTES[self.pixel_format])]
+        if part := self.nv12:
+            planes.append((part.height * 3 // 2, part.width * part.sample_bytes))
+        return planes
 
 
 @_message
@@ -141,6 +169,7 @@ class Setup:
     max_frames: int | None
     sandbox: bool
     device: int | None = None  # The CUDA device to decode on.
+    reuse_gpu_decoders: bool = True
 
 
 @_message
@@ -226,6 +255,7 @@ class Ready:
     ffmpeg_version: str
     device_problem: str | None
     device_codecs: list[str]
+    device_bytes: int
 
 
 @_message
