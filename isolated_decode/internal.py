@@ -35,7 +35,7 @@ from .views import View, seeded_views
 __all__ = [  # noqa: RUF022  Operations first, then their types.
     "capacity_of", "check", "check_whole", "indices_of", "lone_client", "prepare_read", "read_ahead",
     "read_in_order", "screening", "worker_report",
-    "Block", "Container", "Depth", "Extras", "Findings", "Prepared", "StreamHeader", "ThreadPool",
+    "Allocate", "Block", "Container", "Depth", "Extras", "Findings", "Prepared", "StreamHeader", "ThreadPool",
 ]  # fmt: skip
 
 

@@ -92,6 +92,10 @@ class Options:
         return cls(**values) if values else DEFAULTS
 
     @property
+    def gives_cuda_tensors(self) -> bool:
+        return self.output == "torch" and self.device != "cpu"
+
+    @property
     def is_random(self) -> bool:
         """A function counts, since it may return a random crop."""
         may_be_random = isinstance(self.crop, (RandomCrop, RandomResizedCrop)) or callable(self.crop)

@@ -60,5 +60,5 @@ def check_can_hold_tensors(device: str) -> None:
         ) from error
 
 
-def as_tensor(data: NDArray[Any], device: str) -> Any:
+def as_tensor(data: NDArray[Any], device: str = "cpu") -> Any:
     return import_extra("torch", "torch", 'output="torch"').from_numpy(data).to(device)

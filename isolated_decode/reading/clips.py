@@ -3,7 +3,7 @@
 import itertools
 import operator
 from collections.abc import Callable
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
@@ -32,6 +32,9 @@ from .request import ReadRequest
 from .trace import named
 from .video import Video
 
+if TYPE_CHECKING:
+    from .gpu.destination import GpuDestination
+
 Reserve = Callable[[int], None]  # It gets a result's size before any memory is taken, and may raise.
 
 _DAMAGE_ADVICE = 'pass on_damage="mask" or "nearest" to read on'
@@ -41,7 +44,7 @@ _SIZE_ADVICE = "ask for fewer frames or a smaller size, go through it with iso.o
 class _Unfinished:
     """One view's clip, while its frames are being read."""
 
-    def __init__(self, destination: Destination, indices: Indices) -> None:
+    def __init__(self, destination: "Destination | GpuDestination", indices: Indices) -> None:
         self.destination, self.indices = destination, indices
         self.timestamps = np.empty(len(indices))
         self.damaged = np.zeros(len(indices), bool)
@@ -77,8 +80,8 @@ def check_and_read(
     for clip in started:
         if isinstance(clip, _Unfinished):
             frames, items = np.unique(clip.indices, return_inverse=True)
-            outputs.append(Output(frames.tobytes(), clip.destination.form.picture))
-            sinks.append(clip.destination.sink(np.arange(len(items)), items))
+            outputs.append(Output(frames.tobytes(), clip.destination.picture))
+            sinks += clip.destination.sinks(np.arange(len(items)), items)
     reply = exchange.check_frames(
         outputs, lambda rows, data: sinks[rows.plane](rows, data), decode=decode, watch=watch
     )
@@ -137,8 +140,13 @@ def _allocate(
         check_size(what, size, "max_output", runtime.max_output, _SIZE_ADVICE)
     if reserve:
         reserve(size)
+    kind: type[Destination | GpuDestination] = Destination
+    if request.options.gives_cuda_tensors:
+        from .gpu import destination  # It imports torch.
+
+        kind = destination.GpuDestination
     return [
-        _Unfinished(Destination(request, view, forms[view], len(frames)), np.array(frames, np.int64))
+        _Unfinished(kind(request, view, forms[view], len(frames)), np.array(frames, np.int64))
         for view, frames in enumerate(chosen)
     ]
 
@@ -182,11 +190,11 @@ def _read(
     for clip, places in parts:
         frames, items = clip.indices if places is None else clip.indices[places], None
         if places is None and all(itertools.starmap(operator.lt, itertools.pairwise(frames.tolist()))):
-            sinks.append(clip.destination.draw_in_order)
+            sinks += clip.destination.sinks()
         else:
             frames, items = np.unique(frames, return_inverse=True)
-            sinks.append(clip.destination.sink(np.arange(len(items)) if places is None else places, items))
-        outputs.append(Output(frames.tobytes(), clip.destination.form.picture))
+            sinks += clip.destination.sinks(np.arange(len(items)) if places is None else places, items)
+        outputs.append(Output(frames.tobytes(), clip.destination.picture))
         orders.append(items)
     salvage = request.options.on_damage == "mask"
     try:

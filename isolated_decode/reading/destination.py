@@ -23,7 +23,7 @@ from .request import ReadRequest
 
 class Destination:
     def __init__(self, request: ReadRequest, view: int, form: Form, count: int) -> None:
-        self.form, self._is_apart = form, request.frames_apart
+        self.form, self.picture, self._is_apart = form, form.picture, request.frames_apart
         allocate: Callable[[tuple[int, ...], Any], NDArray[Any]] = recycling.empty
         if request.allocate:
             allocate = functools.partial(request.allocate, view)
@@ -34,21 +34,20 @@ class Destination:
             self._result = allocate(form.shape(count), form.dtype)
             self._frames = form.as_stored(self._result)
 
-    def sink(self, places: Indices, items: Indices) -> Sink:
-        """Return a sink that draws the output's frame `items[n]` at `places[n]`."""
-        places_of: dict[int, list[int]] = {}
-        for place, item in zip(places.tolist(), items.tolist(), strict=True):
-            places_of.setdefault(item, []).append(place)
+    def sinks(self, places: Indices | None = None, items: Indices | None = None) -> list[Sink]:
+        """Return a sink for each plane. It draws frame `items[n]` at `places[n]`, or else all in order."""
+        if places is None or items is None:
+            return [self._draw_in_order]
+        places_of = places_by_item(places, items)
 
         def scatter(rows: Rows, data: NDArray[np.uint8]) -> None:
             for item, pixels in enumerate(self._pixels(data), rows.item):
                 for place in places_of[item]:
                     _copy(pixels, self._frames[place][rows.first : rows.first + rows.count])
 
-        return scatter
+        return [scatter]
 
-    def draw_in_order(self, rows: Rows, data: NDArray[np.uint8]) -> None:
-        """The sink for an output whose frames are those of the result."""
+    def _draw_in_order(self, rows: Rows, data: NDArray[np.uint8]) -> None:
         frames, lines = slice(rows.item, rows.item + rows.items), slice(rows.first, rows.first + rows.count)
         if not self._is_apart and (target := self._frames[frames, lines]).flags.c_contiguous:
             target[...] = self._pixels(data)
@@ -63,15 +62,17 @@ class Destination:
     def finished(self) -> Any:
         if self.form.options.output != "torch":
             return self._result
-        device = self.form.options.device
-        return (
-            [as_tensor(frame, device) for frame in self._result]
-            if self._is_apart
-            else as_tensor(self._result, device)
-        )
+        return list(map(as_tensor, self._result)) if self._is_apart else as_tensor(self._result)
 
     def _pixels(self, data: NDArray[np.uint8]) -> NDArray[Any]:
         return data.view(self.form.dtype).reshape(*data.shape[:2], -1, self.form.channels)
+
+
+def places_by_item(places: Indices, items: Indices) -> list[list[int]]:
+    places_of: list[list[int]] = [[] for _ in range(items.max(initial=-1) + 1)]
+    for place, item in zip(places.tolist(), items.tolist(), strict=True):
+        places_of[item].append(place)
+    return places_of
 
 
 def _copy(pixels: NDArray[Any], target: NDArray[Any]) -> None:

@@ -27,23 +27,23 @@ class Form:
         self.channels = 1 if options.pixel_format == "gray" else 3
         lengths = {"H": placement.height, "W": placement.width, "C": self.channels}
         self.frame_shape = tuple(lengths[axis] for axis in options.layout if axis != "T")
-        self._axes = tuple(map(options.layout.index, "THWC"))
-        self._turns, self._is_mirrored = info.rotation // 90, info.mirrored
-        is_turned = self._turns or self._is_mirrored or placement.is_flipped
+        self.axes = tuple(map(options.layout.index, "THWC"))
+        self.turns, self.is_mirrored = info.rotation // 90, info.mirrored
+        is_turned = self.turns or self.is_mirrored or placement.is_flipped
         self._is_as_stored = options.layout == "THWC" and not is_turned
 
     def shape(self, count: int) -> tuple[int, ...]:
-        time = self._axes[0]
+        time = self.axes[0]
         return *self.frame_shape[:time], count, *self.frame_shape[time:]
 
     def as_stored(self, frames: NDArray[Any]) -> NDArray[Any]:
         """Return a view of a result as THWC frames in the stored orientation."""
         if self._is_as_stored:
             return frames
-        frames = frames.transpose(self._axes)[:, :, :: -1 if self.placement.is_flipped else 1]
-        for _ in range(self._turns):
+        frames = frames.transpose(self.axes)[:, :, :: -1 if self.placement.is_flipped else 1]
+        for _ in range(self.turns):
             frames = frames[:, :, ::-1].swapaxes(1, 2)
-        return frames[:, :, ::-1] if self._is_mirrored else frames
+        return frames[:, :, ::-1] if self.is_mirrored else frames
 
     def frame_as_stored(self, frame: NDArray[Any]) -> NDArray[Any]:
         view: NDArray[Any] = frame if self._is_as_stored else self.as_stored(frame.reshape(self.shape(1)))[0]

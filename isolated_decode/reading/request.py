@@ -5,15 +5,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from numpy.typing import NDArray
-
 from ..common import arguments, times
 from ..options import HIGHEST_SAMPLE_RATE, MOST_CHANNELS, Options
 from ..views import SeededView
 from .video import Video
 
-# From a view's number, a shape and a dtype to a contiguous array.
-Allocate = Callable[[int, tuple[int, ...], Any], NDArray[Any]]
+# From a view's number, a shape and a dtype to a contiguous array, or tensor if the result is on a GPU.
+Allocate = Callable[[int, tuple[int, ...], Any], Any]
 
 _BEYOND_ANY_STREAM_SECONDS = 1e9
 _LESS_THAN_A_SAMPLE_SECONDS = 5e-6

@@ -32,9 +32,11 @@ class ReplyChecker:
         self.longest_message = _SMALL_MESSAGE_BYTES + 24 * getattr(request, "num_frames", 0)
         # For each plane: its output, its rows, the bytes in a row, and the rows received of each item.
         self._planes: list[tuple[messages.Output, int, int, dict[int, int]]] = []
+        self._whole: dict[messages.Output, set[int]] = {}  # The items that have come whole, in any plane.
         if isinstance(request, messages.ReadFrames | messages.CheckFrames):
             for output in request.outputs:
                 self.longest_message += len(output.frames)
+                self._whole[output] = set()
                 for height, row_bytes in output.picture.planes():
                     self._planes.append((output, height, row_bytes, {}))
         elif isinstance(request, messages.Describe):
@@ -124,6 +126,8 @@ class ReplyChecker:
         for item in range(rows.item, rows.item + rows.items):
             _require(rows.first == received.get(item, 0), "rows out of order")
             received[item] = rows.first + rows.count
+        if rows.first + rows.count == height:
+            self._whole[output].update(range(rows.item, rows.item + rows.items))
 
     def _check_complete(self, reply: messages.FramesRead, request: messages.ReadFrames) -> None:
         rest = reply.timestamps
@@ -139,17 +143,18 @@ class ReplyChecker:
             _require(
                 all(bisect_right(bounds, frame) % 2 for frame in missing), "no picture for an intact frame"
             )
-        for output, height, _, received in self._planes:
+        for output, whole in self._whole.items():
             frames = enumerate(memoryview(output.frames).cast("q"))
-            expected = {item: height for item, frame in frames if frame not in missing}
-            _require(received == expected, "too few rows")
+            _require(whole == {item for item, frame in frames if frame not in missing}, "too few rows")
+        begun = sum(len(received) for *_, received in self._planes)
+        _require(begun == sum(map(len, self._whole.values())), "rows besides the whole frames")
 
     def _check_findings(self, reply: messages.FramesChecked, num_frames: int) -> None:
         _check_ranges(reply.damaged, num_frames)
         bounds = memoryview(reply.damaged).cast("q")
-        for output, height, _, received in self._planes:
+        for output, whole in self._whole.items():
             for item, frame in enumerate(memoryview(output.frames).cast("q")):
-                _require(received.get(item) == height or bisect_right(bounds, frame) % 2, "too few rows")
+                _require(item in whole or bisect_right(bounds, frame) % 2, "too few rows")
         if watched := reply.watched:
             shares = watched.black, watched.frozen, watched.borders
             _require(all(0 <= share <= 1 for share in shares), "an impossible share")

@@ -34,10 +34,29 @@ class Batch:
             elif self._videos is None:
                 # Unlike torch, numpy asks for huge pages, which are much faster to fill for the first time.
                 self._videos = torch.from_numpy(np.empty((self._size, *whole), dtype))
-            slot: NDArray[Any] = self._videos.numpy()[place, ...]
-        if (slot.shape, slot.dtype) != (whole, dtype):
+            slot: NDArray[Any] | None = self._videos.numpy()[place, ...] if self._videos.is_cpu else None
+        if slot is None or (slot.shape, slot.dtype) != (whole, dtype):
             return np.empty(shape, dtype)  # No error yet: either clip may still fail, and be replaced.
         return slot if views is None else slot[view, ...]
+
+    def allocate_on(
+        self,
+        device: torch.device,
+        place: int,
+        views: int | None,
+        view: int,
+        shape: tuple[int, ...],
+        dtype: Any,
+    ) -> torch.Tensor:
+        """Like `allocate`, for a clip on a GPU."""
+        whole, kind = shape if views is None else (views, *shape), getattr(torch, np.dtype(dtype).name)
+        with self._lock:
+            if self._videos is None:
+                self._videos = torch.empty(self._size, *whole, dtype=kind, device=device)
+            slot = self._videos[place]
+        if (slot.shape, slot.dtype, slot.device) != (whole, kind, device):
+            return torch.empty(shape, dtype=kind, device=device)
+        return slot if views is None else slot[view]
 
     def collate(self, samples: Sequence[dict[str, Any]]) -> dict[str, Any]:
         clips = [sample["video"] for sample in samples]
@@ -59,6 +78,8 @@ class Batch:
             if first.device.type != "cpu" or self._pinned_for is None:
                 return torch.stack(clips)
             videos = self._pinned(first.shape, first.dtype)
+        if videos.is_cuda:  # It was made on another stream, which must not reuse it while this one reads it.
+            videos.record_stream(torch.cuda.current_stream(videos.device))
         for place, clip in enumerate(clips):
             if clip.data_ptr() != videos[place].data_ptr():
                 videos[place] = clip

@@ -61,11 +61,11 @@ class Fetching:
     def _prepare(self, request: _Request) -> internal.Prepared:
         clips, index, around = self._nesting.locate(request.step.draws[request.place].sample)
         views, options = clips._reading.views, _options(clips, index, self._seed_of(request, 0))
-        allocate = None
-        # A transform's result, like a clip on a GPU, can only be copied into its batch.
-        if clips.transform is None and str(options.get("device", "cpu")) == "cpu":
-            axis = len(views) if clips._reading.has_view_axis else None
-            allocate = functools.partial(request.batch.allocate, request.place, axis)
+        allocate: internal.Allocate | None = None
+        if clips.transform is None:  # A transform's result can only be copied into its batch.
+            axis, gpu = len(views) if clips._reading.has_view_axis else None, clips._reading.gpu
+            slot = functools.partial(request.batch.allocate_on, gpu) if gpu else request.batch.allocate
+            allocate = functools.partial(slot, request.place, axis)
         with contextlib.ExitStack() as screens:
             for skipping in around:
                 screens.enter_context(skipping._screening(request.sightings))

@@ -57,6 +57,11 @@ class Reading:
     def client(self) -> Client:
         return self._client or default_client()
 
+    @property
+    def gpu(self) -> torch.device | None:
+        device = torch.device(self.options.get("device", "cpu"))
+        return None if device.type == "cpu" else device
+
     def options_of(self, sample: int) -> OptionKeywords:
         """With one seed for all samples, every video would get the same start, crop and flip."""
         if (seed := self.options.get("seed")) is None:
@@ -64,7 +69,7 @@ class Reading:
         return {**self.options, "seed": draws.derived(int(seed), f"sample {sample}")}
 
     def clips_of(self, source: SourceLike, sample: int) -> list[Clip]:
-        if len(self.views) == 1:
+        if len(self.views) == 1 or self.gpu:
             return self.client.read_views(source, self.views, **self.options_of(sample))
         block = internal.Block(len(self.views))  # So that stacking the views needs no copy.
         request = internal.prepare_read(self.client, source, self.views, self.options_of(sample), block.empty)

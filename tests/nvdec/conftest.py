@@ -1,11 +1,21 @@
+import contextlib
 import re
 import subprocess
 from pathlib import Path
 
 import av
 import pytest
+import torch
 
+import isolated_decode as iso
+from isolated_decode.common import devices
+from isolated_decode.reading.gpu import destination
+from isolated_decode.supervisor import launch
+from isolated_decode.torch._reading import Reading
 from isolated_decode_worker.decode import known_answer
+
+from ..support import faults
+from .stand_in import Fault, driver
 
 SOURCE = Path(__file__).with_name("stand_in_driver.c")
 
@@ -56,3 +66,43 @@ def driver_folder(tmp_path_factory):
 def gpu_client(faulty, driver_folder, monkeypatch):
     monkeypatch.setenv("LD_LIBRARY_PATH", str(driver_folder))
     return faulty()
+
+
+class HostStream:
+    """Stands in for `SideStream`, so that the GPU's operations run on CPU tensors."""
+
+    device, current = torch.device("cpu"), contextlib.nullcontext
+
+    def __init__(self):
+        self.uploads = []  # The shape of each piece of pinned memory.
+
+    def pinned(self, shape):
+        self.uploads.append(shape)
+        return torch.full(shape, 99, dtype=torch.uint8, device="cpu")
+
+    def wait(self):
+        pass
+
+    def hand_over(self, results):
+        pass
+
+
+@pytest.fixture
+def host_stream(monkeypatch):
+    stream = HostStream()
+    monkeypatch.setattr(devices, "check_can_hold_tensors", lambda device: None)
+    monkeypatch.setattr(destination, "side_stream", lambda device: stream)
+    monkeypatch.setattr(Reading, "gpu", stream.device)
+    return stream
+
+
+@pytest.fixture(scope="module")
+def declining_client(driver_folder):
+    """Its GPU worker decodes in software, and so sends real pixels as NV12."""
+    with pytest.MonkeyPatch.context() as patch, iso.Client(1, threads=1) as client:
+        patch.setattr(launch, "SERVER_MODULE", faults.MODULE)
+        patch.setenv("LD_LIBRARY_PATH", str(driver_folder))
+        driver(client, Fault.DECLINE)
+        client.start()
+        patch.undo()
+        yield client

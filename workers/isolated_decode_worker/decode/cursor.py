@@ -208,7 +208,9 @@ class Cursor:
             # H.264 need not state its depth, and FFmpeg drops frames until it has learnt it. The deepest,
             # which a strict decoder assumes, would hold more surfaces than NVDEC has.
             depth = min(self.index.reorder_depth, DEEPEST_H264_REORDERING) if codec.name == "h264" else 0
-            traits = self._traits._replace(reorder_depth=depth, has_plain_header=self._syntax.has_plain_header)
+            traits = self._traits._replace(
+                reorder_depth=depth, has_plain_header=self._syntax.has_plain_header
+            )
             return self.gpu.decoder_for(codec, traits, may_reuse=self._may_reuse)
         return Decoder(
             codec,

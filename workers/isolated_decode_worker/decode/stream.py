@@ -180,7 +180,7 @@ class IndexedStream:
         for start in range(0, len(frames), per_plan):
             stop = start + per_plan
             if (cursor.threads > 1 or cursor.gpu) and not (self.index.is_measured or in_order):
-                yield from self._read_in_lanes(frames[start:stop], cursor, sent)
+                yield from self._read_in_lanes(frames[start:stop], cursor, sent, stay_ready)
             yield from self._read_intact(cursor, frames[start:stop], sent, stay_ready or stop < len(frames))
         if salvage:
             for run in plan(self.index, [frame for frame in frames if frame not in sent]):
@@ -191,8 +191,12 @@ class IndexedStream:
         fitting = room // (_HELD_BYTES_PER_PIXEL * self.info.width * self.info.height)
         return min(max(fitting, 1), _MOST_HELD_FRAMES)
 
-    def _read_in_lanes(self, frames: Sequence[int], like: Cursor, sent: set[int]) -> Pictures:
-        runs = list(plan(self.index, [f for f in frames if f not in self.damage], self.damage.barriers))
+    def _read_in_lanes(
+        self, frames: Sequence[int], like: Cursor, sent: set[int], stay_ready: bool
+    ) -> Pictures:
+        # A GPU has no frame threads, so there each GOP is a run, unless a loop has to keep its place.
+        barriers = self.index.entries if like.gpu and not stay_ready else self.damage.barriers
+        runs = list(plan(self.index, [f for f in frames if f not in self.damage], barriers))
         threads = lanes.threads_on(like.gpu, runs, self._traits) if like.gpu else like.threads
         count = lanes.count_for(runs, threads, self.info.width * self.info.height, self._setup.memory)
 

@@ -1,0 +1,86 @@
+"""Several runs at once in a worker, and as many workers as the device has room for."""
+
+import functools
+
+import numpy as np
+import pytest
+
+import isolated_decode as iso
+from isolated_decode.common import machine
+
+from ..corpus import PLAIN
+from ..support.encodes import pictures
+from ..support.slow import slow
+from ..support.uncorrected import written, yuv_frames
+from .stand_in import Fault, driver
+
+GOP_ENDS = list(range(9, 60, 10))
+
+
+@functools.cache
+def six_gops():
+    frames = yuv_frames(pictures("screen", 1280, 720, 10)) * 6
+    return written(frames, "libx264", {"g": "10", "preset": "ultrafast"})
+
+
+def test_runs_are_decoded_side_by_side_on_decoders_that_are_kept(gpu_client, monkeypatch):
+    monkeypatch.setenv("CUDA_STAND_IN_MICROSECONDS", "5000")
+    apart = [gpu_client.read(six_gops(), [frame], size=64, device="cuda").data[0] for frame in GOP_ENDS]
+    before = driver(gpu_client)
+    assert before["most_at_once"] == 1
+    for _ in range(2):
+        clip = gpu_client.read(six_gops(), GOP_ENDS, size=64, device="cuda")
+        assert clip.decoder == "nvdec"
+        assert np.array_equal(clip.data, apart)
+    after = driver(gpu_client)
+    assert after["most_at_once"] > 1
+    assert after["decoders"] - before["decoders"] <= 3
+    assert after["pictures"] - before["pictures"] == 120
+
+
+def test_every_frame_of_open_gops_is_as_in_one_run(gpu_client, monkeypatch):
+    monkeypatch.setenv("CUDA_STAND_IN_MICROSECONDS", "2000")
+    frames = yuv_frames(pictures("screen", 640, 480, 90))
+    video = written(
+        frames, "libx264", {"g": "16", "preset": "superfast", "x264-params": "open-gop=1:b-adapt=0"}
+    )
+    with gpu_client.open(video, size=32, device="cuda") as reader:
+        in_one_run = reader.read()
+    assert driver(gpu_client)["most_at_once"] == 1
+    clip = gpu_client.read(video, size=32, device="cuda")
+    assert (clip.decoder, driver(gpu_client)["most_at_once"] > 1) == ("nvdec", True)
+    assert np.array_equal(clip.data, in_one_run.data)
+
+
+@pytest.mark.parametrize("fault", [Fault.FAIL, slow(Fault.FAIL_TO_DOWNLOAD)])
+def test_a_cuda_error_in_a_lane_retires_the_worker(gpu_client, fault):
+    driver(gpu_client, fault)
+    with pytest.raises(iso.WorkerCrashedError, match="retired after a CUDA error"):
+        gpu_client.read(six_gops(), GOP_ENDS, size=64, device="cuda")
+
+
+@pytest.mark.parametrize("fault", [Fault.DECLINE, slow(Fault.REFUSE_TO_DOWNLOAD)])
+def test_lanes_that_fail_leave_the_stream_to_software_and_say_so(gpu_client, fault):
+    driver(gpu_client, fault)
+    clip = gpu_client.read(six_gops(), GOP_ENDS, size=64, device="cuda")
+    assert clip.decoder == "software"
+    assert np.array_equal(clip.data, gpu_client.read(six_gops(), GOP_ENDS, size=64).data)
+
+
+@pytest.mark.parametrize(
+    ("gibibytes", "cpus", "workers", "expected"),
+    [
+        (16, 16, None, 2),
+        (80, 16, None, 5),
+        slow(80, 3, None, 3),
+        slow(192, 16, None, 8),
+        (80, 16, 1, 1),
+        slow(8, 2, 3, 3),
+    ],
+)
+def test_the_number_of_workers(gpu_client, monkeypatch, gibibytes, cpus, workers, expected):
+    monkeypatch.setenv("CUDA_STAND_IN_GIB", str(gibibytes))
+    monkeypatch.setattr(machine, "own_cpus", lambda: cpus)
+    with iso.Client(workers, threads=1) as client:
+        assert len(client.start(device="cuda").stats().worker_pids) == expected
+        assert {clip.decoder for clip in client.map([PLAIN] * 8, [0], device="cuda")} == {"nvdec"}

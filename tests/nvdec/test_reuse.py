@@ -1,0 +1,119 @@
+"""Hardware decoders pass from one video to the next, and nothing else does."""
+
+import pickle
+
+import numpy as np
+import pytest
+
+import isolated_decode as iso
+
+from ..corpus import FILES, PLAIN
+from ..support.encodes import pictures
+from ..support.slow import slow
+from ..support.uncorrected import written, yuv_frames
+from .conversions import ORIENTATIONS
+from .stand_in import Fault, driver
+
+X265 = {"x265-params": "log-level=none"}
+
+
+def video(seed=0, size=(128, 112), codec="libx264", options=None, count=12, **keywords):
+    frames = yuv_frames(pictures("natural", *size, count, seed))
+    return written(frames, codec, {"g": "6", **(options or {})}, **keywords)
+
+
+@pytest.fixture
+def fresh_client(gpu_client, monkeypatch):
+    """Each of its reads has a new hardware decoder."""
+    monkeypatch.setenv("CUDA_STAND_IN_COLOUR", "1")
+    with iso.Client(1, reuse_gpu_decoders=False) as client:
+        yield client
+
+
+def decoders_made(client, fresh_client, videos):
+    """Read them all twice. Each must be as it is from a new decoder."""
+    before = driver(client)["decoders"]
+    for frames in ([7, 8], None):
+        for each in videos:
+            found, wanted = (one.read(each, frames, device="cuda") for one in (client, fresh_client))
+            assert (found.decoder, wanted.decoder, found.info) == ("nvdec", "nvdec", wanted.info)
+            assert np.array_equal(found.data, wanted.data)
+    return driver(client)["decoders"] - before
+
+
+@pytest.mark.parametrize(
+    ("codec", "container", "options"),
+    [
+        ("libx264", "mp4", {}),
+        ("libx264", "mpegts", {}),
+        ("mpeg4", "avi", {}),
+        slow("mpeg4", "mp4", {}),
+        slow("libx265", "mp4", X265),
+        slow("libvpx-vp9", "webm", {}),
+        slow("libvpx", "webm", {}),
+        slow("mpeg2video", "mpegts", {}),
+    ],
+)
+def test_clips_of_one_size_make_one_decoder(gpu_client, fresh_client, codec, container, options):
+    videos = [video(seed, codec=codec, options=options, container=container) for seed in range(3)]
+    assert decoders_made(gpu_client, fresh_client, videos) == 1
+    assert driver(fresh_client)["alive"] == 0
+
+
+def test_no_clip_has_anothers_parameters_colours_or_rotation(gpu_client, fresh_client):
+    videos = [
+        video(0, options={"crf": "18"}, colorspace=1, color_range=1, matrix=ORIENTATIONS[3]),
+        video(1, options={"crf": "35", "coder": "cavlc"}),
+        video(2, options={"profile": "baseline"}, colorspace=9, color_range=1),
+        video(3, container="matroska", matrix=ORIENTATIONS[5]),
+    ]
+    assert decoders_made(gpu_client, fresh_client, videos) == 1
+
+
+@pytest.mark.parametrize(("codec", "container"), [("libvpx-vp9", "webm"), ("mpeg4", "matroska")])
+def test_nor_the_colours_that_only_a_container_states(gpu_client, fresh_client, codec, container):
+    tags = [{"colorspace": 1, "color_range": 2}, {}, {"colorspace": 9}]
+    assert (
+        decoders_made(gpu_client, fresh_client, [video(codec=codec, container=container, **t) for t in tags])
+        == 1
+    )
+
+
+def test_a_decoder_with_too_few_surfaces_makes_way_for_a_new_one(gpu_client, fresh_client):
+    few, many = video(options={"refs": "1", "bf": "0"}), video(options={"refs": "16", "g": "60"}, count=60)
+    assert decoders_made(gpu_client, fresh_client, [few, many]) == 2
+
+
+def test_each_size_has_its_own_decoder_up_to_a_bound(gpu_client, fresh_client):
+    videos = [video(size=(112 + 16 * number, 112)) for number in range(10)]
+    assert decoders_made(gpu_client, fresh_client, videos[:3]) == 3
+    for each in videos:
+        gpu_client.read(each, [0], device="cuda")
+    assert driver(gpu_client)["alive"] == 8
+
+
+def test_readers_that_are_open_together_share_no_decoder(gpu_client):
+    videos = [video(0), video(1)]
+    wanted = [gpu_client.read(each, device="cuda").data for each in videos]
+    with gpu_client.open(videos[0], device="cuda") as one, gpu_client.open(videos[1], device="cuda") as other:
+        for number in range(12):
+            assert np.array_equal(one.read([number]).data[0], wanted[0][number])
+            assert np.array_equal(other.read([number]).data[0], wanted[1][number])
+
+
+@pytest.mark.parametrize(
+    ("path", "fault"), [(FILES / "zeroed_middle.mp4", Fault.NONE), (PLAIN, Fault.REFUSE_TO_DOWNLOAD)]
+)
+def test_an_error_evicts(gpu_client, path, fault):
+    gpu_client.read(PLAIN, [0], device="cuda")
+    assert driver(gpu_client, fault)["alive"] == 1
+    assert gpu_client.read(path, on_damage="mask", device="cuda").decoder == "software"
+    assert driver(gpu_client)["alive"] == 0
+
+
+def test_the_switch_is_checked_and_pickled():
+    assert "reuse_gpu_decoders=False" in repr(
+        pickle.loads(pickle.dumps(iso.Client(reuse_gpu_decoders=False)))
+    )
+    with pytest.raises(TypeError, match="reuse_gpu_decoders"):
+        iso.Client(reuse_gpu_decoders="no")
