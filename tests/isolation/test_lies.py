@@ -78,6 +78,28 @@ def test_absurdly_wide_samples_are_a_lie_and_cost_no_memory():
         checker.check(encode(1, messages.Chunk([rows])))
 
 
+def test_a_frame_comes_whole_as_a_picture_or_as_nv12_and_not_as_both():
+    def check(*parts):
+        part = messages.Nv12Part(0, 0, 4, 4, "nv12", 4, 4, 2, False)
+        output = messages.Output(
+            bytes(8), messages.PictureFormat(2, 2, 0, 0, 2, 2, "rgb24", "area", nv12=part)
+        )
+        request = messages.ReadFrames(
+            messages.VideoHandle(messages.Window("", 0, 0)), 1, [output], False, False
+        )
+        rows = [messages.Rows(plane, 0, 0, count, width, HEADER_BYTES, 8) for plane, count, width in parts]
+        return ReplyChecker(1, request, None).check(
+            encode(1, messages.FramesRead(bytes(8), b"", None, rows=rows))
+        )
+
+    picture, nv12, luma = (0, 2, 6), (1, 6, 4), (1, 4, 4)
+    assert check(picture)
+    assert check(nv12)
+    for lie in [(), (luma,), (picture, nv12), (picture, luma), ((1, 7, 4),), ((1, 6, 6),), ((2, 2, 6),)]:
+        with pytest.raises(ProtocolError):
+            check(*lie)
+
+
 @pytest.mark.parametrize(
     "bounds",
     [[], [60], [70, 60], [60, 60], [-1, 60], [60, 101], [60, 80, 70, 90], [10, 50], range(60, 20_000)],

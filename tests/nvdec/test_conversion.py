@@ -57,13 +57,6 @@ def test_the_containers_crop_and_wide_pixels(declining_client, converted):
     assert converted == [3]
 
 
-def test_the_torchcodec_drop_ins_chroma(declining_client, converted):
-    container = iso.internal.Container(declining_client, natural(10))
-    found, wanted = (container.open(bicubic_chroma=True, **options)[0] for options in (ON_GPU, {}))
-    assert np.abs(found.numpy() - wanted.astype(int)).max() <= 4
-    assert converted == [1]
-
-
 @pytest.mark.parametrize("bits", [8, 10])
 @pytest.mark.parametrize("scope", [conversions.LIMITED, conversions.FULL])
 def test_the_hardware_decoders_own_frames(gpu_client, monkeypatch, converted, bits, scope):

@@ -118,14 +118,13 @@ def _taps(
     across: _Axis, down: _Axis, picture: PictureFormat, *, has_8_bits: bool
 ) -> tuple[tuple[Taps, Taps], ...]:
     """Return those of luma and chroma, for the columns and for the rows, as `output/scaler` applies them."""
-    is_resized = picture.interpolation is not None
-    if has_8_bits and not (is_resized and picture.pixel_format == "rgb48"):  # Its quick ways.
+    if has_8_bits and not (picture.interpolation and picture.pixel_format == "rgb48"):  # Its quick ways.
         interpolation, sharing, shift = picture.interpolation or "nearest", 2, 0.0
-    else:  # PyAV follows the stream's siting of chroma, which is nearly always at the left pixel of a pair.
-        is_bicubic = picture.bicubic_chroma and not is_resized
-        interpolation = picture.interpolation or ("bicubic" if is_bicubic else "bilinear")
+    else:
+        interpolation = picture.interpolation or "bilinear"
         sharing = 1 if picture.resized_box or across.scaled % 2 else 2
-        shift = 0 if is_bicubic or picture.resized_box else 0.25
+        # PyAV follows the stream's siting of chroma, which is nearly always at the left pixel of a pair.
+        shift = 0 if picture.resized_box else 0.25
     return (
         (across.taps(interpolation), across.taps(interpolation, 2, sharing, shift)),
         (down.taps(interpolation), down.taps(interpolation, 2)),
