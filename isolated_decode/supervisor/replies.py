@@ -33,6 +33,9 @@ class ReplyChecker:
         # For each plane: its output, its rows, the bytes in a row, and the rows received of each item.
         self._planes: list[tuple[messages.Output, int, int, dict[int, int]]] = []
         self._whole: dict[messages.Output, set[int]] = {}  # The items that have come whole, in any plane.
+        self._begun: tuple[int, int] | None = (
+            None  # The plane and the item of which only some rows have come.
+        )
         if isinstance(request, messages.ReadFrames | messages.CheckFrames):
             for output in request.outputs:
                 self.longest_message += len(output.frames)
@@ -126,7 +129,12 @@ class ReplyChecker:
         for item in range(rows.item, rows.item + rows.items):
             _require(rows.first == received.get(item, 0), "rows out of order")
             received[item] = rows.first + rows.count
+        # A GPU's destination has room for one frame that is not yet whole.
+        _require(self._begun in (None, (rows.plane, rows.item)), "a frame in the middle of another")
+        _require(rows.items == 1 or rows.count == height, "parts of several frames")
+        self._begun = rows.plane, rows.item
         if rows.first + rows.count == height:
+            self._begun = None
             self._whole[output].update(range(rows.item, rows.item + rows.items))
 
     def _check_complete(self, reply: messages.FramesRead, request: messages.ReadFrames) -> None:

@@ -78,8 +78,7 @@ class Batch:
             if first.device.type != "cpu" or self._pinned_for is None:
                 return torch.stack(clips)
             videos = self._pinned(first.shape, first.dtype)
-        if videos.is_cuda:  # It was made on another stream, which must not reuse it while this one reads it.
-            videos.record_stream(torch.cuda.current_stream(videos.device))
+        use_on_this_stream(videos)  # Even if none of its first clips is left.
         for place, clip in enumerate(clips):
             if clip.data_ptr() != videos[place].data_ptr():
                 videos[place] = clip
@@ -88,6 +87,12 @@ class Batch:
     def _pinned(self, shape: tuple[int, ...], dtype: torch.dtype) -> torch.Tensor:
         with torch.cuda.device(self._pinned_for):
             return torch.empty(self._size, *shape, dtype=dtype, device="cpu", pin_memory=True)
+
+
+def use_on_this_stream(frames: torch.Tensor) -> None:
+    """They were made on another stream, which must not reuse their memory while this one reads it."""
+    if frames.is_cuda:
+        frames.record_stream(torch.cuda.current_stream(frames.device))
 
 
 def collated(samples: Sequence[dict[str, Any]]) -> dict[str, Any]:

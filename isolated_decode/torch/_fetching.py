@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from .. import Clip, VideoError, internal
 from ..options import OptionKeywords
-from ._batch import Batch
+from ._batch import Batch, use_on_this_stream
 from ._dataset import ClipDataset
 from ._draws import drawing, seed_of
 from ._nesting import Nesting, Sample
@@ -81,6 +81,8 @@ class Fetching:
             found = self._read(clips, index, seed, is_again) if attempt or is_again else result
             if isinstance(found, VideoError):
                 raise found
+            for clip in found:
+                use_on_this_stream(clip.data)
             with drawing(seed) if clips.transform else contextlib.nullcontext():
                 return clips._sample(index, found)
 

@@ -100,6 +100,17 @@ def test_a_frame_comes_whole_as_a_picture_or_as_nv12_and_not_as_both():
             check(*lie)
 
 
+@pytest.mark.parametrize("parts", [[(0, 1), (1, 1)], [(0, 2)]], ids=["in turn", "at once"])
+def test_a_frame_must_be_whole_before_the_next_begins(parts):
+    output = messages.Output(
+        array("q", [0, 1]).tobytes(), messages.PictureFormat(2, 2, 0, 0, 2, 2, "gray", None)
+    )
+    request = messages.ReadFrames(messages.VideoHandle(messages.Window("", 0, 0)), 2, [output], False, False)
+    halves = [messages.Rows(0, item, 0, 1, 2, HEADER_BYTES, 2, items) for item, items in parts]
+    with pytest.raises(ProtocolError, match=r"in the middle of another|parts of several"):
+        ReplyChecker(1, request, None).check(encode(1, messages.Chunk(halves)))
+
+
 @pytest.mark.parametrize(
     "bounds",
     [[], [60], [70, 60], [60, 60], [-1, 60], [60, 101], [60, 80, 70, 90], [10, 50], range(60, 20_000)],

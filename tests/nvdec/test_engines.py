@@ -1,7 +1,10 @@
 """Several runs at once in a worker, and as many workers as the device has room for."""
 
 import functools
+import io
+from fractions import Fraction
 
+import av
 import numpy as np
 import pytest
 
@@ -21,6 +24,17 @@ GOP_ENDS = list(range(9, 60, 10))
 def six_gops():
     frames = yuv_frames(pictures("screen", 1280, 720, 10)) * 6
     return written(frames, "libx264", {"g": "10", "preset": "ultrafast"})
+
+
+def joined(raw, container):
+    file = io.BytesIO()
+    with av.open(io.BytesIO(raw)) as source, av.open(file, "w", format=container) as output:
+        stream = output.add_stream_from_template(source.streams.video[0])
+        for number, packet in enumerate(packet for packet in source.demux() if packet.size):
+            packet.stream, packet.time_base = stream, Fraction(1, 25)
+            packet.pts, packet.dts, packet.duration = number, number, 1
+            output.mux(packet)
+    return file.getvalue()
 
 
 def test_runs_are_decoded_side_by_side_on_decoders_that_are_kept(gpu_client, monkeypatch):
@@ -50,6 +64,24 @@ def test_every_frame_of_open_gops_is_as_in_one_run(gpu_client, monkeypatch):
     clip = gpu_client.read(video, size=32, device="cuda")
     assert (clip.decoder, driver(gpu_client)["most_at_once"] > 1) == ("nvdec", True)
     assert np.array_equal(clip.data, in_one_run.data)
+
+
+@pytest.mark.parametrize("container", ["mp4", slow("mpegts")])
+def test_gops_that_bring_their_own_parameters_do_not_cost_a_decoder_each(gpu_client, container):
+    frames = yuv_frames(pictures("screen", 640, 480, 6))
+    first, rest = (
+        written(
+            frames * count,
+            "libx264",
+            {"g": "6", "bf": "0", "crf": crf, "preset": "ultrafast"},
+            container="h264",
+        )
+        for count, crf in ((1, "20"), (20, "30"))
+    )
+    video = joined(first + rest, container)
+    before = driver(gpu_client)["decoders"]
+    assert gpu_client.read(video, size=32, device="cuda").decoder == "nvdec"
+    assert driver(gpu_client)["decoders"] - before <= 5
 
 
 @pytest.mark.parametrize("fault", [Fault.FAIL, slow(Fault.FAIL_TO_DOWNLOAD)])

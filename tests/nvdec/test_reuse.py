@@ -1,6 +1,7 @@
 """Hardware decoders pass from one video to the next, and nothing else does."""
 
 import pickle
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -30,12 +31,14 @@ def fresh_client(gpu_client, monkeypatch):
         yield client
 
 
-def decoders_made(client, fresh_client, videos):
+def decoders_made(client, fresh_client, videos, **options):
     """Read them all twice. Each must be as it is from a new decoder."""
     before = driver(client)["decoders"]
     for frames in ([7, 8], None):
         for each in videos:
-            found, wanted = (one.read(each, frames, device="cuda") for one in (client, fresh_client))
+            found, wanted = (
+                one.read(each, frames, device="cuda", **options) for one in (client, fresh_client)
+            )
             assert (found.decoder, wanted.decoder, found.info) == ("nvdec", "nvdec", wanted.info)
             assert np.array_equal(found.data, wanted.data)
     return driver(client)["decoders"] - before
@@ -64,7 +67,8 @@ def test_no_clip_has_anothers_parameters_colours_or_rotation(gpu_client, fresh_c
     videos = [
         video(0, options={"crf": "18"}, colorspace=1, color_range=1, matrix=ORIENTATIONS[3]),
         video(1, options={"crf": "35", "coder": "cavlc"}),
-        video(2, options={"profile": "baseline"}, colorspace=9, color_range=1),
+        video(2, options={"profile": "baseline"}, colorspace=9, color_range=1, color_trc=1),
+        video(4, sample_aspect_ratio=Fraction(4, 3)),
         video(3, container="matroska", matrix=ORIENTATIONS[5]),
     ]
     assert decoders_made(gpu_client, fresh_client, videos) == 1
@@ -77,6 +81,23 @@ def test_nor_the_colours_that_only_a_container_states(gpu_client, fresh_client, 
         decoders_made(gpu_client, fresh_client, [video(codec=codec, container=container, **t) for t in tags])
         == 1
     )
+
+
+@pytest.mark.parametrize(
+    ("codec", "hlg", "plain"),
+    [
+        ("libx264", {"x264-params": "alternative-transfer=arib-std-b67"}, {}),
+        slow(
+            "libx265",
+            {"x265-params": "log-level=none:info=0:atc-sei=18"},
+            {"x265-params": "log-level=none:info=0"},
+        ),
+    ],
+)
+def test_nor_a_transfer_that_only_a_message_states(gpu_client, fresh_client, codec, hlg, plain):
+    videos = [video(codec=codec, options=options) for options in (hlg, plain)]
+    assert [gpu_client.probe(each).hdr for each in videos] == [True, False]
+    assert decoders_made(gpu_client, fresh_client, videos, correct="hdr") == 2
 
 
 def test_a_decoder_with_too_few_surfaces_makes_way_for_a_new_one(gpu_client, fresh_client):

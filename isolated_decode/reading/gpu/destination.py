@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from isolated_decode_worker.wire.messages import Rows
+from isolated_decode_worker.wire.messages import PictureFormat, Rows
 
 from ...supervisor import Sink
 from ...timeline import Indices
@@ -39,9 +39,6 @@ class GpuDestination:
                 self._results = [request.allocate(view, form.shape(count), form.dtype)]
             else:
                 self._results = [empty(form.shape(count))]
-            conversion = (
-                Conversion(info, form.picture, stream.device) if is_convertible(info, form.picture) else None
-            )
         # torch has few kernels for uint16, so the bits of rgb48 are moved as int16.
         bits = torch.uint8 if dtype == torch.uint8 else torch.int16
         shape = form.shape(1 if self._is_apart else count)
@@ -49,21 +46,17 @@ class GpuDestination:
             frame for each in self._results for frame in each.view(bits).view(shape).permute(form.axes)
         ]
 
-        def upload(plane: int, bytes_per_frame: int, pictures_of: _Step) -> _Upload:
-            length = max(min(_MOST_BYTES_AT_A_TIME // bytes_per_frame, count), 1)
-            return _Upload(
-                stream,
-                (length, *self.picture.planes()[plane]),
-                lambda rows: _upright(pictures_of(rows), form),
-            )
+        def finished_pictures(rows: torch.Tensor) -> torch.Tensor:
+            return _upright(torch.unflatten(rows.view(bits), 2, (-1, form.channels)), form)
 
-        self._uploads = [
-            upload(0, form.frame_bytes, lambda rows: torch.unflatten(rows.view(bits), 2, (-1, form.channels)))
-        ]
-        if conversion:
-            self.picture = dataclasses.replace(form.picture, nv12=conversion.part)
+        self._uploads = [_Upload(stream, _room(form.picture, count, form.frame_bytes), finished_pictures)]
+        if is_convertible(info, form.picture):
+            with stream.current():
+                convert = Conversion(info, form.picture, stream.device)
+            self.picture = dataclasses.replace(form.picture, nv12=convert.part)
+            room = _room(self.picture, count, 4 * convert.floats_per_frame)
             self._uploads.append(
-                upload(1, 4 * conversion.floats_per_frame, lambda rows: conversion(rows).int().to(bits))
+                _Upload(stream, room, lambda rows: _upright(convert(rows).int().to(bits), form))
             )
 
     def sinks(self, places: Indices | None = None, items: Indices | None = None) -> list[Sink]:
@@ -112,7 +105,7 @@ class _Upload:
     def flush(self) -> None:
         pinned, targets, self._pinned, self._targets = self._pinned, self._targets, None, []
         if pinned is not None and targets:
-            if self._has_flushed:  # If the GPU falls behind, pinned memory must not pile up.
+            if self._has_flushed:  # Our last upload must be done, or pinned memory could pile up.
                 self._stream.wait()
             self._has_flushed = True
             with self._stream.current():
@@ -122,6 +115,11 @@ class _Upload:
                 for picture, same in zip(pictures, targets, strict=True):
                     for target in same:
                         target.copy_(picture)
+
+
+def _room(picture: PictureFormat, count: int, bytes_per_frame: int) -> tuple[int, int, int]:
+    """Return the shape in which to gather the picture's last plane, if a frame takes so much on the GPU."""
+    return max(min(_MOST_BYTES_AT_A_TIME // bytes_per_frame, count), 1), *picture.planes()[-1]
 
 
 def _upright(pictures: torch.Tensor, form: Form) -> torch.Tensor:

@@ -35,7 +35,7 @@ class SideStream:
             self._stream.record_event(torch.cuda.Event(blocking=True)).synchronize()  # type: ignore[no-untyped-call]
 
     def hand_over(self, results: list[torch.Tensor]) -> None:
-        """Wait for the results, which any stream may then use."""
+        """Wait for the results, and register them with this thread's stream."""
         self.wait()
         for result in results:  # Once freed, its memory must not be ours while the caller's kernels read it.
             result.record_stream(torch.cuda.current_stream(self.device))

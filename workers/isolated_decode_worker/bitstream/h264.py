@@ -44,9 +44,7 @@ class H264(NalSyntax):
         for sequence in sequences:
             self._read_sequence(sequence)
         if self.length_size == 4 and len(sequences) == 1:
-            # After the SPS come the count of PPSs, a length and the first PPS. A set bit is an id of 0.
-            rest = extradata[8 + len(sequences[0]) :]
-            self.has_plain_header = rest[:1] == b"\1" and min(sequences[0][4:5], rest[4:5]) >= b"\x80"
+            self.has_plain_header = _is_plain(sequences[0], extradata[8 + len(sequences[0]) :])
 
     def carries_picture(self, header: int) -> bool:
         return header & 31 <= _IDR_SLICE
@@ -178,6 +176,12 @@ class DisplayOrder:
         if not self._syntax.length_size:
             return found.end() - 1 if (found := _FIRST_SLICE.search(data)) else None
         return next((at for at, _ in self._syntax.units(data) if data[at] & 31 in (_SLICE, _IDR_SLICE)), None)
+
+
+def _is_plain(sequence: bytes, rest: bytes) -> bool:
+    """After the SPS, the header has the count of PPSs, a length and the first PPS."""
+    sequence_id, picture_id, zero = sequence[4:5], rest[4:5], b"\x80"  # A set bit is the code of 0.
+    return rest[:1] == b"\1" and sequence_id >= zero and picture_id >= zero
 
 
 def _parse_sequence(bits: Bits) -> tuple[bool, int | None, tuple[int, int | None]]:

@@ -46,7 +46,8 @@ class Cursor:
         self._ready: collections.deque[tuple[int, av.VideoFrame]] = collections.deque()
         self._resumes_from: int | None = None  # No frame from here on has been dropped or handed out.
         self._has_played = False  # Its latest run came to its end, so nothing went wrong in its decoder.
-        self._may_reuse = not (index.is_measured or index.restarts)  # The hardware decoders of other videos.
+        self._is_regular = not (index.is_measured or index.restarts)
+        self._may_reuse = self._is_regular  # The hardware decoders of other videos.
 
     def take_over(self, first: FirstPicture) -> None:
         """Go on from where reading the first picture left off, rather than decode it twice."""
@@ -56,8 +57,7 @@ class Cursor:
     def close(self) -> None:
         self._ready.clear()
         is_sound = self._has_played and not self.feed.has_new_parameters
-        is_regular = not (self.index.is_measured or self.index.restarts)
-        if self.gpu and is_sound and is_regular and isinstance(self._decoder, HardwareDecoder):
+        if self.gpu and is_sound and self._is_regular and isinstance(self._decoder, HardwareDecoder):
             self.gpu.keep(self._decoder)
         self._decoder = self._head_start = None
         self.demuxer.close()

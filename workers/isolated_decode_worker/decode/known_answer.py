@@ -60,8 +60,9 @@ def check(gpu: Gpu, tick: Callable[[], None]) -> None:
 
 def _decoded_checksums(gpu: Gpu, tick: Callable[[], None]) -> list[int]:
     """Take the way that a video's frames take."""
-    traits = traits_of(av.VideoFrame(_SIDE, _SIDE, "yuv420p"))._replace(reorder_depth=1)
-    decoder = HardwareDecoder(av.CodecContext.create("h264", "r"), traits, _NO_LIMITS, tick, gpu.hwaccel)
+    header = av.CodecContext.create("h264", "r")
+    traits = traits_of(av.VideoFrame(_SIDE, _SIDE, "yuv420p"), header)._replace(reorder_depth=1)
+    decoder = HardwareDecoder(header, traits, _NO_LIMITS, tick, gpu.hwaccel)
     outputs = [decoder.decode(packet_of(data), number) for number, data in enumerate(packets())]
     outputs.append(decoder.drain())
     for output in outputs:

@@ -7,15 +7,17 @@ On a GPU, one decoder uses only one of the NVDEC engines.
 import contextlib
 import queue
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import av
 
+from ..demux.packets import NEW_PARAMETERS
 from ..ffmpeg import log
 from ..ffmpeg.decoder import Trouble
 from ..ffmpeg.gpu import Gpu
 from ..ffmpeg.input import Missing
 from ..ffmpeg.nvdec import DeviceFault, Traits
+from ..index.frame_index import FrameIndex
 from ..refusal import Refusal
 from .cursor import Cursor, Pictures
 from .plan import Run
@@ -27,19 +29,20 @@ _BYTES_PER_PIXEL = 128
 _MOST_GPU_LANES, _LEAST_PIXELS_PER_GPU_LANE = 4, 1 << 23
 
 
-def count_for(runs: Sequence[Run], threads: int, pixels: int, memory: int | None) -> int:
+def count_for(runs: Sequence[Run], most: int, pixels: int, memory: int | None) -> int:
     """Return how many lanes these runs can keep busy."""
     lengths = [run.length for run in runs]
     if sum(lengths) * pixels < LEAST_PIXELS_TO_DECODE:
         return 1
-    affordable = threads if memory is None else memory // (_BYTES_PER_PIXEL * pixels)
-    return min(threads, affordable, round(sum(lengths) / max(lengths)))
+    affordable = most if memory is None else memory // (_BYTES_PER_PIXEL * pixels)
+    return min(most, affordable, round(sum(lengths) / max(lengths)))
 
 
-def threads_on(gpu: Gpu, runs: Sequence[Run], traits: Traits) -> int:
+def most_on(gpu: Gpu, index: FrameIndex, runs: Sequence[Run], traits: Traits) -> int:
     """A lane there needs no core, but a hardware decoder, which pays only if it can be kept."""
     pixels = sum(run.length for run in runs) * traits.width * traits.height
-    return min(pixels // _LEAST_PIXELS_PER_GPU_LANE, gpu.room_for(traits), _MOST_GPU_LANES)
+    most = min(pixels // _LEAST_PIXELS_PER_GPU_LANE, gpu.room_for(traits), _MOST_GPU_LANES)
+    return 1 if most > 1 and (index.restarts or index.packets.has(NEW_PARAMETERS)) else most
 
 
 def play(runs: Sequence[Run], count: int, new_cursor: Callable[[], Cursor]) -> Pictures:
@@ -54,7 +57,7 @@ def play(runs: Sequence[Run], count: int, new_cursor: Callable[[], Cursor]) -> P
     def lane() -> None:
         try:
             with contextlib.closing(new_cursor()) as cursor:
-                for picture in (each for run in waiting for each in cursor.play(run, stay_ready=False)):
+                for picture in _played(cursor, waiting):
                     if is_over.is_set():
                         break
                     results.put(picture)
@@ -85,3 +88,10 @@ def play(runs: Sequence[Run], count: int, new_cursor: Callable[[], Cursor]) -> P
         log.take_complaints()
     if failures:
         raise failures[0]
+
+
+def _played(cursor: Cursor, runs: Iterator[Run]) -> Pictures:
+    for run in runs:
+        yield from cursor.play(run, stay_ready=False)
+        if cursor.gpu and cursor.feed.has_new_parameters:  # Each further run would need a new decoder.
+            return

@@ -197,13 +197,13 @@ class IndexedStream:
         # A GPU has no frame threads, so there each GOP is a run, unless a loop has to keep its place.
         barriers = self.index.entries if like.gpu and not stay_ready else self.damage.barriers
         runs = list(plan(self.index, [f for f in frames if f not in self.damage], barriers))
-        threads = lanes.threads_on(like.gpu, runs, self._traits) if like.gpu else like.threads
-        count = lanes.count_for(runs, threads, self.info.width * self.info.height, self._setup.memory)
+        most = lanes.most_on(like.gpu, self.index, runs, self._traits) if like.gpu else like.threads
+        count = lanes.count_for(runs, most, self.info.width * self.info.height, self._setup.memory)
 
         def new_cursor() -> Cursor:
             cursor = self.cursor(like.gpu)
-            cursor.threads, cursor.is_draft = threads // count, like.is_draft
-            cursor.keeps_nv12 = like.keeps_nv12
+            cursor.threads = max(like.threads // count, 1)
+            cursor.is_draft, cursor.keeps_nv12 = like.is_draft, like.keeps_nv12
             return cursor
 
         for number, frame in lanes.play(runs, count, new_cursor) if count > 1 else ():

@@ -44,7 +44,7 @@ class Gpu:
 
     def keep(self, decoder: HardwareDecoder) -> None:
         """Take a decoder that has met no error. The newest stays whatever its size."""
-        if not self._setup.reuse_gpu_decoders:
+        if not (self._setup.reuse_gpu_decoders and decoder.is_still_of_its_kind):
             return
         decoder.flush()
         with self._lock:

@@ -3,6 +3,7 @@
 import contextlib
 import operator
 from collections.abc import Callable, Iterator, Sequence
+from fractions import Fraction
 from typing import NamedTuple
 
 import av
@@ -17,6 +18,7 @@ from .decoder import Decoder, Output, Packet, Trouble, packet_of
 from .swscale import repacked
 
 _COLOUR_TAGS = ("colorspace", "color_range", "color_primaries", "color_trc")
+_HDR_TRANSFERS = (16, 18)
 _SURFACES = 16  # About so many pictures are held by a usual decoder and its pool of frames.
 _H264_FILLER, _PADDING = b"\0\0\0\2\x0c\x80", bytes(64)
 # How the driver declines a stream. These leave the context usable; other errors may not.
@@ -38,6 +40,7 @@ class Traits(NamedTuple):
     height: int
     pixel_format: str
     colour_tags: tuple[int, ...]
+    aspect: Fraction
     reorder_depth: int = 0
     has_plain_header: bool = False  # H.264's, with one parameter set of each kind, both numbered 0.
 
@@ -53,14 +56,22 @@ class Traits(NamedTuple):
         )
 
 
-def traits_of(frame: av.VideoFrame) -> Traits:
-    return Traits(frame.width, frame.height, frame.format.name, operator.attrgetter(*_COLOUR_TAGS)(frame))
+def traits_of(frame: av.VideoFrame, codec: av.VideoCodecContext) -> Traits:
+    tags, aspect = operator.attrgetter(*_COLOUR_TAGS)(frame), codec.sample_aspect_ratio or Fraction(0)
+    return Traits(frame.width, frame.height, frame.format.name, tags, aspect)
 
 
 def kind_of(header: av.VideoCodecContext, traits: Traits) -> object:
-    """Streams of one kind can follow one another in a decoder. One plain header replaces another whole."""
-    settings = traits.has_plain_header or (header.extradata, header.codec_tag)
-    return header.codec.canonical_name, traits.width, traits.height, traits.pixel_format, settings
+    """Streams of one kind can follow one another in a decoder."""
+    # One plain header replaces another whole.
+    settings = None if traits.has_plain_header else (header.extradata, header.codec_tag)
+    hdr = _hdr_of(traits.colour_tags[-1])
+    return header.codec.canonical_name, traits.width, traits.height, traits.pixel_format, settings, hdr
+
+
+def _hdr_of(transfer: int) -> int | None:
+    """An SEI message that states the transfer outlives a flush. Only PQ and HLG change any pixel."""
+    return transfer if transfer in _HDR_TRANSFERS else None
 
 
 class HardwareDecoder(Decoder):
@@ -88,9 +99,13 @@ class HardwareDecoder(Decoder):
         codec.pix_fmt = self._pixel_format = traits.pixel_format
         _apply(traits, codec)
         self.kind, self.device_bytes, self.is_reused = kind_of(header, traits), traits.device_bytes, False
-        self._reformatter = VideoReformatter()
+        self._hdr, self._reformatter = _hdr_of(traits.colour_tags[-1]), VideoReformatter()
         with _sparing_the_stream():
             super().__init__(codec, setup, tick)  # On one thread: more would only hold more surfaces.
+
+    @property
+    def is_still_of_its_kind(self) -> bool:
+        return _hdr_of(self.codec.color_trc) == self._hdr
 
     def start_over(self, header: av.VideoCodecContext, traits: Traits) -> None:
         """Turn a flushed decoder to another stream of its kind."""
@@ -139,6 +154,7 @@ class HardwareDecoder(Decoder):
 def _apply(traits: Traits, codec: av.VideoCodecContext) -> None:
     """A flush leaves these as they were, and a stream need not state them."""
     codec.reorder_depth = traits.reorder_depth
+    codec.sample_aspect_ratio = traits.aspect  # At a change of it, FFmpeg would make a new decoder.
     for name, value in zip(_COLOUR_TAGS, traits.colour_tags, strict=True):
         setattr(codec, name, value)
 

@@ -147,7 +147,8 @@ def _search(demuxer: Demuxer, decoder: Decoder) -> av.VideoFrame:
 
 
 def _described(demuxer: Demuxer, frame: av.VideoFrame) -> tuple[VideoInfo, list[int], Traits]:
-    return _info(demuxer, frame), margins_of(demuxer.stream, frame.width, frame.height), traits_of(frame)
+    margins = margins_of(demuxer.stream, frame.width, frame.height)
+    return _info(demuxer, frame), margins, traits_of(frame, demuxer.stream.codec_context)
 
 
 def _info(demuxer: Demuxer, frame: av.VideoFrame) -> VideoInfo:
