@@ -11,6 +11,7 @@ from isolated_decode.torch import ClipDataset, ClipLoader, SkipErrors
 from ..corpus import FILES, MORE, PLAIN
 from ..support import uncorrected
 from ..support.encodes import pictures
+from ..support.slow import one_in
 from ..support.videos import numbers
 from . import conversions
 from .conversions import HEIGHT, WIDTH, check_agreement, colour_bars, natural
@@ -29,10 +30,15 @@ def converted(monkeypatch):
     return counts
 
 
-@pytest.mark.parametrize("bits", [8, 10])
 @pytest.mark.parametrize("options", conversions.OPTIONS, ids=str)
-def test_every_option(declining_client, converted, bits, options):
-    check_agreement(declining_client, natural(bits), **options)
+def test_every_option(declining_client, converted, options):
+    check_agreement(declining_client, natural(), **options)
+    assert converted == [3]
+
+
+@pytest.mark.parametrize("options", one_in(3, conversions.OPTIONS), ids=str)
+def test_every_option_at_10_bits(declining_client, converted, options):
+    check_agreement(declining_client, natural(10), **options)
     assert converted == [3]
 
 
@@ -44,11 +50,11 @@ def test_every_matrix_and_range(declining_client, converted, bits, matrix, scope
     assert converted == [3]
 
 
+@pytest.mark.parametrize("options", one_in(3, conversions.GEOMETRIES), ids=str)
 @pytest.mark.parametrize("orientation", conversions.ORIENTATIONS)
-def test_every_orientation(declining_client, converted, orientation):
-    for options in conversions.GEOMETRIES:
-        check_agreement(declining_client, natural(8, orientation), [1], **options)
-    assert sum(converted) == len(conversions.GEOMETRIES)
+def test_every_orientation(declining_client, converted, orientation, options):
+    check_agreement(declining_client, natural(8, orientation), [1], **options)
+    assert converted == [1]
 
 
 def test_the_containers_crop_and_wide_pixels(declining_client, converted):

@@ -16,6 +16,7 @@ from isolated_decode.torch import ClipDataset, SkipErrors
 from ..corpus import PLAIN
 from ..support.faults import with_fault
 from ..support.processes import wait_for
+from ..support.slow import slow
 from ..support.videos import numbers
 
 FAR = [9001]
@@ -34,7 +35,7 @@ def test_a_server_may_send_more_or_less_than_it_is_asked_for(client, web, fault)
     assert (len(web.requests) == 1) == (fault == "no ranges")
 
 
-@pytest.mark.parametrize("after", [0, 2])
+@pytest.mark.parametrize("after", [slow(0), 2])
 @pytest.mark.parametrize("fault", ["silence", "stall", "drip", "cut", "hang up", "wrong range", 403, 503])
 def test_a_lasting_failure_ends_in_time_and_costs_no_worker(client, web, fault, after):
     client.probe(f"{web.url}/short.mp4")

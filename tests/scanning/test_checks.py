@@ -11,10 +11,13 @@ from isolated_decode.scanning import known_bad
 
 from ..corpus import FILES, PLAIN, VALID
 from ..support.faults import counts, with_fault
+from ..support.slow import slow
 from ..support.videos import numbers
 from . import scenes
 from .scenes import black, pan, still, tone, write
 from .support import MIXED_STATUSES, SOUND, lines_of, name_of, statuses, tar_of, write_files
+
+SOME_FILES = [*sorted(FILES.iterdir())[::5], FILES / "zeroed_middle.mp4"]
 
 
 def by_name(client, inputs, **options):
@@ -76,14 +79,15 @@ def test_silent_and_broken_audio(found):
     assert named == ["ok", "damaged", "none"]
 
 
-def test_checks_change_no_verdict_and_a_measure_gets_what_a_read_would():
+@pytest.mark.parametrize("videos", [SOME_FILES, slow(FILES)])
+def test_checks_change_no_verdict_and_a_measure_gets_what_a_read_would(videos):
     def digest(clip):
         parts = clip.data, clip.indices, clip.timestamps
         return hashlib.sha256(b"".join(part.tobytes() for part in parts)).hexdigest()
 
     with iso.Client(1, threads=2) as client:
-        plain = by_name(client, FILES)
-        checked = by_name(client, FILES, checks="all", measure=digest, frames=[7, 0, 7, -1], size=32)
+        plain = by_name(client, videos)
+        checked = by_name(client, videos, checks="all", measure=digest, frames=[7, 0, 7, -1], size=32)
         for name, record in checked.items():
             assert (record.status, record.damaged) == (plain[name].status, plain[name].damaged), name
             if name in VALID:

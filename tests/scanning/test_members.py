@@ -18,6 +18,7 @@ from isolated_decode.scanning.records import label_of
 from isolated_decode.torch import ClipDataset
 
 from ..support.servers import web_server
+from ..support.slow import slow
 from ..support.videos import numbers
 from .support import MIXED, MIXED_STATUSES, SOUND, ZEROED, lines_of, statuses, tar_of, write_files
 
@@ -57,7 +58,7 @@ def test_members_are_scanned_and_reused(client, tmp_path, output, name):
 
 
 @pytest.mark.parametrize("name", ["a.tar", "a.tar.gz", "a.zip", "a.parquet"])
-@pytest.mark.parametrize("is_remote", [False, True])
+@pytest.mark.parametrize("is_remote", [slow(False), True])
 def test_every_name_and_every_record_can_be_read(client, tmp_path, output, name, is_remote):
     content = (PACKERS | {"a.parquet": parquet_of})[name](
         ("x::bad.mp4", ZEROED), ("d/b, c.mp4", SOUND), ("e.mp4", SOUND)
