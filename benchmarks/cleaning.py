@@ -15,7 +15,7 @@ from pathlib import Path
 
 import numpy as np
 
-from isolated_decode.scanning import fingerprints
+from isolated_decode.corpus import fingerprints
 
 from . import footage
 from .scan import CPUS, MEASURED, ROUNDS, corpus, process_rate

@@ -10,8 +10,9 @@ from concurrent.futures import Future
 from contextvars import ContextVar
 from typing import Any, Literal, Self, TypeVar, Unpack, get_args
 
+from . import devices
 from . import frames as frames_argument
-from .common import arguments, devices
+from .common import arguments
 from .common.interruptions import raise_if_interruption
 from .errors import VideoError, bare
 from .frames import Frames

@@ -9,8 +9,8 @@ import numpy as np
 
 from isolated_decode_worker.wire.messages import Ready, StreamHeader, StreamsListed
 
+from . import devices
 from .client import Client, Screen, source_screen
-from .common import devices
 from .errors import VideoError, naming
 from .frames import Frames, Plain, resolve
 from .limits import check_size

@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, TypedDict, get_args
 
-from .common import arguments, devices
+from . import devices
+from .common import arguments
 from .geometry import Crop, RandomCrop, RandomResizedCrop, Size, checked_crop, checked_size
 
 Interpolation = Literal["bilinear", "bicubic", "area", "lanczos", "nearest"]

@@ -5,7 +5,7 @@ import signal
 import pytest
 
 import isolated_decode as iso
-from isolated_decode.sources import retries
+from isolated_decode.sources.remote import retries
 from isolated_decode.supervisor import launch
 
 from .corpus import PLAIN

@@ -7,9 +7,9 @@ import typer
 from .. import AtRate, AtTimes, Client, Keyframes, Uniform
 from ..common import arguments
 from ..common.text import printable
+from ..corpus.lists import VIDEO_EXTENSIONS
 from ..frames import Frames
 from ..geometry import Size
-from ..list_files import VIDEO_EXTENSIONS
 from ..options import OnDamage
 from .pictures import save_animation, save_array, save_pictures, save_sheet
 from .terminal import StorageOption, StreamOption, VideoArgument, option, source_from, storage_options

@@ -6,7 +6,7 @@ import time
 import rich.progress
 from rich.console import Console
 
-from ..scanning.summary import length_of_time
+from ..scanning.report.summary import length_of_time
 
 _SECONDS_BETWEEN_LINES = 10
 _SECONDS_BETWEEN_BARS = 0.1

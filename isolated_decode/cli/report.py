@@ -11,17 +11,17 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import IO, Annotated
 
-from .. import list_files
 from ..common import arguments
 from ..common.text import printable
+from ..corpus import lists
+from ..corpus.query import Sieve
+from ..corpus.records import ScanRecord, label_of
+from ..corpus.scan_file import latest_records
 from ..scanning.inputs import settled
-from ..scanning.joining import Joined, join
-from ..scanning.page import write_page
-from ..scanning.records import ScanRecord, label_of
-from ..scanning.scan_file import latest_records
-from ..scanning.sieve import Sieve
-from ..scanning.summary import Summary
-from ..scanning.tables import write_csv, write_parquet
+from ..scanning.report.joining import Joined, join
+from ..scanning.report.page import write_page
+from ..scanning.report.summary import Summary
+from ..scanning.report.tables import write_csv, write_parquet
 from .statuses import print_summary, refusing_bad_input, statuses_in
 from .terminal import (
     ColumnOption,
@@ -130,17 +130,17 @@ def _clean(
     unique: bool,
 ) -> None:
     def paths(start: str) -> Iterable[str]:
-        return list_files.read_paths(file, root=start, column=column, encoding=encoding)
+        return lists.read_paths(file, root=start, column=column, encoding=encoding)
 
     def write(target: IO[bytes]) -> None:
         with file.open("rb") as source:
             if out.suffix.lower() != ".gz":
-                list_files.copy_without(source, joined.removed, target, encoding)
+                lists.copy_without(source, joined.removed, target, encoding)
                 return
             with gzip.open(target, "wb", compresslevel=6) as packed:
-                list_files.copy_without(source, joined.removed, packed, encoding)
+                lists.copy_without(source, joined.removed, packed, encoding)
 
-    start = list_files.likely_root(str(file), paths) if root is None else root
+    start = lists.likely_root(str(file), paths) if root is None else root
     joined = join(sieve, str(file), root=settled(start or "."), column=column, encoding=encoding)
     _export(write, out)
     _print_counts(joined, unique)

@@ -13,10 +13,10 @@ import typer
 
 from .. import Client, Limits
 from ..common.text import printable
+from ..corpus.entries import Entry
 from ..internal import Depth
-from ..scanning.entries import Entry
+from ..scanning.report.summary import Summary
 from ..scanning.run import Scan
-from ..scanning.summary import Summary
 from .advice import AFTER_LIMITS
 from .progress import Progress
 from .statuses import print_summary, refusing_bad_input, statuses_in

@@ -9,8 +9,8 @@ from rich.console import Console
 from rich.text import Text
 
 from ..common.text import byte_count, printable
-from ..scanning.records import STATUSES, Status
-from ..scanning.summary import Summary, length_of_time
+from ..corpus.records import STATUSES, Status
+from ..scanning.report.summary import Summary, length_of_time
 
 _USAGE_ERROR = 2
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from isolated_decode_worker.wire.messages import SAMPLE_BYTES, Rows
 
-from ..common.devices import as_tensor
+from ..devices import as_tensor
 from ..errors import NoAudioError, VideoError, advising
 from ..limits import check_size
 from ..options import Options

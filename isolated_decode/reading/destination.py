@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from isolated_decode_worker.wire.messages import Rows
 
-from ..common.devices import as_tensor
+from ..devices import as_tensor
 from ..supervisor import Sink
 from ..timeline import Indices
 from . import recycling

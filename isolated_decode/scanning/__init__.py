@@ -4,9 +4,9 @@ inputs (folders, parquet, remote) -> entries -> local or cluster -> verdicts, ch
 scan file -> scan_file -> sieve (where, copies) -> summary, tables, page, joining, known_bad
 """
 
-from .known_bad import known_bad
-from .records import ScanRecord
+from ..corpus.known_bad import known_bad
+from ..corpus.records import ScanRecord
+from ..corpus.scan_file import load_scan
 from .run import scan
-from .scan_file import load_scan
 
 __all__ = ["ScanRecord", "known_bad", "load_scan", "scan"]

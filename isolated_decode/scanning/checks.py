@@ -12,11 +12,11 @@ from .. import Clip, NoAudioError, UnsupportedVideoError, VideoError, View, Work
 from ..common import arguments
 from ..common.blame import may_be_the_machine
 from ..common.text import printable
+from ..corpus import fingerprints
+from ..corpus.records import CHECKS, ScanRecord, label_of
 from ..errors import cause_of
 from ..internal import Extras, Findings
 from ..sources import without_secrets
-from . import fingerprints
-from .records import CHECKS, ScanRecord, label_of
 
 _log = logging.getLogger(__package__)
 _DIGITS = 4

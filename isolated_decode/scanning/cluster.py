@@ -9,11 +9,11 @@ from typing import Any
 
 from .. import Client, DecodeError, SetupError
 from ..common.interruptions import raise_if_interruption
+from ..corpus.records import ScanRecord
 from ..extras import import_extra
 from ..internal import Depth, capacity_of, lone_client
 from .checks import is_from_measure
 from .local import Outcome
-from .records import ScanRecord
 from .verdicts import Job, Method, judge
 
 _JOBS_PER_TASK: dict[Depth, int] = {"header": 16, "packets": 4, "decode": 1}  # A task costs about 1 ms.

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from .columns import is_still
-from .records import ScanRecord
+from ..corpus.columns import is_still
+from ..corpus.records import ScanRecord
 
 _LEAST_SHARES = {
     "black": (0.5, "black for half the frames or more"),

@@ -11,8 +11,10 @@ import sys
 from collections.abc import Callable, Collection, Generator, Iterable, Iterator
 from typing import IO, TypeAlias
 
-from .. import SourceError, SourceNotFoundError, UnsupportedVideoError, VideoError, list_files
+from .. import SourceError, SourceNotFoundError, UnsupportedVideoError, VideoError
 from ..common.interruptions import raise_if_interruption
+from ..corpus import folders, lists, remote
+from ..corpus.entries import Entry
 from ..errors import naming
 from ..sources import (
     ARCHIVES,
@@ -28,12 +30,11 @@ from ..sources import (
     parse_label,
     without_secrets,
 )
-from . import folders, parquet, remote
-from .entries import Entry
+from . import parquet
 
 Input: TypeAlias = str | os.PathLike[str]
 
-_VIDEOS = frozenset(list_files.VIDEO_EXTENSIONS)
+_VIDEOS = frozenset(lists.VIDEO_EXTENSIONS)
 _LISTS = (".txt", ".csv", ".tsv", ".jsonl", ".ndjson", ".list", ".lst")
 _PACKED = (".gz", ".bz2", ".xz", ".zst", ".tzst", ".lz4", ".7z", ".rar")
 _HEAD_BYTES = 4096
@@ -64,7 +65,7 @@ class Lister:
         self._storage = storage
         self._column = column
         self._root = root
-        self._encoding = list_files.checked_encoding(encoding)
+        self._encoding = lists.checked_encoding(encoding)
         self._output = output
         self._on_listed = on_listed
         self._tables_followed: set[str] = set()
@@ -103,7 +104,7 @@ class Lister:
         elif not is_remote and pathlib.Path(source).is_fifo():
             with self._storage.opened(source) as pipe:
                 yield from self._piped(pipe)
-        elif not is_list or not list_files.is_text(self._head(source), self._encoding):
+        elif not is_list or not lists.is_text(self._head(source), self._encoding):
             self._storage.stamp_of(source)
             yield from self._file(source)
         elif is_remote or os.path.realpath(source) != self._output:
@@ -200,7 +201,7 @@ class Lister:
 
         def paths(root: str) -> Iterator[str]:
             file = source if content is None else io.BytesIO(content)
-            return list_files.read_paths(file, root=root, column=self._column, encoding=self._encoding)
+            return lists.read_paths(file, root=root, column=self._column, encoding=self._encoding)
 
         return self._listed(paths(self._root_for(source, paths)))
 
@@ -210,9 +211,7 @@ class Lister:
         if buffered and _is_null_separated(buffered.peek(), self._encoding):
             names = map(os.fsdecode, _null_separated(buffered))
             return self._listed(name if is_url(name) else os.path.join(root, name) for name in names)
-        return self._listed(
-            list_files.read_paths(pipe, root=root, column=self._column, encoding=self._encoding)
-        )
+        return self._listed(lists.read_paths(pipe, root=root, column=self._column, encoding=self._encoding))
 
     def _listed(self, paths: Iterable[str]) -> Iterator[Entry]:
         """Names of one archive's members that follow one another cost one look into it."""
@@ -245,7 +244,7 @@ class Lister:
             return self._root
         if is_url(source):
             return os.path.dirname(source.partition("?")[0])
-        return list_files.likely_root(source, paths)
+        return lists.likely_root(source, paths)
 
     def _is_among(self, name: str, extensions: frozenset[str]) -> bool:
         if (extension := extension_of(name)) in extensions:
@@ -301,7 +300,7 @@ def _matches(storage: Storage, pattern: str) -> Iterator[str]:
 
 
 def _is_null_separated(head: bytes, encoding: str | None) -> bool:
-    return not list_files.is_text(head, encoding) and not head.startswith(b"\0")
+    return not lists.is_text(head, encoding) and not head.startswith(b"\0")
 
 
 def _null_separated(pipe: io.BufferedReader) -> Iterator[bytes]:

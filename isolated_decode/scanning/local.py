@@ -9,7 +9,7 @@ from concurrent.futures import Future
 from typing import Protocol, TypeAlias
 
 from .. import Client, internal
-from .records import ScanRecord
+from ..corpus.records import ScanRecord
 from .verdicts import Gate, Job, Method, Verdict, judge
 
 Outcome: TypeAlias = tuple[Job, ScanRecord | None]

@@ -4,9 +4,9 @@ import os
 from collections.abc import Collection, Iterator
 from typing import Any
 
+from ..corpus.entries import Entry
 from ..sources import Stamp, Storage, is_url, without_secrets
-from ..sources.archives import rows
-from .entries import Entry
+from ..sources.archives import parquet
 
 _LIKELY_NAMES = (
     "video", "video_bytes", "mp4", "clip", "path", "video_path", "file_path", "filepath", "file_name",
@@ -21,7 +21,7 @@ class Column:
 
     def __init__(self, storage: Storage, source: str, name: str | None) -> None:
         self._storage, self._source = storage, source
-        with rows.opened(storage, source) as file:
+        with parquet.opened(storage, source) as file:
             metadata = file.metadata
         leaves = [metadata.schema.column(place) for place in range(metadata.num_columns)]
         is_text = {
@@ -45,8 +45,8 @@ class Column:
         self._group_sizes = [metadata.row_group(group).num_rows for group in range(metadata.num_row_groups)]
 
     def paths(self, root: str) -> Iterator[str]:
-        with rows.opened(self._storage, self._source) as file:
-            for cell in rows.cells(file, self.name, None, _PATHS_AT_A_TIME):
+        with parquet.opened(self._storage, self._source) as file:
+            for cell in parquet.cells(file, self.name, None, _PATHS_AT_A_TIME):
                 for path in _paths_in(cell):
                     yield path if is_url(path) else os.path.join(root, path)
 

@@ -7,9 +7,13 @@ import os
 from collections.abc import Callable, Collection, Generator, Iterable, Iterator
 from typing import Any, Self
 
-from .. import Client, Clip, SourceError, SourceNotFoundError, View
-from ..common import arguments, devices
+from .. import Client, Clip, SourceError, SourceNotFoundError, View, devices
+from ..common import arguments
 from ..common.interruptions import raise_if_interruption
+from ..corpus.entries import Entry, source_in
+from ..corpus.journal import Journal
+from ..corpus.key_table import KeyTable
+from ..corpus.records import DEPTHS, STATUSES, ScanRecord, Status, is_lasting, stamp_in
 from ..default_client import default_client
 from ..frames import Frames
 from ..geometry import Size
@@ -17,12 +21,8 @@ from ..internal import Depth, capacity_of
 from ..sources import Stamp, is_url
 from .checks import Measure, checked_names
 from .cluster import Cluster
-from .entries import Entry, source_in
 from .inputs import Input, Lister
-from .journal import Journal
-from .key_table import KeyTable
 from .local import Local, Outcome, Runner
-from .records import DEPTHS, STATUSES, ScanRecord, Status, is_lasting, stamp_in
 from .unpacking import Unpacker
 from .verdicts import Job, Method, can_stand
 

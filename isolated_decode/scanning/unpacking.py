@@ -5,9 +5,9 @@ import dataclasses
 from typing import Protocol
 
 from .. import SourceError, VideoError
+from ..corpus.entries import Entry
 from ..sources import Storage, archives, as_source_errors, check_input
-from ..sources.archives import rows
-from .entries import Entry
+from ..sources.archives import parquet
 
 
 class _Packed(Protocol):
@@ -47,8 +47,8 @@ class Unpacker:
                 if entry.column is None:
                     archive = self._open.enter_context(archives.opened(self._storage, entry.source))
                 else:
-                    table = self._open.enter_context(rows.opened(self._storage, entry.source))
-                    archive = rows.Rows(table, entry.column)
+                    table = self._open.enter_context(parquet.opened(self._storage, entry.source))
+                    archive = parquet.Rows(table, entry.column)
             if archive is None:
                 raise SourceError("the archive has changed since it was listed")
             self._latest = (entry.source, entry.column), archive

@@ -21,13 +21,13 @@ from .. import (
     WorkerTimeoutError,
     internal,
 )
+from ..corpus.entries import Entry
+from ..corpus.records import DEPTHS, ScanRecord, Status, is_lasting, stamp_in
 from ..errors import cause_of
 from ..internal import Depth, Extras, Findings
 from ..sources import SourceLike, Stamp, is_url
 from . import checks
 from .checks import Measure
-from .entries import Entry
-from .records import DEPTHS, ScanRecord, Status, is_lasting, stamp_in
 
 Gate = contextlib.AbstractContextManager[Any]
 _OPEN = contextlib.nullcontext()

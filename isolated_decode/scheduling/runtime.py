@@ -8,7 +8,8 @@ from typing import Any
 
 from isolated_decode_worker.wire.messages import Ready, Setup
 
-from ..common import arguments, devices, machine
+from .. import devices
+from ..common import arguments, machine
 from ..limits import Limits, in_bytes, or_none, settled_bytes
 from ..results import Stats
 from ..sources import Storage

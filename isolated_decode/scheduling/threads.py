@@ -15,7 +15,8 @@ from typing import Any, TypeVar
 
 from ..common.interruptions import raise_if_interruption
 from ..errors import SetupError, VideoError, bare
-from ..supervisor import IsCancelled, turns
+from ..supervisor import IsCancelled
+from ..supervisor import queue as worker_queue
 
 _T = TypeVar("_T")
 Job = Callable[[IsCancelled], _T]
@@ -39,7 +40,7 @@ class ThreadPool:
     def submit(self, job: Job[_T]) -> Future[_T]:
         future: Future[_T] = Future()
         future._condition = _Condition()
-        if turns.is_nested():  # The threads may be waiting for the worker that this very thread holds.
+        if worker_queue.is_nested():  # The threads may be waiting for the worker that this very thread holds.
             self._run(future, job)
             return future
         try:

@@ -6,18 +6,18 @@ from typing import IO, Any, TypeAlias
 
 from ..errors import naming
 from . import file_objects
-from .download import FIRST_BYTES, FIRST_BYTES_TO_PROBE, Download
 from .failures import as_source_errors
 from .file_objects import OnDemand, OpenFileSource
+from .local import ByteRange, FileSource, Opened, absolute
+from .location import ARCHIVES, PARQUET, Inside, extension_of, parse_label
 from .memory import MemorySource, check_input, view_of_buffer
-from .names import ARCHIVES, PARQUET, Inside, extension_of, parse_label
-from .paths import ByteRange, FileSource, Opened, absolute
-from .ranged import RangedSource
-from .remote import StorageOptions, is_url, is_web
+from .remote.download import FIRST_BYTES, FIRST_BYTES_TO_PROBE, Download
+from .remote.filesystems import StorageOptions, is_url, is_web
+from .remote.ranged import RangedSource
+from .remote.storage import Stamp, Storage
+from .remote.stores import Store
 from .secrets import without_password, without_secrets
 from .segment import Segment, Span, label_of, unwrapped
-from .storage import Stamp, Storage
-from .stores import Store
 
 __all__ = [
     "ARCHIVES", "FIRST_BYTES", "FIRST_BYTES_TO_PROBE", "PARQUET", "ByteRange", "Download", "FileSource",

@@ -17,12 +17,12 @@ from isolated_decode_worker.wire import messages
 from ..common.descriptors import Descriptor, open_file
 from ..common.interruptions import suppress
 from ..errors import SourceError, VideoError
-from .errands import Errand
 from .failures import as_source_errors
+from .local import Opened
 from .memory import MemorySource, check_input, checksum_of, content_of, parts_to_end
 from .origin import Piece, Version
-from .paths import Opened
-from .ranged import RangedSource
+from .remote.calls import Errand
+from .remote.ranged import RangedSource
 
 # Classes that only pass each call on to the file in this attribute. Others, such as GzipFile, have a
 # `fileno` too, but not that file's bytes.

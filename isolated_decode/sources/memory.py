@@ -17,7 +17,7 @@ from ..common.descriptors import Descriptor, open_memory
 from ..common.interruptions import raise_if_interruption
 from ..errors import SetupError, SourceError
 from ..limits import check_size
-from .paths import Opened
+from .local import Opened
 
 _READ_BYTES = 8 << 20
 

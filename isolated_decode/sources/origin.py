@@ -3,7 +3,7 @@
 from typing import NamedTuple, Protocol
 
 from ..errors import SourceError
-from .errands import Errand
+from .remote.calls import Errand
 
 
 class Version(NamedTuple):

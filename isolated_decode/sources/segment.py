@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..common import times
-from .names import plain
+from .location import plain
 
 Span = tuple[float, float | None]
 

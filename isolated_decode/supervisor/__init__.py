@@ -2,6 +2,6 @@
 
 from .lease import Lease, Sink, Terms
 from .pool import Pool, Slot
-from .turns import ENDLESS, IsCancelled, Patience, Ticket, never
+from .queue import ENDLESS, IsCancelled, Patience, Ticket, never
 
 __all__ = ["ENDLESS", "IsCancelled", "Lease", "Patience", "Pool", "Sink", "Slot", "Terms", "Ticket", "never"]

@@ -17,9 +17,9 @@ from .. import errors
 from ..common import blame
 from ..common.interruptions import raise_if_interruption
 from .deadline import Deadline, Expired
-from .losses import FoundDead, loss_of, raise_if_mistaken
+from .deaths import FoundDead, loss_of, raise_if_mistaken
+from .queue import Ticket
 from .replies import ReplyChecker
-from .turns import Ticket
 from .worker import Gone, Worker
 
 if TYPE_CHECKING:

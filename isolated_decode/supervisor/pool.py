@@ -10,11 +10,11 @@ from isolated_decode_worker.wire.messages import Ready, Setup
 
 from ..common.interruptions import suppress
 from ..errors import DeviceUnavailableError, SandboxUnavailableError, SetupError, WorkerStartError
-from . import lifecycle, turns
+from . import lifecycle, queue
 from .deadline import STEP_SECONDS
+from .deaths import wait_until_ready
 from .lease import Lease, Terms
-from .losses import wait_until_ready
-from .turns import ENDLESS, Line, Patience, Ticket, never
+from .queue import ENDLESS, Line, Patience, Ticket, never
 from .worker import Worker
 
 _ESSENTIAL_LAYERS = ("seccomp", "memory")
@@ -49,10 +49,10 @@ class Pool:
         self, ticket: Ticket, timeout: float, preferred: Slot | None = None, patience: Patience = ENDLESS
     ) -> Lease:
         """Wait for a slot, and lend it for a `with` block. The `preferred` one may have the video open."""
-        if is_nested := turns.is_nested():
+        if is_nested := queue.is_nested():
             slot = self._take_free_slot(ticket, preferred) or Slot()
         else:
-            turns.note_request(ticket)
+            queue.note_request(ticket)
             slot = self.wait_for_slot(ticket, preferred, patience)
         self.terms.counts["requests"] += 1
         return Lease(self, ticket, slot, timeout, is_nested=is_nested)
@@ -61,8 +61,8 @@ class Pool:
         """Start all workers side by side, and wait for them. A slot that is held has its worker already."""
         size = self.size
         with (ticket := Ticket()), contextlib.ExitStack() as stack:
-            if not turns.is_nested():
-                turns.note_request(ticket)
+            if not queue.is_nested():
+                queue.note_request(ticket)
             free = (slot for slot in self._slots if slot.take_if_free(ticket))
             leases = [stack.enter_context(Lease(self, ticket, slot, timeout=1)) for slot in free]
             for lease in leases:

@@ -10,11 +10,11 @@ import torch
 from torch.utils.data import Dataset
 
 from .. import Client, Clip
-from ..list_files import Column, ListFile
+from ..corpus.lists import Column, ListFile
+from ..corpus.lists import labels as listings
 from ..options import OptionKeywords
 from ..sources import SourceLike
 from . import _keeping as keeping
-from . import _listings as listings
 from ._packing import packed, position
 from ._reading import FramesOrViews, Reading
 
@@ -75,7 +75,7 @@ class ClipDataset(Dataset[dict[str, Any]]):
             self.columns = self._kept.columns
 
     def _not_known_bad(self, scan: str | os.PathLike[str]) -> Sequence[int]:
-        from ..scanning.known_bad import known_bad, knows_any  # DataLoader workers need none of that.
+        from ..corpus.known_bad import known_bad, knows_any  # DataLoader workers need none of that.
 
         is_bad = known_bad(scan, self._reading.client)
         good = array("q", (index for index in range(len(self)) if not is_bad(self.sources[index])))
@@ -156,7 +156,7 @@ class ClipDataset(Dataset[dict[str, Any]]):
 
         `where` and `unique` mean what `--where` and `--unique` do in `isolated-decode report`.
         """
-        from ..scanning.sieve import Sieve
+        from ..corpus.query import Sieve
 
         sieve = Sieve(
             [scan], "status = 'ok'" if where is None else f"status = 'ok' and ({where}\n)", unique=unique

@@ -9,13 +9,13 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from .. import Clip, VideoError, internal
+from ..corpus.quarantine import Sightings
 from ..options import OptionKeywords
 from ._batch import Batch, use_on_this_stream
 from ._dataset import ClipDataset
 from ._draws import drawing, seed_of
 from ._nesting import Nesting, Sample
 from ._order import Step
-from ._quarantine import Sightings
 
 _FEWEST_BATCHES_AHEAD = 2
 _CLIPS_AHEAD_PER_WORKER = 2

@@ -9,7 +9,7 @@ import torch
 
 from .. import Clip
 from ..common import arguments
-from ..list_files import Column
+from ..corpus.lists import Column
 from ..sources import ByteRange, Inside, SourceLike, name_of, unwrapped
 from ._packing import PackedList
 

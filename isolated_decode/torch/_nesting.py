@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from torch.utils.data import ConcatDataset, Subset
 
 from .. import Client
+from ..corpus.quarantine import Sightings
 from ._dataset import ClipDataset
 from ._packing import position
-from ._quarantine import Sightings
 from ._skipping import SkipErrors
 
 Sample = dict[str, Any]

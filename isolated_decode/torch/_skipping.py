@@ -15,9 +15,9 @@ from torch.utils.data import Dataset, IterableDataset
 from .. import TooManyFailuresError, VideoError, WorkerError
 from ..common import arguments
 from ..common.text import printable
+from ..corpus.quarantine import Quarantine, Sightings
 from . import _replacements as replacements
 from ._packing import position
-from ._quarantine import Quarantine, Sightings
 from ._sharing import SharedSet, thread_lock
 from ._skip_log import SkipLog
 from ._tally import Tally

@@ -7,7 +7,7 @@ import torch
 
 from .. import Client, VideoError
 from ..common.text import printable
-from ..list_files import VIDEO_EXTENSIONS
+from ..corpus.lists import VIDEO_EXTENSIONS
 from ..options import OptionKeywords
 from ._reading import FramesOrViews, Reading
 

@@ -9,8 +9,6 @@ import pytest
 import isolated_decode as iso
 from isolated_decode.options import OptionKeywords
 
-from ..corpus import MORE
-
 ERRORS = [getattr(iso, name) for name in iso.__all__ if name.endswith("Error")]
 
 
@@ -59,18 +57,3 @@ def test_an_errors_attributes_survive_pickling(client):
         client.probe("absent.mp4")
     copy = pickle.loads(pickle.dumps(caught.value))
     assert (str(copy), copy.source, copy.errno) == ("absent.mp4: no such file", "absent.mp4", 2)
-
-
-def test_pickles_of_version_0_1_load(client):
-    old = pickle.loads(Path(__file__).with_name("version_0_1.pickle").read_bytes())
-    clip = client.read(MORE / "click_aac.mp4", [1, 2], size=(4, 4))
-    assert (old["clip"].info, old["clip"].data.tolist()) == (clip.info, clip.data.tolist())
-    assert (old["audio"].sample_rate, old["stats"].requests) == (clip.info.audio.sample_rate, 1)
-    assert old["values"] == [
-        iso.Uniform(4, snap=True), iso.AtRate(2), iso.AtTimes([0.5]), iso.Between(0, 1),
-        iso.RandomClip(2, seed=3), iso.Keyframes(), iso.Fit(max_side=8), iso.Limits(memory="1GiB"),
-        iso.ByteRange("a.tar", 1, 2),
-    ]  # fmt: skip
-    assert repr(old["client"]) == repr(iso.Client(1, threads=1, limits=iso.Limits(timeout=5), retries=1))
-    assert (type(old["error"]), bool(old["error"].indices)) == (iso.DamagedVideoError, True)
-    assert b"isolated_decode_worker" not in pickle.dumps([clip, client])

@@ -13,7 +13,7 @@ from isolated_decode.errors import cause_of
 
 from ..corpus import FILES, PLAIN
 
-TOOLS = ("cli", "compat", "integrations", "list_files", "scanning", "torch")
+TOOLS = ("cli", "compat", "integrations", "corpus", "scanning", "torch")
 
 
 def test_an_errors_cause_can_be_had_without_its_advice(client):

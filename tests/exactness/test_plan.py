@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 
 from isolated_decode_worker.decode.damage import Damage
 from isolated_decode_worker.decode.plan import plan
-from isolated_decode_worker.demux.packets import UNKNOWN, PacketTable
 from isolated_decode_worker.index import saved
 from isolated_decode_worker.index.frame_index import FrameIndex
 from isolated_decode_worker.index.shifted import Shifted
 from isolated_decode_worker.index.timeline import Timestamps, timeline
+from isolated_decode_worker.packets import UNKNOWN, PacketTable
 
 quick = settings(max_examples=300, derandomize=True, deadline=None, database=None)
 

@@ -3,7 +3,7 @@
 import os
 from array import array
 
-from isolated_decode_worker.audio import counting, landmarks, losses
+from isolated_decode_worker.audio import counting, losses, time_search
 from isolated_decode_worker.demux import framing
 from isolated_decode_worker.ffmpeg.input import Input
 from isolated_decode_worker.wire import memory_file
@@ -20,8 +20,8 @@ def run(data):
     descriptor, wanted = memory_file.create("fuzz"), int.from_bytes(data[:1])
     try:
         file = Input(Window("", 0, os.write(descriptor, data[1:] * 2)), descriptor, lambda: None)
-        for name in landmarks.FORMATS:
-            marks = landmarks.Landmarks(name, file, landmarks.Landmark(0, 0), 1024)
+        for name in time_search.FORMATS:
+            marks = time_search.Landmarks(name, file, time_search.Landmark(0, 0), 1024)
             if found := marks.last_before(wanted << 12, lambda ticks: True):
                 assert 0 <= found[0].position < file.size
         for name in counting.FORMATS:

@@ -8,10 +8,11 @@ import tempfile
 from pathlib import Path
 
 import isolated_decode as iso
-from isolated_decode import list_files, scanning
-from isolated_decode.scanning.journal import Journal
-from isolated_decode.scanning.summary import Summary
-from isolated_decode.torch._quarantine import Quarantine
+from isolated_decode import scanning
+from isolated_decode.corpus import lists
+from isolated_decode.corpus.journal import Journal
+from isolated_decode.corpus.quarantine import Quarantine
+from isolated_decode.scanning.report.summary import Summary
 
 from ..corpus import FILES, MORE
 
@@ -47,7 +48,7 @@ def _file_holding(data):
 
 def run_list(data):
     with _file_holding(data[1:]) as path:
-        for row in list_files.read_rows(path, **_COLUMNS[int.from_bytes(data[:1]) % len(_COLUMNS)]):
+        for row in lists.read_rows(path, **_COLUMNS[int.from_bytes(data[:1]) % len(_COLUMNS)]):
             assert row.path
             assert "\0" not in row.path
 

@@ -8,7 +8,7 @@ import pytest
 
 import isolated_decode as iso
 from isolated_decode.compat.torchcodec.decoders import VideoDecoder
-from isolated_decode.sources import paths
+from isolated_decode.sources import local
 
 from ..corpus import FILES, PLAIN
 from ..support.videos import numbers
@@ -47,7 +47,7 @@ def test_a_drop_in_refuses_a_file_that_is_written_over(twins):
 
 
 def test_a_change_that_the_checksum_misses_does_not_poison_the_worker(twins, monkeypatch):
-    monkeypatch.setattr(paths, "_SAMPLE_BYTES", 0)
+    monkeypatch.setattr(local, "_SAMPLE_BYTES", 0)
     path, other = twins
     with iso.Client(1) as client, client.open(path) as video:
         video[0]

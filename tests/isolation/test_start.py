@@ -11,7 +11,7 @@ import pytest
 
 import isolated_decode as iso
 from isolated_decode import internal
-from isolated_decode.supervisor import launch, losses
+from isolated_decode.supervisor import deaths, launch
 
 from ..corpus import PLAIN
 from ..support.faults import with_fault
@@ -43,7 +43,7 @@ def refusal():
     "script", ["exit 0", "echo unknown option; exit 2", "kill -TERM $$", "exec sleep 100"]
 )
 def test_a_program_that_is_no_python_is_run_once(executable, monkeypatch, script):
-    monkeypatch.setattr(losses, "_SECONDS_TO_PROVE_PYTHON", 1)
+    monkeypatch.setattr(deaths, "_SECONDS_TO_PROVE_PYTHON", 1)
     runs = executable(script)
     assert "does not run as Python" in refusal()
     assert runs() == 1

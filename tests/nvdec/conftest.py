@@ -8,11 +8,11 @@ import pytest
 import torch
 
 import isolated_decode as iso
-from isolated_decode.common import devices
+from isolated_decode import devices
 from isolated_decode.reading.gpu import destination
 from isolated_decode.supervisor import launch
 from isolated_decode.torch._reading import Reading
-from isolated_decode_worker.decode import known_answer
+from isolated_decode_worker.gpu import self_test
 
 from ..support import faults
 from .stand_in import Fault, driver
@@ -22,7 +22,7 @@ SOURCE = Path(__file__).with_name("stand_in_driver.c")
 
 def known_pictures(path):
     """Decode the start-up test's clip in software, and return the C that builds it into the stand-in."""
-    codec, packets, frames = av.CodecContext.create("h264", "r"), known_answer.packets(), []
+    codec, packets, frames = av.CodecContext.create("h264", "r"), self_test.packets(), []
     for number, packet in enumerate(map(av.Packet, packets)):
         packet.pts = number
         frames += codec.decode(packet)

@@ -6,7 +6,7 @@ import pytest
 
 import isolated_decode as iso
 from isolated_decode import internal
-from isolated_decode.supervisor import losses
+from isolated_decode.supervisor import deaths
 
 from ..corpus import PLAIN
 from ..support.command import command
@@ -39,7 +39,7 @@ def test_a_device_that_fails_the_test_is_unavailable(gpu_client, monkeypatch, fa
 def test_a_device_that_hangs_is_unavailable_until_it_recovers(gpu_client, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setenv("CUDA_STAND_IN_FAULT", str(Fault.HANG))
-        patch.setattr(losses, "_SECONDS_TO_START", 3)
+        patch.setattr(deaths, "_SECONDS_TO_START", 3)
         with pytest.raises(iso.DeviceUnavailableError, match=r"tested CUDA device 0.*not ready within 3 s"):
             gpu_client.read(PLAIN, 0, device="cuda")
     assert gpu_client.read(PLAIN, 0, device="cuda").decoder == "nvdec"

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import isolated_decode as iso
-from isolated_decode.common import devices
+from isolated_decode import devices
 from isolated_decode.supervisor import launch
 from isolated_decode_worker.sandbox import landlock
 

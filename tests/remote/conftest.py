@@ -1,7 +1,7 @@
 import pytest
 
 from isolated_decode.reading import exchange
-from isolated_decode.sources import download
+from isolated_decode.sources.remote import download
 
 from ..corpus import PLAIN
 from ..support.long_videos import ten_minutes

@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 import isolated_decode as iso
-from isolated_decode.sources import ranged
+from isolated_decode.sources.remote import ranged
 from isolated_decode.torch import ClipDataset, SkipErrors
 
 from ..corpus import PLAIN

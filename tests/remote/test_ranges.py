@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import isolated_decode as iso
-from isolated_decode.sources import ranged
+from isolated_decode.sources.remote import ranged
 from isolated_decode_worker.wire.ranges import Ranges
 
 from ..corpus import FILES, MORE, PLAIN

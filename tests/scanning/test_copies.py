@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import isolated_decode as iso
-from isolated_decode.scanning.copies import Copies
-from isolated_decode.scanning.records import fields_of
+from isolated_decode.corpus.copies import Copies
+from isolated_decode.corpus.records import fields_of
 
 from ..support.slow import slow
 from . import scenes

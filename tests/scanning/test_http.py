@@ -3,7 +3,7 @@ import threading
 import pytest
 
 import isolated_decode as iso
-from isolated_decode.scanning import known_bad
+from isolated_decode.corpus import known_bad
 
 from ..support.servers import sampled_etag, web_server
 from ..support.videos import numbers
@@ -30,8 +30,8 @@ def scan(client, web, output):
 @pytest.mark.parametrize("fault", [503, 429, 403, 404, "hang up", "cut", "cut, with no length", "stall"])
 def test_a_network_error_is_unreadable_and_is_tried_again(scan, web, output, monkeypatch, fault):
     if fault == "stall":
-        monkeypatch.setattr("isolated_decode.sources.remote._SILENT_SECONDS", 1)
-        monkeypatch.setattr("isolated_decode.sources.retries._TRIES", 1)
+        monkeypatch.setattr("isolated_decode.sources.remote.filesystems._SILENT_SECONDS", 1)
+        monkeypatch.setattr("isolated_decode.sources.remote.retries._TRIES", 1)
     web.faults["a.mp4"] = fault
     assert scan() == statuses(iso.load_scan(output)) == MIXED_STATUSES | {"a.mp4": "unreadable"}
     web.faults.clear()

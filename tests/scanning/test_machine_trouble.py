@@ -9,7 +9,7 @@ import sys
 import pytest
 
 import isolated_decode as iso
-from isolated_decode.scanning.known_bad import known_bad
+from isolated_decode.corpus.known_bad import known_bad
 
 from ..support.faults import with_fault
 from ..support.processes import wait_until_decoding

@@ -14,7 +14,7 @@ import pyarrow.parquet
 import pytest
 
 import isolated_decode as iso
-from isolated_decode.scanning.records import label_of
+from isolated_decode.corpus.records import label_of
 from isolated_decode.torch import ClipDataset
 
 from ..support.servers import web_server

@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 
 import isolated_decode as iso
 from isolated_decode.cli import app
-from isolated_decode.scanning.summary import Summary
+from isolated_decode.scanning.report.summary import Summary
 
 from ..support.videos import numbers
 from .support import ERROR_PAGE, MIXED, SOUND, ZEROED, tar_of, write_files

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 import isolated_decode as iso
-from isolated_decode.scanning import known_bad
-from isolated_decode.scanning.records import to_line
+from isolated_decode.corpus import known_bad
+from isolated_decode.corpus.records import to_line
 
 from ..corpus import FILES
 from .support import MIXED, MIXED_STATUSES, SOUND, ZEROED, lines_of, name_of, statuses, tar_of, write_files

@@ -4,7 +4,7 @@ import io
 
 import pytest
 
-from isolated_decode.list_files import read_paths, read_rows
+from isolated_decode.corpus.lists import read_paths, read_rows
 
 TIMES = {"start_column": "start", "end_column": "end"}
 SAME = {

@@ -4,7 +4,7 @@ import tracemalloc
 
 import pytest
 
-from isolated_decode.list_files import read_paths, read_rows
+from isolated_decode.corpus.lists import read_paths, read_rows
 
 ROWS = [("a/one.mp4", "0"), ("b/two words, é.MOV", "12")]
 SAME = {

@@ -55,7 +55,7 @@ def test_without_torch_lists_are_read_and_the_package_says_what_to_install():
     program = """
         import sys
         sys.modules["torch"] = None
-        import isolated_decode.list_files
+        import isolated_decode.corpus.lists
         try:
             import isolated_decode.torch
         except ImportError as error:

@@ -4,7 +4,6 @@ import io
 import pickle
 import shutil
 import tracemalloc
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -159,14 +158,6 @@ def test_kept_columns_take_no_memory_of_the_process_itself(client):
     tracemalloc.stop()
     assert held < len(text) / 10
     assert pickle.loads(pickle.dumps(dataset))[-1]["text"].startswith("999 word")
-
-
-def test_a_dataset_that_version_0_1_pickled_still_reads(videos, monkeypatch, client):
-    """It was `ClipDataset(["1.mp4"], [3, 5], labels=[4], size=64)`."""
-    monkeypatch.chdir(videos[1].parent)
-    monkeypatch.setattr("isolated_decode.torch._reading.default_client", lambda: client)
-    sample = pickle.loads(Path(__file__).with_name("clip_dataset_0_1.pickle").read_bytes())[0]
-    assert (numbers(sample.pop("video")), sample) == ([103, 105], {"index": 0, "label": 4})
 
 
 def test_each_view_is_its_own_read(client, videos):

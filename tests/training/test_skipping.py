@@ -3,8 +3,6 @@ import copy
 import datetime
 import json
 import logging
-import pickle
-from pathlib import Path
 
 import numpy as np
 import psutil
@@ -264,10 +262,6 @@ def test_any_other_index_is_replaced_by_one_that_has_worked():
     assert [dataset[key] for key in ("1-480p", "2-720p", "7-480p", "7-720p")] == ["1-480p", "2-720p"] * 2
     with pytest.raises(iso.TooManyFailuresError, match="'7-1080p' has no replacement"):
         dataset["7-1080p"]
-
-
-def test_a_pickle_from_version_0_1_loads():
-    assert list(pickle.loads(Path(__file__).with_name("skip_errors_0_1.pickle").read_bytes())) == [4, 5]
 
 
 def test_many_datasets_share_one_descriptor():

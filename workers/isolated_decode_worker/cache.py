@@ -13,8 +13,8 @@ from typing import Generic, TypeVar
 from .audio import Notes
 from .decode.cursor import Cursor
 from .decode.stream import IndexedStream, open_stream
-from .ffmpeg.gpu import Gpu
 from .ffmpeg.input import Input
+from .gpu.decoders import Gpu
 from .wire.messages import Setup, VideoHandle
 
 _Key = TypeVar("_Key")

@@ -13,10 +13,9 @@ import av
 import av.subtitles.codeccontext
 import av.subtitles.stream
 
-from .decode import known_answer
-from .ffmpeg import cuda
-from .ffmpeg.gpu import Gpu
 from .ffmpeg.input import Missing
+from .gpu import cuda, self_test
+from .gpu.decoders import Gpu
 from .handlers import Handlers
 from .output.outbox import Outbox
 from .refusal import Refusal
@@ -64,7 +63,7 @@ class Server:
         cuda.find_device(driver, ordinal)
         gpu = self.handlers.cache.gpu = Gpu(setup, self.arena.tick)
         sandbox.close_off_system_calls()
-        known_answer.check(gpu, self.arena.tick)
+        self_test.check(gpu, self.arena.tick)
         return cuda.describe(driver, ordinal)
 
     def serve(self) -> None:

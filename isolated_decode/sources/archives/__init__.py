@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from typing import IO
 
 from ...errors import SourceError
-from ..names import Inside
-from ..remote import is_url, is_web
-from ..storage import Stamp, Storage
+from ..location import Inside
+from ..remote.filesystems import is_url, is_web
+from ..remote.storage import Stamp, Storage
 from .members import Archive, Member
 from .tars import Tar
 from .zips import Zip

@@ -4,14 +4,14 @@ import collections
 import contextlib
 
 from ...errors import SourceError, SourceNotFoundError, VideoError
-from ..errands import Errand
+from ..location import Inside
 from ..memory import check_input
-from ..names import Inside
 from ..origin import Origin, Piece, Version, changed, get_all
-from ..remote import is_url
-from ..storage import Stamp, Storage
-from ..stores import Store
-from . import namesake, opened, rows
+from ..remote.calls import Errand
+from ..remote.filesystems import is_url
+from ..remote.storage import Stamp, Storage
+from ..remote.stores import Store
+from . import namesake, opened, parquet
 from .members import Member
 
 _MOST_MEMBERS_REMEMBERED = 500_000
@@ -50,8 +50,8 @@ class InsideOrigin:
             self._found = Store(inside.label, storage.options), stamp, 0, stamp.size or 0
             return None
         if inside.row is not None:
-            with rows.opened(storage, inside.archive) as table:
-                check_input(len(content := rows.Rows(table, inside.name).unpack(inside.row)), max_input)
+            with parquet.opened(storage, inside.archive) as table:
+                check_input(len(content := parquet.Rows(table, inside.name).unpack(inside.row)), max_input)
             return content
         member = find(inside, storage, stamp := storage.stamp_of(inside.archive))
         if member.offset is not None and self.is_remote:

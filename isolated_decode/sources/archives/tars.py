@@ -11,7 +11,7 @@ from typing import IO, Any, Self
 
 from ...common.interruptions import raise_if_interruption
 from ...errors import DamagedVideoError, SourceError, UnsupportedVideoError, VideoError
-from ..storage import has_ranges
+from ..remote.storage import has_ranges
 from .members import Member
 
 _MOST_PADDING = 2 << 20  # A tar is filled up with zeros to a whole record, rarely of more than 10 KiB.

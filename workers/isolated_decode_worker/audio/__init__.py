@@ -2,7 +2,7 @@
 
 `pieces` decodes the stream and notices lost data, with the help of `losses`. `assembler` lays the pieces out
 in time, and refuses a range that a loss reaches into. `seeking` skips to a range that lies far in, with the
-help of `landmarks` and `counting`. `video_start` finds where the video's clock begins. `listener` looks
+help of `time_search` and `counting`. `video_start` finds where the video's clock begins. `listener` looks
 for silence.
 """
 

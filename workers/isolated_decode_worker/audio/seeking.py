@@ -14,9 +14,9 @@ import av
 
 from ..demux.container import MATROSKA, MP4, TRANSPORT_STREAM
 from ..ffmpeg.input import Input
-from . import counting, landmarks, losses
-from .landmarks import Landmark, Landmarks
+from . import counting, losses, time_search
 from .pieces import Packet, Piece, PieceReader
+from .time_search import Landmark, Landmarks
 
 # After a seek, these decoders soon give the very samples of a whole read. The others keep some state for
 # good, such as the seed of their noise, so for them a range near the start is read from the start.
@@ -53,7 +53,7 @@ class Seeker:
         """Tell whether to seek to a range that begins so long after the first sample."""
         is_pcm = self._format in _PLAIN_PCM and self._codec.startswith("pcm_")
         is_placed = self._packet.pos is not None and self._packet.pts is not None and self._packet.duration
-        is_searchable = is_placed and (is_pcm or self._format in (*counting.FORMATS, *landmarks.FORMATS))
+        is_searchable = is_placed and (is_pcm or self._format in (*counting.FORMATS, *time_search.FORMATS))
         near = _SEEK_FORGETFUL_BEYOND_SECONDS if self._is_forgetful else _SEEK_BEYOND_SECONDS
         return seconds > near and bool(self._time_base and (self._is_indexed or is_searchable))
 
@@ -94,7 +94,7 @@ class Seeker:
         if self._is_indexed:
             return self._reader.packets_from(pts=pts)
         first = Landmark(self._packet.pos or 0, self._packet.pts or 0)
-        if self._format in landmarks.FORMATS:
+        if self._format in time_search.FORMATS:
             return self._from_landmark(first, pts)
         duration = self._packet.duration or 1
         count = max(pts - first.pts, 0) // duration

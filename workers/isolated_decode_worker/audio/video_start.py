@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterator
 from ..bitstream import syntax_for
 from ..demux.container import TRANSPORT_STREAM
 from ..demux.demuxer import Demuxer
-from ..demux.packets import BROKEN, ENTRY, HIDDEN, OPEN, UNKNOWN
 from ..ffmpeg.decoder import Decoder, Packet
 from ..ffmpeg.input import Input
 from ..index.timeline import timeline
+from ..packets import BROKEN, ENTRY, HIDDEN, OPEN, UNKNOWN
 from ..refusal import Refusal
 from ..wire.messages import Setup
 

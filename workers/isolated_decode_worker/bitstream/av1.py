@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Iterator
 
-from ..demux.packets import DISPOSABLE, ENTRY, HAS_PARAMETERS, HEADERS_ONLY, HIDDEN
+from ..packets import DISPOSABLE, ENTRY, HAS_PARAMETERS, HEADERS_ONLY, HIDDEN
 from .syntax import ArithmeticCoded, Bits
 
 _SEQUENCE_HEADER, _DELIMITER, _FRAME_HEADER, _TILE_GROUP, _FRAME, _PADDING = 1, 2, 3, 4, 6, 15

@@ -2,17 +2,7 @@
 
 import re
 
-from ..demux.packets import (
-    B_FRAME,
-    BROKEN,
-    DISPOSABLE,
-    ENTRY,
-    HEADERS_ONLY,
-    HIDDEN,
-    IRREGULAR,
-    OPEN,
-    OTHER_COLOURS,
-)
+from ..packets import B_FRAME, BROKEN, DISPOSABLE, ENTRY, HEADERS_ONLY, HIDDEN, IRREGULAR, OPEN, OTHER_COLOURS
 from .nal import NalSyntax, bits_of, is_passing, sei_messages, units_between_start_codes
 from .syntax import Bits
 

@@ -2,7 +2,7 @@
 
 import itertools
 
-from ..demux.packets import B_FRAME, BROKEN, DISPOSABLE, ENTRY, HEADERS_ONLY, HIDDEN, IRREGULAR, OPEN
+from ..packets import B_FRAME, BROKEN, DISPOSABLE, ENTRY, HEADERS_ONLY, HIDDEN, IRREGULAR, OPEN
 from .nal import NalSyntax, bits_of, is_passing, sei_messages, units_between_start_codes
 
 _LAST_SUB_LAYER_NON_REFERENCE = 14

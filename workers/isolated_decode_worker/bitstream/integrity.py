@@ -3,8 +3,8 @@
 from ..demux.container import MATROSKA, MP4
 from ..demux.direct import AnyDemuxer
 from ..demux.framing import BLOCK_HEADER_BYTES
-from ..demux.packets import BROKEN, UNKNOWN, PacketTable
 from ..ffmpeg.input import Input
+from ..packets import BROKEN, UNKNOWN, PacketTable
 from . import Syntax
 
 _ZEROS = bytes(8)

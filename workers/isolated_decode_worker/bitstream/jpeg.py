@@ -1,6 +1,6 @@
 """Motion JPEG (ITU-T T.81, annex B). A picture that leaves out its tables uses those of an earlier one."""
 
-from ..demux.packets import BROKEN, ENTRY, HAS_PARAMETERS, NEW_PARAMETERS
+from ..packets import BROKEN, ENTRY, HAS_PARAMETERS, NEW_PARAMETERS
 from .syntax import IntraOnly
 
 _START, _HUFFMAN_TABLES, _QUANTISERS, _PICTURE_DATA = b"\xff\xd8", 0xC4, 0xDB, 0xDA

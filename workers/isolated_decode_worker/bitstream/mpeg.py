@@ -2,7 +2,7 @@
 
 import re
 
-from ..demux.packets import (
+from ..packets import (
     B_FRAME,
     BROKEN,
     DISPOSABLE,

@@ -5,7 +5,7 @@ import itertools
 import re
 from collections.abc import Iterator
 
-from ..demux.packets import HAS_PARAMETERS, NEW_PARAMETERS
+from ..packets import HAS_PARAMETERS, NEW_PARAMETERS
 from .syntax import HOLE, Bits, Syntax
 
 _START_CODE, _LONG_START_CODE = b"\0\0\1", b"\0\0\0\1"

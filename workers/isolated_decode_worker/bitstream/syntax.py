@@ -1,7 +1,7 @@
 import re
 from collections.abc import Iterable
 
-from ..demux.packets import BROKEN, ENTRY, HEADERS_ONLY, IRREGULAR
+from ..packets import BROKEN, ENTRY, HEADERS_ONLY, IRREGULAR
 
 # More zeros than any header holds, and not stuffing before a start code.
 HOLE = re.compile(rb"\0\0\0\0\0\0\0\0\0{40}[^\0\1]")

@@ -7,7 +7,7 @@ packet, which is a placeholder or holds the next B-frame.
 import re
 from collections.abc import Callable, Sequence
 
-from ..demux.packets import B_FRAME, ENTRY, HAS_PARAMETERS, HIDDEN, OPEN
+from ..packets import B_FRAME, ENTRY, HAS_PARAMETERS, HIDDEN, OPEN
 from .mpeg import Mpeg4
 from .syntax import Bits
 

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterator
 
-from ..demux.packets import BROKEN, ENTRY, HIDDEN, IRREGULAR
+from ..packets import BROKEN, ENTRY, HIDDEN, IRREGULAR
 from .syntax import ArithmeticCoded, Bits
 
 _HEADER_BYTES = 8

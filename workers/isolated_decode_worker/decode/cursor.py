@@ -9,13 +9,13 @@ import av
 
 from ..bitstream import Syntax
 from ..demux.direct import AnyDemuxer
-from ..demux.packets import LEADING, NEW_PARAMETERS
+from ..ffmpeg.checksum import checksum
 from ..ffmpeg.decoder import DEEPEST_H264_REORDERING, Decoder, Output, Packet, Trouble
-from ..ffmpeg.gpu import Gpu
-from ..ffmpeg.nvdec import HardwareDecoder, Traits
-from ..index.checksum import checksum
+from ..gpu.decoders import Gpu
+from ..gpu.nvdec import HardwareDecoder, Traits
 from ..index.first_picture import FirstPicture
 from ..index.frame_index import NO_FRAME, FrameIndex
+from ..packets import LEADING, NEW_PARAMETERS
 from .feed import Feed
 from .plan import Run
 

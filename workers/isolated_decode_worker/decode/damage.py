@@ -4,8 +4,8 @@ import re
 from array import array
 from bisect import bisect_right, insort
 
-from ..demux.packets import ABSENT, AFTER_LOSS, BROKEN, DISPOSABLE, MISNUMBERED
 from ..index.frame_index import NO_FRAME, FrameIndex
+from ..packets import ABSENT, AFTER_LOSS, BROKEN, DISPOSABLE, MISNUMBERED
 
 CORRUPT = "data is missing or corrupt"
 _RUN = re.compile(rb"\x01+")

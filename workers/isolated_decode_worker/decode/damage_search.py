@@ -1,8 +1,8 @@
 """The slow ways through a video, for when there may be damage."""
 
-from ..demux.packets import DISPOSABLE, HEADERS_ONLY, HIDDEN
 from ..ffmpeg.decoder import Output
 from ..index.frame_index import NO_FRAME
+from ..packets import DISPOSABLE, HEADERS_ONLY, HIDDEN
 from .cursor import Cursor, Pictures
 from .damage import CORRUPT, Damage
 from .plan import Run

@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 from ..bitstream import Syntax, integrity
 from ..demux.direct import AnyDemuxer
-from ..demux.packets import ABSENT, BROKEN, DISPOSABLE, LEADING, NEW_PARAMETERS
 from ..ffmpeg.decoder import Packet, packet_of
 from ..index.frame_index import FrameIndex
+from ..packets import ABSENT, BROKEN, DISPOSABLE, LEADING, NEW_PARAMETERS
 
 # Many are read at a time: between two decodes, the code for that finds its caches cold.
 _BATCH_PACKETS, _BATCH_BYTES = 64, 4 << 20

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from ..bitstream import Syntax
 from ..demux.direct import AnyDemuxer
-from ..demux.packets import UNKNOWN, PacketTable
 from ..index import heads
 from ..index.frame_index import FrameIndex
+from ..packets import UNKNOWN, PacketTable
 from ..wire.ranges import Range
 from .plan import plan
 

@@ -11,13 +11,13 @@ from collections.abc import Callable, Iterator, Sequence
 
 import av
 
-from ..demux.packets import NEW_PARAMETERS
 from ..ffmpeg import log
 from ..ffmpeg.decoder import Trouble
-from ..ffmpeg.gpu import Gpu
 from ..ffmpeg.input import Missing
-from ..ffmpeg.nvdec import DeviceFault, Traits
+from ..gpu.decoders import Gpu
+from ..gpu.nvdec import DeviceFault, Traits
 from ..index.frame_index import FrameIndex
+from ..packets import NEW_PARAMETERS
 from ..refusal import Refusal
 from .cursor import Cursor, Pictures
 from .plan import Run

@@ -9,13 +9,13 @@ from ..bitstream import Syntax, syntax_for
 from ..demux.container import MP4
 from ..demux.demuxer import Demuxer
 from ..demux.direct import DirectDemuxer
-from ..demux.packets import ENTRY, PacketTable
 from ..ffmpeg.decoder import Packet, Trouble
-from ..ffmpeg.gpu import Gpu
 from ..ffmpeg.input import Input
+from ..gpu.decoders import Gpu
 from ..index import from_packets, from_tables, read_tables, saved
 from ..index.first_picture import FirstPicture, first_packet, first_picture, sketch
 from ..index.frame_index import FrameIndex
+from ..packets import ENTRY, PacketTable
 from ..wire.info import VideoInfo
 from ..wire.messages import Setup
 from . import damage_search, fetching, lanes

@@ -11,10 +11,10 @@ import av
 from ..ffmpeg import diagnosis, log
 from ..ffmpeg.decoder import Decoder, Packet, codec_like, packet_of
 from ..ffmpeg.input import Input
+from ..packets import ABSENT, ENTRY, REPEATED, UNKNOWN, PacketTable
 from ..wire.messages import Setup
 from . import container
 from .container import AVI, MATROSKA, MP4
-from .packets import ABSENT, ENTRY, REPEATED, UNKNOWN, PacketTable
 
 # These have no index, and their timestamps may repeat or be missing.
 _SEEK_BY_BYTE = {"mpegts", "mpeg", "h264", "hevc", "m4v", "mpegvideo"}

@@ -6,8 +6,8 @@ from typing import TypeAlias
 import av
 
 from ..ffmpeg.decoder import Packet, codec_like, copy_of, packet_of
+from ..packets import ABSENT, PacketTable
 from .demuxer import Demuxer
-from .packets import ABSENT, PacketTable
 
 
 class DirectDemuxer:

@@ -13,10 +13,10 @@ import operator
 from ..bitstream import Syntax
 from ..demux.container import AVI, MATROSKA, MP4
 from ..demux.demuxer import Demuxer
-from ..demux.packets import ENTRY, OPEN
 from ..ffmpeg.decoder import Packet
+from ..packets import ENTRY, OPEN
 from ..refusal import check_frames
-from . import avi, deduce, heads, matroska, measure, mp4, packet_pass
+from . import avi, deduce, full_decode, heads, matroska, mp4, packet_pass
 from .first_picture import FirstPicture
 from .frame_index import FrameIndex
 from .listing import Listing
@@ -55,4 +55,4 @@ def from_packets(demuxer: Demuxer, syntax: Syntax, first: FirstPicture) -> Frame
     demuxer.file.require_all()
     listing = packet_pass.list_packets(demuxer, syntax)
     deduced = deduce.index(listing, syntax, first) if listing.packets else None
-    return deduced or measure.index(listing, demuxer, syntax, first.reorder_depth)
+    return deduced or full_decode.index(listing, demuxer, syntax, first.reorder_depth)

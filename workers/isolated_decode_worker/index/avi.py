@@ -17,9 +17,9 @@ from ..demux import framing
 from ..demux.container import AVI
 from ..demux.demuxer import Demuxer
 from ..demux.framing import CHUNK_HEADER_BYTES
-from ..demux.packets import B_FRAME, BROKEN, HIDDEN, IRREGULAR, PacketTable
 from ..ffmpeg.decoder import Packet
 from ..ffmpeg.input import Input
+from ..packets import B_FRAME, BROKEN, HIDDEN, IRREGULAR, PacketTable
 from . import heads
 from .listing import Listing
 

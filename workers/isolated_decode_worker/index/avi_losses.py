@@ -5,18 +5,8 @@ from typing import NamedTuple
 
 from ..demux.demuxer import Demuxer
 from ..demux.framing import CHUNK_HEADER_BYTES, chunk_at
-from ..demux.packets import (
-    ABSENT,
-    AFTER_LOSS,
-    BROKEN,
-    ENTRY,
-    HIDDEN,
-    IRREGULAR,
-    MISNUMBERED,
-    UNKNOWN,
-    PacketTable,
-)
 from ..ffmpeg.input import Input
+from ..packets import ABSENT, AFTER_LOSS, BROKEN, ENTRY, HIDDEN, IRREGULAR, MISNUMBERED, UNKNOWN, PacketTable
 from ..refusal import check_frames
 
 _ENTRY = struct.Struct("<4sIII")

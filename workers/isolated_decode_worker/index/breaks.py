@@ -11,8 +11,8 @@ from ..demux import framing
 from ..demux.container import AVI, FLV, MATROSKA, TRANSPORT_STREAM
 from ..demux.demuxer import Demuxer
 from ..demux.framing import BLOCK_HEADER_BYTES, CHUNK_HEADER_BYTES, STRAY_VIDEO_BYTES
-from ..demux.packets import UNKNOWN, PacketTable
 from ..ffmpeg.input import Input
+from ..packets import UNKNOWN, PacketTable
 
 _STATE_A_DURATION, _DURATION_SLACK_SECONDS = {MATROSKA, FLV, "asf", "mxf"}, 1.0
 # What can follow a Matroska block: another, a field of its group, a cluster or the cues. Or a zeroed block.

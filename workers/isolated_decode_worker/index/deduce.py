@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from ..bitstream import Syntax
 from ..demux.container import FLV, MATROSKA, MP4, TRANSPORT_STREAM
-from ..demux.packets import (
+from ..packets import (
     ABSENT,
     AFTER_LOSS,
     B_FRAME,

@@ -11,11 +11,11 @@ import av
 from ..bitstream import Syntax
 from ..demux import container
 from ..demux.demuxer import Demuxer
-from ..demux.packets import PacketTable
 from ..ffmpeg import log
 from ..ffmpeg.decoder import Decoder, Output, Packet, packet_of
 from ..ffmpeg.margins import margins_of
-from ..ffmpeg.nvdec import Traits, traits_of
+from ..gpu.nvdec import Traits, traits_of
+from ..packets import PacketTable
 from ..refusal import Refusal, check_pixels
 from ..wire.info import HDR_TRANSFERS, AudioInfo, VideoInfo
 

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from ..demux import boxes
 from ..demux.framing import STRAY_VIDEO_BYTES
-from ..demux.packets import ABSENT, MISNUMBERED, UNKNOWN, PacketTable
 from ..ffmpeg.input import Input
+from ..packets import ABSENT, MISNUMBERED, UNKNOWN, PacketTable
 
 _NAME = re.compile(rb"[ -~\xa9]{4}")
 _OF_A_FRAGMENT = (b"styp", b"sidx", b"emsg", b"prft", b"moof", b"mdat")

@@ -9,7 +9,7 @@ from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from ..demux.packets import AFTER_LOSS, BROKEN, DISPOSABLE, OPEN, OTHER_COLOURS, PacketTable
+from ..packets import AFTER_LOSS, BROKEN, DISPOSABLE, OPEN, OTHER_COLOURS, PacketTable
 from .presumed import Presumed
 from .shifted import Shifted
 from .timeline import Timestamps

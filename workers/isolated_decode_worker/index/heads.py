@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from ..bitstream import Syntax, integrity
 from ..demux.direct import AnyDemuxer
-from ..demux.packets import BROKEN, DISPOSABLE, HIDDEN, IRREGULAR, PacketTable
+from ..packets import BROKEN, DISPOSABLE, HIDDEN, IRREGULAR, PacketTable
 from ..wire.ranges import Range
 
 _UNCLEAR = -1

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from ..demux.demuxer import Demuxer
-from ..demux.packets import ABSENT, ENTRY, HAS_PARAMETERS, NEW_PARAMETERS, PacketTable
+from ..packets import ABSENT, ENTRY, HAS_PARAMETERS, NEW_PARAMETERS, PacketTable
 from .frame_index import FrameIndex
 from .presumed import Presumed
 from .shifted import Shifted

@@ -10,8 +10,8 @@ from ..bitstream import Syntax
 from ..demux import blocks
 from ..demux.demuxer import Demuxer
 from ..demux.framing import BLOCK_HEADER_BYTES
-from ..demux.packets import BROKEN, ENTRY, FARTHEST_REORDERING, OPEN, PacketTable
 from ..ffmpeg.decoder import Packet
+from ..packets import BROKEN, ENTRY, FARTHEST_REORDERING, OPEN, PacketTable
 from . import breaks, heads
 from .listing import Listing
 

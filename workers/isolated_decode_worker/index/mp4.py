@@ -15,8 +15,8 @@ import av.index
 from ..bitstream import Syntax
 from ..demux import boxes, samples
 from ..demux.demuxer import Demuxer
-from ..demux.packets import ABSENT, HEADERS_ONLY, HIDDEN, PacketTable
 from ..ffmpeg.decoder import Packet
+from ..packets import ABSENT, HEADERS_ONLY, HIDDEN, PacketTable
 from . import breaks, fragments, heads
 from .listing import Listing
 from .presumed import Presumed

@@ -8,7 +8,7 @@ from ..bitstream import Syntax, integrity
 from ..demux import boxes, framing
 from ..demux.container import AVI, MP4, TRANSPORT_STREAM
 from ..demux.demuxer import Demuxer
-from ..demux.packets import (
+from ..packets import (
     ABSENT,
     AFTER_LOSS,
     BROKEN,

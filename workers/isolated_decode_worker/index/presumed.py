@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 
 from ..bitstream import Syntax
 from ..demux.direct import AnyDemuxer
-from ..demux.packets import ENTRY, HAS_PARAMETERS, OPEN, PacketTable
+from ..packets import ENTRY, HAS_PARAMETERS, OPEN, PacketTable
 from ..wire.ranges import Range
 from . import heads
 

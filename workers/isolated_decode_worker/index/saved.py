@@ -9,7 +9,7 @@ from typing import Any
 import av
 import msgpack
 
-from ..demux.packets import PacketTable
+from ..packets import PacketTable
 from .frame_index import FrameIndex
 from .shifted import Shifted
 from .timeline import Timestamps

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ..demux.packets import FARTHEST_REORDERING
+from ..packets import FARTHEST_REORDERING
 
 _BIAS = FARTHEST_REORDERING
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 
-from ..demux.packets import UNKNOWN
+from ..packets import UNKNOWN
 
 _FALLBACK_RATE = 25
 

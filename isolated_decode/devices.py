@@ -8,10 +8,10 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from ..errors import DeviceUnavailableError
-from ..extras import import_extra
-from .interruptions import raise_if_interruption
-from .machine import in_dataloader_worker
+from .common.interruptions import raise_if_interruption
+from .common.machine import in_dataloader_worker
+from .errors import DeviceUnavailableError
+from .extras import import_extra
 
 _DEVICE = re.compile(r"cpu|cuda(?::(\d{1,4}))?")
 

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .. import list_files
-from ..sources import is_url, parse_label
-from .inputs import settled
-from .remote import public
-from .sieve import Sieve
-from .where import PASSES
+from ...corpus import lists
+from ...corpus.query import Sieve
+from ...corpus.remote import public
+from ...corpus.where import PASSES
+from ...sources import is_url, parse_label
+from ..inputs import settled
 
 
 class Joined(NamedTuple):
@@ -26,19 +26,17 @@ def join(sieve: Sieve, file: str, *, root: str, column: str | None, encoding: st
     """A row with several videos must pass with each, and is a copy only if each is."""
     extents: list[range] = []
     row_of, numbers = [], []
-    for row in list_files.read_rows(
-        file, root=root, path_column=column, label_column=False, encoding=encoding
-    ):
+    for row in lists.read_rows(file, root=root, path_column=column, label_column=False, encoding=encoding):
         if not extents or extents[-1] != row.extent:
             extents.append(row.extent)
         row_of.append(len(extents) - 1)
         numbers.append(_number_of(sieve, row.path))
     if not extents:
-        raise list_files.error_at(file, None, "it names no video")
+        raise lists.error_at(file, None, "it names no video")
     rows, videos = np.array(row_of, np.intp), np.array(numbers, np.intp)
     if not (is_seen := videos >= 0).any():
         advice = "is --root right, and does each row name a video, not a folder or an archive?"
-        raise list_files.error_at(file, None, f"the scan has seen none of its videos; {advice}")
+        raise lists.error_at(file, None, f"the scan has seen none of its videos; {advice}")
     # What becomes of a row is the least of what becomes of its videos.
     unseen, passes = -1, len(sieve.rules)
     verdicts = np.where(sieve.verdicts[videos] == PASSES, passes, sieve.verdicts[videos])

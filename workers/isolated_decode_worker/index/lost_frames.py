@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from ..bitstream import Syntax
 from ..demux.container import AVI, MP4
-from ..demux.packets import ABSENT, AFTER_LOSS, BROKEN, DISPOSABLE, ENTRY, HIDDEN, MISNUMBERED, UNKNOWN
+from ..packets import ABSENT, AFTER_LOSS, BROKEN, DISPOSABLE, ENTRY, HIDDEN, MISNUMBERED, UNKNOWN
 from .listing import Listing
 
 Frame = tuple[int, int | None]  # Its packet, and its place in `order` unless it is lost.

@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterable, Iterator
 
 from isolated_decode_worker.wire.ranges import Ranges
 
+from ..local import Opened
+from ..memory import check_input, copying
+from ..origin import Piece, changed, get_all
 from . import ranged
-from .errands import Call, Errand
-from .memory import check_input, copying
-from .origin import Piece, changed, get_all
-from .paths import Opened
+from .calls import Call, Errand
 from .ranged import Copy, RangedSource
 
 # The first call finds out the size. For a small file it is the only one.

@@ -4,8 +4,8 @@ import collections
 import re
 from typing import NamedTuple
 
-from .flaws import flaws_of
-from .records import STATUSES, ScanRecord
+from ...corpus.records import STATUSES, ScanRecord
+from ..flaws import flaws_of
 
 _NUMBER = re.compile(r"\b\d+(\.\d+)?\b")
 _PLACE = re.compile(r",? url=.*|\S+://\S+")

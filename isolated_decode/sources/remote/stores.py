@@ -4,10 +4,10 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from . import remote, retries
-from .errands import Errand
-from .memory import check_input, parts_to_end
-from .origin import Piece, Version
+from ..memory import check_input, parts_to_end
+from ..origin import Piece, Version
+from . import filesystems, retries
+from .calls import Errand
 
 _AT_ONCE = 8
 _WHOLE, _PARTIAL, _PAST_THE_END = (200, 203), 206, 416
@@ -20,21 +20,21 @@ _MTIME_KEYS = ("mtime", "LastModified", "last_modified", "Last-Modified", "updat
 class Store:
     is_remote = True
 
-    def __init__(self, url: str, options: remote.StorageOptions) -> None:
+    def __init__(self, url: str, options: filesystems.StorageOptions) -> None:
         self.url: str | None = url
         self.at_once = 1
         self._url, self._options = url, options
         self._size: int | None = None
 
     def prepare(self) -> None:
-        remote.import_for(self._url)
+        filesystems.import_for(self._url)
 
     def get(self, start: int, stop: int, max_input: float, errand: Errand) -> Piece:
-        filesystem, path = remote.filesystem_for(self._url, self._options)
-        if remote.is_chain(self._url):  # An archive would be opened anew for each range.
+        filesystem, path = filesystems.filesystem_for(self._url, self._options)
+        if filesystems.is_chain(self._url):  # An archive would be opened anew for each range.
             return _whole(filesystem, path, max_input, errand)
         self.at_once = _AT_ONCE if filesystem.async_impl else 1  # The others have one connection.
-        if remote.is_web(self._url):
+        if filesystems.is_web(self._url):
             return errand.wait_for(_from_web(filesystem, path, (start, stop), max_input), filesystem.loop)
         if hasattr(filesystem, "_call_s3"):
             return errand.wait_for(_from_s3(filesystem, path, start, stop), filesystem.loop)

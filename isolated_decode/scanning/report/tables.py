@@ -7,9 +7,9 @@ import json
 from collections.abc import Iterable
 from typing import IO, Any
 
-from ..extras import import_extra
-from .columns import COLUMNS, as_scalar
-from .records import ScanRecord, fields_of
+from ...corpus.columns import COLUMNS, as_scalar
+from ...corpus.records import ScanRecord, fields_of
+from ...extras import import_extra
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 _ROWS_PER_GROUP = 20_000

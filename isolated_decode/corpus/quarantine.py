@@ -24,7 +24,7 @@ from ..common.interruptions import raise_if_interruption, suppress
 from ..common.text import printable
 from ..errors import concerns_audio
 from ..sources import SourceLike, local_file, unwrapped
-from ._sharing import appending, thread_lock
+from ..torch._sharing import appending, thread_lock
 
 _log = logging.getLogger(__package__)
 _FORMAT = 1

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from .. import Client, Clip, DecodeError, Fit, Uniform
-from ..frames import Frames
-from ..internal import capacity_of
-from .records import ScanRecord, stamp_in
+from ... import Client, Clip, DecodeError, Fit, Uniform
+from ...corpus.records import ScanRecord, stamp_in
+from ...frames import Frames
+from ...internal import capacity_of
 
 _SIZE = Fit(max_side=160)
 _SECONDS = 30

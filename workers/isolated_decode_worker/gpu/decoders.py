@@ -6,8 +6,8 @@ from collections.abc import Callable
 import av
 from av.codec.hwaccel import HWAccel
 
+from ..ffmpeg import log
 from ..wire.messages import Setup
-from . import log
 from .nvdec import HardwareDecoder, Traits, joined, kind_of
 
 # docs/gpu.md adds these up to a worker's share of the device's memory.

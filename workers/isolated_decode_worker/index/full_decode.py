@@ -12,7 +12,9 @@ from collections.abc import Sequence
 from ..bitstream import Syntax, integrity
 from ..demux.container import AVI, MATROSKA, MP4
 from ..demux.demuxer import Demuxer
-from ..demux.packets import (
+from ..ffmpeg.checksum import checksum
+from ..ffmpeg.decoder import Output
+from ..packets import (
     ABSENT,
     AFTER_LOSS,
     B_FRAME,
@@ -24,10 +26,8 @@ from ..demux.packets import (
     LEADING,
     UNKNOWN,
 )
-from ..ffmpeg.decoder import Output
 from ..refusal import Refusal, check_frames
-from . import places
-from .checksum import checksum
+from . import lost_frames
 from .frame_index import FrameIndex
 from .listing import Listing
 
@@ -44,7 +44,7 @@ def index(listing: Listing, demuxer: Demuxer, syntax: Syntax, reorder_depth: int
         start = starts[bisect_right(starts, max(stop - 1, start), hi=len(starts) - 1)]
         for number in range(stop, start):
             flags[number] = flags[number] & ~DISPOSABLE | BROKEN
-    frames = places.with_lost_frames(listing, measurement.order, syntax, reorder_depth)
+    frames = lost_frames.with_lost_frames(listing, measurement.order, syntax, reorder_depth)
     if not frames:
         raise Refusal("invalid", "no frame of its video stream can be decoded")
     order = array("i", (packet for packet, _ in frames))

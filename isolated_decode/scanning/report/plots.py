@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from .records import ScanRecord
+from ...corpus.records import ScanRecord
 
 _MOST_BARS = 8
 _SECONDS = {

@@ -9,8 +9,9 @@ from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from typing import Any, Literal, NamedTuple
 
-from .. import Segment, list_files
-from ..list_files import VIDEO_EXTENSIONS, Column, ListFile, error_at
+from ... import Segment
+from .. import lists
+from . import VIDEO_EXTENSIONS, Column, ListFile, error_at
 
 _log = logging.getLogger(__package__)
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
@@ -84,13 +85,13 @@ def of_list(
         raise TypeError("start_column and end_column take a column's name or position, not True")
     # Not for a pipe, which can be read only once.
     if root is None and isinstance(file, str | os.PathLike) and os.path.isfile(file):
-        paths_from = functools.partial(list_files.read_paths, file, column=path_column, encoding=encoding)
-        root = list_files.likely_root(os.fspath(file), lambda start: paths_from(root=start))
+        paths_from = functools.partial(lists.read_paths, file, column=path_column, encoding=encoding)
+        root = lists.likely_root(os.fspath(file), lambda start: paths_from(root=start))
     sources: list[str | Segment] = []
     labels: list[str | None] = []
     kept: list[tuple[Any, ...]] = []
     first_lines: dict[str | None, int] = {}
-    for row in list_files.read_rows(
+    for row in lists.read_rows(
         file,
         root=root or "",
         path_column=path_column,
@@ -108,11 +109,11 @@ def of_list(
         raise error_at(file, 1, "it lists no videos")
     lines = {text: line for text, line in first_lines.items() if text is not None}
     advice = [
-        list_files.unused_times(row.header, start_column, end_column),
-        list_files.hidden_column(row.header, row.path_at, other_keys, keep),
+        lists.unused_times(row.header, start_column, end_column),
+        lists.hidden_column(row.header, row.path_at, other_keys, keep),
     ]
     if label_column is None and classes is None and not all(map(_NUMBER.fullmatch, lines)):
-        advice.append(list_files.text_as_label(row.header, row.label_at, lines.keys(), len(sources)))
+        advice.append(lists.text_as_label(row.header, row.label_at, lines.keys(), len(sources)))
     for cause in filter(None, advice):
         _log.warning("%s", error_at(file, None, cause))
     if not lines:

@@ -9,11 +9,11 @@ from collections.abc import Callable, Coroutine, Generator, Iterable
 from concurrent import futures
 from typing import Any, TypeVar
 
-from ..common.interruptions import raise_if_interruption, suppress
-from ..errors import DecodeError, SetupError, SourceError, too_slow
-from ..supervisor.deadline import STEP_SECONDS
+from ...common.interruptions import raise_if_interruption, suppress
+from ...errors import DecodeError, SetupError, SourceError, too_slow
+from ...supervisor.deadline import STEP_SECONDS
+from ..failures import raise_source_error, reason_of
 from . import retries
-from .failures import raise_source_error, reason_of
 
 _T = TypeVar("_T")
 Call = Callable[["Errand"], _T]

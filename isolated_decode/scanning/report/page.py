@@ -9,14 +9,14 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
-from .. import Client
-from ..common.text import byte_count, printable
-from ..extras import import_extra
-from ..sources import StorageOptions, without_secrets
-from .copies import Copies
-from .flaws import flaws_of
+from ... import Client
+from ...common.text import byte_count, printable
+from ...corpus.copies import Copies
+from ...corpus.records import ScanRecord, fields_of, label_of
+from ...extras import import_extra
+from ...sources import StorageOptions, without_secrets
+from ..flaws import flaws_of
 from .plots import Plots
-from .records import ScanRecord, fields_of, label_of
 from .summary import Summary, length_of_time
 from .thumbnails import of_damage, of_middle
 

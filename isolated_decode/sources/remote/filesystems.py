@@ -7,9 +7,9 @@ import urllib.parse
 from collections.abc import Mapping
 from typing import Any
 
-from ..errors import SetupError
-from ..extras import import_extra
-from .secrets import without_secrets
+from ...errors import SetupError
+from ...extras import import_extra
+from ..secrets import without_secrets
 
 StorageOptions = Mapping[str, Any]
 

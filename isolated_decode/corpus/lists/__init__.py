@@ -15,7 +15,7 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import IO, Literal, TypeAlias
 
-from ..common.text import printable
+from ...common.text import printable
 from .advice import hidden_column, text_as_label, unused_times
 from .cells import table_of
 from .lines import NAME_THE_ENCODING, UNDECODED, Text, Unclear, checked_encoding, is_text

@@ -11,11 +11,11 @@ from av.codec.hwaccel import HWAccel
 from av.packet import PacketSideData, packet_sidedata_type_from_literal
 from av.video.reformatter import VideoReformatter
 
+from ..ffmpeg import log
+from ..ffmpeg.decoder import Decoder, Output, Packet, Trouble, packet_of
+from ..ffmpeg.swscale import repacked
 from ..refusal import Refusal
 from ..wire.messages import DEVICE_FAILED, DEVICE_FULL, NV12_OF, Setup
-from . import log
-from .decoder import Decoder, Output, Packet, Trouble, packet_of
-from .swscale import repacked
 
 _COLOUR_TAGS = ("colorspace", "color_range", "color_primaries", "color_trc")
 _HDR_TRANSFERS = (16, 18)

@@ -12,11 +12,11 @@ from typing import Any
 from isolated_decode_worker.wire import memory_file, messages
 from isolated_decode_worker.wire.ranges import Ranges
 
-from ..common.descriptors import open_file, open_memory
-from ..errors import SourceError
-from .memory import MemorySource, checksum_of, content_of, copying
-from .origin import Origin, Piece, Version, changed
-from .paths import Opened, window_in
+from ...common.descriptors import open_file, open_memory
+from ...errors import SourceError
+from ..local import Opened, window_in
+from ..memory import MemorySource, checksum_of, content_of, copying
+from ..origin import Origin, Piece, Version, changed
 
 _LARGEST_BYTES = 1 << 50
 _MOST_BYTES_KEPT, _MOST_COPIES_KEPT = 128 << 20, 128

@@ -5,10 +5,10 @@ import re
 from typing import Any, NamedTuple
 
 from ..common.interruptions import suppress
-from .paths import ByteRange
-from .remote import is_url, is_web
+from .local import ByteRange
+from .remote.filesystems import is_url, is_web
+from .remote.storage import Stamp
 from .secrets import without_secrets
-from .storage import Stamp
 
 TARS = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tbz2", ".tar.xz", ".txz")
 ARCHIVES = (*TARS, ".zip")

@@ -5,11 +5,11 @@ from collections.abc import Callable
 
 import av
 
+from ..ffmpeg.checksum import checksum
 from ..ffmpeg.decoder import Trouble, packet_of
-from ..ffmpeg.gpu import Gpu
-from ..ffmpeg.nvdec import DeviceFault, HardwareDecoder, traits_of
-from ..index.checksum import checksum
 from ..wire.messages import DEVICE_FULL, Setup
+from .decoders import Gpu
+from .nvdec import DeviceFault, HardwareDecoder, traits_of
 
 # A disc that moves over a gradient, from x264 in High profile. Every NVDEC takes H.264 of this size.
 _SIDE = 256

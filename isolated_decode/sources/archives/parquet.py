@@ -6,7 +6,7 @@ from typing import Any
 
 from ...errors import InvalidVideoError, SourceError, SourceNotFoundError
 from ...extras import import_extra
-from ..storage import Storage
+from ..remote.storage import Storage
 
 _VIDEOS_AT_A_TIME = 4
 _BUFFER_BYTES = 1 << 20  # Without a buffer, a row group is read whole.

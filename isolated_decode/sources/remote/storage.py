@@ -7,11 +7,11 @@ import os
 from collections.abc import Callable, Iterator
 from typing import IO, Any, NamedTuple, TypeVar
 
-from ..common.interruptions import suppress
-from . import remote
-from .errands import Errand
-from .failures import as_source_errors
-from .origin import Version, changed, get_all
+from ...common.interruptions import suppress
+from ..failures import as_source_errors
+from ..origin import Version, changed, get_all
+from . import filesystems
+from .calls import Errand
 from .stores import Store, mtime_in, version_in
 
 _T = TypeVar("_T")
@@ -35,17 +35,17 @@ class Stamp(NamedTuple):
 class Storage:
     """A client's settings for reaching files. Its options may hold credentials, so it has no `repr`."""
 
-    def __init__(self, options: remote.StorageOptions, timeout: float, max_input: float) -> None:
+    def __init__(self, options: filesystems.StorageOptions, timeout: float, max_input: float) -> None:
         self.options, self.timeout, self.max_input = options, timeout, max_input
 
     def ask(self, url: str, question: Callable[[Any, str], _T], timeout: float | None = None) -> _T:
         """Put a question to the URL's file system, with fsspec's own name for the file."""
-        remote.import_for(url)
+        filesystems.import_for(url)
         errand = Errand(timeout or self.timeout, timeout or self.timeout)
-        return errand.result(lambda _: question(*remote.filesystem_for(url, self.options)))
+        return errand.result(lambda _: question(*filesystems.filesystem_for(url, self.options)))
 
     def stamp_of(self, source: str) -> Stamp:
-        if not remote.is_url(source):
+        if not filesystems.is_url(source):
             with as_source_errors():
                 status = os.stat(source)
             return Stamp(status.st_size, status.st_mtime_ns)
@@ -55,7 +55,7 @@ class Storage:
     @contextlib.contextmanager
     def opened(self, source: str) -> Iterator[IO[bytes]]:
         """Open a URL or a path. An OSError inside the block is a SourceError too."""
-        is_remote = remote.is_url(source)
+        is_remote = filesystems.is_url(source)
         with (
             as_source_errors(),
             io.BufferedReader(_RemoteFile(source, self)) if is_remote else open(source, "rb") as file,

@@ -1,0 +1,1 @@
+"""What is known about many videos. `scanning` writes it and `torch` reads it."""

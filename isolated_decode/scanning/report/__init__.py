@@ -1,0 +1,1 @@
+"""What `isolated-decode report` makes of a scan file."""

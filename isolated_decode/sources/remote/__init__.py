@@ -1,0 +1,1 @@
+"""Sources on servers, which are fetched by ranges."""
