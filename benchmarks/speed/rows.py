@@ -88,6 +88,21 @@ _EVERYDAY = [
     ),
 ]
 
+_SHORT_NAMES = {
+    "sound": "MP4 with sound",
+    "rotated": "rotated MOV with sound",
+    "edited": "MP4 trimmed by an edit list",
+    "fragments": "fragmented MP4 with sound",
+    "hevc": "HEVC in MP4",
+    "webm": "VP9 WebM with sound",
+    "packed": "AVI with packed B-frames and sound",
+}
+_EIGHT_AT_STRIDE_2 = [list(range(start, start + 16, 2)) for start in (17, 52, 87)]
+_SHORT_FILES = [
+    Row(f"short-{kind}", name, Read(partial(footage.short, kind), _EIGHT_AT_STRIDE_2))
+    for kind, name in _SHORT_NAMES.items()
+]
+
 _STRIDE_4 = _strided(4, 39, 118, 197)
 _SHORT_WORK = {
     "stride": ("16 at stride 4", _STRIDE_4, None),
@@ -144,6 +159,7 @@ _MANY_FILES = Row(
 
 GROUPS = [
     Group("everyday", "Everyday work", _EVERYDAY),
+    Group("short", "Short files, 8 at stride 2", _SHORT_FILES),
     Group("h264", "H.264 in MP4", _H264, shows_decoders_share=True),
     Group("hevc", "HEVC", _sampling("hevc"), shows_decoders_share=True),
     Group("vp9-av1", "VP9 and AV1", _sampling("vp9", "av1"), shows_decoders_share=True),

@@ -38,7 +38,8 @@ def _frames_of(path):
     """Only the first 10 s, which a longer video repeats."""
     with av.open(path) as container:
         frames = itertools.islice(container.decode(video=0), footage.PART_SECONDS * footage.RATE)
-        prints = [fingerprint(frame.to_ndarray(format="rgb24", threads=1)) for frame in frames]
+        upright = (np.rot90(f.to_ndarray(format="rgb24", threads=1), f.rotation // 90) for f in frames)
+        prints = list(map(fingerprint, upright))
     return [checksum for checksum, _ in prints], np.array([thumbnail for _, thumbnail in prints])
 
 
