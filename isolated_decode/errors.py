@@ -1,6 +1,11 @@
-"""Every error can be built from one message, because that is how a DataLoader raises it again."""
+"""The errors, and whose fault each is.
+
+Every error can be built from one message, because that is how a DataLoader raises it again. The message of a
+`VideoError` is composed from its fields, for people. Code reads the fields, and never the message.
+"""
 
 import contextlib
+import enum
 from collections.abc import Iterator
 from typing import Any, TypeVar
 
@@ -9,23 +14,40 @@ from .common.text import printable
 _E = TypeVar("_E", bound="VideoError")
 
 
+class Blame(enum.StrEnum):
+    """What a failure is evidence against, from the most lasting to the least."""
+
+    FILE = "file"  # Any read of its frames would fail.
+    PART = "part"  # One stream, or some frames. The rest may be fine.
+    REQUEST = "request"  # A crop, a range, a correction or a limit that the caller chose.
+    STORAGE = "storage"  # The disk, the network or the server.
+    MACHINE = "machine"  # Memory, a signal from outside, a GPU, or a bug of this library.
+
+
 class DecodeError(Exception):
     """The root of this library's errors. A bad argument is a plain ValueError or TypeError instead."""
 
 
 class VideoError(DecodeError):
-    """This input is at fault: skip it. `source` is its label, never its bytes."""
+    """This source could not be read this time. That alone does not prove the video bad.
 
-    _cause: str | None = None  # Where the message ends in advice, the part before it, without the label.
-    _concerns_audio = False
+    `source` is its label, never its bytes.
+    """
+
+    _usual_blame = Blame.REQUEST
+    _blame: Blame | None = None
+    _advice: str | None = None
+    _sighting: Any = None  # The file's Location, and its Stamp from before the read.
 
     def __init__(self, message: str, *, source: str | None = None) -> None:
         super().__init__(message)
-        self.source = source
+        self.source, self._cause = source, message
 
 
 class SourceError(VideoError, OSError):
     """The bytes could not be read (permissions, I/O, network), or the file changed while it was open."""
+
+    _usual_blame = Blame.STORAGE
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), self.args, {**vars(self), "errno": self.errno}
@@ -46,17 +68,26 @@ class FrameTooSmallError(VideoError, ValueError):
 class InvalidVideoError(VideoError):
     """It is not a readable video. The message names the cause."""
 
+    _usual_blame = Blame.FILE
+    _is_archive = False
+
 
 class NoAudioError(InvalidVideoError):
     """Audio was asked for, and it has none. Its frames may be fine, so it is never quarantined."""
+
+    _usual_blame = Blame.PART
 
 
 class UnsupportedVideoError(VideoError):
     """It needs a codec or a feature that this build lacks."""
 
+    _usual_blame = Blame.FILE
+
 
 class DamagedVideoError(VideoError):
     """Data is corrupt or missing. `indices` lists the requested frames that it reaches."""
+
+    _usual_blame = Blame.PART
 
     def __init__(self, message: str, *, source: str | None = None, indices: list[int] | None = None) -> None:
         super().__init__(message, source=source)
@@ -77,6 +108,7 @@ class WorkerError(VideoError):
     If it was decoding frames, `indices` lists them, so that the read can be tried again.
     """
 
+    _usual_blame = Blame.MACHINE
     indices: list[int] | None = None
 
     def __init__(self, message: str, *, source: str | None = None, stderr: str | None = None) -> None:
@@ -137,30 +169,69 @@ def too_slow(timeout: float) -> str:
     return f"its bytes did not come soon enough to finish within {timeout:g} s (the limit `timeout`)"
 
 
+def blamed(error: _E, blame: Blame) -> _E:
+    """Give an error another blame than its class has."""
+    error._blame = blame
+    return error
+
+
+def blame_of(error: VideoError) -> Blame | None:
+    """An error that was rebuilt from its message names no source, has no blame, and proves nothing."""
+    return error._blame or (None if error.source is None else error._usual_blame)
+
+
+def narrow_blame(error: VideoError) -> None:
+    """Note that the request was for a part of the file, so that its failure says nothing of the rest."""
+    if (error._blame or error._usual_blame) is Blame.FILE:
+        error._blame = Blame.PART
+
+
+def an_archive(message: str) -> InvalidVideoError:
+    """Return the error for an archive that was given as a video. It may still hold good ones."""
+    error = InvalidVideoError(message)
+    error._is_archive = True
+    return error
+
+
+def is_an_archive(error: VideoError) -> bool:
+    return isinstance(error, InvalidVideoError) and error._is_archive
+
+
+def explaining(error: _E, detail: str) -> _E:
+    """Add to the cause."""
+    error._cause += f"; {detail}"
+    return _composed(error)
+
+
 def advising(error: _E, advice: str) -> _E:
     """Add advice that names this library's arguments. A tool with other arguments uses `cause_of`."""
-    error._cause, error.args = str(error), (f"{error}; {advice}",)
-    return error
+    error._advice = advice
+    return _composed(error)
 
 
 def cause_of(error: VideoError) -> str:
     """Return the message without the source's label and without advice."""
-    return error._cause or str(error).removeprefix(f"{printable(error.source or '')}: ")
+    return error._cause
 
 
 def without_advice(error: VideoError) -> str:
-    return f"{printable(error.source)}: {cause_of(error)}" if error._cause and error.source else str(error)
-
-
-def concerns_audio(error: VideoError) -> bool:
-    """Say whether a read with `audio=` failed in the audio. That says nothing about the frames."""
-    return error._concerns_audio
+    return _labelled(error) if error._advice else str(error)
 
 
 def name_source(error: VideoError, source: str) -> None:
     """Put the source's label on an error, so that the code that raised it need not know the label."""
     if error.source is None:
-        error.source, error.args = source, (f"{printable(source)}: {error}",)
+        error.source = source
+        _composed(error)
+
+
+def _labelled(error: VideoError) -> str:
+    return error._cause if error.source is None else f"{printable(error.source)}: {error._cause}"
+
+
+def _composed(error: _E) -> _E:
+    error.args = (f"{_labelled(error)}; {error._advice}" if error._advice else _labelled(error),)
+    return error
 
 
 @contextlib.contextmanager

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from .common import arguments, machine
 from .common.text import byte_count
-from .errors import LimitExceededError, advising
+from .errors import Blame, LimitExceededError, advising, blamed
 
 _SIZE = re.compile(r"\s*(\d+(?:\.\d+)?)\s*(?:([kmgt])(i?))?b?\s*", re.IGNORECASE)
 _MOST_AUTOMATIC_BYTES = 4 << 30
@@ -75,4 +75,6 @@ def or_none(limit: float) -> int | None:
 def check_size(what: str, size: int, name: str, limit: float, advice: str) -> None:
     if size > limit:
         cause = f"{what} {byte_count(size)}, over the limit of {byte_count(limit)}"
-        raise advising(LimitExceededError(cause, limit=name), f"{advice}, or raise Limits({name}=...)")
+        # By default, these limits follow the memory that is free.
+        error = blamed(LimitExceededError(cause, limit=name), Blame.MACHINE)
+        raise advising(error, f"{advice}, or raise Limits({name}=...)")

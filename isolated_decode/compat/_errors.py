@@ -12,8 +12,7 @@ from typing import Any
 import isolated_decode
 
 from .. import DamagedVideoError, DecodeError, VideoError
-from ..common.text import printable
-from ..errors import cause_of
+from ..errors import name_source, without_advice
 
 
 class DECORDError(Exception):
@@ -30,8 +29,8 @@ _PACKAGE_OF = {"DECORDError": "decord", "DECORDLimitReachedError": "decord", "In
 
 def failure(ours: type[VideoError], source: str, message: str, *theirs: str) -> VideoError:
     """Return an error about a source that is also an instance of the classes named."""
-    error: VideoError = _joined(ours.__name__, *theirs)(f"{printable(source)}: {message}")
-    error.source = source
+    error: VideoError = _joined(ours.__name__, *theirs)(message)
+    name_source(error, source)
     return error
 
 
@@ -59,7 +58,7 @@ class also_raising:
             return
         message = str(error)
         if isinstance(error, DamagedVideoError):  # Its advice names an argument that the peers lack.
-            message = f"{printable(error.source or '')}: {cause_of(error)}"
+            message = without_advice(error)
         joined = _joined(type(error).__name__, *self._theirs)(message)
         vars(joined).update(vars(error))
         if isinstance(error, OSError):

@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 from .. import (
     InvalidVideoError,
-    NoAudioError,
     Segment,
     UnsupportedVideoError,
     VideoError,
@@ -22,7 +21,7 @@ from ..common import arguments
 from ..common.blame import may_be_the_machine
 from ..common.interruptions import raise_if_interruption, suppress
 from ..common.text import printable
-from ..errors import concerns_audio
+from ..errors import Blame, blame_of
 from ..sources import SourceLike, local_file, unwrapped
 from ..torch._sharing import appending, thread_lock
 
@@ -164,7 +163,7 @@ def _lasting_reason(errors: list[VideoError]) -> str | None:
 
 
 def _reason(error: VideoError) -> str | None:
-    if isinstance(error, NoAudioError) or concerns_audio(error) or not _blames_the_file(_message(error)):
+    if blame_of(error) is not Blame.FILE:
         return None
     return next((reason for reason, kind in _REASONS.items() if isinstance(error, kind)), None)
 

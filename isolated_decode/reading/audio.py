@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from isolated_decode_worker.wire.messages import SAMPLE_BYTES, Rows
 
 from ..devices import as_tensor
-from ..errors import NoAudioError, VideoError, advising
+from ..errors import NoAudioError, VideoError, advising, narrow_blame
 from ..limits import check_size
 from ..options import Options
 from ..results import Audio
@@ -64,7 +64,7 @@ def audio_of_clip(
             nothing = np.empty((wanted.channels or _SILENCE_CHANNELS, 0), np.float32)
             found = Audio(data=nothing, sample_rate=wanted.sample_rate or _SILENCE_RATE, start=0.0)
     except VideoError as error:
-        error._concerns_audio = True
+        narrow_blame(error)
         if isinstance(error, NoAudioError):
             advising(error, 'pass WithAudio(missing="silence") to read its frames anyway')
         raise

@@ -18,6 +18,7 @@ from ..errors import (
     WorkerError,
     advising,
     bare,
+    explaining,
 )
 from ..frames import Plain, needs_times, resolve
 from ..limits import check_size
@@ -207,7 +208,7 @@ def _read(
         )
     except WorkerError as error:
         if error.source is None and (asked := exchange.trace.frames()):
-            error.indices, error.args = asked, (f"{error}; it was asked for {named(asked)}",)
+            explaining(error, f"it was asked for {named(asked)}").indices = asked
         raise
     timestamps, at = np.frombuffer(reply.timestamps), 0
     for (clip, places), output, items in zip(parts, outputs, orders, strict=True):

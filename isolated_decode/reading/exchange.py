@@ -11,7 +11,7 @@ from typing import TypeVar
 from isolated_decode_worker.wire import messages
 from isolated_decode_worker.wire.ranges import Ranges
 
-from ..errors import VideoError, name_source
+from ..errors import VideoError, name_source, narrow_blame
 from ..options import Options
 from ..results import VideoInfo
 from ..scheduling.runtime import Runtime
@@ -195,6 +195,10 @@ class Exchange:
         for misses in itertools.count():
             try:
                 reply = self._lease.ask(request, self._descriptor, self._answer, sink, before_retry)
+            except VideoError as error:
+                if self.video.spans and isinstance(request, _DECODING):  # Other segments may be fine.
+                    narrow_blame(error)
+                raise
             finally:
                 self.trace.lap("decode" if isinstance(request, _DECODING) else "open")
             if not isinstance(reply, messages.NeedsRanges):

@@ -14,7 +14,9 @@ _EXCUSES_A_STALL, _EXCUSES_A_TIMEOUT = 0.9, 0.5
 
 
 class Expired(Exception):
-    def __init__(self, message: str, *, was_held_up: bool, is_stall: bool = False) -> None:
+    """`was_held_up` is None if the worker could not be watched."""
+
+    def __init__(self, message: str, *, was_held_up: bool | None, is_stall: bool = False) -> None:
         super().__init__(message)
         self.was_held_up, self.is_stall = was_held_up, is_stall
 
@@ -24,12 +26,15 @@ class _Period:
     watched: float = 0
     held_up: float = 0  # The worker had work to do, but was stopped, or waited for a CPU, a disk or memory.
 
+    def was_held_up(self, share: float) -> bool | None:
+        return self.held_up >= share * self.watched if self.watched else None
+
 
 class Deadline:
     """Bounds a request's total time, and the time for which its worker's counter may stand still."""
 
     def __init__(
-        self, total: float, stall: float, progress: Callable[[], int], activity: Callable[[], Activity]
+        self, total: float, stall: float, progress: Callable[[], int], activity: Callable[[], Activity | None]
     ) -> None:
         self._total, self._stall = total, stall
         self._progress, self._activity = progress, activity
@@ -63,15 +68,15 @@ class Deadline:
         self._last_check, self._last_progress = now, progress
         if (period := self._standstill).seconds > self._stall:
             message = f"made no progress for {self._stall:g} s (the limit `stall`)"
-            raise Expired(
-                message, was_held_up=period.held_up >= _EXCUSES_A_STALL * period.watched, is_stall=True
-            )
+            raise Expired(message, was_held_up=period.was_held_up(_EXCUSES_A_STALL), is_stall=True)
         if (period := self._request).seconds > self._total:
             message = f"did not finish within {self._total:g} s (the limit `timeout`)"
-            raise Expired(message, was_held_up=period.held_up >= _EXCUSES_A_TIMEOUT * period.watched)
+            raise Expired(message, was_held_up=period.was_held_up(_EXCUSES_A_TIMEOUT))
 
     def _look_at_worker(self) -> None:
-        cpu_seconds, is_asleep = self._activity()
+        if (activity := self._activity()) is None:
+            return
+        cpu_seconds, is_asleep = activity
         if self._cpu_seconds is not None:
             watched = self._request.seconds - self._last_look
             held_up = 0 if is_asleep else max(watched - (cpu_seconds - self._cpu_seconds), 0)

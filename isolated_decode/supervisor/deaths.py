@@ -10,9 +10,9 @@ from isolated_decode_worker.wire.encoding import ProtocolError
 from isolated_decode_worker.wire.messages import Setup
 
 from .. import errors
-from ..common import blame
 from ..common.interruptions import raise_if_interruption, suppress
 from ..common.text import byte_count
+from ..errors import Blame
 from . import launch
 from .deadline import Deadline, Expired
 from .replies import ReplyChecker
@@ -22,6 +22,8 @@ _SECONDS_TO_START = 60
 _SECONDS_TO_PROVE_PYTHON = 5  # For a program with another name, which may be a server that never ends.
 # The last words of C++, glibc and Python when they give up for lack of memory.
 _FAILED_ALLOCATION = re.compile(r"std::bad_alloc|[Cc]annot allocate memory|^MemoryError", re.MULTILINE)
+# Only these signals come from a process's own instructions. An exit code comes from an exception of ours.
+_OWN_SIGNALS = [signal.Signals[f"SIG{name}"] for name in ("SEGV", "BUS", "ABRT", "ILL", "FPE", "TRAP", "SYS")]
 
 
 class FoundDead(Exception):
@@ -45,7 +47,7 @@ def wait_until_ready(worker: Worker, setup: Setup, check_wanted: Callable[[], No
         check_wanted()
         status = worker.exit_status()
         why = f"{_death(status, setup)}\n{worker.last_words()}".strip()
-        if _has_reached_driver(worker, setup) and -(status or 0) in blame.OWN_SIGNALS:
+        if _has_reached_driver(worker, setup) and -(status or 0) in _OWN_SIGNALS:
             raise _broken_driver(setup, why) from None
         was_killed_early = (status or 0) < 0 and launch.is_named_python()
         if status != os.EX_CONFIG and (is_python or was_killed_early):
@@ -94,12 +96,24 @@ def loss_of(worker: Worker, setup: Setup, *, was_accepted: bool) -> Exception:
     if status == messages.DEVICE_FULL and setup.device is not None:
         return errors.DeviceUnavailableError(f"CUDA device {setup.device} is out of memory")
     by_signal = status is not None and status < 0
-    return errors.WorkerCrashedError(
+    crash = errors.WorkerCrashedError(
         f"the worker {death}",
         stderr=stderr,
         signal=_signal(-status) if status and by_signal else None,
         exit_code=None if by_signal else status,
     )
+    return errors.blamed(crash, Blame.FILE if crash.signal in _OWN_SIGNALS else Blame.MACHINE)
+
+
+def timeout_of(worker: Worker, expired: Expired, *, was_accepted: bool) -> errors.WorkerTimeoutError:
+    if expired.was_held_up or not was_accepted:
+        why, blame = "because the machine held it up", Blame.MACHINE
+    elif expired.was_held_up is None:
+        why, blame = "and whether the machine held it up is not known", Blame.MACHINE
+    else:  # A worker that was advancing might have finished with more time.
+        why, blame = "though nothing held it up", Blame.FILE if expired.is_stall else Blame.REQUEST
+    error = errors.WorkerTimeoutError(f"the worker {expired}, {why}", stderr=worker.last_words())
+    return errors.blamed(error, blame)
 
 
 def raise_if_mistaken(lie: Exception) -> None:

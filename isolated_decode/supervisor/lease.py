@@ -14,10 +14,10 @@ from isolated_decode_worker.wire.encoding import ProtocolError
 from isolated_decode_worker.wire.messages import Answer, Question, Reply, Request, Rows
 
 from .. import errors
-from ..common import blame
 from ..common.interruptions import raise_if_interruption
+from ..errors import Blame
 from .deadline import Deadline, Expired
-from .deaths import FoundDead, loss_of, raise_if_mistaken
+from .deaths import FoundDead, loss_of, raise_if_mistaken, timeout_of
 from .queue import Ticket
 from .replies import ReplyChecker
 from .worker import Gone, Worker
@@ -30,13 +30,13 @@ Sink = Callable[[Rows, NDArray[np.uint8]], None]
 
 _MOST_DEAD_IN_A_ROW = 5
 _FETCHING_TO_BLAME = 0.05  # If the network took this share of the time, a timeout says nothing of the video.
-_REFUSALS: dict[str, Callable[[str], Exception]] = {
+_REFUSALS: dict[str, Callable[[str], errors.VideoError]] = {
     "source": errors.SourceError,
     "invalid": errors.InvalidVideoError,
+    "archive": errors.an_archive,
     "no_audio": errors.NoAudioError,
     "unsupported": errors.UnsupportedVideoError,
     "damaged": errors.DamagedVideoError,
-    "argument": ValueError,
 }
 
 
@@ -86,8 +86,10 @@ class Lease:
                 self._give_up_on(death)
             except errors.WorkerError as error:
                 raise_if_interruption(error)
-                if self._setup.device is not None:
-                    error.args = (f"{error}; {blame.ON_A_GPU}",)
+                _hold_to(request, error)
+                if self._setup.device is not None:  # A driver crashes and hangs as a decoder does.
+                    errors.blamed(error, Blame.MACHINE)
+                    errors.explaining(error, "the GPU or its driver may be at fault")
                 self._counts["timeouts" if isinstance(error, errors.WorkerTimeoutError) else "crashes"] += 1
                 if not self._retries:
                     raise
@@ -95,12 +97,9 @@ class Lease:
                 self._fetching = self._working = 0.0
             if before_retry:
                 before_retry()
-        if not isinstance(reply, messages.Failure):
-            return reply
-        if reply.kind == "limit":
-            refusal = errors.LimitExceededError(reply.message, limit=reply.limit)
-            raise errors.advising(refusal, f"raise Limits({reply.limit}=...) to read it")
-        raise _REFUSALS[reply.kind](reply.message)
+        if isinstance(reply, messages.Failure):
+            raise _error_for(reply, request)
+        return reply
 
     def count_fetching(self, seconds: float) -> None:
         self._fetching += seconds
@@ -166,16 +165,12 @@ class Lease:
         except Expired as expired:
             if not expired.is_stall and self._fetching > _FETCHING_TO_BLAME * self._timeout:
                 raise errors.SourceError(errors.too_slow(self._timeout)) from None
-            why = (
-                blame.HELD_UP if expired.was_held_up or not self._was_accepted(worker) else blame.NOT_HELD_UP
-            )
-            raise errors.WorkerTimeoutError(
-                f"the worker {expired}, {why}", stderr=worker.last_words()
-            ) from None
+            raise timeout_of(worker, expired, was_accepted=self._was_accepted(worker)) from None
         except ProtocolError as lie:
             raise_if_mistaken(lie)
             cause = f"the worker broke the protocol, and was killed: it sent {lie}"
-            raise errors.WorkerCrashedError(cause, stderr=worker.last_words()) from None
+            crash = errors.WorkerCrashedError(cause, stderr=worker.last_words())
+            raise errors.blamed(crash, Blame.FILE) from None
 
     def _check(self) -> None:
         self._pool.check_wanted(self._ticket)
@@ -183,3 +178,23 @@ class Lease:
 
     def _was_accepted(self, worker: Worker) -> bool:
         return worker.arena.accepted >= self._first_request_id
+
+
+def _error_for(failure: messages.Failure, request: Request) -> Exception:
+    if failure.kind == "argument":
+        return ValueError(failure.message)
+    if failure.kind == "limit":
+        excess = errors.LimitExceededError(failure.message, limit=failure.limit)
+        return errors.advising(excess, f"raise Limits({failure.limit}=...) to read it")
+    error = _REFUSALS[failure.kind](failure.message)
+    if failure.blame:
+        return errors.blamed(error, Blame(failure.blame))
+    _hold_to(request, error)
+    return error
+
+
+def _hold_to(request: Request, error: errors.VideoError) -> None:
+    """A failure in the audio, or in a stream that was chosen by number, says nothing of the main video."""
+    video = getattr(request, "video", None)
+    if isinstance(request, messages.ReadAudio) or (video and video.stream is not None):
+        errors.narrow_blame(error)

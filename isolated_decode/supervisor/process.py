@@ -62,14 +62,14 @@ class Process:
     def disown(self) -> None:
         self._has_ended = True
 
-    def activity(self) -> Activity:
-        """Without /proc, the process seems never to be kept waiting."""
+    def activity(self) -> Activity | None:
+        """Without /proc, nothing is known."""
         folder = f"/proc/{self.pid}"
         with suppress(OSError):
             ticks = sum(map(int, _status(folder)[11:13]))
             threads = (f"{folder}/task/{thread}" for thread in os.listdir(f"{folder}/task"))
             return Activity(ticks / os.sysconf("SC_CLK_TCK"), all(map(_is_asleep, threads)))
-        return Activity(0, True)
+        return None
 
 
 def _poll(pid: int) -> tuple[bool, int | None]:

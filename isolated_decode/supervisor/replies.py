@@ -66,8 +66,9 @@ class ReplyChecker:
                 _require(
                     getattr(request, "channels", None), "a complaint about an argument that it never got"
                 )
-            case _, messages.Failure():
-                pass
+            case request, messages.Failure():
+                _require(reply.blame != "file" or reply.kind in ("invalid", "archive"), "an impossible blame")
+                _require(reply.blame != "request" or hasattr(request, "outputs"), "an impossible blame")
             case request, messages.NeedsRanges():
                 _check_needs(reply.ranges, messages.window_of(request))
             case _, messages.NeedsIndex():

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import isolated_decode as iso
-from isolated_decode.errors import concerns_audio
+from isolated_decode.errors import Blame, blame_of
 
 from ..corpus import MORE, PLAIN, barcode
 
@@ -73,7 +73,7 @@ def test_it_equals_that_range_of_the_track(client, name):
 def test_a_video_without_sound_raises_or_gives_silence(client):
     with pytest.raises(iso.NoAudioError, match='missing="silence"') as caught:
         client.read(PLAIN, 0, audio=iso.WithAudio())
-    assert concerns_audio(caught.value)
+    assert blame_of(caught.value) is Blame.PART
     sound = client.read(PLAIN, [25, 49], audio=iso.WithAudio(16000, 1, missing="silence")).audio
     assert (sound.data.shape, sound.data.any(), sound.start) == ((1, 16000), False, 1)
     with pytest.raises(iso.LimitExceededError):

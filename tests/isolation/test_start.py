@@ -99,7 +99,7 @@ def test_an_av_that_can_deadlock_is_refused(tmp_path, monkeypatch):
     (tmp_path / "av/__init__.py").write_text("__version__ = '18.1.0'")
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.delitem(sys.modules, "av")
-    assert "av 18.1.1 or later is required" in refusal()
+    assert "av>=18.1.1,<19 is required" in refusal()
 
 
 def test_layers_that_the_kernel_only_pretends_to_apply_are_missing(faulty, monkeypatch):

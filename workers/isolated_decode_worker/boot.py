@@ -10,6 +10,7 @@ from importlib.machinery import ModuleSpec, PathFinder
 
 # In 18.1.0, freeing a threaded decoder that logs can deadlock.
 _OLDEST_AV = (18, 1, 1)
+_FIRST_UNTESTED_AV = (19,)  # Its `open` takes other arguments.
 
 
 class _ChosenCopies:
@@ -28,7 +29,7 @@ def main(server_module: str, *packages_and_folders: str) -> None:
     folders = dict(zip(packages_and_folders[::2], packages_and_folders[1::2], strict=True))
     sys.path += dict.fromkeys(folders.values())
     sys.meta_path.insert(0, _ChosenCopies(folders))
-    _require_recent_av()
+    _require_supported_av()
     importlib.import_module(server_module).main()
 
 
@@ -43,10 +44,10 @@ def _leave_surroundings() -> None:
     os.closerange(3, highest + 1)
 
 
-def _require_recent_av() -> None:
+def _require_supported_av() -> None:
     import av
 
-    if tuple(map(int, re.findall(r"\d+", av.__version__)[:3])) < _OLDEST_AV:
-        oldest = ".".join(map(str, _OLDEST_AV))
-        print(f"av {oldest} or later is required, but {av.__file__} is av {av.__version__}", file=sys.stderr)
+    if not _OLDEST_AV <= tuple(map(int, re.findall(r"\d+", av.__version__)[:3])) < _FIRST_UNTESTED_AV:
+        wanted = f"av>={'.'.join(map(str, _OLDEST_AV))},<{_FIRST_UNTESTED_AV[0]}"
+        print(f"{wanted} is required, but {av.__file__} is av {av.__version__}", file=sys.stderr)
         sys.exit(os.EX_CONFIG)

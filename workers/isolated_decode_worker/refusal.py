@@ -1,16 +1,21 @@
 from typing import Literal
 
-from .wire.messages import Failure, FailureKind, Setup
+from .wire.messages import Culprit, Failure, FailureKind, Setup
 
 
 class Refusal(Exception):
     """The request cannot be met, and the worker is none the worse for it."""
 
     def __init__(
-        self, kind: FailureKind, message: str, limit: Literal["max_pixels", "max_frames"] | None = None
+        self,
+        kind: FailureKind,
+        message: str,
+        limit: Literal["max_pixels", "max_frames"] | None = None,
+        *,
+        blame: Culprit | None = None,
     ) -> None:
         super().__init__(message)
-        self.failure = Failure(kind, message, limit)
+        self.failure = Failure(kind, message, limit, blame)
 
 
 def check_pixels(width: int, height: int, setup: Setup) -> None:

@@ -13,8 +13,7 @@ from vllm.multimodal.video_decoders import (
 
 import isolated_decode as iso
 
-from ...common.blame import may_be_the_machine
-from ...errors import cause_of
+from ...errors import Blame, blame_of, cause_of
 
 
 class BadVideoError(VLLMValidationError, ValueError):  # type: ignore[misc]
@@ -72,7 +71,7 @@ def _sample(
 def _may_pass_next_time(error: iso.VideoError) -> bool:
     """A video that outgrows the memory limit would do so on every server that it is sent to."""
     is_lost = isinstance(error, iso.WorkerCrashedError | iso.WorkerTimeoutError)
-    return is_lost and may_be_the_machine(cause_of(error))
+    return is_lost and blame_of(error) is Blame.MACHINE
 
 
 def _unavailable(cause: str) -> Any:

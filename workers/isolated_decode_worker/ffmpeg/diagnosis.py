@@ -19,7 +19,6 @@ _SIGNATURES = [
     (rb"(?s).{0,3}(#EXTM3U|ffconcat)|.{0,200}<MPD\b", "it is a playlist, and references are not followed"),
     (rb"\s*<\?xml", "it is an XML document, probably a download's error message"),
     (rb'\s*[\[{]\s*["{]', "it is JSON text, probably a download's error message"),
-    (_ARCHIVE, "it is an archive; unpack the video first"),
     (rb"\0+\Z", "it starts with nothing but zero bytes, like an unfinished download"),
     (rb"[\t\n\r -~]+\Z", "it is text, not a video"),
 ]  # fmt: skip
@@ -32,16 +31,21 @@ _libc.malloc.restype = ctypes.c_void_p
 
 def why_unreadable(file: Input, error: av.FFmpegError, complaints: list[Complaint]) -> Refusal:
     head = file.read_at(0, 1024)
+    if re.match(_ARCHIVE, head):
+        return Refusal("archive", "it is an archive; unpack the video first", blame="file")
+    return Refusal("invalid", _cause(head, error, complaints), blame="file")
+
+
+def _cause(head: bytes, error: av.FFmpegError, complaints: list[Complaint]) -> str:
     if not head:
-        return Refusal("invalid", "it is empty (0 bytes)")
+        return "it is empty (0 bytes)"
     for pattern, cause in _SIGNATURES:
         if re.match(pattern, head):
-            return Refusal("invalid", cause)
+            return cause
     if any("moov atom not found" in complaint.text for complaint in complaints):
-        cause = "it is an MP4 whose index (moov atom) is missing: an unfinished recording or download"
-        return Refusal("invalid", cause)
+        return "it is an MP4 whose index (moov atom) is missing: an unfinished recording or download"
     detail = complaints[-1].text if complaints else error.strerror
-    return Refusal("invalid", f"it is not a video in any known format, or its header is broken ({detail})")
+    return f"it is not a video in any known format, or its header is broken ({detail})"
 
 
 def rule_out_limits(complaints: Iterable[Complaint], setup: Setup, pixels: int = 0) -> None:

@@ -64,4 +64,5 @@ def refusing(job: str, frame: av.VideoFrame) -> Iterator[None]:
         raise
     except av.FFmpegError as error:
         what = f"{frame.width}x{frame.height} {frame.format.name}"
-        raise Refusal("unsupported", f"FFmpeg cannot {job} its {what} frames: {error.strerror}") from None
+        cause = f"FFmpeg cannot {job} its {what} frames: {error.strerror}"
+        raise Refusal("unsupported", cause, blame="request") from None

@@ -180,7 +180,9 @@ def box_alone(frame: av.VideoFrame, picture: PictureFormat) -> tuple[av.VideoFra
     except (av.FFmpegError, swscale.Declined):
         sizes = "from {}x{} to {}x{}".format(*box[2:], *picture.resized_box)
         raise Refusal(
-            "unsupported", f"FFmpeg cannot resize a box of its {frame.format.name} frames {sizes}"
+            "unsupported",
+            f"FFmpeg cannot resize a box of its {frame.format.name} frames {sizes}",
+            blame="request",
         ) from None
     return resized, _of_box_alone(picture)
 

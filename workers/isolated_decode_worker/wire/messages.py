@@ -17,7 +17,10 @@ from typing import Literal, TypeVar, dataclass_transform
 from .fields import sendable
 from .info import VideoInfo
 
-FailureKind = Literal["source", "invalid", "no_audio", "unsupported", "damaged", "limit", "argument"]
+FailureKind = Literal[
+    "source", "invalid", "archive", "no_audio", "unsupported", "damaged", "limit", "argument"
+]
+Culprit = Literal["file", "request"]  # The container itself, or a crop, a size or a correction.
 PIXEL_BYTES = {"rgb24": 3, "bgr24": 3, "gray": 1, "rgb48": 6}
 # The pixel formats that may cross as NV12, or as P010, its twin with 10 bits at the top of 16.
 NV12_OF = {"yuv420p": "nv12", "yuvj420p": "nv12", "yuv420p10le": "p010le"}
@@ -332,6 +335,7 @@ class Failure:
     kind: FailureKind
     message: str
     limit: Literal["max_pixels", "max_frames"] | None
+    blame: Culprit | None = None  # None stands for the stream that was asked for.
 
 
 Request = Describe | ListFrames | ReadFrames | CheckFrames | ListStreams | ReadAudio
