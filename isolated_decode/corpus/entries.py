@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from .. import VideoError
-from ..sources import Stamp
+from ..sources import Location, Stamp
 from .remote import public
 
 
@@ -27,21 +27,18 @@ class Entry:
         return public(self.source)
 
     @property
+    def location(self) -> Location:
+        part = self.member, self.column, self.row, self.offset, self.size, self.position
+        return Location(self.source, *part, self.archive)
+
+    @property
     def key(self) -> bytes:
-        return _key(self.public_source, self.member or self.column, self.row, self.offset, self.position)
+        return self.location.key
 
 
 def key_of(fields: dict[str, Any]) -> bytes:
-    name = fields.get("member") or fields.get("column")
-    return _key(fields["source"], name, *map(fields.get, ("row", "offset", "position")))
+    return Location(*map(fields.get, ("source", "member", "column", "row", "offset", "size", "position"))).key  # type: ignore[arg-type]
 
 
 def source_in(key: bytes) -> str:
     return key.partition(b"\0")[0].decode(errors="surrogatepass")
-
-
-def _key(source: str, name: str | None, *places: int | None) -> bytes:
-    """Identifies a video, and sorts it in its archive's order. An archive can hold one name twice."""
-    if name is not None or places != (None, None, None):
-        source += f"\0{next(filter(None, places), 0):016x}{name or ''}"
-    return source.encode(errors="surrogatepass")

@@ -17,14 +17,6 @@ class Folder(NamedTuple):
     failure: SourceError | None = None
 
 
-def absolute(path: str) -> str:
-    """`abspath` alone would resolve ".." without regard to symbolic links."""
-    folder, name = os.path.split(path)
-    if name == "..":
-        return os.path.realpath(path)
-    return os.path.abspath(os.path.join(os.path.realpath(folder), name) if "../" in path else path)
-
-
 def walk(storage: Storage, root: str) -> Iterator[Folder]:
     is_remote = is_url(root)
     trees = set() if is_remote else {os.path.realpath(root)}

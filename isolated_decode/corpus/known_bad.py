@@ -6,11 +6,11 @@ import os
 from collections.abc import Callable, Iterable
 from typing import TypeAlias
 
-from .. import ByteRange, Client, SourceError
+from .. import Client, SourceError
 from ..common.interruptions import suppress
 from ..default_client import default_client
 from ..internal import capacity_of
-from ..sources import Inside, SourceLike, Stamp, is_url, local_file, parse_label, unwrapped
+from ..sources import Location, SourceLike, Stamp, is_url
 from .entries import key_of
 from .records import ScanRecord, from_fields, is_lasting, stamp_in, to_line
 from .remote import public
@@ -95,22 +95,18 @@ def _file_at(path: str) -> tuple[tuple[int, int], Stamp] | None:
     """Return its device and inode, and its stamp."""
     with suppress(OSError, ValueError):  # The second: no file can have that name.
         status = os.stat(path)
-        return (status.st_dev, status.st_ino), Stamp(status.st_size, status.st_mtime_ns)
+        return (status.st_dev, status.st_ino), Stamp.of_stat(status)
     return None
 
 
 def located_in(source: SourceLike) -> tuple[str, _Part] | None:
     """Return the path or the URL of the file that holds a source, and which part of it the source is."""
-    source, _ = unwrapped(source)
-    if isinstance(source, ByteRange):
-        return local_file(source) or (str(source.path), (source.offset, source.size))
-    name = file[0] if (file := local_file(source)) else source
-    inside = parse_label(name) if isinstance(name, str) else source
-    if isinstance(inside, Inside):
-        if inside.offset is not None:
-            return inside.archive, (inside.offset, inside.size)
-        return inside.archive, (inside.name, inside.row)
-    return (name, None) if isinstance(name, str) else None
+    if (location := Location.of(source)) is None:
+        return None
+    if location.offset is not None:
+        return location.file, (location.offset, location.size or 0)
+    name = location.member or location.column
+    return location.file, None if name is None else (name, location.row)
 
 
 def _bad_records(scan_file: str | os.PathLike[str]) -> list[ScanRecord]:

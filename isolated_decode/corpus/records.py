@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeAlias, TypeVar, get_args
 from .. import AudioInfo, VideoInfo
 from ..common.blame import may_be_the_machine
 from ..internal import Depth
-from ..sources import Inside, Stamp
+from ..sources import Location, Stamp
 
 Status = Literal[
     "ok", "damaged", "invalid", "unsupported", "limit_exceeded", "crashed", "timeout", "out_of_memory",
@@ -69,11 +69,11 @@ class ScanRecord:
     """The name of the function that `measured` is from."""
     measured: Any = field(default=None, hash=False)
 
-    def _as_source(self) -> str | Inside:
+    def _as_source(self) -> str | Location:
         if self.member is None and self.row is None:
             return self.source
-        name = self.member or self.column or ""
-        return Inside(self.source, name, self.row, stamp_in(self), self.size or 0, self.offset, self.position)
+        part = self.member, self.column, self.row, self.offset, self.size, self.position
+        return Location(self.source, *part, stamp_in(self))
 
 
 class NewerFormat(Exception):
@@ -107,7 +107,7 @@ _KINDS: dict[str, type | tuple[type, ...]] = {
 
 def label_of(record: ScanRecord) -> str:
     source = record._as_source()
-    return source.label if isinstance(source, Inside) else source
+    return source.name if isinstance(source, Location) else source
 
 
 def stamp_in(record: ScanRecord) -> Stamp:

@@ -19,15 +19,15 @@ from ..errors import naming
 from ..sources import (
     ARCHIVES,
     PARQUET,
-    Inside,
+    Location,
     Stamp,
     Storage,
+    absolute,
     archives,
     extension_of,
     is_url,
     is_web,
     local_file,
-    parse_label,
     without_secrets,
 )
 from . import parquet
@@ -81,7 +81,7 @@ class Lister:
             with naming(without_secrets(name)):
                 if not name:
                     raise ValueError("an input is an empty string")
-                if parse_label(name):
+                if Location.named(name).is_inside:
                     yield from self._listed([name])
                     continue
                 for each in _expanded(name):
@@ -122,7 +122,7 @@ class Lister:
                     yield from self._file(os.path.join(path, name))
             self._on_listed(remote.public(path))
 
-    def _file(self, source: str, only: Collection[Inside] = ()) -> Iterator[Entry]:
+    def _file(self, source: str, only: Collection[Location] = ()) -> Iterator[Entry]:
         """Yield the video that the file is, or those that it holds. Of those, `only` may name a few."""
         extension = extension_of(source)
         if extension not in (*ARCHIVES, PARQUET, *_PACKED):
@@ -142,10 +142,10 @@ class Lister:
                 self._on_listed(remote.public(source))
 
     def _members(
-        self, source: str, stamp: Stamp, head: bytes, only: Collection[Inside]
+        self, source: str, stamp: Stamp, head: bytes, only: Collection[Location]
     ) -> Generator[Entry, None, bool]:
         """Return whether it is an archive. One that is broken or closed to us gets an entry of its own."""
-        wanted = {inside.name for inside in only}
+        wanted = {inside.member or "" for inside in only}
         missing = wanted.copy()
         try:
             if kind := next((name for magic, name in _CLOSED_BOXES.items() if head.startswith(magic)), None):
@@ -173,9 +173,9 @@ class Lister:
             yield Entry(source, name, failure=SourceNotFoundError("the archive has no such member"))
         return True
 
-    def _rows(self, source: str, stamp: Stamp, only: Collection[Inside]) -> Iterator[Entry]:
-        for column in sorted({inside.name for inside in only}):
-            missing = {inside.row for inside in only if inside.name == column}
+    def _rows(self, source: str, stamp: Stamp, only: Collection[Location]) -> Iterator[Entry]:
+        for column in sorted({inside.column or "" for inside in only}):
+            missing = {inside.row for inside in only if inside.column == column}
             for entry in parquet.Column(self._storage, source, column).entries(stamp):
                 if entry.row in missing:
                     missing.remove(entry.row)
@@ -216,7 +216,7 @@ class Lister:
     def _listed(self, paths: Iterable[str]) -> Iterator[Entry]:
         """Names of one archive's members that follow one another cost one look into it."""
         names = ((name, self._inside(name)) for name in paths)
-        for archive, group in itertools.groupby(names, lambda pair: pair[1] and pair[1].archive):
+        for archive, group in itertools.groupby(names, lambda pair: pair[1] and pair[1].file):
             if archive:
                 yield from self._file(settled(archive), [inside for _, inside in group if inside])
                 continue
@@ -229,9 +229,9 @@ class Lister:
                 else:
                     yield Entry(source)
 
-    def _inside(self, name: str) -> Inside | None:
-        inside = parse_label(name)
-        return None if inside is None or archives.namesake(inside, self._storage) else inside
+    def _inside(self, name: str) -> Location | None:
+        inside = Location.named(name)
+        return None if not inside.is_inside or archives.literal_object(inside, self._storage) else inside
 
     def _head(self, source: str) -> bytes:
         if not is_url(source) and os.path.exists(source) and not os.path.isfile(source):
@@ -264,7 +264,7 @@ def settled(name: str) -> str:
     if "\0" in name:
         raise ValueError(f"a path cannot contain a null character, as {name!r} does")
     file = local_file(name)
-    return name if file is None else folders.absolute(file[0])
+    return name if file is None else absolute(file[0])
 
 
 def _unpacked_extension(name: str) -> str:

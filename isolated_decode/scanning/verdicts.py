@@ -174,7 +174,7 @@ def _is_archive(cause: str | None) -> bool:
 
 
 def _record(entry: Entry, stamp: Stamp | None, **found: Any) -> ScanRecord:
-    size, mtime_ns, etag = stamp or Stamp(None, None)
+    size, mtime_ns, etag, _ = stamp or Stamp(None, None)
     is_inside = entry.member is not None or entry.row is not None
     return ScanRecord(
         source=entry.public_source,

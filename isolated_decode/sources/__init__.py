@@ -1,29 +1,58 @@
 """Turns whatever holds a video into a descriptor for the worker. No byte of it is looked at here."""
 
 import os
-import urllib.parse
-from typing import IO, Any, TypeAlias
+from typing import IO, Any, NamedTuple, TypeAlias
 
 from ..errors import naming
 from . import file_objects
 from .failures import as_source_errors
 from .file_objects import OnDemand, OpenFileSource
 from .local import ByteRange, FileSource, Opened, absolute
-from .location import ARCHIVES, PARQUET, Inside, extension_of, parse_label
+from .location import ARCHIVES, PARQUET, Location, extension_of, unwrapped, without_file_scheme
 from .memory import MemorySource, check_input, view_of_buffer
 from .remote.download import FIRST_BYTES, FIRST_BYTES_TO_PROBE, Download
 from .remote.filesystems import StorageOptions, is_url, is_web
 from .remote.ranged import RangedSource
-from .remote.storage import Stamp, Storage
+from .remote.storage import Storage
 from .remote.stores import Store
 from .secrets import without_password, without_secrets
-from .segment import Segment, Span, label_of, unwrapped
+from .segment import Segment, Span, label_of
+from .stamp import Stamp
 
 __all__ = [
-    "ARCHIVES", "FIRST_BYTES", "FIRST_BYTES_TO_PROBE", "PARQUET", "ByteRange", "Download", "FileSource",
-    "Inside", "OnDemand", "Opened", "RangedSource", "Segment", "Source", "SourceLike", "Span", "Stamp",
-    "Storage", "StorageOptions", "as_source_errors", "check_input", "extension_of", "is_url", "is_web",
-    "label_of", "local_file", "name_of", "parse_label", "to_source", "unwrapped", "without_password",
+    "ARCHIVES",
+    "FIRST_BYTES",
+    "FIRST_BYTES_TO_PROBE",
+    "PARQUET",
+    "ByteRange",
+    "Download",
+    "FileSource",
+    "Inside",
+    "Location",
+    "OnDemand",
+    "Opened",
+    "RangedSource",
+    "Segment",
+    "Source",
+    "SourceLike",
+    "Span",
+    "Stamp",
+    "Storage",
+    "StorageOptions",
+    "absolute",
+    "as_source_errors",
+    "check_input",
+    "extension_of",
+    "is_url",
+    "is_web",
+    "label_of",
+    "local_file",
+    "name_of",
+    "parse_label",
+    "to_source",
+    "unwrapped",
+    "without_file_scheme",
+    "without_password",
     "without_secrets",
 ]  # fmt: skip
 
@@ -37,9 +66,9 @@ SourceLike: TypeAlias = (
 def local_file(source: SourceLike) -> tuple[str, tuple[int, int] | None] | None:
     """Return a source's path, with the offset and size of a ByteRange. A URL or a buffer has none."""
     name, window = _name_and_window(source)
-    if isinstance(name, str) and is_url(name):
-        return (_path_of(name), window) if name.startswith("file://") else None
-    return (os.fsdecode(name), window) if window or isinstance(name, str | os.PathLike) else None
+    if not isinstance(name, str | os.PathLike) or is_url(name := without_file_scheme(os.fsdecode(name))):
+        return None
+    return name, window
 
 
 def name_of(file: Any) -> str:
@@ -52,24 +81,21 @@ def _name_and_window(source: SourceLike) -> tuple[Any, tuple[int, int] | None]:
     return (source.path, (source.offset, source.size)) if isinstance(source, ByteRange) else (source, None)
 
 
-def _path_of(uri: str) -> str:
-    """Programs also write "file://" before a path without escaping it, so a file of that very name wins."""
-    literal = uri.removeprefix("file://")
-    escaped = literal.removeprefix("localhost") if literal.startswith("localhost/") else literal
-    path = os.fsdecode(urllib.parse.unquote_to_bytes(os.fsencode(escaped)))
-    return path if path == literal or not ("\0" in path or os.path.lexists(literal)) else literal
-
-
 def to_source(source: SourceLike, storage: Storage, *, may_block: bool = True) -> Source:
     """Take what must be taken before the call returns: a buffer's content, a path's folder."""
-    file, max_input = local_file(source), storage.max_input
-    name = source if not file else file[0] if file[1] is None else None
-    inside = parse_label(name) if isinstance(name, str) else source
-    if isinstance(inside, Inside):
-        with naming(inside.public_label):
-            return _source_inside(inside, storage, may_block)
-    if file:
-        return FileSource(*file)
+    max_input = storage.max_input
+    if isinstance(source, Location) or (
+        isinstance(source, str | os.PathLike) and "::" in os.fsdecode(source)
+    ):
+        location = source if isinstance(source, Location) else Location.named(os.fsdecode(source))
+        if location.is_inside:
+            with naming(location.label):
+                return _source_inside(location, storage, may_block)
+        if location is source:
+            file, offset = location.file, location.offset
+            source = file if offset is None else ByteRange(file, offset, location.size or 0)
+    if path_and_window := local_file(source):
+        return FileSource(*path_and_window)
     url, window = _name_and_window(source)
     if isinstance(url, str):
         return RangedSource(Store(url, storage.options), without_secrets(url), window)
@@ -86,15 +112,30 @@ def to_source(source: SourceLike, storage: Storage, *, may_block: bool = True) -
     return MemorySource(source if type(source) is bytes else view.tobytes(), label)
 
 
-def _source_inside(inside: Inside, storage: Storage, may_block: bool) -> Source:
+def _source_inside(inside: Location, storage: Storage, may_block: bool) -> Source:
     from .archives import origin
 
-    if not is_url(inside.archive):
-        inside = inside._replace(archive=absolute(inside.archive))
-        if may_block and extension_of(inside.archive) == ".tar":
-            member = origin.find(inside, storage, storage.stamp_of(inside.archive))
-            if member.offset is not None:
-                in_place = FileSource(inside.archive, (member.offset, member.size))
-                in_place.label = inside.label
-                return in_place
-    return RangedSource(origin.InsideOrigin(inside, storage), inside.public_label)
+    if not inside.is_remote and (may_block or inside.stamp) and extension_of(inside.file) == ".tar":
+        member = origin.find(inside, storage, storage.stamp_of(inside.file))
+        if member.offset is not None:
+            in_place = FileSource(inside.file, (member.offset, member.size))
+            in_place.label = inside.label
+            return in_place
+    return RangedSource(origin.InsideOrigin(inside, storage), inside.label)
+
+
+Inside = Location
+
+
+class _Parsed(NamedTuple):
+    archive: str
+    part: str
+
+    @property
+    def label(self) -> str:
+        return self.archive + self.part
+
+
+def parse_label(name: str) -> _Parsed | None:
+    location = Location.named(name)
+    return _Parsed(location.file, location._part) if location.is_inside else None

@@ -20,9 +20,10 @@ from ..errors import SourceError, VideoError
 from .failures import as_source_errors
 from .local import Opened
 from .memory import MemorySource, check_input, checksum_of, content_of, parts_to_end
-from .origin import Piece, Version
+from .origin import Piece
 from .remote.calls import Errand
 from .remote.ranged import RangedSource
+from .stamp import Stamp
 
 # Classes that only pass each call on to the file in this attribute. Others, such as GzipFile, have a
 # `fileno` too, but not that file's bytes.
@@ -102,10 +103,10 @@ class OpenFileSource:
     def identity(self, opened: Opened) -> bytes:
         return checksum_of(opened)
 
-    def _current_state(self) -> tuple[int, int]:
+    def _current_state(self) -> Stamp:
         with as_source_errors():
             status = os.fstat(self._descriptor.fileno())
-        return status.st_size, status.st_mtime_ns
+        return Stamp.of_stat(status)
 
     def _check_unchanged(self) -> None:
         if self._current_state() != self._state:
@@ -136,11 +137,11 @@ class _FileOrigin:
             if self._is_whole:
                 with as_source_errors(Exception):  # No second try, which would find a pipe half read.
                     parts = _whole(file, max_input)
-                return Piece(0, parts, Version(sum(map(len, parts))))
+                return Piece(0, parts, Stamp(sum(map(len, parts))))
             with _keeping_position(file):
                 size = _size_of(file)
                 file.seek(min(start, size))
-                return Piece(start, [file.read(max(min(stop, size) - start, 0))], Version(size))
+                return Piece(start, [file.read(max(min(stop, size) - start, 0))], Stamp(size))
 
 
 def _check_binary(file: Any) -> None:

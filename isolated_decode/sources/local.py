@@ -13,10 +13,11 @@ from isolated_decode_worker.wire import messages
 
 from ..common import arguments
 from ..common.descriptors import open_file
-from ..common.interruptions import raise_if_interruption
+from ..common.interruptions import raise_if_interruption, suppress
 from ..errors import SetupError, SourceError, VideoError
 from .failures import as_source_errors, source_error
 from .secrets import without_secrets
+from .stamp import Stamp
 
 Opened = tuple[int, messages.Window]  # A descriptor, and where in it the video is.
 
@@ -53,7 +54,7 @@ class FileSource:
         self.label = path if window is None else f"{path}[{window[0]}:{sum(window)}]"
         self._path = absolute(path)
         self._window = window
-        self._size_and_time: tuple[int, int] | None = None
+        self._stamp: Stamp | None = None
         self._checksum: int | None = None
         self._last_seen: tuple[os.stat_result, messages.Window] | None = None
         self.is_kept = False  # It will be opened again and again, perhaps much later and on another machine.
@@ -91,13 +92,13 @@ class FileSource:
         if (last := self._last_seen) and _state_of(status) == _state_of(last[0]) and not lacks_checksum:
             return last[1]
         _require_regular(status.st_mode)
-        size_and_time = status.st_size, status.st_mtime_ns
+        stamp = Stamp.of_stat(status)
         with as_source_errors():
-            if self._size_and_time not in (None, size_and_time) or self._is_impostor(descriptor, status):
+            if self._stamp not in (None, stamp) or self._is_impostor(descriptor, status):
                 raise SourceError("the file has changed since it was opened")
         offset, size = window_in(status.st_size, self._window)
         window = messages.Window(f"{_state_of(status)} {offset} {size}", offset, size)
-        self._size_and_time, self._last_seen = size_and_time, (status, window)
+        self._stamp, self._last_seen = stamp, (status, window)
         return window
 
     def _is_impostor(self, descriptor: int, status: os.stat_result) -> bool:
@@ -115,8 +116,7 @@ class FileSource:
             return True
         if not self.is_kept:
             return False
-        offset, size = self._window or (0, status.st_size)
-        checksum = _sampled_checksum(descriptor, min(offset, status.st_size), min(size, status.st_size))
+        checksum = _checksum_in(descriptor, status.st_size, self._window)
         if self._checksum is None:
             self._checksum = checksum
         return checksum != self._checksum
@@ -126,8 +126,12 @@ class FileSource:
 
 
 def absolute(path: str) -> str:
-    """`abspath` would resolve ".." without regard to symbolic links."""
-    return path if os.path.isabs(path) or not path else os.path.join(_working_directory(), path)
+    """`abspath` alone would resolve ".." without regard to symbolic links."""
+    if not path or "\0" in path:  # No file has such a name, and what opens it says so.
+        return path
+    path = path if os.path.isabs(path) else os.path.join(_working_directory(), path)
+    above, dots, below = f"{path}/".rpartition("/../")
+    return os.path.normpath(os.path.join(os.path.realpath(above + dots), below.lstrip("/")) if dots else path)
 
 
 def window_in(file_size: int, window: tuple[int, int] | None) -> tuple[int, int]:
@@ -144,8 +148,18 @@ def _require_regular(mode: int) -> None:
         raise SourceError("it is not a regular file; to read a pipe, pass it as an open binary file")
 
 
-def _sampled_checksum(descriptor: int, offset: int, size: int) -> int:
+def sampled_checksum(path: str, window: tuple[int, int] | None) -> int | None:
+    """Scan files store this, so it must stay the same in every release."""
+    with suppress(OSError, ValueError):
+        if stat.S_ISREG((status := os.stat(path)).st_mode):
+            with open_file(path, _FLAGS) as file:
+                return _checksum_in(file.fileno(), status.st_size, window)
+    return None
+
+
+def _checksum_in(descriptor: int, file_size: int, window: tuple[int, int] | None) -> int:
     """Cover all of a small video. Of a large one, cover a few parts and both ends, where an index lies."""
+    offset, size = (min(number, file_size) for number in window or (0, file_size))
     length, checksum = min(-(-size // _SAMPLES), _SAMPLE_BYTES), 0
     for sample in range(_SAMPLES):
         start = offset + (size - length) * sample // (_SAMPLES - 1)

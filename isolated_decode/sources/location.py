@@ -1,44 +1,158 @@
-"""Ways to name a video that lies inside an archive, and other stand-ins for a source."""
+"""Which video a source is, however it is spelled.
 
+A location is a file or a URL, and a part of it: the whole, a range of bytes, a member of an archive or a cell
+of a Parquet file. A member of a plain tar is also a range of bytes, but only a listing of the tar says which.
+So a location that came from a listing has several `keys`, and each of the other spellings has one of them.
+"""
+
+import io
 import os
 import re
-from typing import Any, NamedTuple
+import urllib.parse
+from typing import Any, NamedTuple, Self
 
-from ..common.interruptions import suppress
-from .local import ByteRange
+from .local import ByteRange, absolute, sampled_checksum
 from .remote.filesystems import is_url, is_web
-from .remote.storage import Stamp
-from .secrets import without_secrets
+from .secrets import without_password as url_key
+from .secrets import without_secrets as masked_url
+from .segment import Segment, Span
+from .stamp import Stamp
 
 TARS = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tbz2", ".tar.xz", ".txz")
 ARCHIVES = (*TARS, ".zip")
 PARQUET = ".parquet"
-_ROW = re.compile(r"(.+)\[(\d+)\]", re.DOTALL)
+_CELL = re.compile(r"(.+)\[(\d{1,18})\]", re.DOTALL)
 
 
-class Inside(NamedTuple):
-    """A member of a tar or a zip, or a row of a Parquet file's column."""
+class Location(NamedTuple):
+    """Compare locations by `key` or `matches`. A location is itself a source."""
 
-    archive: str
-    name: str  # The member's, or the column's.
+    file: str  # An absolute path, or a URL with its secrets.
+    member: str | None = None
+    column: str | None = None
     row: int | None = None
-    # What a scan found. It holds while the archive has the same stamp.
-    stamp: Stamp | None = None
-    size: int = 0
-    offset: int | None = None  # If the member can be read in place.
-    position: int | None = None  # Otherwise, what tells it from another member of that name.
+    offset: int | None = None  # Of a range of bytes, or of a member that can be read in place.
+    size: int | None = None
+    position: int | None = None  # What tells any other member from one of the same name.
+    stamp: Stamp | None = None  # The archive's when it was listed. A member's place holds while this does.
+
+    @classmethod
+    def of(cls, source: Any) -> Self | None:
+        """Return None for bytes that have no name. A segment has the location of its whole video."""
+        source, _ = unwrapped(source)
+        if isinstance(source, cls):
+            return source
+        if isinstance(source, ByteRange):
+            return cls(_file_named(os.fsdecode(source.path)), offset=source.offset, size=source.size)
+        if isinstance(raw := getattr(source, "raw", source), io.FileIO):
+            return cls(absolute(os.fsdecode(raw.name))) if not isinstance(raw.name, int) else None
+        return cls.named(os.fsdecode(source)) if isinstance(source, str | os.PathLike) else None
+
+    @classmethod
+    def named(cls, name: str) -> Self:
+        """Undo `name`. A local file that really has a name with "::" in it wins."""
+        name = without_file_scheme(name)
+        if "::" in name and (is_url(name) or not os.path.lexists(name)):
+            for separator in re.finditer("::", name):
+                file, part = name[: separator.start()], name[separator.end() :]
+                if (extension := extension_of(file)) in ARCHIVES:
+                    return cls(_file_named(file), member=part)
+                if extension == PARQUET and (cell := _CELL.fullmatch(part)):
+                    return cls(_file_named(file), column=cell[1], row=int(cell[2]))
+        return cls(_file_named(name))
+
+    @property
+    def is_remote(self) -> bool:
+        return is_url(self.file)
+
+    @property
+    def is_inside(self) -> bool:
+        """Whether it is a member or a cell."""
+        return self.member is not None or self.row is not None
+
+    @property
+    def name(self) -> str:
+        """What it is read by, secrets and all. No file has a part's name, so `xargs rm` spares archives."""
+        return self.file + self._part
 
     @property
     def label(self) -> str:
-        """No file has this name, so that `xargs rm` spares the archive."""
-        return f"{self.archive}::{self.name}" + ("" if self.row is None else f"[{self.row}]")
-
-    def __repr__(self) -> str:
-        return f"<{self.public_label}>"
+        """Its name without secrets, for messages and for whatever is stored."""
+        return masked_url(self.file) + self._part
 
     @property
-    def public_label(self) -> str:
-        return self._replace(archive=without_secrets(self.archive)).label
+    def _part(self) -> str:
+        if self.row is not None:
+            return f"::{self.column}[{self.row}]"
+        if self.member is not None:
+            return f"::{self.member}"
+        return "" if self.offset is None else f"[{self.offset}:{self.offset + (self.size or 0)}]"
+
+    @property
+    def key(self) -> bytes:
+        """It tells all videos apart, even two members of one name, and sorts them in their archive's order.
+
+        It begins with the key of its file, up to a null byte. Signing a URL anew does not change it.
+        """
+        key = url_key(self.file) if self.is_remote else self.file
+        if self.is_inside or self.offset is not None:
+            name = self.column if self.member is None else plain_member_name(self.member)
+            place = self.row or self.offset or self.position or 0
+            key += f"\0{place:016x}" + (f"\0{self.size}" if name is None else name)
+        return key.encode(errors="surrogatepass")
+
+    @property
+    def keys(self) -> tuple[bytes, ...]:
+        """Its own key, and then those of its bare name and of its range of bytes, where these differ."""
+        if self.member is None:
+            return (self.key,)
+        spellings = [self, Location(self.file, self.member)]
+        if self.offset is not None:
+            spellings.append(self._replace(member=None))
+        return tuple(dict.fromkeys(spelling.key for spelling in spellings))
+
+    def matches(self, other: "Location") -> bool:
+        return self.key in other.keys or other.key in self.keys
+
+    def resolved(self) -> Self:
+        """Return it with no symbolic link in its path. This asks the file system, as `key` does not."""
+        return (
+            self if self.is_remote or "\0" in self.file else self._replace(file=os.path.realpath(self.file))
+        )
+
+    def checksum(self) -> int | None:
+        """Sample the video's bytes, to notice a change that kept the size and the time.
+
+        Only a local file or a range of one has a checksum, and only while it can be read.
+        """
+        if self.is_remote or (self.is_inside and self.offset is None):
+            return None
+        return sampled_checksum(self.file, None if self.offset is None else (self.offset, self.size or 0))
+
+    def __repr__(self) -> str:
+        return f"<{self.label}>"
+
+
+def unwrapped(source: Any) -> tuple[Any, tuple[Span, ...]]:
+    """Return what holds the bytes, and the spans to cut from it, one from within the other."""
+    if not isinstance(source, Segment):
+        return source if type(source) is str else _plain(source), ()
+    whole, spans = unwrapped(source.source)
+    return whole, (*spans, (source.start, source.end))
+
+
+def _plain(source: Any) -> Any:
+    """Return the source that a scan's record or one of Hugging Face's dicts stands for."""
+    if isinstance(source, dict):
+        if (held := source.get("bytes")) is None and (held := source.get("path")) is None:
+            raise TypeError('a dict is a source only if it has "bytes" or a "path"')
+        return held
+    return source._as_source() if hasattr(source, "_as_source") else source
+
+
+def plain_member_name(name: str) -> str:
+    """Return the path that a member unpacks to: `tar -C videos .` writes "./" before every name."""
+    return "/".join(part for part in name.split("/") if part not in ("", "."))
 
 
 def extension_of(name: str) -> str:
@@ -46,30 +160,16 @@ def extension_of(name: str) -> str:
     return next((known for known in TARS if name.endswith(known)), os.path.splitext(name)[1])
 
 
-def parse_label(label: str) -> Inside | None:
-    """Undo `Inside.label`. A local file that really has this name wins."""
-    if "::" not in label or (not is_url(label) and os.path.lexists(label)):
-        return None
-    for separator in re.finditer("::", label):
-        archive, name = label[: separator.start()], label[separator.end() :]
-        if (extension := extension_of(archive)) in ARCHIVES:
-            return Inside(archive, name)
-        if extension == PARQUET and (cell := _ROW.fullmatch(name)):
-            return Inside(archive, cell[1], int(cell[2]))
-    return None
+def without_file_scheme(name: str) -> str:
+    """Programs also write "file://" before a path without escaping it, so a file of that very name wins."""
+    if not name.startswith("file://"):
+        return name
+    literal = name.removeprefix("file://")
+    escaped = literal.removeprefix("localhost") if literal.startswith("localhost/") else literal
+    path = os.fsdecode(urllib.parse.unquote_to_bytes(os.fsencode(escaped)))
+    return path if path == literal or not ("\0" in path or os.path.lexists(literal)) else literal
 
 
-def plain(source: Any) -> Any:
-    """Return the source that a scan's record or one of Hugging Face's dicts stands for."""
-    if isinstance(source, dict):
-        if (held := source.get("bytes")) is None and (held := source.get("path")) is None:
-            raise TypeError('a dict is a source only if it has "bytes" or a "path"')
-        return held
-    if hasattr(source, "_as_source"):
-        source = source._as_source()
-    if isinstance(source, Inside) and source.offset is not None and not is_url(source.archive):
-        with suppress(OSError, ValueError):
-            status = os.stat(source.archive)
-            if Stamp(status.st_size, status.st_mtime_ns) == source.stamp:
-                return ByteRange(source.archive, source.offset, source.size)
-    return source
+def _file_named(name: str) -> str:
+    name = without_file_scheme(name)
+    return name if is_url(name) else absolute(name)

@@ -4,20 +4,17 @@ from typing import NamedTuple, Protocol
 
 from ..errors import SourceError
 from .remote.calls import Errand
-
-
-class Version(NamedTuple):
-    """What every answer says of the whole object. If two answers differ in it, the object has changed."""
-
-    size: int
-    etag: str | None = None  # It is sure to change with the bytes.
-    hint: str | None = None  # Without an ETag: something that probably does, such as a time.
+from .stamp import Stamp
 
 
 class Piece(NamedTuple):
     start: int
     parts: list[bytes]
-    version: Version
+    stamp: Stamp  # What the answer says of the whole object.
+
+    @property
+    def object_size(self) -> int:
+        return self.stamp.size or 0
 
     @property
     def stop(self) -> int:
@@ -41,15 +38,15 @@ def get_all(origin: Origin, start: int, stop: int, max_input: float, errand: Err
     pieces: list[Piece] = []
     while True:
         pieces.append(piece := origin.get(start, stop, max_input, errand))
-        if piece.version != pieces[0].version:
+        if piece.stamp.differs_from(pieces[0].stamp):
             raise changed()
-        if not piece.start and piece.stop == piece.version.size:
+        if not piece.start and piece.stop == piece.object_size:
             return piece
-        if piece.start != start or (piece.stop == start < piece.version.size):
+        if piece.start != start or (piece.stop == start < piece.object_size):
             raise SourceError(
                 f"it was asked for bytes {start} to {stop}, and gave {piece.start} to {piece.stop}"
             )
-        if (start := piece.stop) >= min(stop, piece.version.size):
+        if (start := piece.stop) >= min(stop, piece.object_size):
             return pieces[0]._replace(parts=[part for each in pieces for part in each.parts])
         errand.check()
 

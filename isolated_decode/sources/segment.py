@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..common import times
-from .location import plain
 
 Span = tuple[float, float | None]
 
@@ -23,14 +22,6 @@ class Segment:
     def __post_init__(self) -> None:
         start = 0.0 if self.start is None else times.checked("start", self.start)
         vars(self).update(start=start, end=None if self.end is None else times.checked("end", self.end))
-
-
-def unwrapped(source: Any) -> tuple[Any, tuple[Span, ...]]:
-    """Return what holds the bytes, and the spans to cut from it, one from within the other."""
-    if not isinstance(source, Segment):
-        return source if type(source) is str else plain(source), ()
-    whole, spans = unwrapped(source.source)
-    return whole, (*spans, (source.start, source.end))
 
 
 def label_of(span: Span) -> str:

@@ -5,14 +5,15 @@ from collections.abc import Iterator
 from typing import IO
 
 from ...errors import SourceError
-from ..location import Inside
+from ..location import Location
 from ..remote.filesystems import is_url, is_web
-from ..remote.storage import Stamp, Storage
+from ..remote.storage import Storage
+from ..stamp import Stamp
 from .members import Archive, Member
 from .tars import Tar
 from .zips import Zip
 
-__all__ = ["Archive", "Member", "namesake", "opened"]
+__all__ = ["Archive", "Member", "literal_object", "opened"]
 
 
 @contextlib.contextmanager
@@ -27,11 +28,11 @@ def _recognised(file: IO[bytes]) -> Archive | None:
     return Zip(file) if head.startswith(b"PK") and not Tar.is_plain(head) else Tar.of(file, head)
 
 
-def namesake(inside: Inside, storage: Storage) -> Stamp | None:
+def literal_object(inside: Location, storage: Storage) -> Stamp | None:
     """Look for a remote object that really has the whole name. A web server may ignore what follows a "?"."""
-    if inside.stamp or not is_url(inside.archive) or (is_web(inside.archive) and "?" in inside.archive):
+    if inside.stamp or not is_url(inside.file) or (is_web(inside.file) and "?" in inside.file):
         return None
     try:
-        return storage.stamp_of(inside.label)
+        return storage.stamp_of(inside.name)
     except SourceError:  # Without the right to list a bucket, a missing key is "forbidden".
         return None

@@ -43,9 +43,7 @@ class Download:
         source = self._source
         source.origin.prepare()
         started, errand = time.monotonic(), self._errand(self._timeout)
-        self._copy: Copy = source.copy or source.new_copy(
-            None if source.version else self._first_piece(errand)
-        )
+        self._copy: Copy = source.copy or source.new_copy(None if source.stamp else self._first_piece(errand))
         try:
             if self._copy.size <= self._first_bytes:
                 self._fill(Ranges([(0, self._copy.size)]).without(self._copy.present), errand)
@@ -99,7 +97,7 @@ class Download:
         ]
         with contextlib.closing(errand.results(calls, source.origin.at_once)) as coming:
             pieces: Iterable[Piece] = coming
-            if calls and source.origin.is_remote and source.version and not source.version.etag:
+            if calls and source.origin.is_remote and source.stamp and not source.stamp.etag:
                 pieces = list(coming)
                 self._check_witness(errand)
             for piece in pieces:

@@ -16,7 +16,8 @@ from ...common.descriptors import open_file, open_memory
 from ...errors import SourceError
 from ..local import Opened, window_in
 from ..memory import MemorySource, checksum_of, content_of, copying
-from ..origin import Origin, Piece, Version, changed
+from ..origin import Origin, Piece, changed
+from ..stamp import Stamp
 
 _LARGEST_BYTES = 1 << 50
 _MOST_BYTES_KEPT, _MOST_COPIES_KEPT = 128 << 20, 128
@@ -67,7 +68,7 @@ class RangedSource:
     def __init__(self, origin: Origin, label: str, window: tuple[int, int] | None = None) -> None:
         self.origin, self.window = origin, window
         self.label = label if window is None else f"{label}[{window[0]}:{sum(window)}]"
-        self.version: Version | None = None
+        self.stamp: Stamp | None = None
         self.witness = b""  # The first bytes. Where there is no ETag, they stand in for one.
         self.copy: Copy | None = None
         self.is_pinned = False  # Its copy is whole, and would have to be fetched whole again.
@@ -76,16 +77,16 @@ class RangedSource:
     @property
     def span(self) -> tuple[int, int]:
         """Where in the object the video is: its offset and its size."""
-        assert self.version
-        return window_in(self.version.size, self.window)
+        assert self.stamp
+        return window_in(self.stamp.size or 0, self.window)
 
     def accept(self, piece: Piece) -> None:
-        if self.version is None:
-            if window_in(piece.version.size, self.window)[1] > _LARGEST_BYTES:
-                raise SourceError(f"the server claims that it has {piece.version.size} bytes")
-            self.version = piece.version
+        if self.stamp is None:
+            if window_in(piece.object_size, self.window)[1] > _LARGEST_BYTES:
+                raise SourceError(f"the server claims that it has {piece.object_size} bytes")
+            self.stamp = piece.stamp
             self._key = self._lasting_name().hex() or self._key  # So a worker knows it from an earlier read.
-        elif piece.version != self.version:
+        elif piece.stamp.differs_from(self.stamp):
             raise changed()
 
     def new_copy(self, first: Piece | None) -> Copy:
@@ -108,9 +109,11 @@ class RangedSource:
         return self._lasting_name() or (checksum_of(opened) if opened[1].present is None else b"")
 
     def _lasting_name(self) -> bytes:
-        if not (self.origin.url and self.version and self.version.etag):
+        if not (self.origin.url and self.stamp and self.stamp.etag):
             return b""
-        return hashlib.sha256(repr((self.origin.url, self.window, self.version)).encode()).digest()
+        return hashlib.sha256(
+            repr((self.origin.url, self.window, self.stamp.size, self.stamp.etag)).encode()
+        ).digest()
 
     def __reduce__(self) -> tuple[Any, ...]:
         if self.origin.url and not self.is_pinned:

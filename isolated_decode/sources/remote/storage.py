@@ -1,35 +1,21 @@
 """Files that hold or name videos, wherever they lie: opening them, and telling whether they have changed."""
 
 import contextlib
-import datetime
 import io
 import os
 from collections.abc import Callable, Iterator
-from typing import IO, Any, NamedTuple, TypeVar
+from typing import IO, Any, TypeVar
 
-from ...common.interruptions import suppress
 from ..failures import as_source_errors
-from ..origin import Version, changed, get_all
+from ..origin import changed, get_all
+from ..stamp import Stamp
 from . import filesystems
 from .calls import Errand
-from .stores import Store, mtime_in, version_in
+from .stores import Store
 
 _T = TypeVar("_T")
 # Small at first, because listing a tar reads 512 bytes here and there.
 _LEAST_BLOCK_BYTES, _MOST_BLOCK_BYTES = 64 << 10, 8 << 20
-
-
-class Stamp(NamedTuple):
-    """What tells one state of a file from another. A server may not say."""
-
-    size: int | None
-    mtime_ns: int | None
-    etag: str | None = None
-
-    def vouches_for(self, earlier: "Stamp") -> bool:
-        if self.etag and earlier.etag:
-            return (self.size, self.etag) == (earlier.size, earlier.etag)
-        return None not in self[:2] and self[:2] == earlier[:2]
 
 
 class Storage:
@@ -48,9 +34,9 @@ class Storage:
         if not filesystems.is_url(source):
             with as_source_errors():
                 status = os.stat(source)
-            return Stamp(status.st_size, status.st_mtime_ns)
+            return Stamp.of_stat(status)
         details = self.ask(source, lambda filesystem, path: filesystem.info(path))
-        return Stamp(details.get("size"), _nanoseconds(mtime_in(details)), version_in(details).etag)
+        return Stamp.of_remote(details)
 
     @contextlib.contextmanager
     def opened(self, source: str) -> Iterator[IO[bytes]]:
@@ -74,11 +60,11 @@ class _RemoteFile(io.RawIOBase):
     def __init__(self, url: str, storage: Storage) -> None:
         self.has_ranges = True
         self._store, self._storage = Store(url, storage.options), storage
-        self._version: Version | None = None
+        self._stamp: Stamp | None = None
         self._position = self._start = 0
         self._block = b""
         self._store.prepare()
-        self._size = self._fetch(_LEAST_BLOCK_BYTES).size
+        self._size = self._fetch(_LEAST_BLOCK_BYTES)
 
     def readable(self) -> bool:
         return True
@@ -102,26 +88,13 @@ class _RemoteFile(io.RawIOBase):
         self._position += len(data)
         return len(data)
 
-    def _fetch(self, count: int) -> Version:
+    def _fetch(self, count: int) -> int:
         start, storage = self._position, self._storage
         piece = Errand(storage.timeout, storage.timeout).result(
             lambda errand: get_all(self._store, start, start + count, storage.max_input, errand)
         )
-        if self._version not in (None, piece.version):
+        if self._stamp and piece.stamp.differs_from(self._stamp):
             raise changed()
-        self._version, self._start, self._block = piece.version, piece.start, b"".join(piece.parts)
+        self._stamp, self._start, self._block = piece.stamp, piece.start, b"".join(piece.parts)
         self.has_ranges &= len(self._block) <= count
-        return piece.version
-
-
-def _nanoseconds(time: object) -> int | None:
-    import email.utils  # Slow to import.
-
-    if isinstance(time, str):
-        text = time
-        for parse in (datetime.datetime.fromisoformat, email.utils.parsedate_to_datetime):
-            with suppress(ValueError):
-                time = parse(text)
-    if isinstance(time, datetime.datetime):
-        time = time.replace(tzinfo=time.tzinfo or datetime.UTC).timestamp()
-    return round(time * 1e6) * 1000 if isinstance(time, int | float) else None
+        return piece.object_size

@@ -1,20 +1,17 @@
 """Ranges of an object on a web server, in S3, or in any other of fsspec's file systems."""
 
 import re
-from collections.abc import Mapping
 from typing import Any
 
 from ..memory import check_input, parts_to_end
-from ..origin import Piece, Version
+from ..origin import Piece
+from ..stamp import Stamp
 from . import filesystems, retries
 from .calls import Errand
 
 _AT_ONCE = 8
 _WHOLE, _PARTIAL, _PAST_THE_END = (200, 203), 206, 416
 _CONTENT_RANGE = re.compile(r"bytes[ =](?:(\d+)-(\d+)|\*)/(\d+)")
-# Each file system has its own words for these.
-_ETAG_KEYS = ("ETag", "etag", "generation")
-_MTIME_KEYS = ("mtime", "LastModified", "last_modified", "Last-Modified", "updated", "created")
 
 
 class Store:
@@ -39,35 +36,22 @@ class Store:
         if hasattr(filesystem, "_call_s3"):
             return errand.wait_for(_from_s3(filesystem, path, start, stop), filesystem.loop)
         # Their answers name no version, so it is looked up before the first range and after each.
-        before = version_in(filesystem.info(path)) if self._size is None else None
+        before = Stamp.of_remote(filesystem.info(path)) if self._size is None else None
         if not (size := before.size if before else self._size):  # Some do not know it.
             return _whole(filesystem, path, max_input, errand)
         data = filesystem.cat_file(path, start=start, end=min(stop, size)) if start < size else b""
-        after = version_in(filesystem.info(path))
-        if before not in (None, after):
+        after = Stamp.of_remote(filesystem.info(path))
+        if before and after.differs_from(before):
             raise ConnectionError("the object changed while it was being read")
         self._size = size
         return Piece(start, [data], after)
-
-
-def mtime_in(details: Mapping[str, Any]) -> object:
-    return next(filter(None, map(details.get, _MTIME_KEYS)), None)
-
-
-def version_in(details: Mapping[str, Any], size: int | None = None) -> Version:
-    """`details` are a file system's or a server's. A weak ETag does not vouch for the exact bytes."""
-    size = details.get("size") or 0 if size is None else size
-    etag = str(next(filter(None, map(details.get, _ETAG_KEYS)), ""))
-    if etag and not etag.startswith("W/"):
-        return Version(size, etag)
-    return Version(size, hint=etag or str(mtime_in(details)))
 
 
 def _whole(filesystem: Any, path: str, max_input: float, errand: Errand) -> Piece:
     check_input(size := filesystem.info(path).get("size") or 0, max_input)
     with filesystem.open(path, "rb") as file:
         parts = parts_to_end(file, max_input, errand.check)
-    return Piece(0, parts, Version(_length(parts, size)))
+    return Piece(0, parts, Stamp(_length(parts, size)))
 
 
 def _length(parts: list[bytes], expected: int) -> int:
@@ -86,7 +70,7 @@ async def _from_web(filesystem: Any, url: str, span: tuple[int, int] | None, max
         is_compressed = answer.headers.get("Content-Encoding", "identity") != "identity"
         stated = _CONTENT_RANGE.fullmatch(answer.headers.get("Content-Range", ""))
         if span and answer.status == _PAST_THE_END:
-            return Piece(span[0], [], Version(int(stated[3]) if stated else span[0]))
+            return Piece(span[0], [], Stamp(int(stated[3]) if stated else span[0]))
         answer.raise_for_status()
         if answer.status in _WHOLE:
             size = 0 if is_compressed else answer.content_length
@@ -94,7 +78,7 @@ async def _from_web(filesystem: Any, url: str, span: tuple[int, int] | None, max
                 size = (await filesystem._info(url))["size"]  # A cut would look like the end.
             check_input(size or 0, max_input)
             parts = await _body(answer, max_input)
-            return Piece(0, parts, version_in(answer.headers, _length(parts, size or 0)))
+            return Piece(0, parts, Stamp.of_remote(answer.headers, _length(parts, size or 0)))
         if answer.status != _PARTIAL:
             raise OSError(f"the server answered with the status {answer.status}, and not with the file")
         if stated and stated[1] and not is_compressed:
@@ -102,7 +86,7 @@ async def _from_web(filesystem: Any, url: str, span: tuple[int, int] | None, max
             parts = await _body(answer, max_input)
             if _length(parts, last + 1 - first) > last + 1 - first:
                 raise OSError("the server sent more bytes than its Content-Range states")
-            return Piece(first, parts, version_in(answer.headers, size))
+            return Piece(first, parts, Stamp.of_remote(answer.headers, size))
     if not span:
         raise OSError("the server sent a part, though it was asked for the whole")
     return await _from_web(filesystem, url, None, max_input)  # Its ranges are of no use.
@@ -127,11 +111,11 @@ async def _from_s3(filesystem: Any, path: str, start: int, stop: int) -> Piece:
     except OSError as error:
         if retries.status_of(error) != _PAST_THE_END:
             raise
-        return Piece(start, [], version_in(await filesystem._info(path)))
+        return Piece(start, [], Stamp.of_remote(await filesystem._info(path)))
     try:
         parts = [await answer["Body"].read()]
     finally:
         answer["Body"].close()
     stated = _CONTENT_RANGE.fullmatch(answer.get("ContentRange", ""))
     first, size = (int(stated[1]), int(stated[3])) if stated else (0, len(parts[0]))
-    return Piece(first, parts, version_in(answer, size))
+    return Piece(first, parts, Stamp.of_remote(answer, size))
