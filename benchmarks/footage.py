@@ -7,6 +7,7 @@ downloaded on first use and never committed. The Xvid and sound files need an ff
 import itertools
 import os
 import shutil
+import struct
 import subprocess
 import sys
 import zipfile
@@ -69,25 +70,31 @@ def like_hmdb51():
 _NOISE = "-f lavfi -i anoisesrc=color=pink:amplitude=0.2:sample_rate=44100:seed=1 -ac 2"
 
 
-# How cameras, editors and data sets write a short file: its suffix, and what comes before and after the input.
+# Short files as cameras, editors and data sets write them: the suffix, and the input's and output's options.
 SHORT_FILES = {
     "sound": (".mp4", "", f"{_NOISE} -c:v copy -c:a aac"),
-    "rotated": (".mov", "-display_rotation 90", f"{_NOISE} -c:v copy -c:a aac"),
+    "rotated": (".mov", "", f"{_NOISE} -c:v copy -c:a aac"),
     "edited": (".mp4", "-ss 0.5", "-c copy"),
     "fragments": (".mp4", "", f"{_NOISE} -c:v copy -c:a aac -movflags empty_moov -frag_duration 1000000"),
     "hevc": (".mp4", "", "-c:v libx265 -x265-params log-level=none -tag:v hvc1"),
     "webm": (".webm", "", f"{_NOISE} -c:v libvpx-vp9 -crf 31 -b:v 0 -cpu-used 4 -c:a libopus"),
     "packed": (".avi", "", f"{_NOISE} -vf scale=320:240 -c:v libxvid -g 30 -bf 2 -q:v 4 -c:a libmp3lame"),
 }
+_QUARTER_TURN = 0, 1 << 16, 0, -1 << 16, 0
 
 
 def short(kind):
     """Four seconds at 340x256 or less."""
     suffix, before, after = SHORT_FILES[kind]
-    return _cached(
-        f"short_{kind}{suffix}",
-        lambda path: _ffmpeg(*before.split(), "-i", video(SMALL), *f"{after} -t 4".split(), path),
-    )
+
+    def make(path):
+        _ffmpeg(*before.split(), "-i", video(SMALL), *f"{after} -t 4".split(), path)
+        if kind == "rotated":  # No one option of the ffmpeg command does this in all its versions.
+            data = bytearray(path.read_bytes())
+            struct.pack_into(">5i", data, data.rindex(b"tkhd", 0, data.rindex(b"vide")) + 44, *_QUARTER_TURN)
+            path.write_bytes(data)
+
+    return _cached(f"short_{kind}{suffix}", make)
 
 
 def sound(suffix):
