@@ -1,10 +1,11 @@
 """Times and kept columns, in lists shaped like those of public data sets."""
 
+import csv
 import io
 
 import pytest
 
-from isolated_decode.corpus.lists import read_paths, read_rows
+from isolated_decode.corpus.lists import copy_without, read_paths, read_rows
 
 TIMES = {"start_column": "start", "end_column": "end"}
 SAME = {
@@ -92,7 +93,7 @@ def test_a_caption_keeps_its_paragraphs():
     quoted = caption.replace('"', '""')
     content = f'path,caption\na.mp4,"{quoted}\n"  \n\n# A comment\nc.mp4,007\nd.mp4,\n'
     assert [(row[0], row[3]) for row in rows(content, keep=["caption"])] == [
-        ("a.mp4", caption),
+        ("a.mp4", caption + "\n"),
         ("c.mp4", "007"),
         ("d.mp4", ""),
     ]
@@ -121,12 +122,51 @@ def test_a_caption_is_never_cut_at_a_comma_without_quotes(label_column):
         rows("path,text\na.mp4,A dog, wet\n", keep=["text"], label_column=label_column)
 
 
-def test_kept_text_needs_a_clear_encoding(caplog):
-    content = "path,text\na.mp4,サッカー\n".encode("cp932")
+def test_kept_text_needs_a_clear_encoding():
     with pytest.raises(ValueError, match="line 2: the encoding of its text is unclear"):
-        rows(content, keep=["text"])
-    assert rows("path,text\na.mp4,café\n".encode("cp1252"), keep=["text"])[0][3] == "café"
-    assert "'café' as cp1252" in caplog.text
+        rows("path,text\na.mp4,走路\n".encode("gbk"), keep=["text"])
+    text = "Un élève pêche près de la rivière"
+    assert rows(f"path,text\na.mp4,{text}\n".encode("cp1252"), keep=["text"])[0][3] == text
+
+
+CAPTIONS = [
+    "\nA dog", "\n", "\r\n\r\nA\r\n", "x\ry", "#wet\ndog", "# A\n// b", "one\nvideo, label\ntwo",
+    'say "a"  \nb', ",\n,", "```\nx.mp4;y\n```",
+]  # fmt: skip
+
+
+@pytest.mark.parametrize("separator", ",;\t")
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_row_that_spans_lines_is_read_and_removed_whole(separator, order):
+    def saved(table):
+        csv.writer(text := io.StringIO(), delimiter=separator).writerows(row[::order] for row in table)
+        return text.getvalue().encode()
+
+    for caption in CAPTIONS:
+        table = [["text", "path"], [caption, "a.mp4"], ["plain", "b\r.mp4"], [caption, "c.mp4"]]
+        found = list(read_rows(io.BytesIO(saved(table)), keep=["text"]))
+        assert [[*row.kept, row.path] for row in found] == table[1:]
+        for place, row in enumerate(found, 1):
+            copy_without(io.BytesIO(saved(table)), [row.extent], out := io.BytesIO(), None)
+            assert out.getvalue() == saved(table[:place] + table[place + 1 :])
+
+
+FRAMES = {"start_frame_column": "a", "end_frame_column": "b"}
+
+
+def test_frame_numbers_decide_where_a_row_has_them():
+    content = "path,start,end,a,b\nv.mp4,1,2,30,61.0\nv.mp4,1,2,,\nv.mp4,,,,5\nv.mp4,,,7,\n"
+    spans = [slice(30, 61), (1, 2), slice(0, 5), slice(7, None)]
+    assert rows(content, **TIMES, **FRAMES) == [("v.mp4", None, span) for span in spans]
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [("5;5", "the end is exclusive"), *((f"{odd};", "not a frame number") for odd in ("-1", "1.5", "1.000"))],
+)
+def test_a_frame_number_that_could_be_misread_is_an_error(cells, message):
+    with pytest.raises(ValueError, match=f"line 2: .*{message}"):
+        rows(f"path;a;b\nv.mp4;{cells}\n", **FRAMES)
 
 
 def test_a_name_without_an_extension_finds_its_one_video(tmp_path):

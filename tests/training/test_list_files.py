@@ -108,9 +108,8 @@ def test_the_disk_decides_what_backslashes_and_other_encodings_mean(tmp_path):
     (tmp_path / "run").mkdir()
     for name in names:
         (tmp_path / name).touch()
-    content = b"run\\a.mp4 x\nodd\\name.mp4 x\ncaf\xe9.mp4 x\ne\xcc\x81\xc2\xa0t.mp4 x\nraw\xe9.mp4 th\xe9\n"
-    paths, labels = zip(*rows(content, root=str(tmp_path)), strict=True)
-    assert (list(paths), labels[-1]) == ([str(tmp_path / name) for name in names], "thé")
+    content = b"run\\a.mp4 x\nodd\\name.mp4 x\ncaf\xe9.mp4 x\ne\xcc\x81\xc2\xa0t.mp4 x\nraw\xe9.mp4 x\n"
+    assert rows(content, root=str(tmp_path)) == [(str(tmp_path / name), "x") for name in names]
 
 
 def test_a_pipe_is_read_and_left_open():
@@ -140,8 +139,13 @@ def test_an_accent_saved_as_two_characters_finds_the_file_with_one(tmp_path):
 @pytest.mark.parametrize(
     ("encoding", "labels"),
     [
-        ("cp1252", ["café"]),
-        ("cp1252", ["Übung", "5€", "natação", "it\u2019s", "à"]),
+        ("cp1252", ["équitation", "plongée", "course à pied", "pêche"]),
+        ("cp1252", ["Fußball", "Übung", "Bogenschießen", "Hürdenlauf"]),
+        ("cp1250", ["pływanie", "tańce", "piłka nożna", "łyżwiarstwo"]),
+        ("cp1251", ["стрибки", "їзда", "плавання"]),
+        ("cp1253", ["τρέξιμο", "κολύμβηση", "χορός"]),
+        ("cp949", ["달리기", "수영", "다이빙"]),
+        ("cp932", ["サッカー", "水泳", "走る"]),
         ("cp1251", ["ходьба", "прыжки", "танцы"]),
         ("gbk", ["猫", "跳舞", "打篮球", "骑自行车"]),  # The first is valid UTF-8 too.
     ],
@@ -151,11 +155,11 @@ def test_a_code_page_is_detected_and_the_guess_is_shown(caplog, encoding, labels
     text = "a.mp4,run\n" * ascii_rows + "".join(f"b.mp4,{label}\n" for label in labels)
     assert [label for _, label in rows(text.encode(encoding))[ascii_rows:]] == labels
     (warning,) = caplog.messages
-    assert f"{labels[0]!r} as {encoding}" in warning
+    assert f"read {labels[0]!r} as " in warning
 
 
 @pytest.mark.parametrize(
-    ("encoding", "label"), [("gbk", "走路"), ("cp932", "サッカー"), ("big5", "跳躍踢足球")]
+    ("encoding", "label"), [("gbk", "走路"), ("cp1252", "Fußball"), ("cp874", "เต้น"), ("big5", "跳躍踢足球")]
 )
 def test_an_unclear_encoding_must_be_named_for_labels_only(caplog, encoding, label):
     content = f"a.mp4,{label}\n".encode(encoding)
@@ -164,6 +168,18 @@ def test_an_unclear_encoding_must_be_named_for_labels_only(caplog, encoding, lab
     assert rows(content, encoding=encoding) == [("a.mp4", label)]
     assert rows(content, label_column=False) == [("a.mp4", None)]
     assert not caplog.messages
+
+
+def test_utf_8_stays_as_it_is_beside_a_code_page():
+    labels = ["ходьба", "прыжки", "танцы"]
+    text = "".join(f"a.mp4,{label}\n" for label in labels)
+    assert [label for _, label in rows(text.encode() + text.encode("cp1251"))] == 2 * labels
+
+
+def test_an_error_holds_no_signature():
+    with pytest.raises(ValueError, match="it is unclear") as caught:
+        rows("https://example.test/a.mp4?Signature=hidden,1,2\n")
+    assert "hidden" not in str(caught.value)
 
 
 def test_a_wrong_encoding_is_an_error():

@@ -2,6 +2,7 @@
 
 import io
 import pickle
+import re
 import shutil
 import tracemalloc
 
@@ -52,17 +53,22 @@ def test_each_row_is_its_own_segment_with_its_own_text(client, videos, caplog):
         (EPIC, {"label_column": False}, "start_column='start_timestamp', end_column='stop_timestamp'"),
         ('{"path": "a.mp4", "label": 1}\n{"path": "a.mp4", "label": 1, "Start (s)": 3}', {}, "='Start (s)'"),
         ("path,start,end\na.mp4,0,1\n", {"start_column": "start"}, "pass end_column='end', or"),
-        ("path,startFrame,label\na.mp4,0,1\n", {}, "pass columns of seconds as start_column="),
-        ("path,box\na.mp4,1\n", {"keep": ["box"]}, "to get the column, add 1 to keep"),
+        ("path,startFrame,label\na.mp4,0,1\n", {}, "pass start_frame_column='startFrame'"),
+        ("path,start_ms,label\na.mp4,0,1\n", {}, "pass columns of seconds as start_column="),
+        ("path,start,end,start_frame,end_frame,label\na.mp4,0,1,0,9,x\n", {}, "end_frame_column='end_frame'"),
         ("path,text\na.mp4,dog\n", {}, "keep=['text']"),
         ('{"video": "a.mp4", "Long caption": "A dog"}', {}, "keep=['Long caption']"),
         ("a.mp4 A dog runs by\nb.mp4 A cat sits on a mat\n", {}, "keep=[1]"),
     ],
 )
-def test_columns_that_may_be_misunderstood_get_one_warning(caplog, text, arguments, advice):
-    listed(text, **arguments)
-    (warning,) = caplog.messages
-    assert advice in warning
+def test_columns_that_may_be_misunderstood_are_refused(text, arguments, advice):
+    with pytest.raises(ValueError, match=re.escape(advice)):
+        listed(text, **arguments)
+
+
+def test_a_column_that_a_built_in_key_hides_is_warned_of(caplog):
+    listed("path,box\na.mp4,1\n", keep=["box"])
+    assert "to get the column, add 1 to keep" in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -84,9 +90,9 @@ def test_a_list_that_is_clear_gets_no_warning(caplog, text, arguments):
     assert caplog.messages == []
 
 
-def test_a_warning_changes_nothing():
-    assert list(listed("path,start,end,label\na.mp4,0,1,x\n").sources) == ["a.mp4"]
-    dataset = listed("path,text\na.mp4,dog\nb.mp4,cat\n")
+def test_an_answer_settles_the_doubt():
+    assert list(listed("path,start,end,label\na.mp4,0,1,x\n", start_column=False).sources) == ["a.mp4"]
+    dataset = listed("path,text\na.mp4,dog\nb.mp4,cat\n", label_column="text")
     assert (list(dataset.labels), dataset.classes) == ([1, 0], ["cat", "dog"])
 
 

@@ -16,17 +16,16 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import IO, Literal, TypeAlias
 
 from ...common.text import printable
-from .advice import hidden_column, text_as_label, unused_times
+from ...sources import without_secrets
 from .cells import table_of
-from .lines import NAME_THE_ENCODING, UNDECODED, Text, Unclear, checked_encoding, is_text
+from .lines import NAME_THE_ENCODING, UNDECODED, Text, Unclear, checked_encoding, copy_without, is_text
 from .names import VIDEO_EXTENSIONS, Column, Columns
-from .rewriting import copy_without
 from .rows import Row, rows_of
 from .spelling import Disk, as_usually_spelled
 
 __all__ = [
     "VIDEO_EXTENSIONS", "Column", "ListFile", "Row", "checked_encoding", "copy_without", "error_at",
-    "hidden_column", "is_text", "likely_root", "read_paths", "read_rows", "text_as_label", "unused_times",
+    "is_text", "likely_root", "read_paths", "read_rows",
 ]  # fmt: skip
 
 
@@ -52,11 +51,16 @@ def read_rows(
     label_column: Column | Literal[False] | None = None,
     start_column: Column | None = None,
     end_column: Column | None = None,
+    start_frame_column: Column | None = None,
+    end_frame_column: Column | None = None,
     keep: Sequence[Column] = (),
     encoding: str | None = None,
 ) -> Iterator[Row]:
     """Yield each video in a list. Relative paths are joined to `root`, and an open stream is left open."""
-    columns, disk = Columns(path_column, label_column, start_column, end_column, tuple(keep)), Disk(root)
+    columns = Columns(
+        path_column, label_column, start_column, end_column, tuple(keep), start_frame_column, end_frame_column
+    )
+    disk = Disk(root)
     with contextlib.ExitStack() as stack:
         stream = stack.enter_context(open(file, "rb")) if isinstance(file, str | os.PathLike) else file
         text, has_warned = Text(stream, encoding), False
@@ -88,7 +92,8 @@ def read_rows(
 
 def error_at(file: ListFile, line: int | None, cause: str) -> ValueError:
     name = os.fspath(file) if isinstance(file, str | os.PathLike) else getattr(file, "name", "the list")
-    return ValueError(printable(f"{name}: {cause}" if line is None else f"{name}, line {line}: {cause}"))
+    place = name if line is None else f"{name}, line {line}"
+    return ValueError(printable(without_secrets(f"{place}: {cause}")))  # The cause may quote a signed URL.
 
 
 def likely_root(file: str, paths_from: Callable[[str], Iterable[str]]) -> str:

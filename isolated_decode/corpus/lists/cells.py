@@ -12,8 +12,8 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from .json_arrays import OPENS_AN_ARRAY, items_of
-from .lines import Line, Unclear
+from ...sources import Location
+from .lines import OPENS_AN_ARRAY, Line, Unclear, items_of
 from .names import (
     ENDS_AS_VIDEO,
     EXTENSION,
@@ -32,9 +32,11 @@ from .names import (
 _SPACES = " "  # As a separator: any run of white space, but only after the path.
 _SAMPLE_LINES = 100
 _MOST_TITLES = 2
+_MOST_LINES_IN_A_SAMPLED_ROW = 1000
 
 _VIDEO_THEN_SEPARATOR = re.compile(rf"{EXTENSION}[\"']?(?: *([{SEPARATORS}])|\s|$)")
 _SEPARATOR = re.compile(f"[{SEPARATORS}]")
+_OPENS_A_CELL = re.compile(f'(?:^|[{SEPARATORS}]) *"(?:[^"]|"")*$')
 _QUOTED_THEN_LABEL = re.compile(r"([\"'])(?P<path>.+?)\1(?:\s+(?P<rest>.*))?")
 _VIDEO_THEN_LABEL = re.compile(rf"(?P<path>.*{EXTENSION})(?:\s+(?P<rest>.*))?")
 _HASHTAG = re.compile(r"#[a-zA-Z][^.]*")  # Such a line is a record or a comment.
@@ -49,15 +51,15 @@ class Record(NamedTuple):
     keys: Sequence[str] = ()  # Of JSON lines: all that have occurred so far.
     values: Mapping[str, Any] | None = None  # Of JSON lines: this line's object.
     extent: range | None = None  # As in `Row`, if that is not just its line.
+    written: Sequence[str] = ()  # Of a row that spans lines: its cells, with the line breaks at their edges.
 
 
 def table_of(lines: Iterator[Line], columns: Columns) -> tuple[list[str], Iterator[Record]]:
     """Return the header, which may be empty, and the records under it."""
-    lines, ahead, hashtags = itertools.tee(lines, 3)
-    certain = (line for line in ahead if line.has_content and not _HASHTAG.fullmatch(line.text))
-    sample = list(itertools.islice(certain, _SAMPLE_LINES))
-    uncertain = (line for line in hashtags if line.has_content)
-    if not (sample := sample or list(itertools.islice(uncertain, _SAMPLE_LINES))):
+    lines, ahead = itertools.tee(lines)
+    sample, last_lines = _sample(ahead)
+    del ahead  # Or it would keep every line.
+    if not sample:
         return [], iter(())
     if OPENS_AN_ARRAY.match(sample[0].text):
         objects = list(_array_objects("\n".join(line.text for line in lines)))
@@ -69,12 +71,12 @@ def table_of(lines: Iterator[Line], columns: Columns) -> tuple[list[str], Iterat
         )
     if not columns.path and _are_whole_names(sample):
         names = (line for line in lines if line.has_content and not _HASHTAG.fullmatch(line.text))
-        return [], (Record(number, _whole_or_spaced(text)) for number, text in names)
+        return [], (Record(line.number, _whole_or_spaced(line.text)) for line in names)
     header, separator, start = _layout(sample, columns)
     videos = [line for line in sample if _VIDEO_THEN_SEPARATOR.search(line.text)]
     width = len(header or _split(sample[start], separator))
     # Above a first record that has an extension, there are only titles and comments.
-    top = sample[start].number - 1 if videos and not header else sample[start - 1].number if start else 0
+    top = sample[start].number - 1 if videos and not header else last_lines[start - 1] if start else 0
 
     def is_comment(line: Line) -> bool:
         """A line that starts with a hashtag is a record if it is shaped like the others."""
@@ -90,7 +92,9 @@ def table_of(lines: Iterator[Line], columns: Columns) -> tuple[list[str], Iterat
     def is_record(line: Line) -> bool:
         if line.number <= top or not line.has_content:
             return False
-        return not (_HASHTAG.fullmatch(line.text) and is_comment(line))
+        return not (
+            _HASHTAG.fullmatch(line.text) and not _OPENS_A_CELL.search(line.text) and is_comment(line)
+        )
 
     if separator != _SPACES:
         return header, _delimited(lines, separator, is_record)
@@ -106,9 +110,32 @@ def table_of(lines: Iterator[Line], columns: Columns) -> tuple[list[str], Iterat
     return header, (Record(line.number, _spaced(line.text, has_labels, words)) for line in rest)
 
 
+def _sample(lines: Iterator[Line]) -> tuple[list[Line], list[int]]:
+    """Return the first rows, each as one line, and the number of the line on which each ends.
+
+    Lines that start with a hashtag may be comments, so they count only if there is nothing else.
+    """
+    certain: list[tuple[Line, int]] = []
+    hashtags: list[tuple[Line, int]] = []
+    while len(certain) < _SAMPLE_LINES and (line := next(lines, None)):
+        if not line.has_content:
+            continue
+        row = [line]
+        is_open = line.text.count('"') % 2 == 1 and _OPENS_A_CELL.search(line.text)
+        if is_open and not line.text.lstrip().startswith(("{", "[", "/")):  # Not JSON, or a list of names.
+            for following in itertools.islice(lines, _MOST_LINES_IN_A_SAMPLED_ROW):
+                row.append(following)
+                if following.text.count('"') % 2:
+                    break
+        whole = Line(line.number, " ".join(part.text for part in row))
+        (hashtags if _HASHTAG.fullmatch(whole.text) else certain).append((whole, row[-1].number))
+    rows = certain or hashtags[:_SAMPLE_LINES]
+    return [line for line, _ in rows], [last for _, last in rows]
+
+
 def _are_whole_names(sample: list[Line]) -> bool:
     """Names from `find` or `report --list` may hold any separator. The disk tells them from columns."""
-    doubtful = [text for _, text in sample if not _is_plain_name(text)]
+    doubtful = [line.text for line in sample if not _is_plain_name(line.text)]
     return bool(doubtful) and all(map(_is_there, doubtful))
 
 
@@ -121,9 +148,11 @@ def _is_plain_name(text: str) -> bool:
 
 
 def _is_there(text: str) -> bool:
-    archive, _, member = text.partition("::")
-    is_member = ENDS_AS_VIDEO.search(member) or member.endswith("]")
-    return text.startswith("/") and (os.path.lexists(text) or (bool(is_member) and os.path.isfile(archive)))
+    if not text.startswith("/"):
+        return False
+    location = Location.named(text)
+    is_member = location.is_inside and (location.row is not None or ENDS_AS_VIDEO.search(text))
+    return os.path.isfile(location.file) if is_member else os.path.lexists(text)
 
 
 def _layout(sample: list[Line], columns: Columns) -> tuple[list[str], str, int]:
@@ -223,17 +252,18 @@ def _delimited(lines: Iterable[Line], separator: str, is_record: Callable[[Line]
     numbers: list[int] = []  # Of the record being read: a quoted cell can span lines.
 
     def texts() -> Iterator[str]:
+        quotes = 0
         for line in lines:
             if numbers or is_record(line):  # Within a cell, blank lines and comments are text.
+                quotes = line.text.count('"') + (quotes if numbers else 0)
                 numbers.append(line.number)
                 bare = line.text.rstrip(" ")  # The csv module refuses spaces after a closing quote.
-                yield (bare if bare.endswith('"') else line.text) + "\n"
+                yield (bare if bare.endswith('"') and quotes % 2 == 0 else line.text) + line.ending
 
     try:
         for cells in csv.reader(texts(), delimiter=separator, skipinitialspace=True, strict=True):
-            yield Record(
-                numbers[0], [cell.strip() for cell in cells], (), None, range(numbers[0], numbers[-1] + 1)
-            )
+            stripped, extent = [cell.strip() for cell in cells], range(numbers[0], numbers[-1] + 1)
+            yield Record(numbers[0], stripped, extent=extent, written=cells if len(extent) > 1 else ())
             numbers.clear()
     except csv.Error as error:
         raise Unclear(numbers[0], f"its quotes do not pair up ({error})") from None

@@ -5,17 +5,19 @@ import logging
 import os
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from decimal import Decimal
 from typing import Any, Literal, NamedTuple
 
 from ... import Segment
 from .. import lists
 from . import VIDEO_EXTENSIONS, Column, ListFile, error_at
+from .names import END_NAME, LABEL_NAMES, NOT_IN_SECONDS, START_NAME, TEXT_NAME, plain
 
 _log = logging.getLogger(__package__)
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _SEVERAL_NUMBERS = re.compile(r"\[.*\]|[-+]?[\d.]+([\s,;]+[-+]?[\d.]+)+")
+_FEWEST_WORDS_OF_A_SENTENCE = 4
 
 
 class Listing(NamedTuple):
@@ -80,9 +82,13 @@ def of_list(
     keep: Sequence[Column],
     other_keys: Sequence[str],
     encoding: str | None,
+    start_frame_column: Column | Literal[False] | None = None,
+    end_frame_column: Column | Literal[False] | None = None,
 ) -> Listing:
-    if start_column is True or end_column is True:
-        raise TypeError("start_column and end_column take a column's name or position, not True")
+    bounds = start_column, end_column, start_frame_column, end_frame_column
+    if any(column is True for column in bounds):
+        raise TypeError("start_column, end_column and their kin take a column's name or position, not True")
+    start, end, start_frame, end_frame = (None if column is False else column for column in bounds)
     # Not for a pipe, which can be read only once.
     if root is None and isinstance(file, str | os.PathLike) and os.path.isfile(file):
         paths_from = functools.partial(lists.read_paths, file, column=path_column, encoding=encoding)
@@ -96,25 +102,26 @@ def of_list(
         root=root or "",
         path_column=path_column,
         label_column=label_column,
-        start_column=None if start_column is False else start_column,
-        end_column=None if end_column is False else end_column,
+        start_column=start,
+        end_column=end,
+        start_frame_column=start_frame,
+        end_frame_column=end_frame,
         keep=keep,
         encoding=encoding,
     ):
-        sources.append(row.path if row.span is None else Segment(row.path, *row.span))
+        sources.append(_source_of(row))
         labels.append(row.label)
         kept.append(row.kept)
         first_lines.setdefault(row.label, row.line)
     if not sources:
         raise error_at(file, 1, "it lists no videos")
     lines = {text: line for text, line in first_lines.items() if text is not None}
-    advice = [
-        lists.unused_times(row.header, start_column, end_column),
-        lists.hidden_column(row.header, row.path_at, other_keys, keep),
-    ]
-    if label_column is None and classes is None and not all(map(_NUMBER.fullmatch, lines)):
-        advice.append(lists.text_as_label(row.header, row.label_at, lines.keys(), len(sources)))
-    for cause in filter(None, advice):
+    if cause := _unused_bounds(row.header, bounds, keep):
+        raise error_at(file, None, cause)
+    is_guessed = label_column is None and classes is None and not all(map(_NUMBER.fullmatch, lines))
+    if is_guessed and (cause := _text_as_label(row.header, row.label_at, lines.keys(), len(sources))):
+        raise error_at(file, None, cause)
+    if cause := _hidden_column(row.header, row.path_at, other_keys, keep):
         _log.warning("%s", error_at(file, None, cause))
     if not lines:
         return Listing(sources, None, None if classes is None else list(_numbered(classes)), kept)
@@ -122,6 +129,64 @@ def of_list(
         raise error_at(file, first_lines[None], "it has no label, though other lines do")
     meanings, classes = _meanings(file, lines, classes)
     return Listing(sources, [meanings[str(label)] for label in labels], classes, kept)
+
+
+def _source_of(row: lists.Row) -> str | Segment:
+    if isinstance(row.span, slice):
+        return Segment(row.path, frames=row.span)
+    return row.path if row.span is None else Segment(row.path, *row.span)
+
+
+def _unused_bounds(
+    header: list[str], bounds: Sequence[Column | Literal[False] | None], keep: Sequence[Column]
+) -> str | None:
+    """Only the user knows whether to cut: Kinetics and others have such columns for files that are cut."""
+    if any(column is False for column in bounds):
+        return None
+    kept = {plain(column) for column in keep if isinstance(column, str)}
+    names = [name for place, name in enumerate(header) if place not in keep and plain(name) not in kept]
+    has_times, has_frames = (any(column is not None for column in pair) for pair in (bounds[:2], bounds[2:]))
+    # Frames are exact, so they are preferred, if their names promise that the end is exclusive.
+    prefers_frames = has_frames or (not has_times and {"startframe", "endframe"} <= set(map(plain, names)))
+    unused = {}
+    for place, (side, pattern) in enumerate((("start", START_NAME), ("end", END_NAME))):
+        found = [name for name in names if pattern.fullmatch(plain(name))]
+        if found and bounds[place] is None and bounds[place + 2] is None:
+            name = min(found, key=lambda name: bool(NOT_IN_SECONDS.fullmatch(plain(name))) != prefers_frames)
+            unused[f"{side}_frame_column" if "frame" in plain(name) else f"{side}_column"] = name
+    if not unused:
+        return None
+    remedy = ", ".join(f"{argument}={name!r}" for argument, name in unused.items())
+    if any(NOT_IN_SECONDS.fullmatch(plain(name)) and "frame" not in plain(name) for name in unused.values()):
+        remedy = "columns of seconds as start_column= and end_column="
+    return (
+        f"it is unclear whether to cut its videos at {' and '.join(map(repr, unused.values()))}; "
+        f"to cut them, pass {remedy}, or if the files are cut already, pass {next(iter(unused))}=False"
+    )
+
+
+def _text_as_label(header: list[str], place: int | None, labels: Collection[str], rows: int) -> str | None:
+    """`labels` are the distinct values in the column at `place`, which was taken as the label unasked."""
+    name = header[place] if place is not None and place < len(header) else ""
+    sentences = sum(len(label.split()) >= _FEWEST_WORDS_OF_A_SENTENCE for label in labels)
+    # A class's name can be a sentence too, but then many rows share it.
+    if plain(name) in LABEL_NAMES or not (TEXT_NAME.fullmatch(plain(name)) or 2 * sentences > rows):
+        return None
+    column = repr(name or place)
+    return (
+        f"it is unclear whether column {column} holds captions or the names of classes; "
+        f"to get the text, pass keep=[{column}], or if they are classes, pass label_column={column}"
+    )
+
+
+def _hidden_column(
+    header: list[str], path_at: int, keys: Collection[str], keep: Collection[Column]
+) -> str | None:
+    """`keys` are kept too, but mean something other than a column."""
+    for place, name in enumerate(header):
+        if name in keys and place != path_at and place not in keep:
+            return f"keep=[{name!r}] is not its column of that name; to get the column, add {place} to keep"
+    return None
 
 
 def _meanings(

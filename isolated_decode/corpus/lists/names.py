@@ -14,10 +14,14 @@ class Columns(NamedTuple):
     start: Column | None = None
     end: Column | None = None
     keep: tuple[Column, ...] = ()
+    start_frame: Column | None = None
+    end_frame: Column | None = None
 
     @property
     def times(self) -> list[Column]:
-        return [column for column in (self.start, self.end) if column is not None]
+        """The columns that say where a segment lies, in seconds or in frames."""
+        bounds = self.start, self.end, self.start_frame, self.end_frame
+        return [column for column in bounds if column is not None]
 
 
 VIDEO_EXTENSIONS = (

@@ -1,8 +1,10 @@
 """From a list's cells to its paths, labels, times and kept columns."""
 
 import itertools
+import math
 import re
 from collections.abc import Iterator
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 from .cells import Record
@@ -19,18 +21,24 @@ from .names import (
     places_of,
     plain,
 )
-from .times import span_of
 
+_LINE_BREAK = re.compile("[\r\n]")
 _TOTAL = re.compile(r"(grand )?totals?:?|sum", re.IGNORECASE)
 _LIST_OF_VIDEOS = re.compile(rf"""\[\s*["'].*{EXTENSION}["']\s*]""", re.DOTALL)
+_SECONDS = re.compile(r"\+?((?:\d+(?:[.,]\d*)?|\.\d+)(?:[eE][-+]?\d{1,3})?)(?: ?s)?")
+# Subtitles have a comma before the fraction, and pandas writes "0 days" before a duration.
+_CLOCK = re.compile(r"(?:0 days )?(?:(\d{1,9}):(?=[0-5]?\d:))?(\d{1,9}):([0-5]\d(?:[.,]\d+)?)")
+_GROUPED = re.compile(r"\d{1,3}([.,\s])\d{3}(?:\1\d{3})*(?!\1)[.,]\d+")  # As in 1,234.5 and 1.234,5
+_THOUSANDS_OR_FRACTION = re.compile(r"\+?[1-9]\d{0,2},\d{3}(?: ?s)?")
+_FRAME = re.compile(r"\+?(\d{1,15})(?:[.,]00?)?")  # pandas writes 12.0 in a column that has gaps.
 
 
 class Row(NamedTuple):
     path: str
     label: str | None
     line: int
-    span: tuple[float, float | None] | None
-    """The start and the end in seconds, if a column of either was asked for."""
+    span: tuple[float, float | None] | slice | None
+    """The start and the end in seconds, or a slice of frames, if such a column was asked for."""
     kept: tuple[Any, ...]
     header: list[str]
     path_at: int
@@ -45,12 +53,15 @@ def rows_of(header: list[str], records: Iterator[Record], columns: Columns) -> I
         return
     width = len(header or first.cells)
     start_at, end_at = (_time_position(column, header, first) for column in (columns.start, columns.end))
+    frames_at = [
+        None if c is None else _position(c, header, first) for c in (columns.start_frame, columns.end_frame)
+    ]
     kept_at = [_position(column, header, first) for column in columns.keep]
     path_at, label_at = _positions(header, first, columns)
     has_times = bool(columns.times)
     reads_only_paths = columns.label is False and not (has_times or columns.keep)
     for record in itertools.chain([first], records):
-        line, cells, keys, _, extent = record
+        line, cells, keys, _, extent, _ = record
         extent = extent or range(line, line + 1)
         if added := list(keys[width:]):
             header, width = header + added, len(keys)
@@ -79,7 +90,11 @@ def rows_of(header: list[str], records: Iterator[Record], columns: Columns) -> I
         is_path = columns.path is not None or ENDS_AS_VIDEO.search(path) or _LIST_OF_VIDEOS.fullmatch(path)
         if not is_path and any(map(ENDS_AS_VIDEO.search, cells)):
             raise Unclear(line, f"{path!r} stands where line {first.line} has its path")
-        span = span_of(_cell(cells, start_at), _cell(cells, end_at), line) if has_times else None
+        span: tuple[float, float | None] | slice | None = None
+        if has_times:
+            frames = [_cell(cells, place) for place in frames_at]
+            times = _cell(cells, start_at), _cell(cells, end_at)
+            span = _frames_of(frames[0], frames[1], line) if any(frames) else _span_of(*times, line)
         label = _cell(cells, label_at) or None
         yield Row(path, label, line, span, _kept(record, kept_at), header, path_at, label_at, extent)
 
@@ -90,7 +105,8 @@ def _cell(cells: list[str], place: int | None) -> str:
 
 def _kept(record: Record, places: list[int]) -> tuple[Any, ...]:
     if record.values is None:
-        return tuple(map(record.cells.__getitem__, places))
+        cells = [cell if _LINE_BREAK.search(cell) else cell.strip() for cell in record.written]
+        return tuple(map((cells + record.cells[len(cells) :]).__getitem__, places))
     try:
         return tuple(record.values[record.keys[place]] for place in places)
     except KeyError as key:
@@ -111,6 +127,8 @@ def _time_position(column: Column | None, header: list[str], first: Record) -> i
     place = _position(column, header, first)
     if isinstance(column, str) and NOT_IN_SECONDS.fullmatch(plain(column)):
         cause = f"by its name, the column {column!r} is not in seconds; if it is, pass its position, {place}"
+        if "frame" in plain(column):
+            cause += "; for frame numbers, pass start_frame_column= and end_frame_column="
         raise Unclear(first.line, cause)
     return place
 
@@ -161,3 +179,42 @@ def _label_position(header: list[str], first: Record, path_at: int, columns: Col
     if not others and len(taken) == 1 and len(header or first.cells) == 2 and (path_at == 0 or not header):
         return 1 - path_at  # It has no name, or no value in the first row.
     return others[0] if others else None
+
+
+def _frames_of(start: str, end: str, line: int) -> slice:
+    """The end is exclusive. An empty cell stands for the video's own start or end."""
+    first, last = _frame(start, line) if start else 0, _frame(end, line) if end else None
+    if last is not None and last <= first:
+        raise Unclear(
+            line, f"its end, frame {last}, is not after its start, frame {first}; the end is exclusive"
+        )
+    return slice(first, last)
+
+
+def _frame(text: str, line: int) -> int:
+    if not (match := _FRAME.fullmatch(text)):
+        raise Unclear(line, f"{text[:60]!r} is not a frame number counted from 0, such as 1500")
+    return int(match[1])
+
+
+def _span_of(start: str, end: str, line: int) -> tuple[float, float | None]:
+    """An empty cell stands for the video's own start or end."""
+    first, last = _seconds(start, line) if start else 0.0, _seconds(end, line) if end else None
+    if last is not None and last <= first:
+        raise Unclear(line, f"its end, {end!r}, is not after its start, {start or '0'!r}")
+    return first, last
+
+
+def _seconds(text: str, line: int) -> float:
+    if _THOUSANDS_OR_FRACTION.fullmatch(text):
+        raise Unclear(line, f"the comma in {text!r} could mark thousands or a fraction; write it as 1234.5")
+    if match := _GROUPED.fullmatch(text):
+        text = text.replace(match[1], "")
+    if (match := _SECONDS.fullmatch(text)) and (seconds := float(match[1].replace(",", "."))) < math.inf:
+        return seconds
+    if match := _CLOCK.fullmatch(text):
+        # Floats would round twice, and 01:00.1 would not be 60.1.
+        return float(int(match[1] or 0) * 3600 + int(match[2]) * 60 + Decimal(match[3].replace(",", ".")))
+    if text.startswith("["):
+        raise Unclear(line, f"{text[:60]!r} is not one time; give each segment its own row")
+    raise Unclear(line, f"{text[:60]!r} is not a time from the video's start, such as 83.5 or 00:01:23.5")

@@ -7,6 +7,7 @@ import os
 import re
 import unicodedata
 
+from .lines import UNDECODED
 from .names import ENDS_AS_VIDEO, EXTENSION, SEPARATORS, VIDEO_EXTENSIONS
 
 _SEPARATOR = re.compile(f"[{SEPARATORS}\n]")
@@ -86,6 +87,9 @@ def _as_on_disk(root: str, path: str, code_page: str | None) -> str:
     if code_page:  # The list's very bytes may be the name, as when `find` wrote it.
         with contextlib.suppress(UnicodeError):
             spellings.insert(0, os.fsdecode(path.encode(code_page, "surrogateescape")))
+    if UNDECODED.search(path):  # The list's encoding is in doubt, so the likely ones are tried.
+        written_bytes = path.replace("\\", "/").encode(errors="surrogateescape")
+        spellings += [written_bytes.decode(name, "replace") for name in (code_page, "cp1252") if name]
     if len(set(spellings)) == 1:
         return written
     places = (os.path.join(root, spelling) for spelling in dict.fromkeys(spellings))
