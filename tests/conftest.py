@@ -5,7 +5,7 @@ import signal
 import pytest
 
 import isolated_decode as iso
-from isolated_decode.sources.remote import retries
+from isolated_decode.sources.remote import calls
 from isolated_decode.supervisor import launch
 
 from .corpus import PLAIN
@@ -16,7 +16,7 @@ from .support.videos import full_decode
 def pytest_configure():
     signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job ignores it.
     signal.signal(signal.SIGHUP, signal.SIG_DFL)  # And nohup ignores this.
-    retries._FIRST_PAUSE_SECONDS = 0.005
+    calls._FIRST_PAUSE_SECONDS = 0.005
 
 
 def pytest_collection_finish():

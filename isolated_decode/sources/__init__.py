@@ -10,12 +10,11 @@ from .file_objects import OnDemand, OpenFileSource
 from .local import ByteRange, FileSource, Opened, absolute
 from .location import ARCHIVES, PARQUET, Location, extension_of, unwrapped, without_file_scheme
 from .memory import MemorySource, check_input, view_of_buffer
-from .remote.download import FIRST_BYTES, FIRST_BYTES_TO_PROBE, Download
+from .remote.download import FIRST_BYTES, FIRST_BYTES_TO_PROBE, Download, RangedSource
 from .remote.filesystems import StorageOptions, is_url, is_web
-from .remote.ranged import RangedSource
 from .remote.storage import Storage
 from .remote.stores import Store
-from .secrets import without_password, without_secrets
+from .secrets import is_masked, masked_url, url_key, without_password, without_secrets
 from .segment import Segment, Span, label_of
 from .stamp import Stamp
 
@@ -43,14 +42,17 @@ __all__ = [
     "as_source_errors",
     "check_input",
     "extension_of",
+    "is_masked",
     "is_url",
     "is_web",
     "label_of",
     "local_file",
+    "masked_url",
     "name_of",
     "parse_label",
     "to_source",
     "unwrapped",
+    "url_key",
     "without_file_scheme",
     "without_password",
     "without_secrets",
@@ -74,7 +76,7 @@ def local_file(source: SourceLike) -> tuple[str, tuple[int, int] | None] | None:
 def name_of(file: Any) -> str:
     file = file.file if isinstance(file, OnDemand) else file
     name = getattr(file, "name", None)
-    return without_secrets(name) if isinstance(name, str) else f"<{type(file).__name__}>"
+    return masked_url(name) if isinstance(name, str) else f"<{type(file).__name__}>"
 
 
 def _name_and_window(source: SourceLike) -> tuple[Any, tuple[int, int] | None]:
@@ -98,7 +100,7 @@ def to_source(source: SourceLike, storage: Storage, *, may_block: bool = True) -
         return FileSource(*path_and_window)
     url, window = _name_and_window(source)
     if isinstance(url, str):
-        return RangedSource(Store(url, storage.options), without_secrets(url), window)
+        return RangedSource(Store(url, storage.options), masked_url(url), window)
     if isinstance(source, OnDemand):
         with naming(label := name_of(source)):
             return file_objects.on_demand(source.file, label)

@@ -20,9 +20,9 @@ from ..errors import SourceError, VideoError
 from .failures import as_source_errors
 from .local import Opened
 from .memory import MemorySource, check_input, checksum_of, content_of, parts_to_end
-from .origin import Piece
-from .remote.calls import Errand
-from .remote.ranged import RangedSource
+from .remote.calls import CallGroup
+from .remote.download import RangedSource
+from .remote.origin import Piece
 from .stamp import Stamp
 
 # Classes that only pass each call on to the file in this attribute. Others, such as GzipFile, have a
@@ -128,12 +128,12 @@ class _FileOrigin:
         if self._is_whole:
             _check_binary(self._file)
 
-    def get(self, start: int, stop: int, max_input: float, errand: Errand) -> Piece:
+    def get(self, start: int, stop: int, max_input: float, group: CallGroup) -> Piece:
         file = self._file
         with _guards.setdefault(os.getpid(), threading.Lock()):
             lock = _locks.setdefault((os.getpid(), id(file)), threading.Lock())
         with lock:
-            errand.check()
+            group.check()
             if self._is_whole:
                 with as_source_errors(Exception):  # No second try, which would find a pipe half read.
                     parts = _whole(file, max_input)

@@ -13,8 +13,7 @@ from typing import Any, NamedTuple, Self
 
 from .local import ByteRange, absolute, sampled_checksum
 from .remote.filesystems import is_url, is_web
-from .secrets import without_password as url_key
-from .secrets import without_secrets as masked_url
+from .secrets import masked_url, url_key
 from .segment import Segment, Span
 from .stamp import Stamp
 

@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 import isolated_decode as iso
-from isolated_decode.sources.remote import ranged
+from isolated_decode.sources.remote import download
 from isolated_decode.torch import ClipDataset, SkipErrors
 
 from ..corpus import PLAIN
@@ -77,7 +77,7 @@ def test_an_error_that_is_kept_holds_no_copy(client, web):
     web.faults["long.mp4"] = [None, 403]
     error = client.submit(f"{web.url}/long.mp4", FAR).exception()
     assert isinstance(error, iso.SourceError)
-    wait_for(lambda: all((kept := held()) is None or kept.label != error.source for held in ranged._latest))
+    wait_for(lambda: all((kept := held()) is None or kept.label != error.source for held in download._latest))
 
 
 def test_an_empty_object_is_an_empty_file(client, web):

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import isolated_decode as iso
-from isolated_decode.sources.remote import ranged
+from isolated_decode.sources.remote import download
 from isolated_decode_worker.wire.ranges import Ranges
 
 from ..corpus import FILES, MORE, PLAIN
@@ -102,7 +102,7 @@ def test_a_loop_reads_ahead_and_an_open_reader_keeps_what_it_has(client, web):
 
 
 def test_open_readers_share_a_bounded_memory(client, web, monkeypatch):
-    monkeypatch.setattr(ranged, "_MOST_BYTES_KEPT", 2 << 20)
+    monkeypatch.setattr(download, "_MOST_BYTES_KEPT", 2 << 20)
     readers = [client.open(f"{web.url}/long.mp4") for _ in range(6)]
     for start in (1001, 9002):
         assert [numbers(reader[[start]]) for reader in readers] == [[start % 250]] * 6

@@ -31,7 +31,7 @@ def scan(client, web, output):
 def test_a_network_error_is_unreadable_and_is_tried_again(scan, web, output, monkeypatch, fault):
     if fault == "stall":
         monkeypatch.setattr("isolated_decode.sources.remote.filesystems._SILENT_SECONDS", 1)
-        monkeypatch.setattr("isolated_decode.sources.remote.retries._TRIES", 1)
+        monkeypatch.setattr("isolated_decode.sources.remote.calls._TRIES", 1)
     web.faults["a.mp4"] = fault
     assert scan() == statuses(iso.load_scan(output)) == MIXED_STATUSES | {"a.mp4": "unreadable"}
     web.faults.clear()

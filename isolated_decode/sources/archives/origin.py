@@ -6,9 +6,9 @@ import contextlib
 from ...errors import SourceError, SourceNotFoundError, VideoError
 from ..location import Location
 from ..memory import check_input
-from ..origin import Origin, Piece, changed, get_all
-from ..remote.calls import Errand
+from ..remote.calls import CallGroup
 from ..remote.filesystems import is_url
+from ..remote.origin import Origin, Piece, changed, get_all
 from ..remote.storage import Storage
 from ..remote.stores import Store
 from ..stamp import Stamp
@@ -33,12 +33,12 @@ class InsideOrigin:
         if self.is_remote:
             Store(self._inside.file, self._storage.options).prepare()
 
-    def get(self, start: int, stop: int, max_input: float, errand: Errand) -> Piece:
+    def get(self, start: int, stop: int, max_input: float, group: CallGroup) -> Piece:
         if not self._found and (content := self._find(max_input)) is not None:
             return Piece(0, [content], Stamp(len(content)))
         assert self._found
         store, stamp, offset, size = self._found
-        piece = get_all(store, offset + start, offset + max(min(stop, size), start + 1), max_input, errand)
+        piece = get_all(store, offset + start, offset + max(min(stop, size), start + 1), max_input, group)
         if piece.object_size != stamp.size or (stamp.etag and piece.stamp.etag not in (None, stamp.etag)):
             raise changed()
         data = b"".join(piece.parts)[offset + start - piece.start :][: min(stop, size) - start]

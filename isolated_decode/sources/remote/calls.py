@@ -3,9 +3,10 @@
 import _thread
 import collections
 import queue
+import random
 import threading
 import time
-from collections.abc import Callable, Coroutine, Generator, Iterable
+from collections.abc import Callable, Coroutine, Generator, Iterable, Iterator, Mapping
 from concurrent import futures
 from typing import Any, TypeVar
 
@@ -13,22 +14,30 @@ from ...common.interruptions import raise_if_interruption, suppress
 from ...errors import DecodeError, SetupError, SourceError, too_slow
 from ...supervisor.deadline import STEP_SECONDS
 from ..failures import raise_source_error, reason_of
-from . import retries
 
 _T = TypeVar("_T")
-Call = Callable[["Errand"], _T]
+Call = Callable[["CallGroup"], _T]
 
+_TRIES, _FIRST_PAUSE_SECONDS = 5, 0.2
+_PASSING_STATUSES = {408, 429, *range(500, 600)} - {501, 505}
+# By name, since aiohttp and botocore may not be installed.
+_BROKEN = {
+    "ConnectionError", "TimeoutError", "ClientConnectionError", "ClientPayloadError", "HTTPClientError",
+    "IncompleteReadError",
+}  # fmt: skip
+_UNTRUSTED = {"SSLCertVerificationError", "ServerFingerprintMismatch"}
+_jitter = random.SystemRandom()  # It leaves the user's seeded generator alone, and differs between forks.
 _this_thread = threading.local()
 
 
-class Errand:
+class CallGroup:
     """Some calls, and the time that they have. `check_wanted` raises when nobody wants their results."""
 
     def __init__(
         self, seconds: float, timeout: float, check_wanted: Callable[[], None] | None = None
     ) -> None:
         self._until, self._timeout = time.monotonic() + seconds, timeout
-        # A call that lists an archive makes errands of its own, which must end with it.
+        # A call that lists an archive makes groups of its own, which must end with it.
         self._check_wanted = check_wanted or getattr(_this_thread, "check", None)
         self._is_over = False
         self._setback = ""
@@ -52,7 +61,7 @@ class Errand:
             raise
 
     def wait_for(self, coroutine: Coroutine[Any, Any, _T], loop: Any) -> _T:
-        """For a call: run a coroutine on fsspec's loop, and cancel it when the errand is over."""
+        """For a call: run a coroutine on fsspec's loop, and cancel it when the group is over."""
         import asyncio  # fsspec has loaded it.
 
         future = asyncio.run_coroutine_threadsafe(coroutine, loop)
@@ -63,7 +72,7 @@ class Errand:
         return future.result()
 
     def check(self) -> None:
-        """For a call: raise if the errand is over."""
+        """For a call: raise if the group is over."""
         if self._is_over:
             raise futures.CancelledError
 
@@ -110,13 +119,53 @@ class Errand:
         while True:
             try:
                 return call(self)
-            except DecodeError:  # It is final, or another errand has tried often enough.
+            except DecodeError:  # It is final, or another group has tried often enough.
                 raise
             except Exception as failure:
-                pause = retries.pause_after(failure, failures := failures + 1)
+                pause = _pause_after(failure, failures := failures + 1)
                 if pause is None or (resumption := time.monotonic() + pause) >= self._until:
                     raise
                 self._setback = f"; an earlier try failed with {reason_of(failure)}"
             while (seconds := resumption - time.monotonic()) > 0:
                 time.sleep(min(seconds, STEP_SECONDS))
                 self.check()
+
+
+def _pause_after(failure: BaseException, count: int) -> float | None:
+    """Return the seconds to wait after a call's `count`-th failure, or None if it is final."""
+    status, headers = next(filter(None, map(_answer_in, _causes(failure))), (None, {}))
+    kinds = {kind.__name__ for error in _causes(failure) for kind in type(error).__mro__}
+    may_pass = status in _PASSING_STATUSES if status else kinds & _BROKEN and not kinds & _UNTRUSTED
+    if count >= _TRIES or not may_pass:
+        return None
+    back_off = _FIRST_PAUSE_SECONDS * 2 ** (count - 1) * _jitter.uniform(0.5, 1)
+    return float(max(back_off, _seconds_in(headers.get("retry-after", "0"))))
+
+
+def status_of(failure: BaseException) -> int | None:
+    return next((answer[0] for answer in map(_answer_in, _causes(failure)) if answer), None)
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    while error:
+        yield error
+        error = error.__cause__
+
+
+def _answer_in(error: BaseException) -> tuple[int, Mapping[str, str]] | None:
+    """Return the status and the headers that an error of aiohttp or botocore holds."""
+    response: Any = getattr(error, "response", None)
+    if isinstance(response, dict) and (answer := response.get("ResponseMetadata", {})).get("HTTPStatusCode"):
+        return answer["HTTPStatusCode"], answer.get("HTTPHeaders", {})
+    status = getattr(error, "status", None)
+    return (status, getattr(error, "headers", None) or {}) if isinstance(status, int) else None
+
+
+def _seconds_in(retry_after: str) -> float:
+    import email.utils  # Slow to import.
+
+    try:
+        return float(retry_after)
+    except ValueError:
+        fields = email.utils.parsedate_tz(retry_after)
+        return email.utils.mktime_tz(fields) - time.time() if fields else 0

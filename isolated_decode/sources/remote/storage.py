@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterator
 from typing import IO, Any, TypeVar
 
 from ..failures import as_source_errors
-from ..origin import changed, get_all
 from ..stamp import Stamp
 from . import filesystems
-from .calls import Errand
+from .calls import CallGroup
+from .origin import changed, get_all
 from .stores import Store
 
 _T = TypeVar("_T")
@@ -27,8 +27,8 @@ class Storage:
     def ask(self, url: str, question: Callable[[Any, str], _T], timeout: float | None = None) -> _T:
         """Put a question to the URL's file system, with fsspec's own name for the file."""
         filesystems.import_for(url)
-        errand = Errand(timeout or self.timeout, timeout or self.timeout)
-        return errand.result(lambda _: question(*filesystems.filesystem_for(url, self.options)))
+        group = CallGroup(timeout or self.timeout, timeout or self.timeout)
+        return group.result(lambda _: question(*filesystems.filesystem_for(url, self.options)))
 
     def stamp_of(self, source: str) -> Stamp:
         if not filesystems.is_url(source):
@@ -90,8 +90,8 @@ class _RemoteFile(io.RawIOBase):
 
     def _fetch(self, count: int) -> int:
         start, storage = self._position, self._storage
-        piece = Errand(storage.timeout, storage.timeout).result(
-            lambda errand: get_all(self._store, start, start + count, storage.max_input, errand)
+        piece = CallGroup(storage.timeout, storage.timeout).result(
+            lambda group: get_all(self._store, start, start + count, storage.max_input, group)
         )
         if self._stamp and piece.stamp.differs_from(self._stamp):
             raise changed()

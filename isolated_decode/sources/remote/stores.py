@@ -4,10 +4,10 @@ import re
 from typing import Any
 
 from ..memory import check_input, parts_to_end
-from ..origin import Piece
 from ..stamp import Stamp
-from . import filesystems, retries
-from .calls import Errand
+from . import filesystems
+from .calls import CallGroup, status_of
+from .origin import Piece
 
 _AT_ONCE = 8
 _WHOLE, _PARTIAL, _PAST_THE_END = (200, 203), 206, 416
@@ -26,19 +26,19 @@ class Store:
     def prepare(self) -> None:
         filesystems.import_for(self._url)
 
-    def get(self, start: int, stop: int, max_input: float, errand: Errand) -> Piece:
+    def get(self, start: int, stop: int, max_input: float, group: CallGroup) -> Piece:
         filesystem, path = filesystems.filesystem_for(self._url, self._options)
         if filesystems.is_chain(self._url):  # An archive would be opened anew for each range.
-            return _whole(filesystem, path, max_input, errand)
+            return _whole(filesystem, path, max_input, group)
         self.at_once = _AT_ONCE if filesystem.async_impl else 1  # The others have one connection.
         if filesystems.is_web(self._url):
-            return errand.wait_for(_from_web(filesystem, path, (start, stop), max_input), filesystem.loop)
+            return group.wait_for(_from_web(filesystem, path, (start, stop), max_input), filesystem.loop)
         if hasattr(filesystem, "_call_s3"):
-            return errand.wait_for(_from_s3(filesystem, path, start, stop), filesystem.loop)
+            return group.wait_for(_from_s3(filesystem, path, start, stop), filesystem.loop)
         # Their answers name no version, so it is looked up before the first range and after each.
         before = Stamp.of_remote(filesystem.info(path)) if self._size is None else None
         if not (size := before.size if before else self._size):  # Some do not know it.
-            return _whole(filesystem, path, max_input, errand)
+            return _whole(filesystem, path, max_input, group)
         data = filesystem.cat_file(path, start=start, end=min(stop, size)) if start < size else b""
         after = Stamp.of_remote(filesystem.info(path))
         if before and after.differs_from(before):
@@ -47,10 +47,10 @@ class Store:
         return Piece(start, [data], after)
 
 
-def _whole(filesystem: Any, path: str, max_input: float, errand: Errand) -> Piece:
+def _whole(filesystem: Any, path: str, max_input: float, group: CallGroup) -> Piece:
     check_input(size := filesystem.info(path).get("size") or 0, max_input)
     with filesystem.open(path, "rb") as file:
-        parts = parts_to_end(file, max_input, errand.check)
+        parts = parts_to_end(file, max_input, group.check)
     return Piece(0, parts, Stamp(_length(parts, size)))
 
 
@@ -109,7 +109,7 @@ async def _from_s3(filesystem: Any, path: str, start: int, stop: int) -> Piece:
             "get_object", **request, **{"VersionId": version} if version else {}
         )
     except OSError as error:
-        if retries.status_of(error) != _PAST_THE_END:
+        if status_of(error) != _PAST_THE_END:
             raise
         return Piece(start, [], Stamp.of_remote(await filesystem._info(path)))
     try:

@@ -2,9 +2,9 @@
 
 from typing import NamedTuple, Protocol
 
-from ..errors import SourceError
-from .remote.calls import Errand
-from .stamp import Stamp
+from ...errors import SourceError
+from ..stamp import Stamp
+from .calls import CallGroup
 
 
 class Piece(NamedTuple):
@@ -29,15 +29,15 @@ class Origin(Protocol):
     def prepare(self) -> None:
         """Import what is needed. That can take seconds, which should not count as the server's."""
 
-    def get(self, start: int, stop: int, max_input: float, errand: Errand) -> Piece:
+    def get(self, start: int, stop: int, max_input: float, group: CallGroup) -> Piece:
         """Return these bytes, or the first of them. An origin that has no ranges returns all that it has."""
 
 
-def get_all(origin: Origin, start: int, stop: int, max_input: float, errand: Errand) -> Piece:
+def get_all(origin: Origin, start: int, stop: int, max_input: float, group: CallGroup) -> Piece:
     """Return at least these bytes, as far as the object goes. One answer may hold only some of them."""
     pieces: list[Piece] = []
     while True:
-        pieces.append(piece := origin.get(start, stop, max_input, errand))
+        pieces.append(piece := origin.get(start, stop, max_input, group))
         if piece.stamp.differs_from(pieces[0].stamp):
             raise changed()
         if not piece.start and piece.stop == piece.object_size:
@@ -48,7 +48,7 @@ def get_all(origin: Origin, start: int, stop: int, max_input: float, errand: Err
             )
         if (start := piece.stop) >= min(stop, piece.object_size):
             return pieces[0]._replace(parts=[part for each in pieces for part in each.parts])
-        errand.check()
+        group.check()
 
 
 def changed() -> SourceError:
