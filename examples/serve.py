@@ -74,9 +74,19 @@ def answer(status, headers=None):
     return handler
 
 
+bad_video, try_again = answer(422), answer(503, {"Retry-After": "1"})
+
+
+async def worker_lost(request, error):
+    """A video that outgrows the memory limit would do so again. Any other trouble of the machine may pass."""
+    may_pass = error.blame == "machine" and not isinstance(error, iso.WorkerMemoryError)
+    return await (try_again if may_pass else bad_video)(request, error)
+
+
 app = FastAPI(lifespan=lifespan)
-app.add_exception_handler(iso.VideoError, answer(422))
-app.add_exception_handler(iso.OverloadedError, answer(503, {"Retry-After": "1"}))
+app.add_exception_handler(iso.VideoError, bad_video)
+app.add_exception_handler(iso.WorkerError, worker_lost)
+app.add_exception_handler(iso.OverloadedError, try_again)
 app.add_exception_handler(TimeoutError, answer(408))
 app.add_exception_handler(ClientDisconnect, answer(400))
 

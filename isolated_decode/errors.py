@@ -36,12 +36,20 @@ class VideoError(DecodeError):
 
     _usual_blame = Blame.REQUEST
     _blame: Blame | None = None
+    _cause: str | None = None  # Until the message is first composed, it is all cause.
     _advice: str | None = None
-    _sighting: Any = None  # The file's Location, and its Stamp from before the read.
+    _sighting: Any = (
+        None  # The video's location, and its stamp from before the read, if a quarantine took them.
+    )
 
     def __init__(self, message: str, *, source: str | None = None) -> None:
         super().__init__(message)
-        self.source, self._cause = source, message
+        self.source = source
+
+    @property
+    def blame(self) -> Blame | None:
+        """Whose fault it is: "file", "part", "request", "storage" or "machine". None if that is not known."""
+        return blame_of(self)
 
 
 class SourceError(VideoError, OSError):
@@ -199,7 +207,7 @@ def is_an_archive(error: VideoError) -> bool:
 
 def explaining(error: _E, detail: str) -> _E:
     """Add to the cause."""
-    error._cause += f"; {detail}"
+    error._cause = f"{cause_of(error)}; {detail}"
     return _composed(error)
 
 
@@ -211,25 +219,30 @@ def advising(error: _E, advice: str) -> _E:
 
 def cause_of(error: VideoError) -> str:
     """Return the message without the source's label and without advice."""
-    return error._cause
+    return str(error) if error._cause is None else error._cause
 
 
 def without_advice(error: VideoError) -> str:
     return _labelled(error) if error._advice else str(error)
 
 
-def name_source(error: VideoError, source: str) -> None:
+def sighting_of(error: VideoError) -> Any:
+    return error._sighting
+
+
+def name_source(error: VideoError, source: str, sighting: object = None) -> None:
     """Put the source's label on an error, so that the code that raised it need not know the label."""
     if error.source is None:
-        error.source = source
+        error.source, error._sighting = source, sighting
         _composed(error)
 
 
 def _labelled(error: VideoError) -> str:
-    return error._cause if error.source is None else f"{printable(error.source)}: {error._cause}"
+    return cause_of(error) if error.source is None else f"{printable(error.source)}: {cause_of(error)}"
 
 
 def _composed(error: _E) -> _E:
+    error._cause = cause_of(error)
     error.args = (f"{_labelled(error)}; {error._advice}" if error._advice else _labelled(error),)
     return error
 

@@ -12,7 +12,7 @@ from typing import Any
 import isolated_decode
 
 from .. import DamagedVideoError, DecodeError, VideoError
-from ..errors import name_source, without_advice
+from ..errors import name_source, narrow_blame, without_advice
 
 
 class DECORDError(Exception):
@@ -31,6 +31,7 @@ def failure(ours: type[VideoError], source: str, message: str, *theirs: str) -> 
     """Return an error about a source that is also an instance of the classes named."""
     error: VideoError = _joined(ours.__name__, *theirs)(message)
     name_source(error, source)
+    narrow_blame(error)  # A drop-in's own complaints are about a stream or some frames.
     return error
 
 
