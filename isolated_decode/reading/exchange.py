@@ -136,9 +136,17 @@ class Exchange:
         return self._ask(request, messages.FramesChecked, sink)
 
     def listen(self) -> messages.AudioRead:
-        origin = self.video.stream_info.start_time
+        info = self.video.stream_info
         request = messages.ReadAudio(
-            self._window, None, None, None, None, None, origin=origin, only_listen=True
+            self._window,
+            None,
+            None,
+            None,
+            None,
+            None,
+            video_stream=info.stream,
+            origin=info.start_time,
+            only_listen=True,
         )
         return self._ask(request, messages.AudioRead)
 

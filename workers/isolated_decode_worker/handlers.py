@@ -14,6 +14,7 @@ from .decode.stream import IndexedStream, describe_header
 from .demux.streams import list_streams
 from .ffmpeg import log
 from .ffmpeg.input import Input, Missing
+from .index.frame_index import FrameIndex
 from .output.corrector import send_corrected
 from .output.outbox import Item, Outbox
 from .output.scaler import Scaler
@@ -154,12 +155,11 @@ class Handlers:
                 self._scaler.send(frame, wanted[number], output.picture, outbox)
 
     def _read_audio(self, request: messages.ReadAudio, file: Input, outbox: Outbox) -> Reply:
-        def indexed_start() -> float:
-            video = messages.VideoHandle(request.window)
-            return self.cache.stream(video, file, lambda: None).index.start_time
+        def index_of(stream: int | None) -> FrameIndex:
+            return self.cache.stream(messages.VideoHandle(request.window, stream), file, lambda: None).index
 
-        with self.cache.audio_notes(request.window.key) as notes:
-            return audio.read(file, request, notes, indexed_start, self._setup, outbox)
+        with self.cache.audio_notes(f"{request.window.key} {request.stream} {request.video_stream}") as notes:
+            return audio.read(file, request, notes, index_of, self._setup, outbox)
 
 
 def _items_of(outputs: list[messages.Output]) -> _Items:

@@ -17,6 +17,7 @@ import av
 from ..demux import container
 from ..ffmpeg import log
 from ..ffmpeg.input import Input
+from ..index.frame_index import FrameIndex
 from ..output.outbox import Outbox
 from ..refusal import Refusal
 from ..wire.messages import AudioRead, ReadAudio, Setup
@@ -39,7 +40,7 @@ def read(
     file: Input,
     request: ReadAudio,
     notes: Notes,
-    indexed_start: Callable[[], float],
+    index_of: Callable[[int | None], FrameIndex],
     setup: Setup,
     outbox: Outbox,
     *,
@@ -47,13 +48,12 @@ def read(
 ) -> AudioRead:
     """Send interleaved float samples. Those never sent are silence."""
     with container.open_container(file, setup) as opened:
-        stream = container.audio_stream(opened, request.stream)
+        stream, video = container.sound_and_picture(opened, request.stream, request.video_stream)
         container.ignore_other_streams(opened, stream)
         reader = PieceReader(opened, stream, file, setup)
-        video = container.best_video_stream(opened)
         first_frame_time = notes.video_start if request.origin is None else request.origin
         if first_frame_time is None and video is not None and video.codec_context:
-            first_frame_time = notes.video_start = video_start(file, setup, indexed_start)
+            first_frame_time = notes.video_start = video_start(file, setup, lambda: index_of(None).start_time)
             log.take_complaints()  # They are about the video.
         pieces = reader.pieces()
         if (first := next(pieces, None)) is None:
@@ -77,7 +77,7 @@ def read(
         seeker, pieces = Seeker(reader, first, file, notes.frame_positions), itertools.chain([first], pieces)
         if may_seek and seeker.is_worthwhile(start / rate):
             if (sought := seeker.pieces_from(start / rate)) is None:
-                return read(file, request, notes, indexed_start, setup, outbox, may_seek=False)
+                return read(file, request, notes, index_of, setup, outbox, may_seek=False)
             pieces = sought
         for piece in pieces:
             assembler.add(piece)

@@ -32,6 +32,8 @@ _SIGNATURES = {
 }
 _QUICKTIME_STARTS = (b"moov", b"mdat", b"wide", b"free")
 _DTS_SYNCS = (b"\xff\x1f\0\xe8", b"\x1f\xff\xe8\0", b"\xfe\x7f\1\x80", b"\x7f\xfe\x80\1")
+_ACCESSORY = Disposition.visual_impaired | Disposition.hearing_impaired | Disposition.descriptions
+_ACCESSORY |= Disposition.comment | Disposition.clean_effects | Disposition.karaoke | Disposition.dependent
 _HEADROOM_TO_OPEN, _BYTES_PER_SAMPLE = 24 << 20, 96
 
 _StreamT = TypeVar("_StreamT", bound=Stream)
@@ -75,11 +77,10 @@ def is_cover(stream: Stream) -> bool:
     return bool(stream.disposition & (Disposition.attached_pic | Disposition.timed_thumbnails))
 
 
-def best_video_stream(container: InputContainer) -> av.VideoStream | None:
-    """Return the largest of those that are marked as default."""
-    return max(
-        (stream for stream in container.streams.video if not is_cover(stream)), key=_merit, default=None
-    )
+def best_video_stream(container: InputContainer, beside: Stream | None = None) -> av.VideoStream | None:
+    """Return the largest of those that are marked as default, in the programme of the stream `beside` it."""
+    streams = _of_programme(container, container.streams.video, beside)
+    return max((stream for stream in streams if not is_cover(stream)), key=_video_merit, default=None)
 
 
 def video_stream(container: InputContainer, index: int | None) -> av.VideoStream:
@@ -94,14 +95,38 @@ def video_stream(container: InputContainer, index: int | None) -> av.VideoStream
     return _decodable(best)
 
 
-def best_audio_stream(container: InputContainer) -> av.AudioStream | None:
-    return max(container.streams.audio, key=_merit, default=None)
+def best_audio_stream(container: InputContainer, beside: Stream | None) -> av.AudioStream | None:
+    """Return the main track in the programme of the stream `beside` it. Among equals, that is the first."""
+    return max(_of_programme(container, container.streams.audio, beside), key=_audio_merit, default=None)
 
 
-def audio_stream(container: InputContainer, index: int | None) -> av.AudioStream:
-    if (best := best_audio_stream(container)) is None:
+def sound_and_picture(
+    container: InputContainer, audio_index: int | None, video_index: int | None
+) -> tuple[av.AudioStream, av.VideoStream | None]:
+    """Return an audio stream, and the video stream whose clock it goes by. Either may be given by number."""
+    if not container.streams.audio:
         raise Refusal("no_audio", "it has no audio stream")
-    return _decodable(best if index is None else _numbered(container.streams.audio, index, "audio"))
+    audio = None if audio_index is None else _numbered(container.streams.audio, audio_index, "audio")
+    video = best_video_stream(container, audio)
+    if video_index is not None:
+        video = _numbered(container.streams.video, video_index, "video")
+    if (audio := audio or best_audio_stream(container, video)) is None:
+        raise Refusal("no_audio", "the programme of its video has no audio stream")
+    return _decodable(audio), video
+
+
+def _of_programme(
+    container: InputContainer, streams: tuple[_StreamT, ...], member: Stream | None
+) -> tuple[_StreamT, ...]:
+    """Leave out the streams that a broadcast lists only in other programmes than this member's."""
+    if member is None or not streams or container.format.name != TRANSPORT_STREAM:
+        return streams
+    # PyAV shows the programmes only in FFmpeg's description of the file.
+    sections = re.split(r"(?m)^ *Program \d", container.dumps_format().partition(" No Program\n")[0])[1:]
+    programmes = [set(map(int, re.findall(r"(?m)^ *Stream #0:(\d+)", section))) for section in sections]
+    own = set[int]().union(*(programme for programme in programmes if member.index in programme))
+    others = set[int]().union(*programmes) - own if own else ()
+    return tuple(stream for stream in streams if stream.index not in others)
 
 
 def ignore_other_streams(container: InputContainer, wanted: Stream) -> None:
@@ -121,12 +146,18 @@ def refuse_if_encrypted(stream: _StreamT, packet: "av.Packet[_StreamT]") -> None
         raise Refusal("unsupported", f"its {stream.type} stream is encrypted (DRM)")
 
 
-def _merit(stream: av.VideoStream | av.AudioStream) -> tuple[int, ...]:
-    codec = stream.codec_context
-    if codec is None:
+def _video_merit(stream: av.VideoStream) -> tuple[int, ...]:
+    if (codec := stream.codec_context) is None:
         return ()
-    detail = codec.width * codec.height if isinstance(codec, av.VideoCodecContext) else codec.sample_rate
-    return bool(stream.disposition & Disposition.default), detail, codec.bit_rate or 0
+    return bool(stream.disposition & Disposition.default), codec.width * codec.height, codec.bit_rate or 0
+
+
+def _audio_merit(stream: av.AudioStream) -> tuple[bool, ...]:
+    if (codec := stream.codec_context) is None:
+        return ()
+    # A broadcast may list a track of which it sends no packet. Its rate is then unknown.
+    is_main, is_default = not stream.disposition & _ACCESSORY, bool(stream.disposition & Disposition.default)
+    return bool(codec.sample_rate), is_main, is_default
 
 
 def _numbered(streams: tuple[_StreamT, ...], index: int, kind: str) -> _StreamT:

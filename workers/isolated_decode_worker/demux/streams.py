@@ -12,7 +12,8 @@ from . import container
 
 def list_streams(file: Input, setup: Setup) -> StreamsListed:
     with container.open_container(file, setup, header_only=False) as opened:
-        video, audio = container.best_video_stream(opened), container.best_audio_stream(opened)
+        # The drop-in for torchcodec needs FFmpeg's choice of audio, which need not be the main track.
+        video, audio = container.best_video_stream(opened), opened.streams.best("audio")
         return StreamsListed(
             [_header(stream) for stream in opened.streams],
             best_video=None if video is None else video.index,

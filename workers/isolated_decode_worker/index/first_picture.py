@@ -176,7 +176,7 @@ def _info(demuxer: Demuxer, frame: av.VideoFrame) -> VideoInfo:
         color_transfer=_TRANSFERS.get(frame.color_trc),
         truncated=None,
         stream=stream.index,
-        audio=_audio_track(demuxer.container),
+        audio=_audio_track(demuxer.container, stream),
         interlaced=frame.interlaced_frame,
         hdr=_TRANSFERS.get(frame.color_trc) in HDR_TRANSFERS,
     )
@@ -194,8 +194,8 @@ def _orientation(frame: av.VideoFrame) -> tuple[int, bool]:
     return round(math.atan2(b, a) / (math.pi / 2)) % 4 * 90, mirrored
 
 
-def _audio_track(opened: av.container.InputContainer) -> AudioInfo | None:
-    stream = container.best_audio_stream(opened)
+def _audio_track(opened: av.container.InputContainer, video: av.VideoStream) -> AudioInfo | None:
+    stream = container.best_audio_stream(opened, video)
     if stream is None:
         return None
     codec, duration = stream.codec_context, stated_audio_duration(opened, stream)

@@ -15,7 +15,7 @@ from .shifted import Shifted
 from .timeline import Timestamps
 
 # Another FFmpeg may split or decode a stream differently. Count up whenever an index gets a new meaning.
-_VERSION = f"frame index 2, FFmpeg {av.ffmpeg_version_info}".encode()
+_VERSION = f"frame index 3, FFmpeg {av.ffmpeg_version_info}".encode()
 _CHECKSUM_BYTES = 4
 
 
@@ -31,12 +31,14 @@ def load(saved: bytes, identity: bytes) -> FrameIndex:
     if saved[:_CHECKSUM_BYTES] != _checksum(content, identity):
         raise ValueError("the saved index is torn, or belongs to another stream or version")
     try:
-        (*columns, is_direct), order, (ticks, *rate), checksums, entries, firsts, *rest = msgpack.unpackb(
-            content
+        (*columns, is_direct), order, times, checksums, entries, firsts, *rest = msgpack.unpackb(
+            content, strict_map_key=False
         )
+        ticks, *rate, joins = times
         position, size, pts, dts, flags = map(_array, "qiqqH", columns)
         packets = PacketTable(position, size, pts, dts, flags, is_direct)
         timestamps = Timestamps(_sequence("qd", ticks), *map(operator.index, rate))
+        timestamps.joins = {operator.index(frame): float(shift) for frame, shift in dict(joins).items()}
         lists = _array("I", checksums), _array("I", entries), _array("I", firsts)
         packet_of = _sequence("I", order)
         if isinstance(packet_of, range) and packet_of != range(len(packets)):
@@ -63,6 +65,9 @@ def _is_consistent(index: FrameIndex) -> bool:
         and all(map(operator.lt, entries, entries[1:]))
         and all(map(operator.le, firsts, firsts[1:]))
         and min(index.timestamps.unit, index.timestamps.per_second) > 0
+        and all(
+            0 < frame < len(index) and 0 < shift < 1e30 for frame, shift in index.timestamps.joins.items()
+        )
         and index.stream_bytes >= 0
         and 0 < index.duration < 1e30 > abs(index.start_time)
         and {type(index.truncated), type(index.lost_frames), type(packets.is_direct)} == {bool}

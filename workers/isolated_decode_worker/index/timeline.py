@@ -3,7 +3,7 @@
 import itertools
 from array import array
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fractions import Fraction
 
 from ..packets import UNKNOWN
@@ -18,6 +18,8 @@ class Timestamps:
     ticks: Sequence[float]
     unit: int
     per_second: int
+    # Where the container's clock went back: the frame, and the seconds added to its times from there on.
+    joins: dict[int, float] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.ticks)
@@ -42,10 +44,11 @@ def timeline(
     # Only differences become floats: a frame's duration would vanish beside a large enough time.
     origin = next((time for time in times if time != UNKNOWN), 0)
     mended: Sequence[float] = times
+    shifts: dict[int, float] = {}
     if not isinstance(times, range):
-        mended = array("q", times) if is_regular else _mend(times, origin, step)
+        mended = array("q", times) if is_regular else _mend(times, origin, step, shifts)
     first = mended[0]
-    seconds = Timestamps(mended, unit, ticks)
+    seconds = Timestamps(mended, unit, ticks, {at: shift * unit / ticks for at, shift in shifts.items()})
     duration = mended[-1] - first + (last_duration if has_last_duration else step)
     return seconds, (first if is_regular else origin + first) * unit / ticks, duration * unit / ticks
 
@@ -57,10 +60,11 @@ def frame_duration(times: Sequence[int], time_base: Fraction, stated_rate: Fract
     return steps[len(steps) // 2] if steps else float(1 / (time_base * (stated_rate or _FALLBACK_RATE)))
 
 
-def _mend(times: Sequence[int], origin: int, step: float) -> "array[float]":
+def _mend(times: Sequence[int], origin: int, step: float, shifts: dict[int, float]) -> "array[float]":
     """Count from `origin`, the first time that is known.
 
-    A missing or backward time becomes the previous one plus `step`, and later ones shift with it.
+    A missing or backward time becomes the previous one plus `step`, and later ones shift with it. Each new
+    shift is noted in `shifts`, since the sound has to follow it.
     """
     leading = next((count for count, time in enumerate(times) if time != UNKNOWN), 0)
     previous = -(leading + 1) * step
@@ -70,7 +74,7 @@ def _mend(times: Sequence[int], origin: int, step: float) -> "array[float]":
             previous += step
         else:
             if time - origin + shift < previous:
-                shift = previous + step - (time - origin)
+                shift = shifts[len(mended)] = previous + step - (time - origin)
             previous = max(time - origin + shift, previous)  # Whatever the rounding.
         mended.append(previous)
     return mended

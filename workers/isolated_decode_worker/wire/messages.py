@@ -226,6 +226,8 @@ class ReadAudio:
     sample_rate: int | None
     channels: int | None
     keep_level: bool = True  # Scale a mix of channels so that it cannot leave [-1, 1].
+    video_stream: int | None = None  # The one whose programme and clock the sound goes by.
+    follows_joins: bool = False  # Index the video first, to place each of several recordings by its picture.
     origin: float | None = None  # The container's time for the first frame, if the parent knows it.
     only_listen: bool = False  # Send no samples, and say how much of them is sound.
 
@@ -316,6 +318,7 @@ class AudioRead:
     start: float
     length: int  # In samples. It may end in silence that was not sent.
     seconds_of_sound: float = 0.0
+    has_joins: bool = False  # The samples are void. The request has to be made with `follows_joins`.
 
 
 @_message
