@@ -57,7 +57,10 @@ def checks(scratch):
 
 
 def invent(scratch, template, count):
-    """Write a scan and its list. All the videos show one scene, and every tenth is a noisy copy."""
+    """Write a scan and its list. All the videos show one scene, and every tenth is a copy.
+
+    They do not exist, so a copy has the same bytes: any other would have to be decoded.
+    """
     rng = np.random.default_rng(0)
     packed = np.frombuffer(
         fingerprints.unpacked(template["checks"]["fingerprint"]), fingerprints.LAYOUT
@@ -67,10 +70,10 @@ def invent(scratch, template, count):
         own.write("path,label\n")
         for number in range(count):
             is_copy = number % 10 == 9
-            base, most = (packed["cells"], 2) if is_copy else (scene, 30)
-            packed["cells"] = base + rng.integers(-most, most + 1, fingerprints.CELLS)
+            if not is_copy:
+                packed["cells"] = scene + rng.integers(-30, 31, fingerprints.CELLS)
             found = {
-                "sha256": hashlib.sha256(b"%d" % number).hexdigest(),
+                "sha256": hashlib.sha256(b"%d" % (number - is_copy)).hexdigest(),
                 "fingerprint": base64.b64encode(packed.tobytes()).decode(),
                 "black": float(number % 10 == 0),
             }

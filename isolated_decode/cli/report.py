@@ -1,27 +1,30 @@
 import contextlib
+import fcntl
 import functools
 import gzip
 import itertools
 import os
+import re
 import shutil
+import stat
 import sys
 import tempfile
-import uuid
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import IO, Annotated
 
+from .. import Client
 from ..common import arguments
 from ..common.text import printable
 from ..corpus import lists
-from ..corpus.query import Sieve
-from ..corpus.records import ScanRecord, label_of
-from ..corpus.scan_file import latest_records
-from ..scanning.inputs import settled
+from ..corpus.query import Query, unchanged_records
+from ..corpus.records import ScanRecord
+from ..corpus.columns import location_in
 from ..scanning.report.joining import Joined, join
 from ..scanning.report.page import write_page
 from ..scanning.report.summary import Summary
 from ..scanning.report.tables import write_csv, write_parquet
+from ..sources import Location
 from .statuses import print_summary, refusing_bad_input, statuses_in
 from .terminal import (
     ColumnOption,
@@ -34,6 +37,7 @@ from .terminal import (
 )
 
 Writer = Callable[[IO[bytes]], None]
+_MOST_LINKS, _LONGEST_STEM = 40, 200
 
 
 def report(
@@ -77,27 +81,24 @@ def report(
         if own_list and (html or csv or parquet or statuses):
             raise ValueError("--join writes only the list; ask for --list, --csv, --parquet or --html apart")
         _check_targets(filter(None, [csv, parquet, html, out]), filter(None, [*scans, own_list]), force)
+        client = stack.enter_context(Client(storage_options=storage_options(storage_option)))
         if own_list and out:
             if own_list.exists() and not own_list.is_file():
                 raise ValueError(f"--join reads its list twice, so {own_list} must be a regular file")
-            sieve = Sieve(scans, "status = 'ok'" if where is None else where, unique=unique)
-            _clean(sieve, own_list, out, root, column, encoding, unique=unique)
+            query = Query(scans, where, client, unique=unique, ok_by_default=True)
+            _clean(query, own_list, out, root, column, encoding, unique=unique)
             return
         scans = [stack.enter_context(_rereadable(scan)) for scan in scans]
-        is_sifted = where is not None or unique
-        records = (
-            Sieve(scans, where, unique=unique).passing
-            if is_sifted
-            else functools.partial(latest_records, scans)
-        )
+        records: Callable[[], Iterable[ScanRecord]] = functools.partial(unchanged_records, scans)
+        if where is not None or unique or statuses:
+            records = Query(scans, where, client, unique=unique).passing
         if csv:
             _export(functools.partial(write_csv, records()), csv)
         if parquet:
             _export(functools.partial(write_parquet, records()), parquet)
         if html:
             title = scans[0].name + (f" and {len(scans) - 1} more" if scans[1:] else "")
-            settings = storage_options(storage_option)
-            _export(functools.partial(write_page, records, title, thumbnails, settings), html)
+            _export(functools.partial(write_page, records, title, thumbnails, client), html)
         if statuses:
             _print_names((record for record in records() if record.status in statuses), null)
         elif not (csv or parquet or html):
@@ -120,7 +121,7 @@ def _rereadable(scan: Path) -> Iterator[Path]:
 
 
 def _clean(
-    sieve: Sieve,
+    query: Query,
     file: Path,
     out: Path,
     root: str | None,
@@ -141,8 +142,8 @@ def _clean(
                 lists.copy_without(source, joined.removed, packed, encoding)
 
     start = lists.likely_root(str(file), paths) if root is None else root
-    joined = join(sieve, str(file), root=settled(start or "."), column=column, encoding=encoding)
-    _export(write, out)
+    joined = join(query, str(file), root=Location.named(start or ".").file, column=column, encoding=encoding)
+    _export(write, out, file.stat().st_mode & 0o666 | 0o600)  # A private list may hold signed URLs.
     _print_counts(joined, unique)
     is_relative = not all(os.path.isabs(path) or "://" in path for path in itertools.islice(paths(""), 1))
     if is_relative and start and os.path.realpath(start) != os.path.realpath(out.parent):
@@ -154,6 +155,7 @@ def _print_counts(joined: Joined, unique: bool) -> None:
     lines = [
         (joined.rows, "rows"),
         (joined.unseen, "removed: the scan has not seen them"),
+        *[(joined.stale, "removed: they have changed or gone since the scan")] * bool(joined.stale),
         *((count, f"removed by {rule}") for rule, count in joined.failing.items()),
         *[(joined.copies, "removed by --unique")] * unique,
         (joined.rows - len(joined.removed), "kept"),
@@ -168,35 +170,81 @@ def _check_targets(targets: Iterable[Path], inputs: Iterable[Path], force: bool)
         if (real := os.path.realpath(arguments.local_path("a report", path))) in taken:
             raise ValueError(f"{path} is named twice, and would be overwritten")
         taken.add(real)
-        if path.is_file() and not force:
+        if path.is_file() and not force and _descriptor_of(path) is None:
             raise FileExistsError(f"{path} exists; pass --force to replace it")
 
 
-def _export(write: Writer, path: Path) -> None:
-    """A file appears whole or not at all."""
-    if path.exists() and not path.is_file():  # Such as /dev/stdout.
-        with path.open("wb") as file:
+def _descriptor_of(path: Path) -> int | None:
+    """Say which of our open streams a name such as /dev/stdout stands for. It may be redirected to a file."""
+    if str(path) == "-":
+        return 1
+    for _ in range(_MOST_LINKS):
+        path = Path(os.path.realpath(path.parent), path.name)
+        if match := re.fullmatch(rf"(?:/proc/{os.getpid()}(?:/task/\d+)?|/dev)/fd/(\d+)", str(path)):
+            return int(match[1])
+        if not path.is_symlink():
+            break
+        path = path.parent / path.readlink()
+    for descriptor in (1, 2):  # As in `--csv job.log >> job.log`.
+        with contextlib.suppress(OSError):
+            if os.path.samestat(os.fstat(descriptor), path.stat()):
+                return descriptor
+    return None
+
+
+def _export(write: Writer, path: Path, mode: int = 0o666) -> None:
+    """A stream is written where it stands. A file appears whole or not at all, and `mode` is a new one's."""
+    if (descriptor := _descriptor_of(path)) is not None or (path.exists() and not path.is_file()):
+        with open(path if descriptor is None else os.dup(descriptor), "wb") as file:
             write(file)
         return
     target = path.resolve()
     target.parent.mkdir(parents=True, exist_ok=True)
-    draft = target.with_name(f".{uuid.uuid4().hex}.unfinished")
-    try:
-        with draft.open("xb") as file:
-            write(file)
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
+    with _replacing(target, mode) as file:
+        write(file)
     print(printable(f"Wrote {path}"), file=sys.stderr)
+
+
+@contextlib.contextmanager
+def _replacing(target: Path, mode: int) -> Iterator[IO[bytes]]:
+    """The draft always has the same name, so that the next run removes one that a killed run left."""
+    draft = target.with_name(f".{os.fsdecode(os.fsencode(target.name)[:_LONGEST_STEM])}.unfinished")
+    earlier = target.stat() if target.exists() else None
+    with contextlib.suppress(FileNotFoundError), draft.open("r+b") as left:
+        _lock(left, target)
+        draft.unlink()
+    with open(draft, "xb", opener=functools.partial(os.open, mode=0o600 if earlier else mode)) as file:
+        try:
+            _lock(file, target)
+            yield file
+            file.flush()
+            if earlier:
+                with contextlib.suppress(PermissionError):  # Only its members may give a file to a group.
+                    os.fchown(file.fileno(), -1, earlier.st_gid)
+                with contextlib.suppress(PermissionError):  # Some file systems have no modes.
+                    os.fchmod(file.fileno(), stat.S_IMODE(earlier.st_mode))
+            draft.replace(target)
+        except BaseException:
+            draft.unlink(missing_ok=True)
+            raise
+
+
+def _lock(draft: IO[bytes], target: Path) -> None:
+    try:
+        fcntl.flock(draft, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        raise FileExistsError(f"another report is writing {target}") from None
+    except OSError:  # Some network file systems have no locks.
+        pass
 
 
 def _print_names(records: Iterable[ScanRecord], null: bool) -> None:
     """A pipe gets a name's own bytes, unless they would pass for two lines."""
     is_terminal = sys.stdout.isatty()
-    for name in map(label_of, records):
+    for name in (location_in(vars(record)).label for record in records):
         if is_terminal:
             name = printable(name)
-        elif not null and "\n" in name:
+        elif not null and ("\n" in name or "\r" in name):
             name = printable(name)
             print(f"{name} has a line break, which only -0 can pass on", file=sys.stderr)
         sys.stdout.buffer.write(os.fsencode(name) + (b"\0" if null else b"\n"))

@@ -1,10 +1,30 @@
-"""A record as one flat row: the columns of the exports, and of `--where`."""
+"""A scan as a table: its columns, for the exports and for `--where`, and a user's SQL condition on them."""
 
+import contextlib
+import difflib
 import json
-from collections.abc import Callable
+import re
+import sqlite3
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any, NamedTuple
 
+from ..common.text import printable
+from ..sources import Location, Stamp, Storage, masked_url, without_secrets
+from .key_table import temporary_trouble
 from .records import Fields, checks_in
+
+PASSES = -1
+_AFFINITIES = {"string": "TEXT", "int64": "INTEGER", "float64": "REAL", "bool": "INTEGER"}
+_TEXT_OR_COMMENT = r"'[^']*'|--.*|(?s:/\*.*?\*/)"
+_TOKEN = re.compile(rf"{_TEXT_OR_COMMENT}|\w+|[()]")
+_DEPTHS = {"(": 1, "case": 1, ")": -1, "end": -1}
+# SQLite would run these, and give a wrong answer: to it, any text is greater than any number, and a word in
+# double quotes is a column or else text.
+_TRAPS = {
+    '"': "write text in single quotes, as 'ok', and columns without any",
+    r"\bcuts\s*([<>=!]+\s*\d|between\b)|[<>=]\s*cuts\b": "cuts holds a list; compare num_cuts with a number",
+    r"\bdamaged\s*[<>=!]+\s*\d|[<>=]\s*damaged\b": "the column damaged holds a list; the status is 'damaged'",
+}
 
 
 class Column(NamedTuple):
@@ -46,10 +66,13 @@ def _still(fields: Fields) -> bool | None:
 
 # New columns go last, so that those of earlier releases keep their places.
 COLUMNS = {
+    # An earlier release stored the signatures of URLs.
+    "source": Column("string", lambda fields: masked_url(fields["source"])),
+    **_from(_own, member="string", offset="int64", column="string", row="int64", status="string"),
+    "error": Column("string", lambda fields: fields.get("error") and without_secrets(fields["error"])),
     **_from(
-        _own, source="string", member="string", offset="int64", column="string", row="int64", status="string",
-        error="string", error_type="string", depth="string", size="int64", archive_size="int64",
-        mtime_ns="int64", seconds="float64", decoder="string",
+        _own, error_type="string", depth="string", size="int64", archive_size="int64", mtime_ns="int64",
+        seconds="float64", decoder="string",
     ),
     **_from(
         _info, num_frames="int64", fps="float64", duration="float64", start_time="float64", width="int64",
@@ -84,3 +107,94 @@ def as_scalar(value: Any) -> Any:
             else value.encode(errors="surrogateescape").decode(errors="backslashreplace")
         )
     return json.dumps(value) if isinstance(value, list | tuple | dict) else value
+
+
+class Where:
+    """A condition, which SQLite runs on a temporary table of the columns that it names."""
+
+    def __init__(self, *conditions: str) -> None:
+        for condition in conditions:
+            if not isinstance(condition, str):
+                raise TypeError(f"where must be a condition in SQL, not {type(condition).__name__}")
+            for trap, advice in _TRAPS.items():
+                if re.search(trap, re.sub(_TEXT_OR_COMMENT, " ", condition), re.IGNORECASE):
+                    raise ValueError(f"the condition cannot be run: {advice}")
+        self.rules = [rule for condition in conditions for rule in _rules_in(condition)]
+        self.columns: list[str] = []
+        cases = (f"WHEN ({rule}\n) IS NOT TRUE THEN {place}" for place, rule in enumerate(self.rules))
+        self._query = f"SELECT rowid, CASE {' '.join(cases)} ELSE {PASSES} END FROM videos"
+        with _database(COLUMNS) as database, self._explained():
+            database.set_authorizer(self._note_column)
+            database.execute(self._query)
+
+    def verdicts(
+        self, videos: Iterable[tuple[int, Fields]], overruled: list[int]
+    ) -> Iterator[tuple[int, int]]:
+        """Yield each video's number and the first rule that it fails, or `PASSES`.
+
+        `overruled` is read once all the videos are.
+        """
+        getters = [COLUMNS[name].of for name in self.columns]
+        rows = ((number, *[as_scalar(of(fields)) for of in getters]) for number, fields in videos)
+        names, marks = "".join(f', "{name}"' for name in self.columns), ", ?" * len(getters)
+        with _database(self.columns) as database:
+            try:
+                database.executemany(f"INSERT INTO videos (rowid{names}) VALUES (?{marks})", rows)
+                database.executemany("DELETE FROM videos WHERE rowid = ?", zip(overruled))
+            except sqlite3.OperationalError as error:
+                raise temporary_trouble(error) from error
+            database.execute("PRAGMA query_only = ON")
+            with self._explained():
+                yield from database.execute(self._query)
+
+    def _note_column(self, action: int, table: str | None, column: str | None, *_: Any) -> int:
+        if action == sqlite3.SQLITE_READ and table == "videos" and column in COLUMNS.keys() - self.columns:
+            self.columns.append(column)
+        return sqlite3.SQLITE_OK
+
+    @contextlib.contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.Error as error:
+            cause = str(error)
+            if (name := cause.removeprefix("no such column: ")) != cause:
+                near = difflib.get_close_matches(name, COLUMNS, 1)
+                cause += f"; did you mean {near[0]}?" if near else f"; write text in quotes, as '{name}'"
+            raise ValueError(printable(f"the condition cannot be run: {cause}")) from None
+
+
+@contextlib.contextmanager
+def _database(columns: Collection[str]) -> Iterator[sqlite3.Connection]:
+    described = "".join(f', "{name}" {_AFFINITIES.get(COLUMNS[name].kind, "")}' for name in columns)
+    with contextlib.closing(sqlite3.connect("")) as database:
+        database.execute("PRAGMA journal_mode = OFF")
+        database.execute(f"CREATE TABLE videos (rowid INTEGER PRIMARY KEY{described})")
+        yield database
+
+
+def _rules_in(condition: str) -> list[str]:
+    """Split at each outermost AND, so that a report can say which part removed how much."""
+    rules, start, depth, is_between = [], 0, 0, False
+    for token in _TOKEN.finditer(condition):
+        word = token[0].lower()
+        depth += _DEPTHS.get(word, 0)
+        if depth:
+            continue
+        if word == "or":
+            return [condition.strip()]
+        if word == "and" and not is_between:
+            rules.append(condition[start : token.start()].strip())
+            start = token.end()
+        is_between = word == "between" or (is_between and word != "and")
+    return [*rules, condition[start:].strip()]
+
+
+def location_in(fields: Fields) -> Location:
+    part = map(fields.get, ("member", "column", "row", "offset", "size", "position"))
+    return Location(fields["source"], *part)  # type: ignore[arg-type]
+
+
+def is_stale(fields: Fields, storage: Storage | None = None) -> bool:
+    now = Stamp.of_path(fields["source"])
+    return now is not None and now.mtime_ns != fields.get("mtime_ns")

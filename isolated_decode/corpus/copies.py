@@ -2,23 +2,34 @@
 
 Fingerprints are sorted in several random orders that tend to put similar ones side by side, and only
 neighbours are compared. So the work grows as n log n, even if all the videos show the same scene.
+The videos whose fingerprints match are then decoded and compared, and only those that pass are copies.
 """
 
+import collections
+import logging
 from array import array
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from .. import Client, VideoError
+from ..common.interruptions import raise_if_interruption
+from ..internal import capacity_of
+from ..sources import Location
 from . import fingerprints
+from .columns import location_in
 from .records import Fields, checks_in
 
 Numbers = NDArray[np.intp]
 
+_log = logging.getLogger(__package__)
 _ORDERS, _BITS, _NEIGHBOURS = 16, 32, 2
 _VIDEOS_PER_COMPARISON = 16  # In each order and step, which makes two comparisons for each video in all.
 _MOST_GROUPS_IN_A_CHAIN = 16
+_MOST_CLOSE_LOOKS = 8  # For each video. A thousand talks may share one picture.
 _AT_A_TIME = 1024
 _NONE = bytes(fingerprints.LAYOUT.itemsize)
 
@@ -26,7 +37,9 @@ _NONE = bytes(fingerprints.LAYOUT.itemsize)
 class Copies:
     """Videos are numbered in the order in which they are added."""
 
-    def __init__(self) -> None:
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._locations: list[Location] = []
         self._prints = bytearray()
         self._first_with: dict[str, int] = {}  # By SHA-256.
         self._same_bytes = array("q")  # For each video, the first one that has its bytes.
@@ -37,6 +50,7 @@ class Copies:
         digest = checks.get("sha256")
         self._same_bytes.append(self._first_with.setdefault(digest, number) if digest else number)
         self._prints += fingerprints.unpacked(checks.get("fingerprint")) or _NONE
+        self._locations.append(location_in(fields))
         pixels = (info.get("width") or 0) * (info.get("height") or 0)
         self._merits.extend((fields.get("size") or 0, pixels, fields["status"] == "ok"))
 
@@ -52,10 +66,44 @@ class Copies:
         prints = np.frombuffer(self._prints, fingerprints.LAYOUT)
         distinct = np.sort(firsts[prints["version"][ranked[firsts]] != 0])
         leaders = np.arange(len(ranked))
-        leaders[distinct] = distinct[_leaders(prints, ranked[distinct])]
+        suspects = _leaders(prints, ranked[distinct])
+        leaders[distinct] = distinct[self._confirmed(suspects, ranked[distinct])]
         best = np.empty_like(among)
         best[ranking] = ranked[leaders[firsts[kinds]]]
         return best
+
+    def _confirmed(self, suspects: Numbers, videos: Numbers) -> Numbers:
+        """Split each group of `_leaders` into those that are the same when they are decoded."""
+        groups: dict[int, list[int]] = collections.defaultdict(list)
+        for place in np.flatnonzero(suspects != np.arange(len(videos))).tolist():
+            groups[int(suspects[place])].append(place)
+        leaders, failures = np.arange(len(videos)), list[str]()
+        seconds = np.frombuffer(self._prints, fingerprints.LAYOUT)["seconds"][videos]
+
+        def are_copies(*places: int) -> bool:
+            try:
+                return fingerprints.are_copies(self._client, *(self._locations[videos[at]] for at in places))
+            except VideoError as error:
+                raise_if_interruption(error)
+                failures.append(str(error))
+                return False
+
+        def split(first: int) -> None:
+            kept = [first]
+            for place in groups[first]:
+                nearest = np.argsort(np.abs(seconds[kept] - seconds[place]), kind="stable")[:_MOST_CLOSE_LOOKS]
+                leaders[place] = next((kept[at] for at in nearest if are_copies(kept[at], place)), place)
+                if leaders[place] == place:
+                    kept.append(place)
+
+        threads = ThreadPoolExecutor(capacity_of(self._client).workers)
+        try:
+            list(threads.map(split, groups))
+        finally:  # Ctrl-C does not wait for a long comparison.
+            threads.shutdown(wait=False, cancel_futures=True)
+        if failures:
+            _log.warning("%d likely copies could not be compared, and are kept: %s", len(failures), failures[0])
+        return leaders
 
 
 def _leaders(prints: NDArray[Any], videos: Numbers) -> Numbers:

@@ -1,17 +1,24 @@
-"""A video's fingerprint, which survives re-encoding and resizing, and the test for two that are alike.
+"""Whether two videos are the same one, encoded differently.
 
-It holds brightness on a coarse grid: of the whole video on average, and of each quarter of its time. A hash
-of bits would be shorter, but could not tell a small difference in one place from noise everywhere.
+A scan stores a fingerprint of each video: its brightness on a coarse grid, on average and in each quarter of
+its time. That is small enough to search a million, and survives re-encoding and resizing. But it sees neither
+sound, colour nor small text, so it only names suspects. `are_copies` then decodes both, and compares them
+closely. An encoder's noise is spread over all that has detail, while a real difference stands out in one
+place. Where the noise is so loud that it could hide one, the videos count as different.
 """
 
 import base64
 import binascii
+import math
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
+from PIL import Image
 
-from .. import AtTimes, Clip, VideoReader, View
+from .. import AtTimes, Client, Clip, VideoInfo, VideoReader, View
+from ..sources import Location
 
 _VERSION = 1
 _PARTS, _FRAMES_PER_PART, _SIDE, _FINE, _COARSE = 4, 8, 32, 16, 8
@@ -29,6 +36,15 @@ _NOISE_TIMES_SIDE, _LEAST_NOISE, _MOST_NOISE = 1100, 4, 9
 _SHARE_OF_MOTION = 0.5  # At another frame rate, the frames are from slightly different moments.
 _SHARE_OF_CONTRAST = 0.8  # The most in any case, or all dark videos would be alike.
 _LEVELS_APART, _SECONDS_APART, _SHARE_OF_SECONDS = 4.0, 0.15, 0.01
+
+# The close comparison. Its levels were set on re-encoded footage, slides and test patterns.
+_LONGEST_SIDE, _LOOKS_PER_SECOND, _FEWEST_LOOKS, _LOOKS_AT_A_TIME, _MOST_NEIGHBOURS = 1280, 2, 16, 8, 3
+_LUMA_CELL, _CHROMA_CELL = 2, 8  # In pixels.
+_LEAST_PEAK, _PEAK_TIMES_NOISE, _MOST_PEAK, _LEAST_DETAIL = 16, 10, 64, 2
+_MOST_CHROMA_PEAK, _MOST_CHROMA_MEAN = 20, 3.5
+_SAMPLE_RATE, _SOUND_SECONDS_AT_A_TIME = 16_000, 30
+_MOST_SHIFT, _WINDOW, _WINDOWS_PER_SPAN = 2400, 512, 8  # In samples. A span lasts a quarter of a second.
+_MOST_RESIDUE, _SILENCE = 0.05, 1e-6  # As powers: 13 dB below the sound, and 60 dB below full scale.
 
 
 def _evenly_timed(video: VideoReader) -> NDArray[np.int64]:
@@ -83,3 +99,90 @@ def are_alike(these: NDArray[Any], those: NDArray[Any]) -> NDArray[np.bool_]:
 def _grid(pictures: NDArray[np.float32], side: int) -> NDArray[np.float32]:
     cells: NDArray[np.float32] = pictures.reshape(-1, side, _SIDE // side, side, _SIDE // side).mean((2, 4))
     return cells.ravel()
+
+
+def are_copies(client: Client, one: Location, other: Location) -> bool:
+    """Decode two videos, up to their first difference. A video that cannot be read raises its error."""
+    infos = client.probe(one), client.probe(other)
+    if abs((infos[0].duration or 0) - (infos[1].duration or 0)) > _SECONDS_APART:
+        return False
+    return _sound_alike(client, (one, other), infos) and _look_alike(client, (one, other), infos)
+
+
+def _look_alike(client: Client, videos: tuple[Location, ...], infos: tuple[VideoInfo, ...]) -> bool:
+    height, width = min(info.height for info in infos), min(info.width for info in infos)
+    scale = min(_LONGEST_SIDE / max(height, width), 1)
+    size = max(round(height * scale), 1), max(round(width * scale), 1)
+    with (
+        client.open(videos[0], size=size, interpolation="area") as one,
+        client.open(videos[1], size=size, interpolation="area") as other,
+    ):
+        sparse, dense = sorted((one, other), key=len)
+        count = max(round(_LOOKS_PER_SECOND * (sparse.info.duration or 0)), _FEWEST_LOOKS)
+        looks = np.unique(np.linspace(0, len(sparse) - 1, count).round().astype(np.int64))
+        matches = looks[:, None]
+        if len(dense) > len(sparse):  # At another frame rate, the same picture is at a nearby time.
+            reach = min(math.ceil(len(dense) / len(sparse)), _MOST_NEIGHBOURS)
+            nearest = np.searchsorted(dense.timestamps, sparse.timestamps[looks])
+            matches = np.clip(nearest[:, None] + np.arange(-reach, reach + 1), 0, len(dense) - 1)
+        for start in range(0, len(looks), _LOOKS_AT_A_TIME):
+            part = slice(start, start + _LOOKS_AT_A_TIME)
+            pictures, others = sparse.read(looks[part]).data, dense.read(matches[part].ravel()).data
+            for picture, nearby in zip(pictures, np.split(others, len(pictures)), strict=True):
+                if not any(_pictures_alike(picture, candidate) for candidate in nearby):
+                    return False
+    return True
+
+
+def _pictures_alike(one: NDArray[np.uint8], other: NDArray[np.uint8]) -> bool:
+    pair = [Image.fromarray(picture).convert("YCbCr") for picture in (one, other)]
+    colours = [np.asarray(picture.reduce(_CHROMA_CELL), np.int16)[..., 1:] for picture in pair]
+    apart = np.abs(colours[0] - colours[1])
+    if apart.max() > _MOST_CHROMA_PEAK or apart.mean() > _MOST_CHROMA_MEAN:
+        return False
+    levels = [np.asarray(picture.getchannel(0).reduce(_LUMA_CELL), np.int16) for picture in pair]
+    apart = np.abs(levels[0] - levels[1])
+    noisy = apart[:, 1:][np.abs(np.diff(levels[0])) > _LEAST_DETAIL]  # Flat areas would hide how loud it is.
+    noise = np.median(noisy) if noisy.size else 0
+    return bool(apart.max() <= min(_LEAST_PEAK + _PEAK_TIMES_NOISE * noise, _MOST_PEAK))
+
+
+def _sound_alike(client: Client, videos: tuple[Location, ...], infos: tuple[VideoInfo, ...]) -> bool:
+    tracks = [info.audio for info in infos if info.audio]
+    if len(tracks) < len(infos):
+        return not tracks
+    channels = min(2, *(track.channels or 1 for track in tracks))
+    start, is_over = 0, False
+    while not is_over:
+        end = start + _SOUND_SECONDS_AT_A_TIME
+        one, other = (
+            client.read_audio(video, start=start, end=end, sample_rate=_SAMPLE_RATE, channels=channels).data
+            for video in videos
+        )
+        if abs(one.shape[1] - other.shape[1]) > _MOST_SHIFT or not _samples_alike(one, other):
+            return False
+        start, is_over = end, min(one.shape[1], other.shape[1]) < _SOUND_SECONDS_AT_A_TIME * _SAMPLE_RATE
+    return True
+
+
+def _samples_alike(one: NDArray[np.float32], other: NDArray[np.float32]) -> bool:
+    """Encoders delay sound and turn its phases, so it is aligned first, and compared by its spectra."""
+    length = 1 << (max(one.shape[1], other.shape[1]) + 2 * _MOST_SHIFT).bit_length()
+    product = (np.fft.rfft(one, length) * np.fft.rfft(other, length).conj()).sum(0)
+    shifts = np.arange(-_MOST_SHIFT, _MOST_SHIFT + 1)
+    shift = shifts[np.fft.irfft(product)[shifts].argmax()]
+    one, other = one[:, max(shift, 0) :], other[:, max(-shift, 0) :]
+    span = _WINDOW * _WINDOWS_PER_SPAN
+    if (count := min(one.shape[1], other.shape[1])) < _WINDOW:
+        return True
+    window = np.hanning(_WINDOW)
+    spectra = [
+        np.abs(np.fft.rfft(sliding_window_view(sound[:, :count], _WINDOW, 1)[:, ::_WINDOW] * window))
+        for sound in (one, other)
+    ]
+    starts = np.arange(0, max(count - span, 0) // _WINDOW + 1, _WINDOWS_PER_SPAN)
+    residue, power = (
+        np.add.reduceat(np.square(magnitudes).sum((0, 2)), starts)
+        for magnitudes in (spectra[0] - spectra[1], np.maximum(*spectra))
+    )
+    return bool((residue <= _MOST_RESIDUE * power + _SILENCE * span * np.square(window).sum() / 2).all())

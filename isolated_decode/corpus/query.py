@@ -1,21 +1,29 @@
-"""Decides which of a scan's videos pass a condition, and which are the best of their copies."""
+"""Decides which of a scan's videos pass a condition, and which are the best of their copies.
 
+A record speaks only for the file as it was scanned, so a video that has changed since passes nothing.
+"""
+
+import functools
 import itertools
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
 
-from .columns import COLUMNS
+from .. import Client
+from ..internal import capacity_of
+from ..sources import Location, Storage, is_url
+from .columns import COLUMNS, PASSES, Where, is_stale, location_in
 from .copies import Copies, Numbers
-from .entries import Entry, key_of
-from .records import CHECKS, Fields, ScanRecord, from_fields, label_of
+from .records import CHECKS, Fields, ScanRecord, fields_of
 from .scan_file import ScanFile, every_record, latest_records
-from .where import PASSES, Where
 
 _log = logging.getLogger(__package__)
-_OUTDATED = -2
+STALE, _OVERRULED = -2, -3
+IS_OK = "status = 'ok'"
+_URLS_AT_ONCE, _RECORDS_AT_A_TIME = 16, 256
 
 
 class _Need(NamedTuple):
@@ -27,64 +35,119 @@ class _Need(NamedTuple):
     lacking: list[int]  # The videos that are ok, but do not have it.
 
 
-class Sieve:
-    """Reads the scan files once, and keeps little of each video. A video's number is its record's place."""
+class Query:
+    """Reads the scan files once, and keeps little of each video. A video's number is its record's place.
 
-    def __init__(self, scans: Sequence[ScanFile], where: str | None, *, unique: bool) -> None:
-        self._scans, condition = scans, Where("true" if where is None else where)
-        self.rules = condition.rules
-        self._copies = Copies() if unique else None
+    With `ok_by_default`, only videos that are ok pass, unless the condition itself names the status.
+    """
+
+    def __init__(
+        self,
+        scans: Sequence[ScanFile],
+        where: str | None,
+        client: Client,
+        *,
+        unique: bool,
+        ok_by_default: bool = False,
+    ) -> None:
+        condition = Where("true" if where is None else where)
+        if ok_by_default and "status" not in condition.columns:
+            condition = Where(IS_OK) if where is None else Where(IS_OK, where)
+        self._scans, self.rules = scans, condition.rules
+        self._copies = Copies(client) if unique else None
         self._numbers: dict[bytes, int] = {}
-        self._members: dict[str, int] = {}  # By the names that `report --list` prints.
+        self._aliases: dict[bytes, int] = {}  # Of members, by their bare names and their ranges of bytes.
         self._needs = list(_needs_of(condition.columns + ["sha256"] * unique))
         self._are_ok = bytearray()
-        outdated: list[int] = []
-        pairs = condition.verdicts(self._read(outdated), outdated)
+        overruled: list[int] = []
+        pairs = condition.verdicts(self._read(capacity_of(client).storage, overruled), overruled)
         found = np.fromiter(itertools.chain.from_iterable(pairs), np.intp).reshape(-1, 2)
-        self.verdicts = np.full(len(self._are_ok), _OUTDATED)
-        """For each video, the first rule that it fails, or `PASSES`."""
+        self.verdicts = np.full(len(self._are_ok), STALE)
+        """For each video, the first rule that it fails, or `PASSES` or `STALE`."""
         self.verdicts[found[:, 0]] = found[:, 1]
+        self.verdicts[overruled] = _OVERRULED
         self._check_needs()
 
-    def number_of(self, name: str) -> int | None:
-        """`name` is an absolute path, a URL or the name of a video in an archive."""
-        return self._numbers.get(Entry(name).key, self._members.get(name))
+    def number_of(self, location: Location) -> int | None:
+        """Return None for a video that the scan has not seen, under this name or through a link."""
+        if (number := self._numbers.get(location.key, self._aliases.get(location.key))) is None:
+            return self._resolved.get(location.resolved().key)
+        return number
+
+    @functools.cached_property
+    def _resolved(self) -> dict[bytes, int]:
+        resolved = {}
+        for key, number in itertools.chain(self._aliases.items(), self._numbers.items()):
+            file, null, part = key.partition(b"\0")
+            resolved[Location(file.decode(errors="surrogatepass")).resolved().key + null + part] = number
+        return resolved
 
     def best_of(self, videos: Numbers) -> Numbers:
         """Return those that are no lesser copy of another one among them."""
         return videos if self._copies is None else videos[self._copies.best(videos) == videos]
 
     def passing(self) -> Iterator[ScanRecord]:
-        kept = set(self.best_of(np.flatnonzero(self.verdicts == PASSES)).tolist())
-        return (
-            record
-            for record in latest_records(self._scans)
-            if self._numbers.get(key_of(vars(record))) in kept
-        )
+        kept = self._kept
+        records = latest_records(self._scans)
+        return (record for record in records if self._numbers.get(location_in(vars(record)).key) in kept)
 
-    def _read(self, outdated: list[int]) -> Iterator[tuple[int, Fields]]:
-        for number, fields in enumerate(every_record(self._scans)):
-            if (earlier := self._numbers.get(key := key_of(fields))) is not None:
-                outdated.append(earlier)
+    @functools.cached_property
+    def _kept(self) -> set[int]:
+        _warn_of_stale(int((self.verdicts == STALE).sum()))
+        return set(self.best_of(np.flatnonzero(self.verdicts == PASSES)).tolist())
+
+    def _read(self, storage: Storage, overruled: list[int]) -> Iterator[tuple[int, Fields]]:
+        for number, (fields, has_changed) in enumerate(_with_staleness(every_record(self._scans), storage)):
+            key, *aliases = location_in(fields).keys
+            if (earlier := self._numbers.get(key)) is not None:
+                overruled.append(earlier)
             self._numbers[key] = number
-            if b"\0" in key:
-                self._members[label_of(from_fields({**fields, "info": None}))] = number
+            self._aliases.update(dict.fromkeys(aliases, number))
             self._are_ok.append(is_ok := fields["status"] == "ok")
             for need in self._needs:
                 if is_ok and not need.is_met(fields):
                     need.lacking.append(number)
             if self._copies:
                 self._copies.add(fields)
-            yield number, fields
+            if not has_changed:
+                yield number, fields
 
     def _check_needs(self) -> None:
         """A comparison with what was never checked is false, and would drop videos without a word."""
-        are_ok = np.frombuffer(self._are_ok, bool) & (self.verdicts != _OUTDATED)
+        are_ok = np.frombuffer(self._are_ok, bool) & (self.verdicts >= PASSES)
         for what, advice, _, lacking in self._needs:
             if count := int(are_ok[lacking].sum()):
                 if count == are_ok.sum():
                     raise ValueError(f"the scan was made without {what}; scan again with {advice}")
                 _log.warning("%d videos of the scan lack %s; scan again with %s", count, what, advice)
+
+
+def unchanged_records(scans: Sequence[ScanFile]) -> Iterator[ScanRecord]:
+    """Yield the last record of each video, unless its file has changed. No server is asked."""
+    stale = 0
+    for record in latest_records(scans):
+        if is_stale(fields_of(record)):
+            stale += 1
+        else:
+            yield record
+    _warn_of_stale(stale)
+
+
+def _warn_of_stale(count: int) -> None:
+    if count:
+        _log.warning("%d videos have changed or gone since the scan, and are left out; scan again", count)
+
+
+def _with_staleness(records: Iterator[Fields], storage: Storage) -> Iterable[tuple[Fields, bool]]:
+    """Servers are asked about several videos at once."""
+    ask = functools.partial(is_stale, storage=storage)
+    threads = ThreadPoolExecutor(_URLS_AT_ONCE)
+    try:
+        while batch := list(itertools.islice(records, _RECORDS_AT_A_TIME)):
+            has_urls = any(is_url(fields["source"]) for fields in batch)
+            yield from zip(batch, threads.map(ask, batch) if has_urls else map(ask, batch), strict=True)
+    finally:
+        threads.shutdown(wait=False, cancel_futures=True)
 
 
 def _needs_of(columns: list[str]) -> Iterator[_Need]:
@@ -96,6 +159,6 @@ def _needs_of(columns: list[str]) -> Iterator[_Need]:
             yield _Need(f"the check {check}", f"--check {check}", has_check(next(iter(its_columns))), [])
     if "measured" in columns:
         yield _Need("a measure", "iso.scan(measure=...)", lambda fields: fields["measure"] is not None, [])
-    if "hdr" in columns or "interlaced" in columns:  # Version 0.1 recorded neither.
+    if "hdr" in columns or "interlaced" in columns:
         hdr = COLUMNS["hdr"].of
         yield _Need("hdr and interlaced", "--retry ok", lambda fields: hdr(fields) is not None, [])

@@ -167,6 +167,37 @@ def test_the_exports_and_the_summary_have_the_checks(corpus, tmp_path):
     assert "1  black for half" in summary
 
 
+def test_a_clean_list_holds_only_ok_videos_unless_the_condition_names_the_status(corpus, tmp_path):
+    own = write_files(tmp_path, {"own": b"page.mp4\nsmall.mp4\n"}) / "own"
+    options = ["--join", own, "--out", tmp_path / "out", "--root", corpus, "--force"]
+    for where, kept in (("size > 0 or black", "small.mp4\n"), ("status = 'invalid'", "page.mp4\n")):
+        report(corpus / "scan.jsonl", "--where", where, *options)
+        assert (tmp_path / "out").read_text() == kept
+
+
+def test_a_video_that_has_changed_since_the_scan_is_in_no_result(client, tmp_path, output, caplog):
+    contents = {"same.mp4": SOUND, "spoilt.mp4": SOUND, "mended.mp4": ERROR_PAGE}
+    folder = write_files(tmp_path / "v", contents | {"own": "\n".join(contents).encode()})
+    list(iso.scan(folder, client=client, output=output, depth="header"))
+    write_files(folder, {"spoilt.mp4": ERROR_PAGE, "mended.mp4": SOUND})
+    assert report(output, "--list", "ok,invalid").stdout == f"{folder}/same.mp4\n"
+    assert "2 videos have changed" in caplog.text
+    assert report(output).stdout.startswith("1 video ")
+    assert len(ClipDataset.from_scan(output, 0, client=client)) == 1
+    said = report(output, "--join", folder / "own", "--out", tmp_path / "out").stderr
+    assert ((tmp_path / "out").read_text(), "2 removed: they have changed" in said) == ("same.mp4\n", True)
+
+
+def test_join_knows_a_video_by_any_of_its_names(client, tmp_path, output):
+    folder = write_files(tmp_path / "v", {"a b.mp4": SOUND, "a.tar": tar_of(("./m.mp4", SOUND))})
+    os.symlink(folder, tmp_path / "link")
+    list(iso.scan(tmp_path / "link", client=client, output=output, depth="header"))
+    spellings = ["v/a b.mp4", "link/./a b.mp4", (folder / "a b.mp4").as_uri(), "v/a.tar::m.mp4"]
+    own = write_files(tmp_path, {"own": "\n".join(spellings).encode()}) / "own"
+    report(output, "--join", own, "--out", tmp_path / "out")
+    assert (tmp_path / "out").read_text().splitlines() == spellings
+
+
 def test_from_scan(client, corpus):
     clips = ClipDataset.from_scan(corpus / "scan.jsonl", 0, where=RULE, unique=True, client=client)
     assert list(map(os.path.basename, clips.sources)) == ["large.mp4", "other.mp4"]
@@ -228,9 +259,9 @@ def test_join_keeps_the_byte_order_and_its_mark(corpus, tmp_path, encoding, mark
 
 
 def test_the_root_of_a_join_may_be_a_url(corpus, tmp_path):
-    scan = (corpus / "scan.jsonl").read_text().replace(str(corpus), "s3://b")
+    scan = (corpus / "scan.jsonl").read_text().replace(str(corpus), "store://b")
     write_files(tmp_path, {"scan": scan.encode(), "own": b"page.mp4\nsmall.mp4\n"})
-    report(tmp_path / "scan", "--join", tmp_path / "own", "--out", tmp_path / "out", "--root", "s3://b")
+    report(tmp_path / "scan", "--join", tmp_path / "own", "--out", tmp_path / "out", "--root", "store://b")
     assert (tmp_path / "out").read_text() == "small.mp4\n"
 
 

@@ -1,6 +1,7 @@
 import base64
 import csv
 import dataclasses
+import fcntl
 import io
 import json
 import os
@@ -105,11 +106,11 @@ def test_the_page_shows_the_frames_around_the_damage_and_names_as_text(scan_file
     assert (caption, numbers([np.array(picture)])) == ("44: last intact", [44])
 
 
-def test_a_video_that_has_changed_gets_no_thumbnails(client, mixed, output, tmp_path):
+def test_a_video_that_has_changed_is_not_on_the_page(client, mixed, output, tmp_path):
     list(iso.scan(mixed / "b.mp4", client=client, output=output))
     write_files(mixed, {"b.mp4": SOUND})
     report(output, "--html", tmp_path / "scan.html")
-    assert [failure["pictures"] for failure in failures_in(tmp_path / "scan.html")] == [[]]
+    assert failures_in(tmp_path / "scan.html") == []
 
 
 def test_an_empty_scan_can_be_exported(output, tmp_path):
@@ -127,3 +128,36 @@ def test_an_export_replaces_nothing_by_accident(scan_file, tmp_path):
     assert (os.listdir(tmp_path), target.read_bytes()) == (["old.csv"], b"mine")
     report(scan_file, "--csv", target, "--force")
     assert target.read_text().startswith('"source"')
+
+
+def test_an_export_keeps_the_mode_and_removes_a_killed_runs_draft(scan_file, tmp_path):
+    target = write_files(tmp_path, {"r.csv": b"", ".r.csv.unfinished": b"half"}) / "r.csv"
+    target.chmod(0o640)
+    with (tmp_path / ".r.csv.unfinished").open() as draft:
+        fcntl.flock(draft, fcntl.LOCK_EX)
+        assert "another report" in str(report(scan_file, "--csv", target, "--force", exit_code=1).exception)
+    report(scan_file, "--csv", target, "--force")
+    assert (os.listdir(tmp_path), target.stat().st_mode & 0o777) == (["r.csv"], 0o640)
+
+
+@pytest.mark.parametrize("options", [[], ["--force"]])
+def test_an_open_stream_is_written_where_it_stands(scan_file, tmp_path, options):
+    with (tmp_path / "log").open("w", buffering=1) as log:
+        log.write("before\n")
+        os.symlink(f"/dev/fd/{log.fileno()}", tmp_path / "stream")
+        report(scan_file, "--csv", tmp_path / "stream", *options)
+        log.write("after\n")
+    lines = (tmp_path / "log").read_text().splitlines()
+    assert (lines[0], lines[1][:8], lines[-1]) == ("before", '"source"', "after")
+
+
+def test_no_report_holds_a_signature_that_an_earlier_scan_stored(output, tmp_path):
+    url = "store://user:hidden@host/a.mp4?Signature=hidden"
+    record = {"format": 1, "source": url, "status": "invalid", "error": f"at {url}", "depth": "decode"}
+    output.write_text(json.dumps(record) + "\n")
+    exports = [word for kind in ("html", "csv", "parquet") for word in (f"--{kind}", tmp_path / kind)]
+    texts = [report(output, "--list", "invalid", *exports).stdout, report(output).stdout]
+    texts += [(tmp_path / kind).read_text() for kind in ("html", "csv")]
+    texts.append(str(pyarrow.parquet.read_table(tmp_path / "parquet").to_pylist()))
+    assert [("hidden" in text) for text in texts].count(True) == 0
+    assert "host/a.mp4" in texts[0]

@@ -1,26 +1,32 @@
-"""The report as one HTML file that loads nothing else."""
+"""The report as one HTML file that loads nothing else. Its thumbnails are decoded in the sandbox."""
 
 import base64
 import collections
+import contextlib
 import hashlib
+import io
 from collections.abc import Callable, Iterable
 from importlib import resources
 from typing import IO, Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
 
-from ... import Client
+from ... import Client, Clip, DecodeError, Fit, Uniform
 from ...common.text import byte_count, printable
+from ...corpus.columns import location_in
 from ...corpus.copies import Copies
-from ...corpus.records import ScanRecord, fields_of, label_of
+from ...corpus.records import ScanRecord, fields_of, stamp_in
 from ...extras import import_extra
-from ...sources import StorageOptions, without_secrets
-from ..flaws import flaws_of
+from ...frames import Frames
+from ...internal import capacity_of
+from ...sources import without_secrets
 from .plots import Plots
-from .summary import Summary, length_of_time
-from .thumbnails import of_damage, of_middle
+from .summary import Summary, flaws_of, length_of_time
 
 _MOST_RANGES, _MOST_EXAMPLES, _MOST_GROUPS = 4, 6, 50
+_THUMBNAIL, _SECONDS = Fit(max_side=160), 30
 
 
 class _Card(NamedTuple):
@@ -39,7 +45,7 @@ class _Cards:
         self._pictures -= 1
         facts = [f"{record.info.width}x{record.info.height}"] if record.info else []
         facts += [byte_count(record.size or 0)] + [printable(record.status)] * (record.status != "ok")
-        picture = of_middle(self._client, record) if self._pictures >= 0 else None
+        picture = _middle_picture(self._client, record) if self._pictures >= 0 else None
         return _Card(_name_of(record), " · ".join(facts), picture)
 
 
@@ -47,31 +53,30 @@ def write_page(
     records: Callable[[], Iterable[ScanRecord]],
     title: str,
     most_illustrated: int,
-    storage_options: StorageOptions | None,
+    client: Client,
     file: IO[bytes],
 ) -> None:
     jinja2 = import_extra("jinja2", "report", "writing an HTML report")
-    summary, plots, copies = Summary(), Plots(), Copies()
+    summary, plots, copies = Summary(), Plots(), Copies(client)
     failures: list[dict[str, Any]] = []
     examples: dict[str, list[_Card]] = collections.defaultdict(list)
-    with Client(1, storage_options=storage_options) as client:
-        cards = _Cards(client, most_illustrated)
-        for record in records():
-            summary.add(record)
-            plots.add(record)
-            copies.add(fields_of(record))
-            if record.status != "ok":
-                is_illustrated = (
-                    record.status == "damaged" and summary.statuses["damaged"] <= most_illustrated
-                )
-                failures.append(_failure(record, of_damage(client, record) if is_illustrated else []))
-                continue
-            for flaw in flaws_of(record):
-                if len(examples[flaw]) < _MOST_EXAMPLES:
-                    examples[flaw].append(cards.of(record))
-        best = copies.best(np.arange(summary.videos)).tolist()
-        sizes = {number: size for number, size in collections.Counter(best).most_common() if size > 1}
-        groups = _groups(records(), best, sizes, _Cards(client, most_illustrated)) if sizes else []
+    cards = _Cards(client, most_illustrated)
+    for record in records():
+        summary.add(record)
+        plots.add(record)
+        copies.add(fields_of(record))
+        if record.status != "ok":
+            is_illustrated = (
+                record.status == "damaged" and summary.statuses["damaged"] <= most_illustrated
+            )
+            failures.append(_failure(record, _pictures_of_damage(client, record) if is_illustrated else []))
+            continue
+        for flaw in flaws_of(record):
+            if len(examples[flaw]) < _MOST_EXAMPLES:
+                examples[flaw].append(cards.of(record))
+    best = copies.best(np.arange(summary.videos)).tolist()
+    sizes = {number: size for number, size in collections.Counter(best).most_common() if size > 1}
+    groups = _groups(records(), best, sizes, _Cards(client, most_illustrated)) if sizes else []
     script = _asset("page.js")
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     environment.filters.update(
@@ -107,7 +112,7 @@ def _groups(
 
 
 def _name_of(record: ScanRecord) -> str:
-    return printable(without_secrets(label_of(record)))
+    return printable(location_in(vars(record)).label)
 
 
 def _failure(record: ScanRecord, pictures: list[tuple[str, str]]) -> dict[str, Any]:
@@ -115,10 +120,51 @@ def _failure(record: ScanRecord, pictures: list[tuple[str, str]]) -> dict[str, A
     return {
         "name": _name_of(record),
         "status": record.status,
-        "error": printable(record.error or ""),
+        "error": printable(without_secrets(record.error or "")),
         "frames": ", ".join(ranges[:_MOST_RANGES] + ["..."] * (len(ranges) > _MOST_RANGES)),
         "pictures": pictures,
     }
+
+
+def _middle_picture(client: Client, record: ScanRecord) -> str | None:
+    """Return a data URL."""
+    clip = _read(client, record, Uniform(1))
+    return None if clip is None else _data_url(clip.data[0])
+
+
+def _pictures_of_damage(client: Client, record: ScanRecord) -> list[tuple[str, str]]:
+    """Return captions and data URLs."""
+    if not (captions := _captions(record)) or not (clip := _read(client, record, [*captions])):
+        return []
+    return [
+        (f"{frame}: {caption if picture.any() or not is_damaged else 'no picture'}", _data_url(picture))
+        for (frame, caption), picture, is_damaged in zip(
+            captions.items(), clip.data, clip.damaged, strict=True
+        )
+    ]
+
+
+def _read(client: Client, record: ScanRecord, frames: Frames) -> Clip | None:
+    """Return None if the video has changed, or is out of reach from here."""
+    with contextlib.suppress(DecodeError):
+        if capacity_of(client).storage.stamp_of(record.source).vouches_for(stamp_in(record)):
+            return client.read(record, frames, size=_THUMBNAIL, on_damage="mask", timeout=_SECONDS)
+    return None
+
+
+def _captions(record: ScanRecord) -> dict[int, str]:
+    if not record.damaged:
+        count = record.info and record.info.num_frames
+        return {count - 1: "last found"} if count else {}
+    start, stop = record.damaged[0]
+    before = {start - 1: "last intact"} if start else {}
+    return before | dict.fromkeys((start, (start + stop) // 2), "damaged")
+
+
+def _data_url(picture: NDArray[np.uint8]) -> str:
+    file = io.BytesIO()
+    Image.fromarray(picture).save(file, "JPEG", quality=80)
+    return f"data:image/jpeg;base64,{base64.b64encode(file.getvalue()).decode()}"
 
 
 def _asset(name: str) -> str:

@@ -1,17 +1,25 @@
-"""Counts records by status and cause."""
+"""Counts records by status and cause, and the readable videos that the checks make doubtful."""
 
 import collections
 import re
+from collections.abc import Iterator
 from typing import NamedTuple
 
+from ...corpus.columns import is_still
 from ...corpus.records import STATUSES, ScanRecord
-from ..flaws import flaws_of
 
 _NUMBER = re.compile(r"\b\d+(\.\d+)?\b")
 _PLACE = re.compile(r",? url=.*|\S+://\S+")
 _MOST_CAUSES_COUNTED = 1000
 _MOST_CAUSES_SHOWN = 5
 _OTHER = "other causes"
+_LEAST_SHARES = {
+    "black": (0.5, "black for half the frames or more"),
+    "frozen": (0.5, "frozen for half the frames or more"),
+    "borders": (0.2, "a fifth or more is borders"),
+    "silent": (0.9, "silent for nine tenths of the time or more"),
+}
+_AUDIO = {"damaged": "damaged audio", "none": "no audio"}
 
 
 class Group(NamedTuple):
@@ -66,6 +74,17 @@ class Summary:
         main = [(self._wordings[cause], counts[cause]) for cause in ranked[:_MOST_CAUSES_SHOWN]]
         rest = counts.total() - sum(count for _, count in main)
         return [*main, (_OTHER, rest)] if rest else main
+
+
+def flaws_of(record: ScanRecord) -> Iterator[str]:
+    checks = record.checks or {}
+    if record.info and is_still(record.info.num_frames, record.info.container):
+        yield "a still image"
+    for column, (least, flaw) in _LEAST_SHARES.items():
+        if (checks.get(column) or 0) >= least and not (column == "borders" and checks[column] == 1):
+            yield flaw
+    if (status := checks.get("audio_status")) in _AUDIO:
+        yield _AUDIO[status]
 
 
 def length_of_time(seconds: float) -> str:

@@ -10,6 +10,7 @@ from typing import IO, Any
 from ...corpus.columns import COLUMNS, as_scalar
 from ...corpus.records import ScanRecord, fields_of
 from ...extras import import_extra
+from ...sources import is_url
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 _ROWS_PER_GROUP = 20_000
@@ -51,7 +52,7 @@ def _parquet_row(record: ScanRecord) -> dict[str, Any]:
     row = _row(record) | {"damaged": record.damaged, "cuts": record.checks and record.checks.get("cuts")}
     row["measured"] = None if record.measured is None else json.dumps(record.measured)
     for column, name in (("source", record.source), ("member", record.member)):
-        if name and name != row[column]:
+        if name and as_scalar(name) != name and (column == "member" or not is_url(name)):
             row[f"{column}_bytes"] = name.encode(errors="surrogateescape")
     return row
 
