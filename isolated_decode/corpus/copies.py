@@ -91,7 +91,9 @@ class Copies:
         def split(first: int) -> None:
             kept = [first]
             for place in groups[first]:
-                nearest = np.argsort(np.abs(seconds[kept] - seconds[place]), kind="stable")[:_MOST_CLOSE_LOOKS]
+                nearest = np.argsort(np.abs(seconds[kept] - seconds[place]), kind="stable")[
+                    :_MOST_CLOSE_LOOKS
+                ]
                 leaders[place] = next((kept[at] for at in nearest if are_copies(kept[at], place)), place)
                 if leaders[place] == place:
                     kept.append(place)
@@ -102,7 +104,9 @@ class Copies:
         finally:  # Ctrl-C does not wait for a long comparison.
             threads.shutdown(wait=False, cancel_futures=True)
         if failures:
-            _log.warning("%d likely copies could not be compared, and are kept: %s", len(failures), failures[0])
+            _log.warning(
+                "%d likely copies could not be compared, and are kept: %s", len(failures), failures[0]
+            )
         return leaders
 
 

@@ -152,12 +152,12 @@ def test_an_open_stream_is_written_where_it_stands(scan_file, tmp_path, options)
 
 
 def test_no_report_holds_a_signature_that_an_earlier_scan_stored(output, tmp_path):
-    url = "store://user:hidden@host/a.mp4?Signature=hidden"
+    url = "store://user:s3cr3t@host/a.mp4?Signature=s3cr3t"
     record = {"format": 1, "source": url, "status": "invalid", "error": f"at {url}", "depth": "decode"}
     output.write_text(json.dumps(record) + "\n")
     exports = [word for kind in ("html", "csv", "parquet") for word in (f"--{kind}", tmp_path / kind)]
     texts = [report(output, "--list", "invalid", *exports).stdout, report(output).stdout]
     texts += [(tmp_path / kind).read_text() for kind in ("html", "csv")]
     texts.append(str(pyarrow.parquet.read_table(tmp_path / "parquet").to_pylist()))
-    assert [("hidden" in text) for text in texts].count(True) == 0
+    assert [("s3cr3t" in text) for text in texts].count(True) == 0
     assert "host/a.mp4" in texts[0]

@@ -66,9 +66,7 @@ def write_page(
         plots.add(record)
         copies.add(fields_of(record))
         if record.status != "ok":
-            is_illustrated = (
-                record.status == "damaged" and summary.statuses["damaged"] <= most_illustrated
-            )
+            is_illustrated = record.status == "damaged" and summary.statuses["damaged"] <= most_illustrated
             failures.append(_failure(record, _pictures_of_damage(client, record) if is_illustrated else []))
             continue
         for flaw in flaws_of(record):
