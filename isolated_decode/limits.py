@@ -33,6 +33,8 @@ class Limits:
     """Frames per video."""
     max_queue: float = math.inf
     """Requests that may wait for a worker. One more gets an `OverloadedError`."""
+    max_queue_bytes: float | str = "1GiB"
+    """Size of the buffers that background requests may hold while they wait for a worker."""
     wait: float = math.inf
     """Seconds that a request may wait for a worker, before it gets an `OverloadedError`."""
 
@@ -42,7 +44,8 @@ class Limits:
         for name in ("max_queue", "wait"):
             if not arguments.number(name, getattr(self, name)) >= 0:
                 raise ValueError(f"{name} must be at least 0, not {getattr(self, name)}")
-        in_bytes("memory", self.memory)
+        for name in ("memory", "max_queue_bytes"):
+            in_bytes(name, getattr(self, name))
         for name in ("max_input", "max_output"):
             if getattr(self, name) != "auto":
                 in_bytes(name, getattr(self, name))

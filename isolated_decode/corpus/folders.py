@@ -8,7 +8,7 @@ from typing import NamedTuple
 from .. import SourceError
 from ..common.interruptions import raise_if_interruption
 from ..sources import Storage, as_source_errors, is_url
-from . import remote
+from ..sources.remote import folders as remote
 
 
 class Folder(NamedTuple):
@@ -24,7 +24,7 @@ def walk(storage: Storage, root: str) -> Iterator[Folder]:
     while pending:
         path = pending.pop()
         try:
-            names, folders = _remote_listing(storage, path) if is_remote else _listing(path, trees)
+            names, folders = remote.listing(storage, path) if is_remote else _listing(path, trees)
         except SourceError as error:
             yield Folder(path, [], error)
         else:
@@ -93,9 +93,3 @@ def _with_ancestors(path: str) -> Iterator[str]:
     yield path
     while path != (path := os.path.dirname(path)):
         yield path
-
-
-def _remote_listing(storage: Storage, url: str) -> tuple[list[str], list[str]]:
-    children = remote.children(storage, url)
-    names = [name for name, is_folder in children if not is_folder]
-    return names, [f"{url.rstrip('/')}/{name}" for name, is_folder in children if is_folder]

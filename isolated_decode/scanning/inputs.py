@@ -13,7 +13,7 @@ from typing import IO, TypeAlias
 
 from .. import SourceError, SourceNotFoundError, UnsupportedVideoError, VideoError
 from ..common.interruptions import raise_if_interruption
-from ..corpus import folders, lists, remote
+from ..corpus import folders, lists
 from ..corpus.entries import Entry
 from ..errors import naming
 from ..sources import (
@@ -28,8 +28,9 @@ from ..sources import (
     is_url,
     is_web,
     local_file,
-    without_secrets,
+    masked_url,
 )
+from ..sources.remote import folders as remote
 from . import parquet
 
 Input: TypeAlias = str | os.PathLike[str]
@@ -78,7 +79,7 @@ class Lister:
                 yield from self._piped(sys.stdin.buffer)
                 continue
             name = _input_name(os.fsdecode(given))
-            with naming(without_secrets(name)):
+            with naming(masked_url(name)):
                 if not name:
                     raise ValueError("an input is an empty string")
                 if Location.named(name).is_inside:
@@ -120,7 +121,7 @@ class Lister:
             for name in names:
                 if self._is_among(name, wanted):
                     yield from self._file(os.path.join(path, name))
-            self._on_listed(remote.public(path))
+            self._on_listed(path)
 
     def _file(self, source: str, only: Collection[Location] = ()) -> Iterator[Entry]:
         """Yield the video that the file is, or those that it holds. Of those, `only` may name a few."""
@@ -139,7 +140,7 @@ class Lister:
             yield Entry(source, failure=error)
         else:
             if not only:
-                self._on_listed(remote.public(source))
+                self._on_listed(source)
 
     def _members(
         self, source: str, stamp: Stamp, head: bytes, only: Collection[Location]

@@ -1,4 +1,4 @@
-"""Where a client's requests wait, and the bounds on that: `Limits.max_queue` and `Limits.wait`.
+"""Where a client's requests wait, and the bounds on that: `Limits.max_queue`, `max_queue_bytes` and `wait`.
 
 A caller's own thread waits in a pool's line. A background request first waits for a thread of ours.
 """
@@ -12,14 +12,16 @@ from concurrent.futures import Future
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
+from ..common.text import byte_count
 from ..errors import OverloadedError
-from ..limits import Limits
+from ..limits import Limits, in_bytes
+from ..sources import MemorySource, RangedSource, Source
 from ..supervisor import ENDLESS, IsCancelled, Patience, Pool
 from ..supervisor.deadline import STEP_SECONDS
 from .threads import Job, ThreadPool, failed
 
 _T = TypeVar("_T")
-_FETCHING_THREADS = 32
+_FETCHING_THREADS, _SERVERS = 32, 8
 
 # Set on a thread whose requests have been let in already.
 _granted: ContextVar[Patience | None] = ContextVar("granted", default=None)
@@ -40,16 +42,27 @@ class Admission:
         self._max_queue, self._wait = limits.max_queue, limits.wait
         self._is_bounded = min(self._max_queue, self._wait) < math.inf
         self.local = ThreadPool(workers)
-        # Requests that fetch have threads of their own, so that slow servers cannot hold up local reads.
-        self._fetching = ThreadPool(max(_FETCHING_THREADS, 2 * workers))
+        # Each server has threads of its own, so that a slow one holds up neither local reads nor another's.
+        self._fetching = [ThreadPool(max(_FETCHING_THREADS, 2 * workers)) for _ in range(_SERVERS)]
+        self._servers: dict[ThreadPool, str] = {}
         self._watch = ThreadPool(1)
+        self._max_bytes = in_bytes("max_queue_bytes", limits.max_queue_bytes)
+        self._buffers: dict[Future[Any], int] = {}
+        self._bytes_at_most = 0  # Requests that end do not lower it, so it needs no lock.
 
-    def threads_for(self, *, fetches: bool) -> ThreadPool:
-        return self._fetching if fetches else self.local
+    def threads_for(self, source: Source | None = None, *, fetches: bool = False) -> ThreadPool:
+        if not (fetches or isinstance(source, RangedSource)):
+            return self.local
+        server = source.server if isinstance(source, RangedSource) else ""
+        own = [threads for threads in self._fetching if self._servers.get(threads) == server]
+        threads = min(own or self._fetching, key=lambda threads: threads.unfinished)
+        if not threads.unfinished:
+            self._servers[threads] = server
+        return threads
 
     @property
     def backlog(self) -> int:
-        return self.local.backlog + self._fetching.backlog
+        return sum(threads.backlog for threads in (self.local, *self._fetching))
 
     def patience(self, pool: Pool) -> Patience:
         """Return that of a request that this thread is about to put in the pool's line."""
@@ -58,9 +71,31 @@ class Admission:
         places = pool.size + self._max_queue - self.local.backlog
         return _granted.get() or Patience(places, time.monotonic() + self._wait)
 
-    def submit(self, job: Job[_T], pool: Pool, *, fetches: bool) -> Future[_T]:
+    def submit(
+        self, job: Job[_T], pool: Pool, source: Source | None = None, *, fetches: bool = False
+    ) -> Future[_T]:
         """Run a request in the background. If it is refused, the future has the error."""
-        threads = self.threads_for(fetches=fetches)
+        size = source.size if isinstance(source, MemorySource) else 0
+        if size and not self._has_room_for(size):
+            limit = f"{byte_count(self._max_bytes)} (the limit `max_queue_bytes`)"
+            return failed(OverloadedError(f"the requests that wait for a worker would hold over {limit}"))
+        future = self._enqueue(job, pool, self.threads_for(source, fetches=fetches))
+        if size:
+            self._buffers[future] = size
+            self._bytes_at_most += size
+            future.add_done_callback(self._buffers.pop)
+        return future
+
+    def _has_room_for(self, size: int) -> bool:
+        """One request may always wait, however large it is."""
+        if self._bytes_at_most + size <= self._max_bytes or not self.local.backlog:
+            return True
+        buffers = self._buffers.copy()
+        self._bytes_at_most = sum(held for future, held in buffers.items() if self.local.is_queued(future))
+        return not self._bytes_at_most or self._bytes_at_most + size <= self._max_bytes
+
+    def _enqueue(self, job: Job[_T], pool: Pool, threads: ThreadPool) -> Future[_T]:
+        fetches = threads is not self.local
         if not self._is_bounded:
             return threads.submit(job)
         patience = Patience(threads.size + self._max_queue, time.monotonic() + self._wait)
@@ -76,7 +111,7 @@ class Admission:
         return future
 
     def cancel_all(self) -> None:
-        for threads in (self.local, self._fetching):
+        for threads in (self.local, *self._fetching):
             threads.cancel_all()
 
 

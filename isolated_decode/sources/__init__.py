@@ -14,7 +14,7 @@ from .remote.download import FIRST_BYTES, FIRST_BYTES_TO_PROBE, Download, Ranged
 from .remote.filesystems import StorageOptions, is_url, is_web
 from .remote.storage import Storage
 from .remote.stores import Store
-from .secrets import is_masked, masked_url, url_key, without_password, without_secrets
+from .secrets import PrivateOptions, is_masked, masked_url, url_key, without_secrets
 from .segment import Segment, Span, label_of
 from .stamp import Stamp
 
@@ -28,8 +28,10 @@ __all__ = [
     "FileSource",
     "Inside",
     "Location",
+    "MemorySource",
     "OnDemand",
     "Opened",
+    "PrivateOptions",
     "RangedSource",
     "Segment",
     "Source",
@@ -54,7 +56,6 @@ __all__ = [
     "unwrapped",
     "url_key",
     "without_file_scheme",
-    "without_password",
     "without_secrets",
 ]  # fmt: skip
 

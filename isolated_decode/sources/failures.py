@@ -25,7 +25,6 @@ def as_source_errors(caught: type[Exception] = OSError) -> Iterator[None]:
 
 
 def raise_source_error(raised: Exception) -> NoReturn:
-    # A traceback shows the cause's own message, which often quotes the URL.
     raise source_error(raised) from (None if holds_secrets(raised) else raised)
 
 
@@ -46,6 +45,8 @@ def source_error(raised: Exception) -> DecodeError:
 
 def reason_of(raised: BaseException) -> str:
     error = _true_cause(raised)
+    if any(kind.__name__ == "InvalidURL" for kind in type(error).__mro__):  # No pattern could mask it.
+        return "the URL, or one that it redirects to, is not valid"
     return printable(without_secrets(getattr(error, "strerror", None) or f"{type(error).__name__}: {error}"))
 
 

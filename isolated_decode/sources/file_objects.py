@@ -20,7 +20,7 @@ from ..errors import SourceError, VideoError
 from .failures import as_source_errors
 from .local import Opened
 from .memory import MemorySource, check_input, checksum_of, content_of, parts_to_end
-from .remote.calls import CallGroup
+from .remote.calls import CallGroup, check_wanted
 from .remote.download import RangedSource
 from .remote.origin import Piece
 from .stamp import Stamp
@@ -140,41 +140,56 @@ class _FileOrigin:
                 return Piece(0, parts, Stamp(sum(map(len, parts))))
             with _keeping_position(file):
                 size = _size_of(file)
-                file.seek(min(start, size))
-                return Piece(start, [file.read(max(min(stop, size) - start, 0))], Stamp(size))
+                file.seek(min(start, size), os.SEEK_SET)
+                return Piece(start, [bytes(file.read(max(min(stop, size) - start, 0)))], Stamp(size))
 
 
 def _check_binary(file: Any) -> None:
     if hasattr(file, "readable") and not file.readable():
         raise ValueError("the file object is not open for reading")
     with as_source_errors():
-        if not isinstance(file.read(0), bytes | bytearray | None):
+        if not isinstance(file.read(0), bytes | bytearray | memoryview | None):
             raise TypeError('a file object must be opened in binary mode ("rb")')
 
 
 def _whole(file: Any, max_input: float) -> list[bytes]:
-    if not (
-        file.seekable() if hasattr(file, "seekable") else hasattr(file, "seek") and hasattr(file, "tell")
-    ):
-        return parts_to_end(file, max_input)
+    if not _can_seek(file):
+        return parts_to_end(file, max_input, check_wanted)
     with _keeping_position(file):
         check_input(_size_of(file), max_input)
-        file.seek(0)
-        return parts_to_end(file, max_input)
+        file.seek(0, os.SEEK_SET)
+        return parts_to_end(file, max_input, check_wanted)
+
+
+def _can_seek(file: Any) -> bool:
+    if hasattr(file, "seekable"):
+        return bool(file.seekable())
+    with suppress(AttributeError, OSError, NotImplementedError):  # A stream may have a `seek` that fails.
+        _seek(file, 0, os.SEEK_CUR)
+        return True
+    return False
+
+
+def _seek(file: Any, offset: int, whence: int) -> int:
+    """Return the new position. An object that has `tell` need not return it from `seek`."""
+    position = file.seek(offset, whence)
+    position = file.tell() if hasattr(file, "tell") else position
+    if position is None:
+        raise OSError("the file object has no `tell`, and its `seek` does not return the position")
+    return int(position)
 
 
 def _size_of(file: Any) -> int:
-    end = file.seek(0, os.SEEK_END)
-    return int(file.tell() if hasattr(file, "tell") else end)
+    return _seek(file, 0, os.SEEK_END)
 
 
 @contextlib.contextmanager
 def _keeping_position(file: Any) -> Iterator[None]:
-    position = file.tell() if hasattr(file, "tell") else 0
+    position = _seek(file, 0, os.SEEK_CUR)
     try:
         yield
     finally:
-        file.seek(position)
+        file.seek(position, os.SEEK_SET)
 
 
 def _innermost(file: Any) -> Any:

@@ -26,7 +26,7 @@ class MemorySource:
     """Bytes, moved to a sealed memfd at first use, so that queued requests hold no descriptor."""
 
     def __init__(self, content: bytes, label: str, key: str | None = None) -> None:
-        self.label = label
+        self.label, self.size = label, len(content)
         self._key = key
         self._content: bytes | Opened = content
         self._files: list[Descriptor] = []  # A read from a signal handler may make a second one.

@@ -1,7 +1,13 @@
-"""Calls to slow storage. They run on threads of their own, so that the caller can give up at any time."""
+"""Calls to slow storage: their deadline, their cancelling, and their further tries.
+
+Each call runs on a thread of its own, so the caller can give up at any time, even on a library that blocks.
+A call that waits for a coroutine then cancels it, which closes its connection. A group that is made inside
+a call, as when an archive is listed, ends with that call's group.
+"""
 
 import _thread
 import collections
+import contextlib
 import queue
 import random
 import threading
@@ -20,10 +26,10 @@ Call = Callable[["CallGroup"], _T]
 
 _TRIES, _FIRST_PAUSE_SECONDS = 5, 0.2
 _PASSING_STATUSES = {408, 429, *range(500, 600)} - {501, 505}
-# By name, since aiohttp and botocore may not be installed.
+# By name, since aiohttp, botocore and httpx may not be installed.
 _BROKEN = {
     "ConnectionError", "TimeoutError", "ClientConnectionError", "ClientPayloadError", "HTTPClientError",
-    "IncompleteReadError",
+    "IncompleteReadError", "TransportError",
 }  # fmt: skip
 _UNTRUSTED = {"SSLCertVerificationError", "ServerFingerprintMismatch"}
 _jitter = random.SystemRandom()  # It leaves the user's seeded generator alone, and differs between forks.
@@ -37,7 +43,6 @@ class CallGroup:
         self, seconds: float, timeout: float, check_wanted: Callable[[], None] | None = None
     ) -> None:
         self._until, self._timeout = time.monotonic() + seconds, timeout
-        # A call that lists an archive makes groups of its own, which must end with it.
         self._check_wanted = check_wanted or getattr(_this_thread, "check", None)
         self._is_over = False
         self._setback = ""
@@ -131,6 +136,22 @@ class CallGroup:
                 self.check()
 
 
+def check_wanted() -> None:
+    """Raise if this thread runs a call whose group is over."""
+    if check := getattr(_this_thread, "check", None):
+        check()
+
+
+@contextlib.contextmanager
+def cancellable(check: Callable[[], None]) -> Iterator[None]:
+    """The groups that this thread makes in the block end as soon as `check` raises."""
+    earlier, _this_thread.check = getattr(_this_thread, "check", None), check
+    try:
+        yield
+    finally:
+        _this_thread.check = earlier
+
+
 def _pause_after(failure: BaseException, count: int) -> float | None:
     """Return the seconds to wait after a call's `count`-th failure, or None if it is final."""
     status, headers = next(filter(None, map(_answer_in, _causes(failure))), (None, {}))
@@ -153,12 +174,13 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
 
 
 def _answer_in(error: BaseException) -> tuple[int, Mapping[str, str]] | None:
-    """Return the status and the headers that an error of aiohttp or botocore holds."""
+    """Return the status and the headers that an error of aiohttp, botocore or httpx holds."""
     response: Any = getattr(error, "response", None)
     if isinstance(response, dict) and (answer := response.get("ResponseMetadata", {})).get("HTTPStatusCode"):
         return answer["HTTPStatusCode"], answer.get("HTTPHeaders", {})
-    status = getattr(error, "status", None)
-    return (status, getattr(error, "headers", None) or {}) if isinstance(status, int) else None
+    holder, name = (response, "status_code") if hasattr(response, "status_code") else (error, "status")
+    status = getattr(holder, name, None)
+    return (status, getattr(holder, "headers", None) or {}) if isinstance(status, int) else None
 
 
 def _seconds_in(retry_after: str) -> float:

@@ -29,6 +29,7 @@ from ..memory import MemorySource, check_input, checksum_of, content_of, copying
 from ..secrets import url_key
 from ..stamp import Stamp
 from .calls import Call, CallGroup
+from .filesystems import server_of
 from .origin import Origin, Piece, changed, get_all
 
 # The first call finds out the size. For a small file it is the only one.
@@ -98,6 +99,11 @@ class RangedSource:
         """Where in the object the video is: its offset and its size."""
         assert self.stamp
         return window_in(self.stamp.size or 0, self.window)
+
+    @property
+    def server(self) -> str:
+        """The host or the bucket. A file object and a local archive have none."""
+        return server_of(self.label) if self.origin.is_remote else ""
 
     def accept(self, piece: Piece) -> None:
         if self.stamp is None:

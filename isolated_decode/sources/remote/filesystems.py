@@ -7,9 +7,9 @@ import urllib.parse
 from collections.abc import Mapping
 from typing import Any
 
-from ...errors import SetupError
+from ...errors import SetupError, SourceError
 from ...extras import import_extra
-from ..secrets import without_secrets
+from ..secrets import is_masked, masked_url
 
 StorageOptions = Mapping[str, Any]
 
@@ -22,6 +22,7 @@ _WRAPPERS = (
     "dask",
 )  # fmt: skip
 _SILENT_SECONDS = 60
+_CONNECTIONS_PER_SERVER = 128
 _loops: set[Any] = set()  # Those of fsspec on which we have made connections.
 
 
@@ -31,6 +32,11 @@ def is_url(name: str) -> bool:
 
 def is_web(url: str) -> bool:
     return _WEB.match(url) is not None
+
+
+def server_of(url: str) -> str:
+    """Return the host or the bucket."""
+    return re.split("[/?#]", url.rpartition("://")[2] if is_chain(url) else url.partition("://")[2])[0]
 
 
 def is_chain(url: str) -> bool:
@@ -49,6 +55,10 @@ def import_for(url: str) -> None:
 
 def filesystem_for(url: str, options: StorageOptions) -> tuple[Any, str]:
     """Return fsspec's file system for a URL, and its own name for the file. Some connect at once."""
+    if is_masked(url):
+        raise SourceError(
+            "its password or signature was masked when the URL was stored; read it by a URL that has them"
+        )
     fsspec = import_extra("fsspec", "remote", "reading a URL")
     try:
         return _filesystem_for(fsspec, url, options)
@@ -77,6 +87,9 @@ def _filesystem_for(fsspec: Any, url: str, options: StorageOptions) -> tuple[Any
     except ImportError as error:
         raise _missing_package(url, error) from error
     settings = fsspec.config.apply_config(kind, _own_settings(kind, settings, fsspec.available_protocols()))
+    if hasattr(kind, "_call_s3"):  # With botocore's ten, one slow read would hold up all the others.
+        config = settings.get("config_kwargs") or {}
+        settings["config_kwargs"] = {"max_pool_connections": _CONNECTIONS_PER_SERVER, **config}
     if is_web(url):
         return kind(**_for_the_web(settings)), _escaped(url)
     return kind(**{**kind._get_kwargs_from_urls(url), **settings}), kind._strip_protocol(url)
@@ -87,7 +100,7 @@ def _protocol_of(url: str) -> str:
 
 
 def _missing_package(url: str, error: ImportError) -> SetupError:
-    return SetupError(f"fsspec needs another package to read {without_secrets(url)}: {error}")
+    return SetupError(f"fsspec needs another package to read {masked_url(url)}: {error}")
 
 
 def _own_settings(kind: Any, settings: dict[str, Any], protocols: list[str]) -> dict[str, Any]:
@@ -110,7 +123,17 @@ def _for_the_web(settings: dict[str, Any]) -> dict[str, Any]:
         "requote_redirect_url": False,  # A redirect often leads to a signed URL.
         "request_class": _escaping_request(),
     }
-    return {"encoded": True, **settings, "client_kwargs": session | (settings.get("client_kwargs") or {})}
+    session |= settings.get("client_kwargs") or {}
+    return {"encoded": True, "get_client": _session, **settings, "client_kwargs": session}
+
+
+async def _session(**settings: Any) -> Any:
+    """aiohttp's own limit is on all servers together, so a slow one could take every connection."""
+    import aiohttp
+
+    if "connector" not in settings:
+        settings["connector"] = aiohttp.TCPConnector(limit=0, limit_per_host=_CONNECTIONS_PER_SERVER)
+    return aiohttp.ClientSession(**settings)
 
 
 @functools.cache  # fsspec keeps a session for each class.

@@ -1,10 +1,16 @@
 """What a source that is read by ranges gets its bytes from."""
 
+import re
 from typing import NamedTuple, Protocol
+
+from isolated_decode_worker.wire.ranges import Ranges
 
 from ...errors import SourceError
 from ..stamp import Stamp
 from .calls import CallGroup
+
+PAST_THE_END = 416
+CONTENT_RANGE = re.compile(r"bytes[ =]\s*(?:(\d{1,18})-(\d{1,18})|\*)/(\d{1,18})", re.I)
 
 
 class Piece(NamedTuple):
@@ -30,25 +36,41 @@ class Origin(Protocol):
         """Import what is needed. That can take seconds, which should not count as the server's."""
 
     def get(self, start: int, stop: int, max_input: float, group: CallGroup) -> Piece:
-        """Return these bytes, or the first of them. An origin that has no ranges returns all that it has."""
+        """Return these bytes, or some of them. An origin that has no ranges returns all that it has."""
 
 
 def get_all(origin: Origin, start: int, stop: int, max_input: float, group: CallGroup) -> Piece:
-    """Return at least these bytes, as far as the object goes. One answer may hold only some of them."""
+    """Return these bytes as far as the object goes, or all of it. An answer may hold more or fewer."""
     pieces: list[Piece] = []
-    while True:
-        pieces.append(piece := origin.get(start, stop, max_input, group))
+    missing = Ranges([(start, stop := max(stop, start + 1))])
+    while missing:
+        group.check()
+        first, last = next(iter(missing))
+        pieces.append(piece := origin.get(first, last, max_input, group))
         if piece.stamp.differs_from(pieces[0].stamp):
             raise changed()
         if not piece.start and piece.stop == piece.object_size:
             return piece
-        if piece.start != start or (piece.stop == start < piece.object_size):
+        rest = missing.without(Ranges([(piece.start, piece.stop), (piece.object_size, stop)]))
+        if rest.total == missing.total:
             raise SourceError(
-                f"it was asked for bytes {start} to {stop}, and gave {piece.start} to {piece.stop}"
+                f"it was asked for bytes {first} to {last}, and gave {piece.start} to {piece.stop}"
             )
-        if (start := piece.stop) >= min(stop, piece.object_size):
-            return pieces[0]._replace(parts=[part for each in pieces for part in each.parts])
-        group.check()
+        missing = rest
+    parts, reached = [], start
+    for piece in sorted(pieces, key=lambda each: each.start):
+        at = piece.start
+        for part in piece.parts:
+            if kept := part[max(reached - at, 0) : max(stop - at, 0)]:
+                parts.append(kept)
+            at, reached = at + len(part), reached + len(kept)
+    return Piece(start, parts, pieces[0].stamp)
+
+
+def checked_length(parts: list[bytes], expected: int) -> int:
+    if (length := sum(map(len, parts))) < expected:
+        raise ConnectionError(f"the download ended after {length} of {expected} bytes")
+    return length
 
 
 def changed() -> SourceError:

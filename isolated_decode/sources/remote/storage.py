@@ -3,10 +3,11 @@
 import contextlib
 import io
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import IO, Any, TypeVar
 
 from ..failures import as_source_errors
+from ..secrets import PrivateOptions
 from ..stamp import Stamp
 from . import filesystems
 from .calls import CallGroup
@@ -19,24 +20,31 @@ _LEAST_BLOCK_BYTES, _MOST_BLOCK_BYTES = 64 << 10, 8 << 20
 
 
 class Storage:
-    """A client's settings for reaching files. Its options may hold credentials, so it has no `repr`."""
+    """A client's settings for reaching files."""
 
-    def __init__(self, options: filesystems.StorageOptions, timeout: float, max_input: float) -> None:
-        self.options, self.timeout, self.max_input = options, timeout, max_input
+    def __init__(self, options: Mapping[str, Any], timeout: float, max_input: float) -> None:
+        self.options = options if isinstance(options, PrivateOptions) else PrivateOptions(options)
+        self.timeout, self.max_input = timeout, max_input
 
-    def ask(self, url: str, question: Callable[[Any, str], _T], timeout: float | None = None) -> _T:
+    def ask(
+        self, url: str, question: Callable[[CallGroup, Any, str], _T], timeout: float | None = None
+    ) -> _T:
         """Put a question to the URL's file system, with fsspec's own name for the file."""
         filesystems.import_for(url)
-        group = CallGroup(timeout or self.timeout, timeout or self.timeout)
-        return group.result(lambda _: question(*filesystems.filesystem_for(url, self.options)))
+        return self.calls(timeout).result(
+            lambda group: question(group, *filesystems.filesystem_for(url, self.options))
+        )
+
+    def calls(self, timeout: float | None = None) -> CallGroup:
+        return CallGroup(timeout or self.timeout, timeout or self.timeout)
 
     def stamp_of(self, source: str) -> Stamp:
         if not filesystems.is_url(source):
             with as_source_errors():
                 status = os.stat(source)
             return Stamp.of_stat(status)
-        details = self.ask(source, lambda filesystem, path: filesystem.info(path))
-        return Stamp.of_remote(details)
+        (store := Store(source, self.options)).prepare()
+        return self.calls().result(store.stamp)
 
     @contextlib.contextmanager
     def opened(self, source: str) -> Iterator[IO[bytes]]:
@@ -59,7 +67,7 @@ class _RemoteFile(io.RawIOBase):
 
     def __init__(self, url: str, storage: Storage) -> None:
         self.has_ranges = True
-        self._store, self._storage = Store(url, storage.options), storage
+        self._store, self._storage = Store(url, storage.options, may_be_text=True), storage
         self._stamp: Stamp | None = None
         self._position = self._start = 0
         self._block = b""
@@ -90,7 +98,7 @@ class _RemoteFile(io.RawIOBase):
 
     def _fetch(self, count: int) -> int:
         start, storage = self._position, self._storage
-        piece = CallGroup(storage.timeout, storage.timeout).result(
+        piece = storage.calls().result(
             lambda group: get_all(self._store, start, start + count, storage.max_input, group)
         )
         if self._stamp and piece.stamp.differs_from(self._stamp):
