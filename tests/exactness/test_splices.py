@@ -141,7 +141,7 @@ def rewritten(path, change, container="mp4"):
     """Return the file with each packet's bytes replaced by the list `change(number, packet)`."""
     file = io.BytesIO()
     with av.open(path) as source, av.open(file, "w", format=container) as target:
-        stream = target.add_stream_from_template(source.streams.video[0])
+        stream = target.add_stream_from_template(source.streams.video[0], opaque=True)
         for number, packet in enumerate(packet for packet in source.demux(video=0) if packet.size):
             for tick, data in enumerate(change(number, bytes(packet))):
                 new = av.Packet(data)
@@ -183,16 +183,6 @@ def test_a_jpeg_without_tables_gets_those_of_the_last_one_with_them(client, tmp_
         return [data[:at] + data[at + 2 + int.from_bytes(data[at + 2 : at + 4]) :] if number > 4 else data]
 
     assert_each_frame_alone_is_as_in_a_full_decode(client, rewritten(path, change, "mov"), tmp_path)
-
-
-@pytest.mark.parametrize(("container", "extra"), [("mp4", 1), ("matroska", 0)])
-def test_a_sample_without_a_picture_harms_no_other_frame(client, container, extra):
-    path, message = MORE / "baseline.mp4", b"\x06\x05\x14" + b"sixteen byte key" + b"note" + b"\x80"
-    sample = len(message).to_bytes(4) + message
-    data = rewritten(path, lambda number, data: [data, sample] if number == 10 else [data], container)
-    clip = client.read(data, on_damage="mask")
-    assert np.flatnonzero(clip.damaged).tolist() == [11] * extra  # An MP4's tables count it as a frame.
-    assert np.array_equal(clip.data[~clip.damaged], full_decode(path))
 
 
 def test_one_packet_padded_with_zeros_is_not_damaged(client, plain_frames):

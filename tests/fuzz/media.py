@@ -12,8 +12,8 @@ import numpy as np
 
 from isolated_decode_worker import bitstream
 from isolated_decode_worker.bitstream import vops
-from isolated_decode_worker.bitstream.h264 import H264, DisplayOrder
 from isolated_decode_worker.bitstream.mpeg import Mpeg4
+from isolated_decode_worker.bitstream.syntax import DisplayOrder
 from isolated_decode_worker.decode.damage import Damage
 from isolated_decode_worker.decode.plan import plan
 from isolated_decode_worker.decode.stream import open_stream
@@ -35,7 +35,7 @@ _SETUP = Setup(1, None, 1 << 20, _MOST_PACKETS, False)
 def run_bitstream(data):
     extradata, *packets = data[1:].split(_SEPARATOR)
     syntax = bitstream._SYNTAXES[_CODECS[int.from_bytes(data[:1]) % len(_CODECS)]](extradata)
-    order = DisplayOrder(syntax) if isinstance(syntax, H264) else None
+    order = DisplayOrder()
     for packet in packets:
         for flags in (
             syntax.classify(packet, True),
@@ -44,8 +44,8 @@ def run_bitstream(data):
         ):
             array("H", [flags])  # As the packet table holds them.
         assert len(syntax.start_of_picture(packet) or b"") <= len(packet)
-        if order:
-            order.rank(packet)
+        if count := syntax.order_count(packet):
+            order.rank(count)
 
 
 def bitstream_seeds():

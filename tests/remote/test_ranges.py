@@ -42,16 +42,16 @@ def outcome(read, *arguments, **options):
 def test_a_long_mp4_costs_a_small_share_of_its_bytes(client, web, long_videos, place, has_etag):
     path, web.etag = long_videos[place], web.etag if has_etag else None
     cases = [
-        (0.02, client.probe),
-        (0.05, lambda source: client.read(source, range(7000, 7064, 4))),
-        (0.2, lambda source: client.read(source, iso.Uniform(8))),
+        (0.02, 0, client.probe),
+        (0.05, 28, lambda source: client.read(source, range(7000, 7064, 4))),
+        (0.2, 52, lambda source: client.read(source, iso.Uniform(8))),
     ]
-    for number, (share, read) in enumerate(cases):
+    for number, (share, earlier_keyframes, read) in enumerate(cases):
         web.files[f"{number}.mp4"] = content = path.read_bytes()
         web.requests.clear()
         assert outcome(read, f"{web.url}/{number}.mp4") == outcome(read, path) != iso.SourceError
         assert web.sent < share * len(content)
-        assert len(web.requests) <= 16
+        assert len(web.requests) <= 16 + earlier_keyframes  # Any of them might bring parameter sets.
 
 
 def test_a_small_file_is_one_request(client, web):
@@ -95,7 +95,7 @@ def test_a_loop_reads_ahead_and_an_open_reader_keeps_what_it_has(client, web):
     with client.open(f"{web.url}/long.mp4") as video:
         for start in range(3000, 4000, 50):
             assert numbers(video[start : start + 50]) == [n % 250 for n in range(start, start + 50)]
-        assert len(web.requests) <= 7
+        assert len(web.requests) <= 7 + 12  # And one for each earlier keyframe.
         web.requests.clear()
         assert numbers(video[[3500]]) == [0]
     assert web.requests == []

@@ -9,7 +9,8 @@ from dataclasses import dataclass, field
 from functools import partial
 
 UNKNOWN = -(1 << 63)
-_DEEPEST_REORDERING, _SPARSE = 16, 8
+_SPARSE = 8
+DEEPEST_REORDERING = 16  # How many frames a decoder may hold back.
 FARTHEST_REORDERING = 64  # By how many packets a frame may be shown early.
 
 # Flags. Plain ints, because IntFlag arithmetic would be most of the cost of indexing.
@@ -66,7 +67,7 @@ class PacketTable:
 
     def doubt_numbers(self, first: int) -> None:
         """Flag all from this packet on, and those before it that may be shown after it."""
-        for number in range(max(first - _DEEPEST_REORDERING, 0), len(self)):
+        for number in range(max(first - DEEPEST_REORDERING, 0), len(self)):
             self.flags[number] |= MISNUMBERED
 
     def has(self, flag: int) -> bool:

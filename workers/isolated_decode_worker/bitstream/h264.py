@@ -4,7 +4,7 @@ import re
 
 from ..packets import B_FRAME, BROKEN, DISPOSABLE, ENTRY, HEADERS_ONLY, HIDDEN, IRREGULAR, OPEN, OTHER_COLOURS
 from .nal import NalSyntax, bits_of, is_passing, sei_messages, units_between_start_codes
-from .syntax import Bits
+from .syntax import Bits, OrderCount
 
 _SLICE, _IDR_SLICE, _SEI, _SPS, _PPS = 1, 5, 6, 7, 8
 _PASSING_UNITS = (9, 12, 14, 20, 21)  # Delimiters, filler, and the layers that FFmpeg passes over.
@@ -15,18 +15,21 @@ _UNSPECIFIED_MATRIX = 2
 _PROFILES_WITH_CHROMA_FORMAT = {44, 83, 86, 100, 110, 118, 122, 128, 134, 135, 138, 139, 244}
 _OUTPUT_IN_DECODE_ORDER = 2
 _NO_PAYLOAD = re.compile(rb"\0\0[\0\1]")
-_FIRST_SLICE = re.compile(rb"\0\0\x01[\x01\x21\x41\x61\x25\x45\x65]")
+_WIDEST_FIELD = 18
+
+# A slice's order count: the bits between the parameter set's id and it, its own bits, and its usual step.
+_CountLayout = tuple[int, int, int]
 
 
 class H264(NalSyntax):
+    inherits_interlacing = True
     _TELLING_BYTES, _SLICE_START_BYTES = 2, 64
 
     def __init__(self, extradata: bytes, pixels: int = 0) -> None:
         super().__init__(extradata, length_size_at=4)
         # Where sequences allow field pictures: the bits of a slice's header before field_pic_flag.
         self._bits_before_field_flag: set[int] = set()
-        # Of each sequence: the bits of a frame's number and field flag, and of its order count if it has one.
-        self.order_fields: set[tuple[int, int | None]] = set()
+        self._count_layout: _CountLayout | None = None  # Of the latest sequence.
         self.states_delay = False  # Whether it says how long after decoding each picture is shown.
         self._colour_tags: list[tuple[int, int] | None] = []  # The first and the latest.
         sequences = self._header_sequences()
@@ -42,6 +45,16 @@ class H264(NalSyntax):
     def _glance(self, unit: bytes) -> int | None:
         is_slice = unit[0] & 0x9F in (_SLICE, _IDR_SLICE) and unit[1] & 0x80
         return self._picture_flags(unit, recovers_at_once=False) if is_slice else None
+
+    def _order_count(self, unit: bytes) -> OrderCount | None:
+        bits, kind = bits_of(unit[1:]), unit[0] & 0x9F
+        if not self._count_layout or kind not in (_SLICE, _IDR_SLICE) or not bits.take(1):  # The first slice.
+            return None
+        skipped, width, step = self._count_layout
+        bits.unsigned(), bits.unsigned(), bits.take(skipped)  # The slice's type and parameter set.
+        if kind == _IDR_SLICE and step == 2:
+            bits.unsigned()  # idr_pic_id
+        return OrderCount(bits.take(width), 1 << width, step, kind == _IDR_SLICE, unit[0] >= 0x20)
 
     def _is_keyframe(self, header: int) -> bool:
         return header & 31 == _IDR_SLICE
@@ -113,9 +126,11 @@ class H264(NalSyntax):
     def _read_sequence(self, unit: bytes) -> None:
         try:
             bits = bits_of(unit[1:1024])
-            reorders, bits_before_field_flag, order_fields = _parse_sequence(bits)
-            self.order_fields.add(order_fields)
-            self._colour_tags[1:] = [_parse_colour_tags(bits, has_fields=bits_before_field_flag is not None)]
+            reorders, bits_before_field_flag, self._count_layout = _parse_sequence(bits)
+            self.has_order_counts = self._count_layout is not None
+            if bits_before_field_flag is not None and bits.take(1):  # mb_adaptive_frame_field_flag
+                self.inherits_interlacing = False
+            self._colour_tags[1:] = [_parse_colour_tags(bits)]
         except IndexError:
             reorders, bits_before_field_flag = True, 0
         self.can_reorder |= reorders
@@ -126,46 +141,7 @@ class H264(NalSyntax):
     def _may_be_field(self, bits: Bits) -> bool:
         skipped, *others = self._bits_before_field_flag
         bits.unsigned()  # pic_parameter_set_id
-        return bool(others or not skipped or bits.take(min(skipped, 18) + 1) & 1)
-
-
-class DisplayOrder:
-    """Ranks the pictures of a stream without field pictures by their order counts (clause 8.2.1.1)."""
-
-    def __init__(self, syntax: H264) -> None:
-        self._syntax = syntax
-        self._sequence = self._reference = 0
-
-    def rank(self, data: bytes) -> tuple[int, int] | None:
-        """Take the next packet's first bytes. Return None if they do not tell, so that more can be tried."""
-        if len(self._syntax.order_fields) != 1:
-            return None
-        ((skipped, width),) = self._syntax.order_fields
-        start = self._first_slice(data)
-        if start is None or width is None or max(skipped, width) > 18:
-            return None
-        bits, is_idr = bits_of(data[start + 1 : start + 16]), data[start] & 31 == _IDR_SLICE
-        try:
-            if not bits.take(1):  # first_mb_in_slice
-                return None
-            bits.unsigned(), bits.unsigned()  # The slice's type and parameter set.
-            if is_idr:
-                bits.take(skipped), bits.unsigned()
-            low_bits = bits.take(width if is_idr else skipped + width) & (1 << width) - 1
-        except IndexError:
-            return None
-        if is_idr:
-            self._sequence, self._reference = self._sequence + 1, 0
-        half = 1 << width - 1  # The count is the one nearest to the last reference's that ends in these bits.
-        count = self._reference + half - (self._reference + half - low_bits) % (2 * half)
-        if data[start] & 0x60:
-            self._reference = count
-        return self._sequence, count
-
-    def _first_slice(self, data: bytes) -> int | None:
-        if not self._syntax.length_size:
-            return found.end() - 1 if (found := _FIRST_SLICE.search(data)) else None
-        return next((at for at, _ in self._syntax.units(data) if data[at] & 31 in (_SLICE, _IDR_SLICE)), None)
+        return bool(others or not skipped or bits.take(min(skipped, _WIDEST_FIELD) + 1) & 1)
 
 
 def _is_plain(sequence: bytes, rest: bytes) -> bool:
@@ -174,9 +150,9 @@ def _is_plain(sequence: bytes, rest: bytes) -> bool:
     return rest[:1] == b"\1" and sequence_id >= zero and picture_id >= zero
 
 
-def _parse_sequence(bits: Bits) -> tuple[bool, int | None, tuple[int, int | None]]:
-    """Return whether a sequence may reorder, where its slices have field_pic_flag, and `order_fields`."""
-    plane_bits, order_bits = 0, None
+def _parse_sequence(bits: Bits) -> tuple[bool, int | None, _CountLayout | None]:
+    """Return whether a sequence may reorder, where its slices have field_pic_flag, and its counts' layout."""
+    plane_bits = order_bits = 0
     profile = bits.take(24) >> 16
     bits.unsigned()  # seq_parameter_set_id
     if profile in _PROFILES_WITH_CHROMA_FORMAT:
@@ -199,12 +175,18 @@ def _parse_sequence(bits: Bits) -> tuple[bool, int | None, tuple[int, int | None
     reorders = order_type != _OUTPUT_IN_DECODE_ORDER and profile != _BASELINE
     before = plane_bits + frame_number_bits
     has_fields = not bits.take(1)
-    return reorders, before if has_fields else None, (before + has_fields, order_bits)
+    # A sequence that cannot reorder has no order counts, but the frames' numbers serve as well.
+    layouts = {
+        0: (before + has_fields, order_bits, 2),
+        _OUTPUT_IN_DECODE_ORDER: (plane_bits, frame_number_bits, 1),
+    }
+    layout = layouts.get(order_type) if max(before, order_bits) <= _WIDEST_FIELD else None
+    return reorders, before if has_fields else None, layout
 
 
-def _parse_colour_tags(bits: Bits, *, has_fields: bool) -> tuple[int, int] | None:
-    """Go on from `_parse_sequence`, and return the range and the matrix."""
-    bits.take(has_fields + 1)  # mb_adaptive_frame_field_flag and direct_8x8_inference_flag
+def _parse_colour_tags(bits: Bits) -> tuple[int, int] | None:
+    """Read the rest of a sequence's header, and return the range and the matrix."""
+    bits.take(1)  # direct_8x8_inference_flag
     for _ in range(4 * bits.take(1)):  # Cropping.
         bits.unsigned()
     if not bits.take(1):  # vui_parameters_present_flag

@@ -7,6 +7,7 @@ _START, _HUFFMAN_TABLES, _QUANTISERS, _PICTURE_DATA = b"\xff\xd8", 0xC4, 0xDB, 0
 
 
 class Jpeg(IntraOnly):
+    keeps_parameters = True
     openings = (_START,)
 
     def _classify(self, data: bytes, marked_key: bool) -> int:

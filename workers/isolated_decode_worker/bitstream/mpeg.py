@@ -25,6 +25,8 @@ _WITHOUT_PICTURE = HIDDEN | HEADERS_ONLY | IRREGULAR  # The end of a sequence le
 class _Mpeg(Syntax):
     has_stream_headers = True
     can_reorder = True
+    orders_by_type = True
+    keeps_parameters = True
     _PICTURE_DATA: bytes
 
     def is_intact(self, data: bytes) -> bool:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 
 from ..packets import HAS_PARAMETERS, NEW_PARAMETERS
-from .syntax import HOLE, Bits, Syntax
+from .syntax import HOLE, Bits, OrderCount, Syntax
 
 _START_CODE, _LONG_START_CODE = b"\0\0\1", b"\0\0\0\1"
 # The standards allow three zero bytes only as stuffing before a start code.
@@ -14,6 +14,7 @@ _ZEROS_IN_PAYLOAD = re.compile(rb"\0\0\0[^\0\1]")
 # SEI messages that change no later picture: timing, filler, a picture's hash and time codes.
 _PASSING_MESSAGES = (0, 1, 3, 132, 136)
 _REGISTERED_DATA, _UNREGISTERED_DATA = 4, 5
+_BYTES_TO_ORDER_COUNT = 16
 _CAPTIONS_OR_HDR10_PLUS = (b"\xb5\0\x31", b"\xb5\0\x3c")
 
 
@@ -21,6 +22,7 @@ class NalSyntax(Syntax):
     has_stream_headers = True
     one_frame_per_sample = True
     can_reorder = True
+    keeps_parameters = True
     needs_only_bytes = True
     _TELLING_BYTES: int  # Of a slice, up to its type.
     _SLICE_START_BYTES: int  # They hold its whole header.
@@ -42,6 +44,20 @@ class NalSyntax(Syntax):
             return None
 
     def _glance(self, unit: bytes) -> int | None:
+        raise NotImplementedError
+
+    def order_count(self, data: bytes) -> OrderCount | None:
+        at = self.length_size or (len(_LONG_START_CODE) if data.startswith(_LONG_START_CODE) else len(data))
+        if at >= len(data) or not self.carries_picture(data[at]):
+            at = next(
+                (start for start, _ in self.units(data) if self.carries_picture(data[start])), len(data)
+            )
+        try:
+            return self._order_count(data[at : at + _BYTES_TO_ORDER_COUNT])
+        except IndexError:
+            return None
+
+    def _order_count(self, unit: bytes) -> OrderCount | None:
         raise NotImplementedError
 
     def start_of_picture(self, data: bytes) -> bytes | None:

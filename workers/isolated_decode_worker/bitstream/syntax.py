@@ -1,10 +1,21 @@
 import re
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from ..packets import BROKEN, ENTRY, HEADERS_ONLY, IRREGULAR
 
 # More zeros than any header holds, and not stuffing before a start code.
 HOLE = re.compile(rb"\0\0\0\0\0\0\0\0\0{40}[^\0\1]")
+
+
+class OrderCount(NamedTuple):
+    """The low bits of the number by which a decoder puts a picture in order."""
+
+    low_bits: int
+    modulus: int
+    usual_step: int  # From one frame to the next.
+    restarts: bool  # The count begins anew.
+    is_anchor: bool  # Later pictures take their high bits from this one.
 
 
 class Syntax:
@@ -18,6 +29,14 @@ class Syntax:
     can_reorder = False
     # Whether a B-frame means that they are. HEVC encoders also use B-frames that only look back.
     b_frames_always_reorder = True
+    # Whether the pictures' types give their order: a B-frame is shown at once, any other at the next such.
+    orders_by_type = False
+    # Whether `order_count` can read the pictures of the latest sequence.
+    has_order_counts = False
+    # Whether a keyframe may need settings that an earlier one brought.
+    keeps_parameters = False
+    # Whether FFmpeg may mark a whole frame as interlaced because the one before it was, or after a seek.
+    inherits_interlacing = False
     # A packet of this size or less may be a placeholder without a picture.
     placeholder_bytes = 0
     # Whether the decoder needs only a packet's bytes, and nothing that a demuxer adds, such as a palette.
@@ -56,6 +75,10 @@ class Syntax:
 
     def glance(self, sign: bytes) -> int | None:
         """Return the flags of every packet with this `sign`, less DISPOSABLE, or None if they may differ."""
+        return None
+
+    def order_count(self, data: bytes) -> OrderCount | None:
+        """Return None unless the start of a packet holds the header of a picture with such a count."""
         return None
 
     def start_of_picture(self, data: bytes) -> bytes | None:
@@ -99,6 +122,25 @@ class ArithmeticCoded(Syntax):
     def _coded_parts(self, data: bytes) -> Iterable[bytes]:
         """Return the parts that the entropy coder wrote. Each may end in padding."""
         return [data]
+
+
+class DisplayOrder:
+    """Restores the high bits of order counts (H.264, clause 8.2.1.1; H.265, clause 8.3.1)."""
+
+    SEQUENCE = 1 << 32  # Ranks leap by about this much where the counts restart.
+
+    def __init__(self) -> None:
+        self._base = self._anchor = 0
+
+    def rank(self, count: OrderCount) -> int:
+        """Take the next picture in decode order, and return a number that rises in display order."""
+        if count.restarts:
+            self._base, self._anchor = self._base + self.SEQUENCE, 0
+        half = count.modulus // 2  # The count is the one nearest to the anchor's that ends in these bits.
+        whole = self._anchor + half - (self._anchor + half - count.low_bits) % count.modulus
+        if count.is_anchor:
+            self._anchor = whole
+        return self._base + whole
 
 
 class Bits:

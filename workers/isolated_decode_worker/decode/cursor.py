@@ -39,6 +39,7 @@ class Cursor:
         self._traits = traits
         self._decoder: Decoder | None = None
         self._head_start: FirstPicture | None = None
+        self._order = index.packet_of  # By which the frames at hand were numbered.
         self._entry = self._first_frame = 0
         self._last_frame = self._last_wanted = NO_FRAME
         self._queued: collections.deque[tuple[int, Packet | None]] = collections.deque()
@@ -82,7 +83,7 @@ class Cursor:
         """Whether the run lies just ahead, so that playing it needs no seek."""
         is_ahead = self._resumes_from is not None and self._resumes_from <= run.frames[0]
         farthest = min(self.feed.position, self.index.next_restart(self._entry) - 1)
-        return is_ahead and self._entry <= run.entry <= farthest
+        return is_ahead and self._entry <= run.entry <= farthest and self._order is self.index.packet_of
 
     def play(self, run: Run, *, stay_ready: bool) -> Pictures:
         """Yield the run's frames, decoding as little as possible. Raises Trouble at anything unexpected.
@@ -223,6 +224,7 @@ class Cursor:
 
     def _reset(self, entry: int) -> None:
         self._entry = self.feed.position = entry
+        self._order = self.index.packet_of
         self._first_frame = self.index.first_frame_from(entry)
         self._last_frame, self._resumes_from, self._head_start = NO_FRAME, None, None
         self._queued.clear()

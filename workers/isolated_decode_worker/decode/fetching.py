@@ -10,7 +10,8 @@ from ..packets import UNKNOWN, PacketTable
 from ..wire.ranges import Range
 from .plan import plan
 
-_PACKETS_TO_STAY_READY = 18  # A decoder may hold back 16 frames.
+# A decoder may hold back 16 frames. Any other read takes one more packet, for the check of the order.
+_PACKETS_TO_STAY_READY = 18
 _READ_AHEAD_BYTES = 2 << 20
 
 
@@ -24,14 +25,14 @@ def require_frames(
     reads_on: bool,
 ) -> None:
     """Raise `Missing` unless the frames' packets are at hand. A loop that `reads_on` gets a supply."""
-    file, further = demuxer.file, _PACKETS_TO_STAY_READY if stay_ready or index.is_measured else 0
+    file, further = demuxer.file, _PACKETS_TO_STAY_READY if stay_ready or index.is_measured else 1
     spans = [(run.entry, run.last_packet + further) for run in plan(index, frames)]
     ranges = [_bytes_of(index.packets, *span) for span in spans]
     if reads_on and ranges and not file.has(ranges):
         ranges.append((ranges[-1][1], ranges[-1][1] + _READ_AHEAD_BYTES))
+    if index.presumed:
+        index.presumed.confirm(spans, ranges, demuxer, syntax)
     file.require(ranges)
-    if index.presumed and not all(index.presumed.holds_between(*span, demuxer, syntax) for span in spans):
-        file.require(index.presumed.evidence())
 
 
 def _bytes_of(packets: PacketTable, first: int, last: int) -> Range:

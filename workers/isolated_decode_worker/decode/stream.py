@@ -2,20 +2,25 @@
 
 import contextlib
 import dataclasses
+import functools
 from array import array
 from collections.abc import Callable, Iterable, Sequence
+
+import av
 
 from ..bitstream import Syntax, syntax_for
 from ..demux.container import MP4
 from ..demux.demuxer import Demuxer
 from ..demux.direct import DirectDemuxer
 from ..ffmpeg.decoder import Packet, Trouble
+from ..ffmpeg.filters import Chain
 from ..ffmpeg.input import Input
 from ..gpu.decoders import Gpu
 from ..index import from_packets, from_tables, read_tables, saved
 from ..index.first_picture import FirstPicture, first_packet, first_picture, sketch
 from ..index.frame_index import FrameIndex
-from ..packets import ENTRY, PacketTable
+from ..index.order import OrderCheck
+from ..packets import ENTRY, IRREGULAR, PacketTable
 from ..wire.info import VideoInfo
 from ..wire.messages import Setup
 from . import damage_search, fetching, lanes
@@ -27,7 +32,7 @@ from .plan import plan
 _FRAMES_PER_PLAN = 1024
 # Within a plan, frames come in any order. A caller that holds some until others come may hold them all.
 _MOST_HELD_FRAMES, _MOST_HELD_BYTES, _HELD_SHARE, _HELD_BYTES_PER_PIXEL = 96, 256 << 20, 16, 4
-_SHORT_FILE_FRAMES = 1000
+_SHORT_FILE_FRAMES, _FRAMES_TO_TELL_FILM = 1000, 8
 _HAVE_DRAFTS = ("h264", "hevc")
 _LONGEST_USUAL_GOP, _IDENTITY_BYTES = 300, 512
 _DECODER_BYTES, _REFERENCE_FRAMES = 1 << 20, 11
@@ -117,6 +122,8 @@ class IndexedStream:
         # One read of a short file seldom needs a decoder besides the first picture's.
         may_reopen = bool(first.outputs) and len(index) <= _SHORT_FILE_FRAMES
         self._direct = DirectDemuxer(demuxer, may_reopen=may_reopen) if index.packets.is_direct else None
+        is_unchecked = OrderCheck.is_needed(index, syntax)
+        self._order = OrderCheck(index, self._direct, syntax) if self._direct and is_unchecked else None
 
     @property
     def size_in_bytes(self) -> int:
@@ -178,13 +185,38 @@ class IndexedStream:
         )
         per_plan = self._most_held_frames() if is_held else _FRAMES_PER_PLAN
         for start in range(0, len(frames), per_plan):
-            stop = start + per_plan
+            some, more = frames[start : start + per_plan], stay_ready or start + per_plan < len(frames)
+            if self._order:
+                self._order.confirm(some)
             if (cursor.threads > 1 or cursor.gpu) and not (self.index.is_measured or in_order):
-                yield from self._read_in_lanes(frames[start:stop], cursor, sent, stay_ready)
-            yield from self._read_intact(cursor, frames[start:stop], sent, stay_ready or stop < len(frames))
+                yield from map(self._rightly_marked, self._read_in_lanes(some, cursor, sent, stay_ready))
+            yield from map(self._rightly_marked, self._read_intact(cursor, some, sent, more))
         if salvage:
             for run in plan(self.index, [frame for frame in frames if frame not in sent]):
                 yield from damage_search.salvage(cursor, run)
+
+    def _rightly_marked(self, picture: tuple[int, av.VideoFrame]) -> tuple[int, av.VideoFrame]:
+        """After a seek, FFmpeg takes film with pulldown for interlaced, which would change its colours."""
+        number, frame = picture
+        is_in_doubt = (
+            frame.interlaced_frame and self._syntax.inherits_interlacing and frame.format.name != "cuda"
+        )
+        if not (is_in_doubt and self.index.entry_for(number) and self._is_film):
+            return picture
+        chain = Chain(frame, ["setfield=prog"])
+        chain.push(frame)
+        return number, chain.pull()
+
+    @functools.cached_property
+    def _is_film(self) -> bool:
+        """Whether a full decode soon stops marking frames. Without field pictures, it never starts again."""
+        if self.index.packets.has(IRREGULAR):
+            return False
+        with contextlib.closing(self.cursor(None)) as cursor, contextlib.suppress(Trouble):
+            for run in plan(self.index, range(min(len(self.index), _FRAMES_TO_TELL_FILM))):
+                if not all(frame.interlaced_frame for _, frame in cursor.play(run, stay_ready=False)):
+                    return True
+        return False
 
     def _most_held_frames(self) -> int:
         room = min((self._setup.memory or 1 << 62) // _HELD_SHARE, _MOST_HELD_BYTES)
@@ -225,6 +257,8 @@ class IndexedStream:
                     break
             else:
                 break
+            if self._order and self._order.mend_around(range(run.entry, run.last_packet + 1)):
+                continue
             if cursor.gpu:
                 cursor.drop_hardware_decoder(reason)
                 continue

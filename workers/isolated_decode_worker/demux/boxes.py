@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from ..ffmpeg.input import Input
 
 Children = dict[bytes, list[memoryview]]  # The contents of the boxes of each name.
-_MOST_CHILDREN, _LARGEST_MOVIE_BYTES = 256, 256 << 20
+_MOST_BOXES_TO_FOLLOW, _LARGEST_MOVIE_BYTES = 256, 256 << 20
 _SMALL_MOVIE_BYTES = 1 << 20
 _LEAST_TAIL_BYTES, _MOST_TAIL_BYTES = 8 << 10, 256 << 10
 _HEADER = struct.Struct(">I4s")
@@ -17,7 +17,7 @@ _HEADER = struct.Struct(">I4s")
 def fill_file(file: Input) -> bool:
     """Whether the outermost boxes end where the file does."""
     try:
-        ends = (end for _, _, end in itertools.islice(_outermost(file), _MOST_CHILDREN))
+        ends = (end for _, _, end in itertools.islice(_outermost(file), _MOST_BOXES_TO_FOLLOW))
         return max(ends, default=0) == file.size
     except (ValueError, struct.error):
         return False
@@ -35,7 +35,7 @@ def require_movie(file: Input) -> None:
     """Ask for the movie box and for the last packets, which indexing looks at, in as few steps as can be."""
     near_end = min(max(file.size >> 11, _LEAST_TAIL_BYTES), _MOST_TAIL_BYTES)
     with contextlib.suppress(ValueError, struct.error):
-        for name, start, end in itertools.islice(_outermost(file), _MOST_CHILDREN):
+        for name, start, end in itertools.islice(_outermost(file), _MOST_BOXES_TO_FOLLOW):
             if name == b"moov":
                 file.require(
                     [
@@ -70,7 +70,7 @@ def _outermost(file: Input) -> Iterator[tuple[bytes, int, int]]:
 
 
 def _movie_span(file: Input) -> tuple[int, int]:
-    for name, start, end in itertools.islice(_outermost(file), _MOST_CHILDREN):
+    for name, start, end in _outermost(file):
         if name == b"moov":
             return start, min(end, file.size)
     raise ValueError("there is no movie box")
@@ -108,12 +108,10 @@ def only(children: Children, name: bytes) -> memoryview:
 
 def children(parent: memoryview) -> Children:
     at, length, children = 0, len(parent), Children()
-    for _ in range(_MOST_CHILDREN):
-        if at + 8 > length:
-            return children
+    while at + 8 <= length:
         name, start, at = header(parent, at, length)
         children.setdefault(name, []).append(parent[start:at])
-    raise ValueError("there are too many boxes")
+    return children
 
 
 def header(data: bytes | memoryview, at: int, limit: int) -> tuple[bytes, int, int]:

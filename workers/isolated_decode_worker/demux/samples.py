@@ -8,6 +8,7 @@ import operator
 import struct
 import sys
 from array import array
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -19,6 +20,7 @@ from .boxes import Children, children, only
 _BASE_OFFSET, _SETTINGS, _DEFAULTS, _BASE_IS_FRAGMENT = 0x1, 0x2, (0x8, 0x10, 0x20), 0x20000
 _DATA_OFFSET, _FIRST_MARKS, _COLUMNS = 0x1, 0x4, (0x100, 0x200, 0x400, 0x800)
 _NO_KEYFRAME = 0x1010000
+_SMOOTH_TIME = bytes.fromhex("6d1d9b0542d544e680e2141daff757b2")
 
 
 @dataclass
@@ -38,7 +40,7 @@ def read(file: Input, track_id: int, most: int) -> Samples | None:
         (track,) = (track for track in map(children, movie[b"trak"]) if _track_id(track) == track_id)
         samples = _from_table(boxes.sample_table(track), most)
         if b"mvex" in movie:
-            _add_fragments(samples, file, children(only(movie, b"mvex")), track_id, most)
+            _add_fragments(samples, file, track_id, most)
         return samples if samples.size and _has_one_span(track) else None
     except (LookupError, ValueError, OverflowError, struct.error):
         return None
@@ -107,25 +109,49 @@ def _keyframes(table: Children, count: int) -> list[int]:
     return sorted(keyframes)
 
 
-def _add_fragments(samples: Samples, file: Input, extension: Children, track_id: int, most: int) -> None:
-    tracks = (_numbers("i", track) for track in extension[b"trex"])
+def _add_fragments(samples: Samples, file: Input, track_id: int, most: int) -> None:
+    samples.is_fragmented = True
+    for _, jump in _read_fragments(samples, file, track_id, most):
+        if jump:
+            raise ValueError("the time jumps between two fragments")
+
+
+def time_jumps(file: Input, track_id: int) -> list[tuple[int, int | None]]:
+    """Return where each of a track's fragments lies, and how long after the one before it ends it begins."""
+    return list(_read_fragments(Samples(), file, track_id, file.size, only_times=True))
+
+
+def _read_fragments(
+    samples: Samples, file: Input, track_id: int, most: int, *, only_times: bool = False
+) -> Iterator[tuple[int, int | None]]:
+    """Add each fragment's samples, and yield its position and the jump in its time, if it states one."""
+    tracks = (_numbers("i", track) for track in children(only(children(boxes.movie(file)), b"mvex"))[b"trex"])
     (track_defaults,) = (track[3:6] for track in tracks if track[1] == track_id)
-    samples.is_fragmented, time = True, sum(samples.duration) if samples.size else None
+    time = sum(samples.duration) if samples.size else None
     for at, fragment in boxes.fragments(file):
         for place, track in enumerate(map(children, children(fragment).get(b"traf", ()))):
             header = only(track, b"tfhd")
             if _numbers("i", header[:8])[1] != track_id:
                 continue
-            base, defaults = _fragment_header(header, at, track_defaults, is_first=not place)
-            start, known = (
-                int.from_bytes(only(track, b"tfdt")[4:]) if b"tfdt" in track else time,
-                len(samples.size),
-            )
-            if time is not None and start != time:
-                raise ValueError("the time jumps between two fragments")
-            for run in track.get(b"trun", ()):
+            base, defaults = _fragment_header(header, at, track_defaults, is_first=only_times or not place)
+            start = _start_of(track, is_like_ffmpeg=not only_times)
+            yield at, None if start is None or time is None else start - time
+            known = len(samples.size)
+            for order, run in enumerate(track.get(b"trun", ())):
+                if order and not run[3] & _DATA_OFFSET and not only_times:
+                    raise ValueError("FFmpeg has its own idea of where such a run begins")
                 _add_run(samples, run, base, defaults, most)
-            time = (start or 0) + sum(samples.duration[known:])
+            time = (time or 0 if start is None else start) + sum(samples.duration[known:])
+
+
+def _start_of(track: Children, *, is_like_ffmpeg: bool) -> int | None:
+    """Smooth Streaming states a fragment's time in a box of its own, which FFmpeg passes over."""
+    if b"tfdt" in track:
+        return int.from_bytes(only(track, b"tfdt")[4:])
+    for box in () if is_like_ffmpeg else track.get(b"uuid", ()):
+        if box[:16] == _SMOOTH_TIME:
+            return int.from_bytes(box[20 : 28 if box[16] else 24], signed=bool(box[16]))
+    return None
 
 
 def _fragment_header(
@@ -145,17 +171,23 @@ def _fragment_header(
 
 def _add_run(samples: Samples, run: memoryview, base: int, defaults: list[int], most: int) -> None:
     words, known = _numbers("i", run), len(samples.size)
-    fields, count, offset = words[:3]
-    rows, width = words[4 if fields & _FIRST_MARKS else 3 :], (fields & sum(_COLUMNS)).bit_count()
-    if not fields & _DATA_OFFSET or not 0 < count <= most - known or len(rows) != count * width:
+    fields, count = words[:2]
+    rows, width = (
+        words[2 + (fields & (_DATA_OFFSET | _FIRST_MARKS)).bit_count() :],
+        (fields & sum(_COLUMNS)).bit_count(),
+    )
+    if not 0 <= count <= most - known or len(rows) != count * width:
         raise ValueError("a run of samples is not whole")
+    if not count:
+        return
+    offset = words[2] if fields & _DATA_OFFSET else 0
     given = (rows[column::width] for column in range(width))
     duration, size, marks, delay = (
         next(given) if fields & bit else array("i", [default]) * count
         for bit, default in zip(_COLUMNS, defaults, strict=True)
     )
     if fields & _FIRST_MARKS and not fields & _COLUMNS[2]:
-        marks[0] = words[3]
+        marks[0] = words[2 + (fields & _DATA_OFFSET)]
     samples.position.extend(itertools.accumulate(size[:-1], initial=base + offset))
     samples.size += size
     samples.duration += duration

@@ -10,8 +10,9 @@ import struct
 from array import array
 
 from ..bitstream import Syntax
-from ..bitstream.h264 import H264, DisplayOrder
+from ..bitstream.h264 import H264
 from ..bitstream.mpeg import Mpeg4
+from ..bitstream.syntax import DisplayOrder
 from ..bitstream.vops import unpack
 from ..demux import framing
 from ..demux.container import AVI
@@ -23,7 +24,7 @@ from ..packets import B_FRAME, BROKEN, HIDDEN, IRREGULAR, PacketTable
 from . import heads
 from .listing import Listing
 
-_HEAD_BYTES, _LONGEST_HEADERS, _LAST_FRAMES = 32, 4096, 3
+_HEAD_BYTES, _LAST_FRAMES = 32, 3
 _CHUNK_HEADER = struct.Struct("<2s2xI")  # The stream's number, and the size.
 _AFTER_CHUNKS = (b"idx1", b"ix", b"JUNK", b"LIST", b"RIFF")
 
@@ -105,19 +106,20 @@ def _h264_pictures(
     packets.pts = times
     if not syntax.can_reorder:
         return packets
-    order, ranks = DisplayOrder(syntax), []
+    order, ranks = DisplayOrder(), []
     for start, position, size in zip(starts, packets.position, packets.size, strict=True):
-        read = demuxer.file.read_at
-        if not (rank := order.rank(start) or order.rank(read(position, min(size, _LONGEST_HEADERS)))):
+        if not (
+            count := syntax.order_count(start) or heads.order_count(demuxer.file, syntax, position, size)
+        ):
             return None
-        ranks.append(rank)
+        ranks.append(order.rank(count))
     shown = sorted(range(len(ranks)), key=ranks.__getitem__)
     leading = shown.index(0)  # If the stream was cut at an open GOP, these are lost, and so are their times.
     rising = [*range(times[0] - leading, times[0] + 1), *times[leading + 1 :]]
     for number, time in zip(shown, rising, strict=True):
         times[number] = time
     # Counts rise in even steps, unless one is damaged. A cut may take B-frames from the end.
-    steps = [b - a for (one, a), (other, b) in itertools.pairwise(sorted(ranks)) if one == other]
+    steps = [b - a for a, b in itertools.pairwise(sorted(ranks)) if b - a < order.SEQUENCE // 2]
     return packets if 0 not in steps and len(set(steps[:-_LAST_FRAMES])) <= 1 else None
 
 

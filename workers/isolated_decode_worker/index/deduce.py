@@ -27,6 +27,7 @@ from . import heads
 from .first_picture import FirstPicture
 from .frame_index import FrameIndex
 from .listing import Listing
+from .order import mend_all, ranks_by_type
 from .shifted import Shifted
 from .timeline import frame_duration
 
@@ -61,6 +62,9 @@ def index(listing: Listing, syntax: Syntax, first: FirstPicture) -> FrameIndex |
     found = _display_order(packets, shown, times, entries) if b_frames_reorder and has_display_order else None
     if not found and b_frames_reorder and (packets.has(B_FRAME) or not is_all_seen):
         return None  # The timestamps are not the display order.
+    is_by_times = found and not listing.has_display_order
+    if is_by_times and not (listing.every_packet_seen if syntax.orders_by_type else syntax.has_order_counts):
+        return None  # Nothing could confirm that they are.
     order, rising_times = found or (shown, _compact(times))
 
     first_frames = entries if len(shown) == len(pts) else [bisect_left(shown, entry) for entry in entries]
@@ -70,7 +74,10 @@ def index(listing: Listing, syntax: Syntax, first: FirstPicture) -> FrameIndex |
     _mark_hidden_leading_frames(packets, entries)
     if listing.truncated and listing.every_packet_seen and found:
         _mark_frames_after_last_gap(listing, order, rising_times)
-    return listing.to_index(order, rising_times, entry_frames)
+    deduced = listing.to_index(order, rising_times, entry_frames)
+    if is_by_times and (ranks := ranks_by_type(packets) if syntax.orders_by_type else listing.ranks):
+        mend_all(deduced, ranks)
+    return deduced
 
 
 def _display_order(

@@ -8,7 +8,7 @@ from array import array
 from bisect import bisect_left
 from typing import NamedTuple
 
-from ..demux import boxes
+from ..demux import boxes, samples
 from ..demux.framing import STRAY_VIDEO_BYTES
 from ..ffmpeg.input import Input
 from ..packets import ABSENT, MISNUMBERED, UNKNOWN, PacketTable
@@ -21,12 +21,15 @@ _LARGEST_FRAGMENT_HEADER = 64 << 20
 
 class Fault(NamedTuple):
     position: int
-    is_broken: bool  # Else the boxes are whole, and only the fragments' numbers skip.
+    is_broken: bool  # Else the boxes are whole, and only the fragments' numbers and times skip.
     is_garbage: bool = False  # Other bytes stand where a box should, so the fragment before has shifted.
 
 
-def first_fault(file: Input) -> Fault | None:
-    """Return None for an intact file, and for one that is not fragmented."""
+def first_fault(file: Input, track_id: int | None = None) -> Fault | None:
+    """Return None for an intact file, and for one that is not fragmented.
+
+    Whole fragments that are missing are looked for only in the track of this id.
+    """
     fragments: list[tuple[int, int]] = []  # Each one's position and number.
     at, previous, are_announced = 0, b"", boxes.announces_fragments(file)
     while file.size - at >= 8 and previous != b"mfra":
@@ -34,8 +37,8 @@ def first_fault(file: Input) -> Fault | None:
         name, is_open_ended = head[4:8], not any(head[:4])
         try:
             _, start, length = boxes.header(head, 0, 1 << 63)
-            if is_open_ended and name == b"mdat":
-                break
+            if is_open_ended and _NAME.match(name) and (name == b"mdat" or name not in _OF_A_FRAGMENT):
+                break  # The last box need not state its size.
             if not _NAME.match(name) or is_open_ended or at + length > file.size:
                 raise ValueError("there is no whole box")
             if name == b"moof":
@@ -53,15 +56,27 @@ def first_fault(file: Input) -> Fault | None:
                 return Fault(fragments[-1][0], is_broken=True)
             return Fault(at, is_broken=True, is_garbage=name not in _OF_A_FRAGMENT and any(head[4:]))
         at, previous = at + length, name
-    steps = {later: b - a for (_, a), (later, b) in itertools.pairwise(fragments)}
-    skips = [position for position, step in steps.items() if step > 1]
-    # A track that is taken out of a file with several skips numbers all along.
-    return Fault(skips[0], is_broken=False) if 0 < len(skips) <= list(steps.values()).count(1) else None
+    skips = [later for (_, a), (later, b) in itertools.pairwise(fragments) if b - a > 1]
+    return _first_loss(file, track_id, skips) if skips and track_id is not None else None
+
+
+def _first_loss(file: Input, track_id: int, skips: list[int]) -> Fault | None:
+    """The standard lets the fragments' numbers skip, and their times too. Only both at once show a loss."""
+    try:
+        jumps = samples.time_jumps(file, track_id)
+    except (LookupError, ValueError, OverflowError, struct.error):
+        return Fault(skips[0], is_broken=False)
+    following = {bisect_left(jumps, skip, key=lambda jump: jump[0]) for skip in skips} - {len(jumps)}
+    losses = [jumps[place][0] for place in sorted(following) if (jumps[place][1] or 0) > 0]
+    # A track that is taken out of a file with several skips numbers all along, and its times may be rounded.
+    return Fault(losses[0], is_broken=False) if 0 < len(losses) <= len(jumps) // 2 else None
 
 
 def _checked_number(moof: memoryview) -> int:
     children = boxes.children(moof)
-    for track in map(boxes.children, children[b"traf"] if len(moof) > 16 else ()):
+    if not all(map(_NAME.match, children)):
+        raise ValueError("a fragment's header is broken")
+    for track in map(boxes.children, children.get(b"traf", ())):
         if not any(boxes.only(track, b"tfhd")[4:8]) or not all(map(_NAME.match, track)):
             raise ValueError("a track's fragment is broken")
         if any(map(_is_zeroed, track.get(b"trun", ()))):
@@ -90,7 +105,9 @@ def renumbered(found: PacketTable, fault: Fault) -> PacketTable:
         usual > 0 and count >= 8 * len(gaps) and all(n >= first and gap > 0 for n, gap in gaps.items())
     )
     lost = sum(gaps.values()) // max(usual, 1) - len(gaps)
-    if first and is_constant and lost <= len(found) and not any(gap % usual for gap in gaps.values()):
+    # Without `tfdt`, FFmpeg's times hide a loss.
+    is_counted = 0 < lost <= len(found) or (fault.is_broken and not lost)
+    if first and is_constant and is_counted and not any(gap % usual for gap in gaps.values()):
         grid = range(min(found.pts), min(found.pts) + (len(found) + lost) * usual, usual)
         times = collections.deque(sorted(set(grid) - set(found.pts)))
         if len(times) == lost:

@@ -86,6 +86,23 @@ class FrameIndex:
         """Return the last packet from which decoding gives this frame."""
         return self.entries[bisect_right(self.first_frames, frame) - 1]
 
+    def packets_of_gop(self, gop: int) -> range:
+        """Return the packets from the entry point of this number up to the next."""
+        return range(
+            self.entries[gop], self.entries[gop + 1] if gop + 1 < len(self.entries) else len(self.packets)
+        )
+
+    def reorder(self, gop: int, order: Sequence[int]) -> None:
+        """Let a GOP's packets show its frames in another order. `packet_of` becomes a new object."""
+        frames = sorted(map(self.frame_of.__getitem__, order))
+        packet_of, frame_of, entry = array("I", self.packet_of), array("i", self.frame_of), self.entries[gop]
+        for frame, packet in zip(frames, order, strict=True):
+            packet_of[frame], frame_of[packet] = packet, frame
+        if gop and self.packets.flags[entry] & OPEN and frame_of[entry] != NO_FRAME:
+            self.first_frames[gop] = frame_of[entry]
+        self.packet_of, self.frame_of = packet_of, frame_of
+        vars(self).pop("reorder_depth", None)
+
     def first_frame_from(self, entry: int) -> int:
         return self.first_frames[bisect_right(self.entries, entry) - 1]
 

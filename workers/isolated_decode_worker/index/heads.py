@@ -4,12 +4,14 @@ import operator
 from collections.abc import Iterator, Sequence
 
 from ..bitstream import Syntax, integrity
+from ..bitstream.syntax import OrderCount
 from ..demux.direct import AnyDemuxer
+from ..ffmpeg.input import Input
 from ..packets import BROKEN, DISPOSABLE, HIDDEN, IRREGULAR, PacketTable
 from ..wire.ranges import Range
 
 _UNCLEAR = -1
-_HEAD_BYTES = (1024, 8192)
+_FIRST_BYTES, _HEAD_BYTES = 64, (1024, 8192)
 MARGIN_BYTES = 16
 
 
@@ -36,6 +38,13 @@ def flags_of(
         number = numbers[place := flags.index(_UNCLEAR, place + 1)]
         flags[place] = classify(demuxer, syntax, packets.position[number], packets.size[number])
     return flags
+
+
+def order_count(file: Input, syntax: Syntax, position: int, size: int) -> OrderCount | None:
+    for length in (_FIRST_BYTES, *_HEAD_BYTES, size):
+        if (count := syntax.order_count(file.read_at(position, min(length, size)))) or length >= size:
+            break
+    return count
 
 
 def has_sequence_end(demuxer: AnyDemuxer, syntax: Syntax, packets: PacketTable, entries: list[int]) -> bool:

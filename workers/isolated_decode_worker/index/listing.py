@@ -23,6 +23,7 @@ class Listing:
     lost_frames: bool = False
     unlisted_bytes: int = 0  # Of placeholders that the table leaves out.
     presumed: Presumed | None = None
+    ranks: Sequence[int] = ()  # From a pass: what each picture's order count says of the display order.
 
     @property
     def format(self) -> str:

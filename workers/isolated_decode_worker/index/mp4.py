@@ -16,13 +16,14 @@ from ..bitstream import Syntax
 from ..demux import boxes, samples
 from ..demux.demuxer import Demuxer
 from ..ffmpeg.decoder import Packet
-from ..packets import ABSENT, HEADERS_ONLY, HIDDEN, PacketTable
+from ..packets import ABSENT, DEEPEST_REORDERING, HEADERS_ONLY, HIDDEN, PacketTable
 from . import breaks, fragments, heads
 from .listing import Listing
 from .presumed import Presumed
 from .shifted import Shifted
 
-_TINY_BYTES = 7
+# Parameter sets, a delimiter or a short message fit in so many bytes. So do many pictures.
+_SMALL_BYTES, _FEW_GOPS, _FEW_PICTURES = 256, 8, 4
 _REACH = 33  # A mini-GOP of this length is the longest that encoders make.
 
 
@@ -32,7 +33,7 @@ def list_packets(demuxer: Demuxer, syntax: Syntax, first: Packet, most: int) -> 
         return None
     if not (track := samples.read(file, demuxer.stream.id, most)):
         return None
-    if track.is_fragmented and fragments.first_fault(file):
+    if track.is_fragmented and fragments.first_fault(file, demuxer.stream.id):
         return None
     # An edit list drops the GOPs before and after those that it shows.
     start = bisect_left(track.position, entries[0].pos)
@@ -40,7 +41,7 @@ def list_packets(demuxer: Demuxer, syntax: Syntax, first: Packet, most: int) -> 
     position, size, duration, delay = (
         column[start:stop] for column in (track.position, track.size, track.duration, track.delay)
     )
-    if len(size) < len(entries) or (smallest := min(size)) <= syntax.placeholder_bytes:
+    if len(size) < len(entries) or min(size) <= syntax.placeholder_bytes:
         return None
     if (dts := _decode_times(entries[0].timestamp, duration)) is None:
         return None
@@ -59,11 +60,9 @@ def list_packets(demuxer: Demuxer, syntax: Syntax, first: Packet, most: int) -> 
         present -= 1
         flags[present] |= ABSENT
 
-    # A muxer writes headers without a picture at either end, and an end of sequence is too short for one.
-    tiny = (
-        itertools.compress(range(present), map(_TINY_BYTES.__ge__, size)) if smallest <= _TINY_BYTES else ()
-    )
-    keyframes, odd = set(map((-start).__add__, track.keyframes)), {0, *tiny, len(packets) - 1}
+    keyframes = set(map((-start).__add__, track.keyframes))
+    # A muxer writes headers without a picture at either end.
+    odd = {0, len(packets) - 1, *_may_lack_pictures(demuxer, syntax, packets, keyframes, present)}
     presumed = _mark_or_presume(demuxer, syntax, packets, odd, keyframes, present)
     if not boxes.fill_file(file):
         breaks.mark_splice(demuxer, syntax, packets, present)
@@ -73,6 +72,42 @@ def list_packets(demuxer: Demuxer, syntax: Syntax, first: Packet, most: int) -> 
     return Listing(packets, duration, demuxer, every_packet_seen=False, truncated=is_cut, presumed=presumed)
 
 
+def _may_lack_pictures(
+    demuxer: Demuxer, syntax: Syntax, packets: PacketTable, keyframes: set[int], present: int
+) -> list[int]:
+    """Return the samples that need a look. One without a picture would shift the numbers of all later frames.
+
+    Those are the small ones. But the order counts of a GOP's first and last frame tell how many pictures it
+    has. That is cheaper than fetching its small samples, and in a short video it finds a sample of any size.
+    """
+    file, size, pts = demuxer.file, packets.size, packets.pts
+
+    def small(numbers: range) -> list[int]:
+        return list(itertools.compress(numbers, map(_SMALL_BYTES.__ge__, size[numbers.start : numbers.stop])))
+
+    is_short = len(keyframes) <= _FEW_GOPS
+    if not syntax.has_order_counts or (file.present is None and not is_short):
+        return small(range(present))
+    starts = sorted({0, *filter(range(present).__contains__, keyframes), present})
+    gops = [gop for gop in itertools.starmap(range, itertools.pairwise(starts)) if is_short or small(gop)]
+    ends = [_first_and_last_shown(pts, gop) for gop in gops]
+    file.require(heads.ranges_of(packets, list(itertools.chain(*ends))))
+    suspects: list[int] = []
+    for gop, pair in zip(gops, ends, strict=True):
+        first, last = (heads.order_count(file, syntax, packets.position[n], size[n]) for n in pair)
+        if not first or not last:
+            suspects += gop if is_short else small(gop)
+        elif short_by := (first.low_bits + first.usual_step * (len(gop) - 1) - last.low_bits) % first.modulus:
+            suspects += gop if is_short and short_by <= _FEW_PICTURES * first.usual_step else small(gop)
+    return suspects
+
+
+def _first_and_last_shown(pts: Sequence[int], gop: range) -> tuple[int, int]:
+    start, end = gop[: DEEPEST_REORDERING + 1], gop[-DEEPEST_REORDERING - 1 :]
+    early, late = pts[start.start : start.stop], pts[end.start : end.stop]
+    return start[early.index(min(early))], end[late.index(max(late))]
+
+
 def _mark_or_presume(
     demuxer: Demuxer, syntax: Syntax, packets: PacketTable, odd: set[int], keyframes: set[int], present: int
 ) -> Presumed | None:
@@ -80,10 +115,19 @@ def _mark_or_presume(
     if demuxer.file.present is None:
         mark(demuxer, syntax, packets, sorted(filter(is_present, odd | keyframes)))
         return None
-    mark(demuxer, syntax, packets, sorted(filter(is_present, odd)))
+    demuxer.file.require(heads.ranges_of(packets, looked_at := sorted(filter(is_present, odd))))
+    mark(demuxer, syntax, packets, looked_at)
     others = sorted(filter(is_present, keyframes - odd))
-    if Presumed.is_possible(packets) and not demuxer.file.has(heads.ranges_of(packets, others)):
+    # HEVC drops a keyframe's leading frames after the end of a recording, which changes the count.
+    pts = packets.pts
+    may_drop = syntax.sequence_ends and any(pts[n + 1] < pts[n] for n in others if n + 1 < present)
+    if (
+        Presumed.is_possible(packets)
+        and not may_drop
+        and not demuxer.file.has(heads.ranges_of(packets, others))
+    ):
         return Presumed(packets, others)
+    demuxer.file.require(heads.ranges_of(packets, others))
     mark(demuxer, syntax, packets, others)
     return None
 

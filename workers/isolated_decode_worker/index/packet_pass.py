@@ -5,6 +5,7 @@ from bisect import bisect_left
 from collections import Counter
 
 from ..bitstream import Syntax, integrity
+from ..bitstream.syntax import DisplayOrder
 from ..demux import boxes, framing
 from ..demux.container import AVI, MP4, TRANSPORT_STREAM
 from ..demux.demuxer import Demuxer
@@ -36,7 +37,8 @@ def list_packets(demuxer: Demuxer, syntax: Syntax) -> Listing:
     demuxer.rewind()
     check_frames(len(demuxer.stream.index_entries), demuxer.setup)
     chunks = avi_losses.ffmpegs_chunks(demuxer) if demuxer.format == AVI else []
-    packets, durations, corrupt = _read_all(demuxer, syntax)
+    ranks = array("q")
+    packets, durations, corrupt = _read_all(demuxer, syntax, ranks)
     truncated = _mark_breaks(packets, corrupt, demuxer) or breaks.is_shorter_than_stated(demuxer, packets)
     found, unread = packets, 0
     if demuxer.format == AVI and packets:
@@ -50,7 +52,7 @@ def list_packets(demuxer: Demuxer, syntax: Syntax) -> Listing:
         if 0 in has_data and (packets.having(BROKEN) or (syntax.can_reorder and bytes(3) in has_data)):
             packets.doubt_numbers(has_data.index(0))
         _mark_repeats(packets)
-        fault = fragments.first_fault(demuxer.file)
+        fault = fragments.first_fault(demuxer.file, demuxer.stream.id)
         stop = bisect_left(packets.position, fault.position) if fault else len(packets)
         whole = min(stop, len(packets) - len(corrupt))
         if not boxes.fill_file(demuxer.file):
@@ -61,15 +63,20 @@ def list_packets(demuxer: Demuxer, syntax: Syntax) -> Listing:
     else:
         _hide_repeats(packets)
     if packets is not found:
-        durations = array("q", durations[-1:]) * len(packets)
+        durations, ranks = array("q", durations[-1:]) * len(packets), array("q")
     _add_absent(packets, durations, unread)
     lost_frames = packets.has(AFTER_LOSS | MISNUMBERED)
-    return Listing(packets, durations, demuxer, truncated=truncated or unread > 0, lost_frames=lost_frames)
+    ranks.extend([UNKNOWN] * (len(packets) - len(ranks)))
+    truncated |= unread > 0
+    return Listing(packets, durations, demuxer, truncated=truncated, lost_frames=lost_frames, ranks=ranks)
 
 
-def _read_all(demuxer: Demuxer, syntax: Syntax) -> "tuple[PacketTable, array[int], list[int]]":
+def _read_all(
+    demuxer: Demuxer, syntax: Syntax, ranks: "array[int]"
+) -> "tuple[PacketTable, array[int], list[int]]":
     """Return the packets, their durations, and the numbers of those that FFmpeg calls corrupt."""
     packets, durations, corrupt = PacketTable(), array("q"), []
+    display = DisplayOrder()
     for packet in demuxer:
         data = bytes(packet)
         flags = syntax.classify(data, packet.is_keyframe)
@@ -85,6 +92,8 @@ def _read_all(demuxer: Demuxer, syntax: Syntax) -> "tuple[PacketTable, array[int
             flags |= IRREGULAR
         packets.append(packet.pos, packet.size, packet.pts, packet.dts, flags)
         durations.append(packet.duration or 0)
+        count = syntax.order_count(data) if syntax.can_reorder else None
+        ranks.append(display.rank(count) if count else UNKNOWN)
         check_frames(len(packets), demuxer.setup)
     return packets, durations, corrupt
 

@@ -1,7 +1,8 @@
 """Takes an MP4's word for its keyframes, where a look at each would cost a request to a server.
 
-A read confirms those that it is about to decode. At any doubt, it asks for the first bytes of them all. With
-those at hand, the stream is indexed again as a local file would be.
+A read confirms those that it is about to decode, and all earlier ones where these may have brought new
+parameter sets. At any doubt, it asks for the first bytes of them all. With those at hand,
+the stream is indexed again as a local file would be.
 """
 
 from bisect import bisect_left, bisect_right
@@ -35,14 +36,21 @@ class Presumed:
         """Yield the bytes that would do away with presuming."""
         return heads.ranges_of(self._packets, self._numbers)
 
-    def holds_between(self, first: int, last: int, demuxer: AnyDemuxer, syntax: Syntax) -> bool:
-        """Look at the keyframes from one packet to another."""
-        numbers = self._numbers[bisect_left(self._numbers, first) : bisect_right(self._numbers, last)]
-        numbers = [number for number in numbers if number not in self._confirmed]
+    def confirm(
+        self, spans: Sequence[tuple[int, int]], wanted: list[Range], demuxer: AnyDemuxer, syntax: Syntax
+    ) -> None:
+        """Look at the keyframes that these spans of packets rely on. They come with the `wanted` bytes."""
+        if spans and syntax.keeps_parameters and not self._model & HAS_PARAMETERS:
+            spans = [(0, spans[-1][1])]
+        known = self._numbers
+        touched = {
+            n for first, last in spans for n in known[bisect_left(known, first) : bisect_right(known, last)]
+        }
+        numbers = sorted(touched - self._confirmed)
+        demuxer.file.require([*wanted, *heads.ranges_of(self._packets, numbers)])
         found = heads.glance(demuxer, syntax, self._packets, numbers)
         opened = [number for number, flags in zip(numbers, found, strict=True) if flags & OPEN]
         is_as_presumed = all(flags | OPEN == self._model for flags in found)
         if not is_as_presumed or heads.has_sequence_end(demuxer, syntax, self._packets, opened):
-            return False
+            demuxer.file.require(self.evidence())
         self._confirmed.update(numbers)
-        return True

@@ -15,7 +15,7 @@ from .shifted import Shifted
 from .timeline import Timestamps
 
 # Another FFmpeg may split or decode a stream differently. Count up whenever an index gets a new meaning.
-_VERSION = f"frame index 3, FFmpeg {av.ffmpeg_version_info}".encode()
+_VERSION = f"frame index 4, FFmpeg {av.ffmpeg_version_info}".encode()
 _CHECKSUM_BYTES = 4
 
 
