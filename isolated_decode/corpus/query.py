@@ -165,6 +165,6 @@ def _needs_of(columns: list[str]) -> Iterator[_Need]:
 
 
 def Sieve(scans: Sequence[ScanFile], where: str | None, *, unique: bool) -> Query:  # noqa: N802
-    from .. import default_client
+    from ..default_client import default_client
 
     return Query(scans, where, default_client(), unique=unique)
