@@ -30,6 +30,7 @@ from .errors import (
     WorkerStartError,
     WorkerTimeoutError,
 )
+from .frames import View
 from .geometry import Cover, CropAt, Fit, RandomCrop, RandomResizedCrop
 from .limits import Limits
 from .options import WithAudio
@@ -37,7 +38,6 @@ from .reader import VideoReader
 from .results import Audio, AudioInfo, Clip, Stats, VideoInfo
 from .selections import AtRate, AtTimes, Between, ClipAt, Keyframes, RandomClip, Uniform
 from .sources import ByteRange, OnDemand, Segment
-from .views import View
 
 __version__ = "0.2.0"
 

@@ -4,12 +4,11 @@ from collections.abc import Iterable
 from typing import Unpack
 
 from .client import Client
-from .frames import Frames
+from .frames import Frames, View
 from .options import ArrayKind, OptionKeywords
 from .reader import VideoReader
 from .results import Audio, Clip, VideoInfo
 from .sources import SourceLike
-from .views import View
 
 # A client starts nothing until it is used.
 _client = Client()

@@ -1,15 +1,14 @@
-"""The values of the options `size` and `crop`. `reading/placement` applies them to a video."""
+"""The values of the options `size` and `crop`. `wire/placement` applies them to a video."""
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 from .common import arguments, times
 from .results import VideoInfo
 
 _LONGEST_SIDE = 1 << 16
-_TRIES_TO_FIT_A_BOX = 10
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,14 +40,6 @@ class Cover:
         vars(self).update({name: _side(name, getattr(self, name)) for name in ("height", "width")})
 
 
-class Extent(NamedTuple):
-    """How much of the resized frame a crop takes, and where."""
-
-    height: float
-    width: float
-    position: float | None  # From 0 to 1 along each side that has room. None stands for a random place.
-
-
 @dataclass(frozen=True)
 class RandomCrop:
     """A `crop` of this (height, width) at a random place."""
@@ -57,9 +48,6 @@ class RandomCrop:
 
     def __post_init__(self) -> None:
         vars(self).update(size=_pair("size", self.size))
-
-    def _extent(self, height: int, width: int, draw: Callable[[], float]) -> Extent:
-        return Extent(*self.size, None)
 
 
 @dataclass(frozen=True)
@@ -72,9 +60,6 @@ class CropAt:
     def __post_init__(self) -> None:
         position = arguments.fraction("position", times.checked("position", self.position))
         vars(self).update(size=_pair("size", self.size), position=position)
-
-    def _extent(self, height: int, width: int, draw: Callable[[], float]) -> Extent:
-        return Extent(*self.size, self.position)
 
 
 @dataclass(frozen=True)
@@ -93,16 +78,6 @@ class RandomResizedCrop:
         scale, ratio = _bounds("scale", self.scale), _bounds("ratio", self.ratio)
         arguments.fraction("scale", scale[0])
         vars(self).update(size=_pair("size", self.size), scale=scale, ratio=ratio)
-
-    def _extent(self, height: int, width: int, draw: Callable[[], float]) -> Extent:
-        (least, most), (narrowest, widest) = self.scale, self.ratio
-        for _ in range(_TRIES_TO_FIT_A_BOX):
-            area = height * width * (least + (most - least) * draw())
-            ratio = narrowest * (widest / narrowest) ** draw()
-            extent = Extent(math.sqrt(area / ratio), math.sqrt(area * ratio), None)
-            if round(extent.height) <= height and round(extent.width) <= width:
-                return extent
-        return Extent(min(height, width / narrowest), min(width, height * widest), 0.5)
 
 
 FixedSize: TypeAlias = int | tuple[int, int] | Fit | Cover | None
@@ -135,27 +110,24 @@ def can_ever_hold(size: FixedSize, height: int, width: int) -> bool:
     return size is None or min(height, width) <= size
 
 
-def resized(height: int, width: int, size: FixedSize) -> tuple[int, int]:
-    if size is None:
-        return height, width
-    if isinstance(size, tuple):
-        return size
+def sendable_size(size: FixedSize) -> tuple[Any, ...] | None:
     if isinstance(size, Fit):
-        return _fitted(height, width, size), _fitted(width, height, size)
-    least_height, least_width = (size.height, size.width) if isinstance(size, Cover) else (size, size)
-    is_height_tight = least_height * width >= least_width * height
-    new, old = (least_height, height) if is_height_tight else (least_width, width)
-    return (2 * height * new + old) // (2 * old), (2 * width * new + old) // (2 * old)
+        return "fit", size.max_pixels, size.max_side, size.multiple_of
+    if isinstance(size, Cover):
+        return "cover", size.height, size.width
+    if isinstance(size, tuple):
+        return "stretch", *size
+    return None if size is None else ("cover", size, size)
 
 
-def _fitted(side: int, other: int, fit: Fit) -> int:
-    # In integers, so that rounding can never put the result over a bound.
-    length = side
-    if fit.max_pixels is not None:
-        length = min(length, math.isqrt(fit.max_pixels * side // other), fit.max_pixels // fit.multiple_of)
-    if fit.max_side is not None:
-        length = min(length, fit.max_side * side // max(side, other))
-    return max(length // fit.multiple_of, 1) * fit.multiple_of
+def sendable_crop(crop: FixedCrop) -> tuple[Any, ...] | None:
+    if isinstance(crop, RandomResizedCrop):
+        return "resized", *crop.size, crop.scale, crop.ratio
+    if isinstance(crop, RandomCrop):
+        return "random", *crop.size
+    if isinstance(crop, CropAt):
+        return "at", *crop.size, crop.position
+    return None if crop is None else ("centre", *crop)
 
 
 def _side(name: str, length: Any) -> int:

@@ -2,41 +2,48 @@
 
 import contextlib
 import dataclasses
+import functools
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, cast
-
-import numpy as np
 
 from isolated_decode_worker.wire.messages import Ready, StreamHeader, StreamsListed
 
 from . import devices
-from .client import Client, Screen, source_screen
+from .client import Client
 from .errors import VideoError, naming
-from .frames import Frames, Plain, resolve
+from .frames import Frames, Plain, View, seeded_views, sendable
 from .limits import check_size
 from .options import OptionKeywords, Options
-from .reader import VideoReader
+from .reader import ReadAhead, VideoReader, select
 from .reading import checking, prefetch
 from .reading.audio import read_audio
 from .reading.checking import Depth, Extras, Findings
 from .reading.exchange import exchanging
-from .reading.prefetch import Prepared
-from .reading.read_ahead import ReadAhead
 from .reading.recycling import Block
-from .reading.request import Allocate, AudioRequest, ReadRequest
-from .reading.video import Video
-from .results import Audio, Clip, VideoInfo
+from .reading.request import (
+    Allocate,
+    AudioRequest,
+    OpenVideo,
+    Prepared,
+    ReadRequest,
+    Screen,
+    prepare,
+    source_screen,
+    take,
+)
+from .results import Audio, Clip, Indices, VideoInfo
 from .scheduling.threads import ThreadPool
+from .selections import TimelineOf, as_indices, chosen
 from .sources import SourceLike, Storage
 from .supervisor import IsCancelled, Ticket, never
-from .timeline import Indices
-from .views import View, seeded_views
 
 __all__ = [  # noqa: RUF022  Operations first, then their types.
     "capacity_of", "check", "check_whole", "indices_of", "lone_client", "prepare_read", "read_ahead",
     "read_in_order", "screening", "worker_report",
     "Allocate", "Block", "Container", "Depth", "Extras", "Findings", "Prepared", "StreamHeader", "ThreadPool",
 ]  # fmt: skip
+
+_BEYOND_ANY_STREAM = 1e9  # Seconds
 
 
 class Capacity(NamedTuple):
@@ -48,19 +55,20 @@ class Capacity(NamedTuple):
 
 def capacity_of(client: Client) -> Capacity:
     """Return the client's settings as they are settled in this process."""
-    runtime = client._runtime()
+    runtime = client._core.runtime()
     return Capacity(runtime.workers, runtime.threads, runtime.limits.timeout, runtime.storage)
 
 
 def lone_client(client: Client, default_threads: int | None = None) -> Client:
     """Return a client with one worker like this client's, which has read nothing yet."""
-    threads = client._settings["threads"] or default_threads or client._runtime().threads
-    return Client(**{**client._settings, "workers": 1, "threads": threads})
+    settings = client._core.settings
+    threads = settings.threads or default_threads or client._core.runtime().threads
+    return Client(**settings._replace(workers=1, threads=threads)._asdict())
 
 
 def worker_report(client: Client, device: str = "cpu") -> Ready:
     """Start a worker if there is none, and return what it says of its versions and its sandbox."""
-    pool = client._runtime().pool_for(devices.checked(device))
+    pool = client._core.runtime().pool_for(devices.checked(device))
     with (ticket := Ticket()), pool.lease(ticket, timeout=1) as lease:
         lease.wait_for_worker()
     assert pool.ready is not None
@@ -83,14 +91,14 @@ def check(
     `timeout_for` sets the deadline from the header's description; a source's header is then read first.
     A remote source is fetched inside `downloading`.
     """
-    options, runtime = Options.checked({"device": device}), client._open_runtime()
+    options, runtime = Options.checked({"device": device}), client._core.open_runtime()
     views = seeded_views(extras.views, options) if extras.views else []
     return checking.check(
         runtime,
-        ReadRequest(client._video(source, options), views, options),
+        ReadRequest(take(client._core, source, options), views, options),
         depth,
         extras,
-        select=client._select,
+        select=functools.partial(select, client._core),
         timeout_for=timeout_for,
         is_cancelled=is_cancelled,
         downloading=downloading,
@@ -102,7 +110,7 @@ def prepare_read(
 ) -> Prepared:
     """Return a request for `read_in_order`, whose frames are copied into the arrays from `allocate`."""
     shared = Options.checked(options)
-    return client._prepare(source, seeded_views(views, shared), shared, allocate)
+    return prepare(client._core, source, seeded_views(views, shared), shared, allocate)
 
 
 def read_in_order(
@@ -112,7 +120,7 @@ def read_in_order(
 
     With none ahead, each read runs on the caller's thread.
     """
-    return prefetch.in_order(client._runtime(), requests, client._select, ahead)
+    return prefetch.in_order(client._core.runtime(), requests, functools.partial(select, client._core), ahead)
 
 
 @contextlib.contextmanager
@@ -132,7 +140,7 @@ def indices_of(reader: VideoReader, frames: Frames) -> Indices:
     """Return the frames that `reader.read(frames)` would, without decoding them."""
     with naming(reader._label):
         view = reader._view(frames, reader._options.seed)
-        return np.array(resolve(cast(Plain, view.frames), view.seed, reader), np.int64)
+        return as_indices(chosen(sendable(cast(Plain, view.frames), view.seed), TimelineOf(reader)))
 
 
 def read_ahead(reader: VideoReader) -> ReadAhead:
@@ -149,14 +157,14 @@ class Container:
     """A source that is taken once for several streams, so that a pipe can serve twice."""
 
     def __init__(self, client: Client, source: SourceLike) -> None:
-        video = client._video(source, Options())
-        self._client, self._source, self._spans = client, video.source, video.spans
-        self.label, self.max_output = video.label, client._runtime().max_output
+        video = take(client._core, source, Options())
+        self._core, self._taken = client._core, video
+        self.label, self.max_output = video.label, client._core.runtime().max_output
         self._streams: StreamsListed | None = None
 
     def list_streams(self) -> StreamsListed:
         if self._streams is None:
-            runtime, video = self._client._open_runtime(), Video(self._source, None)
+            runtime, video = self._core.open_runtime(), self._video(None)
             with (ticket := Ticket()), exchanging(runtime, ticket, video, Options()) as exchange:
                 self._streams = exchange.list_streams()
         return self._streams
@@ -165,25 +173,26 @@ class Container:
         options = dataclasses.replace(
             Options.checked(cast(OptionKeywords, keywords)), bicubic_chroma=bicubic_chroma
         )
-        return VideoReader(self._client, Video(self._source, options.stream, self._spans), options)
+        # A failure of a stream that is chosen by number would not count against the file.
+        is_main = self._streams and options.stream == self._streams.best_video
+        return VideoReader(self._core, self._video(None if is_main else options.stream), options)
 
     def read_audio(
         self, stream: int, start: float | None, end: float | None, rate: int | None, channels: int | None
     ) -> Audio:
         # The peers mix channels as swresample does by default, which can leave [-1, 1].
-        request = dataclasses.replace(
-            AudioRequest.checked(start, end, rate, channels, stream), keep_level=False
+        request = AudioRequest.checked(None, None, rate, channels, stream)
+        # Their times are taken as they are, with no allowance.
+        start, end = (
+            time and max(-_BEYOND_ANY_STREAM, min(float(time), _BEYOND_ANY_STREAM)) for time in (start, end)
         )
-        video = Video(self._source, None, self._spans)
-        return read_audio(self._client._open_runtime(), request, Options(), video)
+        request = dataclasses.replace(request, start=start, end=end, keep_level=False)
+        return read_audio(self._core.open_runtime(), request, Options(), self._video(None))
 
     def check_output(self, what: str, size: int) -> None:
         """Hold a result that a tool puts together to the client's limit."""
         with naming(self.label):
             check_size(f"{what} would take", size, "max_output", self.max_output, "ask for less")
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_client": self._client._finder()}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _client=state["_client"]())
+    def _video(self, stream: int | None) -> OpenVideo:
+        return OpenVideo(self._taken.source, stream, self._taken.spans, self._taken.sighting)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from isolated_decode_worker.wire.info import AudioInfo as AudioInfo
 from isolated_decode_worker.wire.info import VideoInfo as VideoInfo
 
-VideoInfo.__module__ = AudioInfo.__module__ = __name__  # Pickles know them by this module.
+Indices = NDArray[np.int64]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -63,6 +63,3 @@ class Stats:
     """Requests that are waiting for a worker now."""
     busy: int = 0
     """Workers that are serving a request now."""
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update({"seconds": {}, **state})  # Version 0.1 had none.

@@ -1,38 +1,79 @@
-"""The built-in ways to choose frames. Each is a callable from a reader to indices, as a user's own can be."""
+"""The built-in ways to choose frames. Each is a callable from a reader to indices, as a user's own can be.
 
+These classes check their arguments and make their random draws. `_sendable` gives the outcome as plain
+values, to which `wire/selections` applies the arithmetic, in this process or in a worker.
+"""
+
+import functools
 import math
 import numbers
 import random
-import sys
-from collections.abc import Callable, Iterable
+from array import array
+from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Literal, get_args
+from typing import Any, Literal, Protocol, get_args
 
 import numpy as np
+from numpy.typing import NDArray
+
+from isolated_decode_worker.wire import selections as arithmetic
+from isolated_decode_worker.wire.messages import Unmet
+from isolated_decode_worker.wire.selections import Selection
+from isolated_decode_worker.wire.timeline import Timeline
 
 from .common import arguments, draws, times
 from .errors import FrameOutOfRangeError, LimitExceededError
-from .timeline import (
-    TOLERANCE_SECONDS,
-    Indices,
-    Timeline,
-    as_meant,
-    clock_error,
-    duration_of,
-    frames_between,
-    nearest,
-    nearest_places,
-    on_screen,
-)
+from .results import Indices, VideoInfo
 
 Short = Literal["repeat", "wrap", "raise"]
 
-# A file can state any duration, so counts are bounded before their indices cost memory.
-MOST_FRAMES_SELECTED = 10_000_000
+
+class Video(Protocol):
+    """The part of a `VideoReader` that the built-in selections use."""
+
+    def __len__(self) -> int: ...
+    @property
+    def info(self) -> VideoInfo: ...
+    @property
+    def timestamps(self) -> NDArray[np.float64]: ...
+    @property
+    def keyframes(self) -> Indices: ...
+
+
+class TimelineOf:
+    """A reader as a `Timeline`. It asks for timestamps and keyframes only if they are used."""
+
+    def __init__(self, video: Video) -> None:
+        self._video, self._length, self.duration = video, len(video), video.info.duration or 0.0
+
+    def __len__(self) -> int:
+        return self._length
+
+    @functools.cached_property
+    def timestamps(self) -> Sequence[float]:
+        return np.asarray(self._video.timestamps, np.float64).data
+
+    @functools.cached_property
+    def keyframes(self) -> Sequence[int]:
+        return np.asarray(self._video.keyframes, np.int64).data
+
+
+class _BuiltIn:
+    def __call__(self, video: Video) -> Indices:
+        selection = self._sendable(draws.new_seed() if self._is_random else None)
+        return as_indices(chosen(selection, TimelineOf(video)))
+
+    @property
+    def _is_random(self) -> bool:
+        """Whether it needs a seed."""
+        return False
+
+    def _sendable(self, seed: int | None) -> Selection:
+        raise NotImplementedError
 
 
 @dataclass(frozen=True)
-class Uniform:
+class Uniform(_BuiltIn):
     """`count` frames spread evenly from the first to the last in [start, end), repeating if need be.
 
     With `jitter`, they are a random frame from each of `count` equal parts. With `snap`, each is replaced by
@@ -51,26 +92,21 @@ class Uniform:
         arguments.flag("jitter", self.jitter)
         _check_times(self)
 
-    def __call__(self, video: Timeline) -> Indices:
-        return self._drawn(video, draws.new_seed() if self.jitter else 0)
+    @property
+    def _is_random(self) -> bool:
+        return self.jitter
 
-    def _drawn(self, video: Timeline, seed: int) -> Indices:
-        frames = frames_between(video, self.start, self.end)
-        if not frames:
-            return _indices([])
+    def _sendable(self, seed: int | None) -> Selection:
+        drawn = None
         if self.jitter:
-            bounds = frames.start + np.arange(affordable(self.count) + 1) * len(frames) // self.count
-            draw = draws.stream(seed, "jitter").random
-            chosen = bounds[:-1] + _indices([draw() * length for length in np.diff(bounds).tolist()])
-        elif self.count == 1:
-            chosen = _indices([frames[len(frames) // 2]])
-        else:
-            chosen = _indices(np.linspace(frames[0], frames[-1], affordable(self.count)).round())
-        return nearest(video.keyframes, chosen) if self.snap else chosen
+            draw = draws.stream(seed or 0, "jitter").random
+            drawn = array("d", [draw() for _ in range(affordable(self.count))]).tobytes()
+        start, end = times.with_allowance(self.start), times.with_allowance(self.end)
+        return "uniform", self.count, start, end, bool(self.snap), drawn
 
 
 @dataclass(frozen=True)
-class AtRate:
+class AtRate(_BuiltIn):
     """The frame on screen at `start + k / fps`.
 
     Where that makes fewer than `min_frames` or more than `max_frames`, it is `Uniform` of that bound.
@@ -92,27 +128,16 @@ class AtRate:
             _check_count(self, "max_frames", least=self.min_frames or 1)
         _check_times(self)
 
-    def __call__(self, video: Timeline) -> Indices:
-        start, fps = max(float(self.start or 0), 0), float(self.fps)
-        end = min(math.inf if self.end is None else float(self.end), duration_of(video))
-        start_error = times.allowance(self.start) if start else 0.0
-        end_error = times.allowance(self.end) if end < duration_of(video) else 0.0
-        drift = 0.0 if fps.is_integer() else times.rounding_error(self.fps) / fps
-        span = max(end - start - TOLERANCE_SECONDS, 0)
-        # A last time that may be the end itself is left out, but an allowance never costs a whole step.
-        span -= min(start_error + end_error + drift * span, 0.5 / fps, span / 2)
-        count = math.ceil(min(span * fps, sys.maxsize))
-        bounded = min(max(count, self.min_frames or 0), self.max_frames or count + (self.min_frames or 0))
-        if bounded != count and (not count or frames_between(video, self.start, self.end)):
-            return Uniform(bounded, start=self.start, end=self.end, snap=self.snap)(video)
-        # If the count is out of bounds here, one frame stays on screen throughout.
-        elapsed = np.arange(affordable(count)) / fps if bounded == count else np.zeros(affordable(bounded))
-        chosen = on_screen(video, as_meant(video, start + elapsed, start_error + drift * elapsed))
-        return nearest(video.keyframes, chosen) if self.snap else chosen
+    def _sendable(self, seed: int | None) -> Selection:
+        start, end = times.with_allowance(self.start), times.with_allowance(self.end)
+        return (
+            "at_rate", float(self.fps), times.drift(self.fps), self.min_frames or 0, self.max_frames,
+            start, times.arithmetic_error(max(self.start or 0, 0)), end, bool(self.snap),
+        )  # fmt: skip
 
 
 @dataclass(frozen=True, init=False)
-class AtTimes:
+class AtTimes(_BuiltIn):
     """The frame on screen at each of these times, or with `nearest`, the one with the nearest timestamp.
 
     A frame whose timestamp is more than `tolerance` seconds from its time is a `FrameOutOfRangeError`.
@@ -132,27 +157,19 @@ class AtTimes:
         checked = tuple(times.checked("a time", time, within=seconds) for time in given)
         vars(self).update(seconds=checked, nearest=arguments.flag("nearest", nearest), tolerance=tolerance)
 
-    def __call__(self, video: Timeline) -> Indices:
-        duration = duration_of(video)
-        meant = as_meant(video, np.array(self.seconds), np.array(list(map(times.allowance, self.seconds))))
-        # A time just outside the video still has a nearest frame.
-        slack = max(duration / len(video), self.tolerance or 0) if self.nearest else 0
-        for time in meant.tolist():
-            if not -slack - TOLERANCE_SECONDS <= time <= duration + slack + TOLERANCE_SECONDS:
-                raise FrameOutOfRangeError(f"there is no frame at {time:g} s; the video lasts {duration:g} s")
-        chosen = nearest_places(video.timestamps, meant) if self.nearest else on_screen(video, meant)
-        if self.tolerance is not None:
-            for time, found in zip(meant.tolist(), video.timestamps[chosen].tolist(), strict=True):
-                if abs(found - time) > self.tolerance + TOLERANCE_SECONDS:
-                    raise FrameOutOfRangeError(
-                        f"the frame for {time:g} s starts at {found:g} s, which is {abs(found - time):.3g} s "
-                        f"away (tolerance={self.tolerance:g})"
-                    )
-        return _indices(chosen)
+    def _sendable(self, seed: int | None) -> Selection:
+        seconds, allowances = array("d", self.seconds), array("d", map(times.allowance, self.seconds))
+        return (
+            "at_times",
+            seconds.tobytes(),
+            allowances.tobytes(),
+            self.nearest,
+            self.tolerance and float(self.tolerance),
+        )
 
 
 @dataclass(frozen=True)
-class Between:
+class Between(_BuiltIn):
     """Every frame whose timestamp is in [start, end)."""
 
     start: float | None
@@ -161,13 +178,12 @@ class Between:
     def __post_init__(self) -> None:
         _check_times(self)
 
-    def __call__(self, video: Timeline) -> Indices:
-        frames = frames_between(video, self.start, self.end)
-        return np.arange(frames.start, frames.stop, dtype=np.int64)
+    def _sendable(self, seed: int | None) -> Selection:
+        return "between", times.with_allowance(self.start), times.with_allowance(self.end)
 
 
 @dataclass(frozen=True)
-class RandomClip:
+class RandomClip(_BuiltIn):
     """`length` frames from a random place: `stride` frames apart, or those on screen `1 / fps` apart.
 
     A video that is too `short` repeats its last frame, wraps round to its first, or raises
@@ -186,15 +202,17 @@ class RandomClip:
         if self.seed is not None:
             arguments.integer("seed", self.seed)
 
-    def __call__(self, video: Timeline) -> Indices:
-        return self._drawn(video, draws.new_seed() if self.seed is None else int(self.seed))
+    @property
+    def _is_random(self) -> bool:
+        return self.seed is None
 
-    def _drawn(self, video: Timeline, seed: int) -> Indices:
-        return _clip(self, video, lambda starts: int(random.Random(seed).random() * starts))
+    def _sendable(self, seed: int | None) -> Selection:
+        draw = random.Random(seed if self.seed is None else int(self.seed)).random()
+        return _clip(self, draw, is_drawn=True)
 
 
 @dataclass(frozen=True)
-class ClipAt:
+class ClipAt(_BuiltIn):
     """Like `RandomClip`, at a `position` from 0 (the start) to 1 (the last place where the clip fits)."""
 
     position: float
@@ -209,46 +227,51 @@ class ClipAt:
         arguments.fraction("position", self.position)
         _check_clip(self)
 
-    def __call__(self, video: Timeline) -> Indices:
-        return _clip(self, video, lambda starts: round(self.position * (starts - 1)))
+    def _sendable(self, seed: int | None) -> Selection:
+        return _clip(self, float(self.position), is_drawn=False)
 
 
 @dataclass(frozen=True)
-class Keyframes:
+class Keyframes(_BuiltIn):
     """The frames at which decoding can start."""
 
-    def __call__(self, video: Timeline) -> Indices:
-        return video.keyframes.copy()
+    def _sendable(self, seed: int | None) -> Selection:
+        return ("keyframes",)
 
 
 BuiltIn = Uniform | AtRate | AtTimes | Between | RandomClip | ClipAt | Keyframes
 
 
-def _clip(clip: RandomClip | ClipAt, video: Timeline, place: Callable[[int], int]) -> Indices:
-    """`place` picks the first frame, given how many leave room for the clip."""
-    steps = np.arange(affordable(clip.length))
-    if clip.fps is None:
-        span = (clip.length - 1) * clip.stride
-        if span >= len(video) and clip.short == "raise":
-            raise FrameOutOfRangeError(f"the clip spans {span + 1} frames; the video has {len(video)}")
-        frames = place(max(len(video) - span, 1)) + steps * clip.stride
-        return _indices(frames % len(video) if clip.short == "wrap" else np.minimum(frames, len(video) - 1))
-    fps, duration = float(clip.fps), duration_of(video)
-    drift = 0.0 if fps.is_integer() else times.rounding_error(clip.fps) / fps
-    # Each time is taken as late as it may be meant, so that it cannot fall just before its frame.
-    elapsed = steps / fps * (1 + drift) + clock_error(video) + TOLERANCE_SECONDS
-    starts = int(np.searchsorted(video.timestamps, duration - elapsed[-1]))
-    if not starts and clip.short == "raise":
-        raise FrameOutOfRangeError(f"the clip spans {clip.length / fps:g} s; the video lasts {duration:g} s")
-    seconds = video.timestamps[place(max(starts, 1))] + elapsed
-    return on_screen(video, seconds % duration if clip.short == "wrap" else seconds)
+def chosen(selection: Selection, video: Timeline) -> Sequence[int]:
+    try:
+        return arithmetic.choose(selection, video)
+    except Unmet as unmet:
+        raise _error_for(unmet) from None
 
 
 def affordable(count: int) -> int:
-    if count > MOST_FRAMES_SELECTED:
-        message = f"the selection has {count:,} frames; ask for at most {MOST_FRAMES_SELECTED:,} at a time"
-        raise LimitExceededError(message, limit="max_output")
-    return count
+    try:
+        return arithmetic.affordable(count)
+    except Unmet as unmet:
+        raise _error_for(unmet) from None
+
+
+def as_indices(frames: Sequence[int]) -> Indices:
+    if isinstance(frames, range):
+        return np.arange(len(frames), dtype=np.int64) * frames.step + frames.start
+    return np.array(frames, np.int64)
+
+
+def _error_for(unmet: Unmet) -> Exception:
+    if unmet.kind == "range":
+        return FrameOutOfRangeError(unmet.message)
+    return LimitExceededError(unmet.message, limit=unmet.kind)
+
+
+def _clip(clip: RandomClip | ClipAt, place: float, *, is_drawn: bool) -> Selection:
+    if clip.fps is None:
+        return "clip_by_stride", place, is_drawn, clip.length, clip.short, clip.stride
+    return "clip_by_rate", place, is_drawn, clip.length, clip.short, float(clip.fps), times.drift(clip.fps)
 
 
 def _check_clip(clip: RandomClip | ClipAt) -> None:
@@ -282,7 +305,3 @@ def _check_number(selection: BuiltIn, name: str) -> None:
     number = times.checked(name, given := getattr(selection, name))
     if not isinstance(given, numbers.Real):  # An array or a tensor could change, and has no useful hash.
         object.__setattr__(selection, name, number)
-
-
-def _indices(values: Any) -> Indices:
-    return np.asarray(values, dtype=np.int64)

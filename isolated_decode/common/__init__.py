@@ -1,1 +1,1 @@
-"""Small helpers that know nothing of requests or workers. The core and the tools both use them."""
+"""Helpers for the core and the tools alike. They import nothing else of this package."""

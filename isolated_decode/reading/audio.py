@@ -10,18 +10,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from isolated_decode_worker.wire.messages import SAMPLE_BYTES, Rows
+from isolated_decode_worker.wire.timeline import end_of
 
 from ..devices import as_tensor
 from ..errors import NoAudioError, VideoError, advising, narrow_blame
 from ..limits import check_size
 from ..options import Options
-from ..results import Audio
+from ..results import Audio, Indices
 from ..scheduling.runtime import Runtime
 from ..supervisor import IsCancelled, Ticket, never
-from ..timeline import Indices, duration_of, end_of
 from .exchange import Exchange, exchanging
-from .request import AudioRequest
-from .video import Video
+from .request import AudioRequest, OpenVideo
 
 _ADVICE = "ask for a shorter range, a lower sample_rate or fewer channels"
 _BLOCK_SAMPLES = 1 << 16
@@ -29,7 +28,11 @@ _SILENCE_RATE, _SILENCE_CHANNELS = 48_000, 2
 
 
 def read_audio(
-    runtime: Runtime, request: AudioRequest, options: Options, video: Video, is_cancelled: IsCancelled = never
+    runtime: Runtime,
+    request: AudioRequest,
+    options: Options,
+    video: OpenVideo,
+    is_cancelled: IsCancelled = never,
 ) -> Audio:
     with (ticket := Ticket(is_cancelled)), exchanging(runtime, ticket, video, options) as exchange:
         origin = 0.0
@@ -45,15 +48,13 @@ def read_audio(
     return _delivered(audio.data, audio.sample_rate, audio.start - origin, options)
 
 
-def audio_of_clip(
-    runtime: Runtime, exchange: Exchange, video: Video, frames: Indices, options: Options
-) -> Audio:
+def audio_of_clip(runtime: Runtime, exchange: Exchange, frames: Indices, options: Options) -> Audio:
     """Return sound that starts with the earliest frame, whether or not the track has begun by then."""
-    wanted = options.audio
+    wanted, video = options.audio, exchange.list_frames()
     assert wanted
     start, end = 0.0, 0.0
     if len(frames):
-        start, end = float(video.timestamps[frames.min()]), end_of(video, int(frames.max()))
+        start, end = video.timestamps[int(frames.min())], end_of(video, int(frames.max()))
     request = AudioRequest(
         video.first_time + start, video.first_time + end, wanted.sample_rate, wanted.channels
     )
@@ -82,13 +83,13 @@ def _in_samples(seconds: float, rate: int) -> float:
     return min(max(seconds * rate, 0), sys.maxsize)  # A file can state any time.
 
 
-def _stretch_of_segment(exchange: Exchange, video: Video) -> tuple[float, float]:
+def _stretch_of_segment(exchange: Exchange, video: OpenVideo) -> tuple[float, float]:
     """Return a segment's start and its duration. Where there are no frames, its own times count."""
-    if exchange.list_streams().best_video is not None:
+    if any(span.kind == "frames" for span in video.spans) or exchange.list_streams().best_video is not None:
         exchange.probe(exact=True)
-        return video.first_time, duration_of(video)
+        return video.described.first_time, video.described.duration
     origin, duration = 0.0, math.inf
-    for start, end in video.spans:
+    for _, start, end in video.spans:
         bounds = AudioRequest.checked(max(start, 0), end, None, None, None)
         origin += bounds.start or 0
         duration = min(duration, math.inf if bounds.end is None else bounds.end) - (bounds.start or 0)

@@ -12,12 +12,12 @@ from isolated_decode_worker.wire.messages import AudioRead, Watched
 
 from ..common.interruptions import raise_if_interruption
 from ..errors import SourceError, VideoError, bare, naming
+from ..frames import View
 from ..results import Clip, VideoInfo
 from ..scheduling.admission import admitted
 from ..scheduling.runtime import Runtime
 from ..sources import FIRST_BYTES_TO_PROBE, Download, RangedSource
 from ..supervisor import IsCancelled, Ticket
-from ..views import View
 from .clips import check_and_read
 from .exchange import Exchange, exchanging
 from .request import ReadRequest
@@ -86,20 +86,21 @@ def check(
         except VideoError as error:
             reads.append(_unless_of_the_source(error))
     with exchanging_now() as exchange:
-        exchange.describe()
-        reply, clips = check_and_read(runtime, exchange, reads, decode=depth == "decode", watch=extras.watch)
+        known = exchange.describe()
+        reply, clips = check_and_read(runtime, exchange, reads, depth, watch=extras.watch)
         sha256 = exchange.sha256() if extras.digest else None
     heard: AudioRead | VideoError | None = None
-    if extras.listen and video.info.audio:
+    if extras.listen and known.info.audio:
         try:
             with exchanging_now() as exchange:
                 heard = exchange.listen()
         except VideoError as error:
             heard = _unless_of_the_source(error)
     ranges = [(start, stop) for start, stop in np.frombuffer(reply.damaged, np.int64).reshape(-1, 2).tolist()]
-    cause = (reply.cause if ranges else None) or video.loss
-    decoder = "nvdec" if reply.is_by_gpu else "software"
-    return Findings(video.info, ranges, cause, decoder, tuple(clips), reply.watched, heard, sha256)
+    cause = (reply.cause if ranges else None) or known.loss
+    is_by_gpu = depth == "decode" and options.device != "cpu" and not reply.fallback_reason
+    decoder = "nvdec" if is_by_gpu else "software"
+    return Findings(known.info, ranges, cause, decoder, tuple(clips), reply.watched, heard, sha256)
 
 
 def _unless_of_the_source(error: VideoError) -> VideoError:

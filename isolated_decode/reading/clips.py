@@ -2,12 +2,13 @@
 
 import itertools
 import operator
-from collections.abc import Callable
-from typing import TYPE_CHECKING, cast
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, Literal, cast
 
 import numpy as np
 
-from isolated_decode_worker.wire.messages import FramesChecked, FramesRead, Output
+from isolated_decode_worker.wire.messages import FramesRead, Output
+from isolated_decode_worker.wire.timeline import nearest_place
 
 from ..common.text import frame_ranges
 from ..errors import (
@@ -20,18 +21,16 @@ from ..errors import (
     bare,
     explaining,
 )
-from ..frames import Plain, needs_times, resolve
+from ..frames import Plain, needs_keyframes, needs_times, sendable
 from ..limits import check_size
-from ..results import Clip
+from ..results import Clip, Indices
 from ..scheduling.runtime import Runtime
+from ..selections import as_indices, chosen
 from ..supervisor import IsCancelled, Sink, Ticket, never
-from ..timeline import Indices, nearest
 from .audio import audio_of_clip
 from .destination import Destination
-from .exchange import Exchange, exchanging
-from .request import ReadRequest
-from .trace import named
-from .video import Video
+from .exchange import Exchange, exchanging, named
+from .request import Description, Prepared, ReadRequest
 
 if TYPE_CHECKING:
     from .gpu.destination import GpuDestination
@@ -54,18 +53,17 @@ class _Unfinished:
 def read_clips(
     runtime: Runtime, request: ReadRequest, is_cancelled: IsCancelled = never, reserve: Reserve | None = None
 ) -> list[Clip]:
-    """Take a request through its steps. `Client._select` has already run any selection of the user's own."""
+    """Take a request through its steps. `reader.select` has already run any selection of the user's own."""
     video = request.video
     try:
         with (
             (ticket := Ticket(is_cancelled)),
             exchanging(runtime, ticket, video, request.options) as exchange,
         ):
-            chosen = _choose(runtime, exchange, request)
-            clips = _allocate(runtime, request, chosen, reserve)
+            clips = _allocate(runtime, request, _choose(runtime, exchange, request), reserve)
             exchange.trace.views = [(c.indices, v.seed) for c, v in zip(clips, request.views, strict=True)]
             fallback_reason = _fill(exchange, request, clips)
-            return [_finish(runtime, exchange, video, clip, fallback_reason) for clip in clips]
+            return [_finish(runtime, exchange, clip, fallback_reason) for clip in clips]
     except Exception:
         if not request.more_to_come:
             video.close_in_worker()
@@ -73,71 +71,69 @@ def read_clips(
 
 
 def check_and_read(
-    runtime: Runtime, exchange: Exchange, reads: list[ReadRequest | VideoError], *, decode: bool, watch: bool
-) -> tuple[FramesChecked, list[Clip | VideoError]]:
+    runtime: Runtime,
+    exchange: Exchange,
+    reads: list[Prepared],
+    check: Literal["packets", "decode"],
+    *,
+    watch: bool,
+) -> tuple[FramesRead, list[Clip | VideoError]]:
     """Check the whole video. On the way, each read of one view gets its clip or its error."""
     started = [_started(runtime, exchange, read) for read in reads]
-    outputs, sinks = [], list[Sink]()
-    for clip in started:
-        if isinstance(clip, _Unfinished):
-            frames, items = np.unique(clip.indices, return_inverse=True)
-            outputs.append(Output(frames.tobytes(), clip.destination.picture))
-            sinks += clip.destination.sinks(np.arange(len(items)), items)
-    reply = exchange.check_frames(
-        outputs, lambda rows, data: sinks[rows.plane](rows, data), decode=decode, watch=watch
+    reply = _read(
+        exchange,
+        [(clip, None) for clip in started if isinstance(clip, _Unfinished)],
+        check=check,
+        watch=watch,
     )
 
     def finished(clip: _Unfinished) -> Clip | VideoError:
         is_damaged = np.searchsorted(np.frombuffer(reply.damaged, np.int64), clip.indices, "right") % 2 == 1
         if is_damaged.any():
             return _damage_error(clip.indices[is_damaged], reply.cause or "")
-        clip.timestamps[:] = exchange.video.timestamps[clip.indices]
-        return _finish(runtime, exchange, exchange.video, clip, None)
+        return _finish(runtime, exchange, clip, reply.fallback_reason)
 
     return reply, [finished(clip) if isinstance(clip, _Unfinished) else clip for clip in started]
 
 
-def _started(
-    runtime: Runtime, exchange: Exchange, read: ReadRequest | VideoError
-) -> _Unfinished | VideoError:
+def _started(runtime: Runtime, exchange: Exchange, read: Prepared) -> _Unfinished | VideoError:
     if isinstance(read, VideoError):
         return read
-    exchange.list_frames()
     try:
         return _allocate(runtime, read, _choose(runtime, exchange, read), None)[0]
     except (FrameOutOfRangeError, LimitExceededError) as error:
         return bare(error)
 
 
-def check_whole(video: Video) -> None:
+def check_whole(video: Description) -> None:
     if video.loss:
         raise advising(DamagedVideoError(video.loss, indices=[]), _DAMAGE_ADVICE)
 
 
-def _choose(runtime: Runtime, exchange: Exchange, request: ReadRequest) -> list[range | Indices]:
+def _choose(runtime: Runtime, exchange: Exchange, request: ReadRequest) -> list[Sequence[int]]:
     """Open the video, and turn each view's selection into frame numbers."""
     video, views = request.video, request.views
-    if not video.is_described:
-        if not video.spans and all(isinstance(view.frames, np.ndarray) for view in views):
-            frames = [frame for view in views for frame in cast(Indices, view.frames).tolist()]
-            exchange.expect(frames, draft=request.options.draft)
-        exchange.describe(keeps_index=runtime.retries > 0)
-    chosen = []
-    for frames_wanted, options, seed in views:
-        if options.audio or needs_times(cast(Plain, frames_wanted)):
-            exchange.list_frames()
-        chosen.append(resolve(cast(Plain, frames_wanted), seed, video))
-    return chosen
+    is_unopened = video.description is None and not video.spans
+    if is_unopened and all(isinstance(view.frames, np.ndarray) for view in views):
+        numbers = [frame for view in views for frame in cast(Indices, view.frames).tolist()]
+        exchange.expect(numbers, draft=request.options.draft)
+    known, frames = exchange.describe(keeps_index=runtime.retries > 0), []
+    for view in views:
+        wanted = cast(Plain, view.frames)
+        if view.options.audio or needs_times(wanted):
+            known = exchange.list_frames(keyframes=needs_keyframes(wanted))
+        frames.append(chosen(sendable(wanted, view.seed), known))
+    return frames
 
 
 def _allocate(
-    runtime: Runtime, request: ReadRequest, chosen: list[range | Indices], reserve: Reserve | None
+    runtime: Runtime, request: ReadRequest, wanted: list[Sequence[int]], reserve: Reserve | None
 ) -> list[_Unfinished]:
-    forms = [request.video.form(view, runtime.limits) for view in request.views]
-    size = sum(form.frame_bytes * len(frames) for form, frames in zip(forms, chosen, strict=True))
+    forms = [request.video.output_format(view, runtime.limits) for view in request.views]
+    size = sum(form.frame_bytes * len(frames) for form, frames in zip(forms, wanted, strict=True))
     if size > runtime.max_output:
-        largest = max(forms, key=operator.attrgetter("frame_bytes")).placement
-        what = f"{sum(map(len, chosen)):,} frames of {largest.width}x{largest.height} would take"
+        largest = max(forms, key=operator.attrgetter("frame_bytes"))
+        what = f"{sum(map(len, wanted)):,} frames of {largest.width}x{largest.height} would take"
         check_size(what, size, "max_output", runtime.max_output, _SIZE_ADVICE)
     if reserve:
         reserve(size)
@@ -147,15 +143,20 @@ def _allocate(
 
         kind = destination.GpuDestination
     return [
-        _Unfinished(kind(request, view, forms[view], len(frames)), np.array(frames, np.int64))
-        for view, frames in enumerate(chosen)
+        _Unfinished(kind(request, view, forms[view], len(frames)), as_indices(frames))
+        for view, frames in enumerate(wanted)
     ]
 
 
 def _fill(exchange: Exchange, request: ReadRequest, clips: list[_Unfinished]) -> str | None:
     """Read the frames, and deal with damage as `on_damage` says. Return any reason for not using the GPU."""
-    video, on_damage = request.video, request.options.on_damage
-    reply = _read(exchange, request, [(clip, None) for clip in clips])
+    video, on_damage = request.video.described, request.options.on_damage
+    manner = {
+        "salvage": on_damage == "mask",
+        "more_to_come": request.more_to_come,
+        "draft": request.options.draft,
+    }
+    reply = _read(exchange, [(clip, None) for clip in clips], **manner)
     fallback_reason = reply.fallback_reason
     if reply.damaged:
         is_damaged, cause = np.zeros(len(video), bool), reply.cause or ""
@@ -174,18 +175,17 @@ def _fill(exchange: Exchange, request: ReadRequest, clips: list[_Unfinished]) ->
             if is_damaged.all():
                 raise _damage_error(lost, cause, "; and so is every other frame")
             # A stand-in is judged only when it is read, so it may need a stand-in itself.
+            intact = np.flatnonzero(~is_damaged).data
             for clip, frames, places in zip(clips, asked, stricken, strict=True):
-                clip.indices[places] = nearest(np.flatnonzero(~is_damaged), frames[places])
-            reply = _read(exchange, request, list(zip(clips, stricken, strict=True)))
+                clip.indices[places] = [intact[nearest_place(intact, n)] for n in frames[places].tolist()]
+            reply = _read(exchange, list(zip(clips, stricken, strict=True)), **manner)
             fallback_reason = fallback_reason or reply.fallback_reason
     if video.lost_frames and on_damage == "raise" and any(view.frames is None for view in request.views):
         check_whole(video)
     return fallback_reason
 
 
-def _read(
-    exchange: Exchange, request: ReadRequest, parts: list[tuple[_Unfinished, Indices | None]]
-) -> FramesRead:
+def _read(exchange: Exchange, parts: list[tuple[_Unfinished, Indices | None]], **manner: Any) -> FramesRead:
     """Draw the frames that belong at these places of each clip, or at all of them."""
     outputs, sinks, orders = [], list[Sink](), list[Indices | None]()
     for clip, places in parts:
@@ -197,15 +197,9 @@ def _read(
             sinks += clip.destination.sinks(np.arange(len(items)) if places is None else places, items)
         outputs.append(Output(frames.tobytes(), clip.destination.picture))
         orders.append(items)
-    salvage = request.options.on_damage == "mask"
+    sink = sinks[0] if len(sinks) == 1 else lambda rows, data: sinks[rows.plane](rows, data)
     try:
-        reply = exchange.read_frames(
-            outputs,
-            sinks[0] if len(sinks) == 1 else lambda rows, data: sinks[rows.plane](rows, data),
-            salvage=salvage,
-            more_to_come=request.more_to_come,
-            draft=request.options.draft,
-        )
+        reply = exchange.read_frames(outputs, sink, **manner)
     except WorkerError as error:
         if error.source is None and (asked := exchange.trace.frames()):
             explaining(error, f"it was asked for {named(asked)}").indices = asked
@@ -214,28 +208,26 @@ def _read(
     for (clip, places), output, items in zip(parts, outputs, orders, strict=True):
         rising = timestamps[at : (at := at + len(output.frames) // 8)]
         clip.timestamps[... if places is None else places] = rising if items is None else rising[items]
-        if reply.missing and salvage:
+        if reply.missing and manner.get("salvage"):
             clip.destination.clear(
                 np.flatnonzero(np.isin(clip.indices, np.frombuffer(reply.missing, np.int64)))
             )
     return reply
 
 
-def _finish(
-    runtime: Runtime, exchange: Exchange, video: Video, clip: _Unfinished, fallback_reason: str | None
-) -> Clip:
-    placement, options = clip.destination.form.placement, clip.destination.form.options
+def _finish(runtime: Runtime, exchange: Exchange, clip: _Unfinished, fallback_reason: str | None) -> Clip:
+    form, options = clip.destination.form, clip.destination.form.options
     return Clip(
         data=clip.destination.finished(),
         indices=clip.indices,
         timestamps=clip.timestamps,
         damaged=clip.damaged,
-        info=video.info,
+        info=exchange.video.described.info,
         decoder="software" if options.device == "cpu" or fallback_reason else "nvdec",
         fallback_reason=fallback_reason,
-        box=placement.box,
-        flipped=placement.is_flipped,
-        audio=audio_of_clip(runtime, exchange, video, clip.indices, options) if options.audio else None,
+        box=form.box,
+        flipped=form.is_flipped,
+        audio=audio_of_clip(runtime, exchange, clip.indices, options) if options.audio else None,
     )
 
 

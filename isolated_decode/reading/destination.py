@@ -14,15 +14,15 @@ from numpy.typing import NDArray
 from isolated_decode_worker.wire.messages import Rows
 
 from ..devices import as_tensor
+from ..results import Indices
 from ..supervisor import Sink
-from ..timeline import Indices
 from . import recycling
-from .form import Form
+from .placement import OutputFormat
 from .request import ReadRequest
 
 
 class Destination:
-    def __init__(self, request: ReadRequest, view: int, form: Form, count: int) -> None:
+    def __init__(self, request: ReadRequest, view: int, form: OutputFormat, count: int) -> None:
         self.form, self.picture, self._is_apart = form, form.picture, request.frames_apart
         allocate: Callable[[tuple[int, ...], Any], NDArray[Any]] = recycling.empty
         if request.allocate:

@@ -1,36 +1,47 @@
-"""A request's exchange with a worker. Each method sends one message, or two to describe a segment."""
+"""A request's exchange with a worker. Each method sends one message, or two to describe a segment.
+
+A worker never waits for input. It ends the request with `Needs`, and `Exchange._ask` supplies the bytes or
+the saved index, and sends the same request again.
+"""
 
 import contextlib
 import functools
 import hashlib
 import itertools
+import logging
 import os
+import time
 from collections.abc import Callable, Iterator
-from typing import TypeVar
+from typing import Literal, TypeVar
+
+import numpy as np
 
 from isolated_decode_worker.wire import messages
 from isolated_decode_worker.wire.ranges import Ranges
 
-from ..errors import VideoError, name_source, narrow_blame
+from ..common.text import frame_ranges, printable
+from ..errors import SourceError, VideoError, name_source, narrow_blame
 from ..options import Options
-from ..results import VideoInfo
+from ..results import Indices, VideoInfo
 from ..scheduling.runtime import Runtime
 from ..sources import FIRST_BYTES, Download, Opened, RangedSource, as_source_errors
 from ..supervisor import Lease, Sink, Ticket
-from . import index_cache, segments
-from .request import AudioRequest
-from .trace import Trace
-from .video import Video
+from . import index_cache
+from .request import AudioRequest, Description, OpenVideo
 
 _T = TypeVar("_T")
+Stage = Literal["wait", "fetch", "open", "decode"]
+
+_log = logging.getLogger("isolated_decode")
+_MOST_RANGES_NAMED = 128
 _LONGEST_USUAL_GOP = 300
 _HASHED_AT_A_TIME = 1 << 20
-_DECODING = (messages.ReadFrames, messages.CheckFrames, messages.ReadAudio)
+_DECODING = (messages.ReadFrames, messages.ReadAudio)
 
 
 @contextlib.contextmanager
 def exchanging(
-    runtime: Runtime, ticket: Ticket, video: Video, options: Options, first_bytes: float = FIRST_BYTES
+    runtime: Runtime, ticket: Ticket, video: OpenVideo, options: Options, first_bytes: float = FIRST_BYTES
 ) -> Iterator["Exchange"]:
     """Open the source and borrow a worker. Errors from inside the block get the video's label."""
     pool, timeout = runtime.pool_for(options.device), options.timeout or runtime.limits.timeout
@@ -54,7 +65,7 @@ def exchanging(
     except Exception as error:
         trace.log(video.label, error)
         if isinstance(error, VideoError):
-            name_source(error, video.label)
+            name_source(error, video.label, video.sighting)
         raise
     trace.log(video.label, None)
 
@@ -64,10 +75,10 @@ class Exchange:
         self,
         runtime: Runtime,
         lease: Lease,
-        video: Video,
+        video: OpenVideo,
         opened: Opened,
         download: Download | None,
-        trace: Trace,
+        trace: "Trace",
     ) -> None:
         self.trace, self._download = trace, download
         self._lease, self.video = lease, video
@@ -85,68 +96,58 @@ class Exchange:
         if not any(frames):
             self._threads = 1
 
-    def describe(self, *, keeps_index: bool = False) -> None:
+    def describe(self, *, keeps_index: bool = False) -> Description:
         """With `keeps_index`, the parent gets a copy of a costly index, to spare a later worker the work."""
-        if not (video := self.video).is_described:
-            reply = self._describe(messages.Describe(self._handle(video.number), True, keeps_index))
-            video.info = video.stream_info = reply.info
-            video.lost_frames, video.margins = reply.lost_frames, reply.margins
-            if video.spans:
-                segments.narrow(video, self._list(list(segments.reach(video))))
-            video.is_described = True
+        if (known := self.video.description) is None:
+            reply = self._describe(messages.Describe(self._handle(self.video.number), True, keeps_index))
+            known = Description(reply.info, reply.info, reply.margins, reply.lost_frames)
+            if self.video.spans:
+                known = known.cut(self._list(known, keyframes=False))
+            self.video.description = known
+        return known
 
-    def list_frames(self) -> None:
-        if not (video := self.video).is_listed:
-            reply = self._list(None)
-            video.listing = reply.timestamps, reply.keyframes
+    def list_frames(self, *, keyframes: bool = False) -> Description:
+        """Return the description with its timestamps. A remote video's keyframes cost a request each."""
+        known = self.describe()
+        if not (known.keyframe_bytes if keyframes else known.timestamp_bytes):
+            listed = self._list(known, keyframes=keyframes)
+            if len(listed.timestamps) != 8 * len(known):
+                raise SourceError("the file has changed since it was opened")
+            known = self.video.description = known.listing(listed)
+        return known
 
     def probe(self, *, exact: bool) -> VideoInfo:
         """Like `describe`, but the worker keeps no decoder, since no read will follow."""
         if not self.video.spans:
             return self._describe(messages.Describe(self._handle(None), exact)).info
         try:
-            self.describe()
+            return self.describe().info
         finally:
             self.video.close_in_worker()
-        return self.video.info
 
     def read_frames(
         self,
         outputs: list[messages.Output],
         sink: Sink,
         *,
-        salvage: bool,
-        more_to_come: bool,
+        salvage: bool = False,
+        more_to_come: bool = False,
         draft: bool = False,
+        check: Literal["packets", "decode"] | None = None,
+        watch: bool = False,
     ) -> messages.FramesRead:
-        video, sent = self.video, outputs
+        video, known, sent = self.video, self.video.described, outputs
         if video.spans:
-            sent = [messages.Output(segments.into_stream(video, o.frames), o.picture) for o in outputs]
-        handle, count = self._handle(video.number), video.stream_info.num_frames or 0
-        request = messages.ReadFrames(handle, count, sent, salvage, more_to_come, draft)
+            sent = [messages.Output(known.into_stream(output.frames), output.picture) for output in outputs]
+        handle, count = self._handle(video.number), known.stream_info.num_frames or 0
+        request = messages.ReadFrames(handle, count, sent, salvage, more_to_come, draft, check, watch)
         reply = self._ask(request, messages.FramesRead, sink)
-        return segments.out_of_stream(video, [o.frames for o in outputs], reply) if video.spans else reply
-
-    def check_frames(
-        self, outputs: list[messages.Output], sink: Sink, *, decode: bool, watch: bool
-    ) -> messages.FramesChecked:
-        request = messages.CheckFrames(
-            self._handle(self.video.number), len(self.video), decode, outputs, watch
-        )
-        return self._ask(request, messages.FramesChecked, sink)
+        return known.out_of_stream(b"".join(o.frames for o in outputs), reply) if video.spans else reply
 
     def listen(self) -> messages.AudioRead:
-        info = self.video.stream_info
+        info, whole = self.video.described.stream_info, (None, None, None, None, None)
         request = messages.ReadAudio(
-            self._window,
-            None,
-            None,
-            None,
-            None,
-            None,
-            video_stream=info.stream,
-            origin=info.start_time,
-            only_listen=True,
+            self._window, *whole, video_stream=info.stream, origin=info.start_time, only_listen=True
         )
         return self._ask(request, messages.AudioRead)
 
@@ -165,13 +166,15 @@ class Exchange:
         self, wanted: AudioRequest, sink: Sink, before_retry: Callable[[], None]
     ) -> messages.AudioRead:
         """Times count from the stream's first frame, even in a segment."""
-        origin = self.video.stream_info.start_time if self.video.is_described else None
+        known = self.video.description
+        origin = None if known is None else known.stream_info.start_time
         request = messages.ReadAudio(self._window, **vars(wanted), origin=origin)
         return self._ask(request, messages.AudioRead, sink, before_retry)
 
-    def _list(self, between: list[float] | None) -> messages.FramesListed:
-        handle, count = self._handle(self.video.number), self.video.stream_info.num_frames or 0
-        return self._ask(messages.ListFrames(handle, count, between), messages.FramesListed)
+    def _list(self, known: Description, *, keyframes: bool) -> messages.FramesListed:
+        handle, count = self._handle(self.video.number), known.stream_info.num_frames or 0
+        spans = [span.sendable() for span in self.video.spans] or None
+        return self._ask(messages.ListFrames(handle, count, keyframes, spans), messages.FramesListed)
 
     def _describe(self, request: messages.Describe) -> messages.Described:
         reply = self._ask(request, messages.Described)
@@ -189,8 +192,8 @@ class Exchange:
             number,
             self._reads_on,
             self._threads,
-            has_index,
             self._first_frame,
+            has_index,
         )
 
     def _ask(
@@ -200,19 +203,23 @@ class Exchange:
         sink: Sink | None = None,
         before_retry: Callable[[], None] | None = None,
     ) -> _T:
-        for misses in itertools.count():
+        misses = itertools.count()
+        while True:
             try:
-                reply = self._lease.ask(request, self._descriptor, self._answer, sink, before_retry)
+                reply = self._lease.ask(request, self._descriptor, sink, before_retry)
             except VideoError as error:
                 if self.video.spans and isinstance(request, _DECODING):  # Other segments may be fine.
                     narrow_blame(error)
                 raise
             finally:
                 self.trace.lap("decode" if isinstance(request, _DECODING) else "open")
-            if not isinstance(reply, messages.NeedsRanges):
+            if not isinstance(reply, messages.Needs):
                 break
-            self._fetch(Ranges.frombytes(reply.ranges), misses)
-            request = messages.with_window(request, self._window)
+            if reply.index:
+                request = messages.with_index(request, self._saved_index())
+            else:
+                self._fetch(Ranges.frombytes(reply.ranges), next(misses))
+                request = messages.with_window(request, self._window)
             if before_retry:
                 before_retry()
         assert isinstance(reply, expected)
@@ -230,11 +237,47 @@ class Exchange:
             self.video.close_in_worker()
             self.video.slot = self._lease.slot
 
-    def _answer(self, question: messages.Question) -> messages.Answer:
+    def _saved_index(self) -> bytes:
         video, key = self.video, self._window.key
         if key not in video.saved_index and self._cache_folder:
             identity = video.source.identity((self._descriptor, self._window))
             self._identity = identity and f"{video.stream} ".encode() + identity
             if identity and (index := index_cache.load(self._cache_folder, self._identity)):
                 video.saved_index = {key: index}
-        return messages.SavedIndex(video.saved_index.get(key))
+        return video.saved_index.get(key, b"")
+
+
+class Trace:
+    """Where one request's time goes: into the client's `Stats`, and into a line of the log."""
+
+    def __init__(self, totals: dict[str, float]) -> None:
+        self.views: list[tuple[Indices, int | None]] = []  # The frames and the seed of each.
+        self._totals = totals
+        self._laps: list[tuple[Stage, float]] = []
+        self._last = time.perf_counter()
+
+    def lap(self, stage: Stage) -> None:
+        """Count the time since the last lap towards this stage."""
+        now = time.perf_counter()
+        self._totals[stage] += now - self._last
+        self._laps.append((stage, now - self._last))
+        self._last = now
+
+    def frames(self) -> list[int]:
+        return np.unique(np.concatenate([frames for frames, _ in self.views])).tolist() if self.views else []
+
+    def log(self, label: str, error: BaseException | None) -> None:
+        if not _log.isEnabledFor(logging.DEBUG):
+            return
+        stages = dict.fromkeys(self._totals, 0.0)
+        for stage, seconds in self._laps:
+            stages[stage] += seconds
+        parts = [named(frames)] if (frames := self.frames()) else []
+        if seeds := [str(seed) for _, seed in self.views if seed is not None]:
+            parts.append(f"seed {', '.join(seeds)}")
+        parts.append(", ".join(f"{stage} {1000 * seconds:.1f} ms" for stage, seconds in stages.items()))
+        _log.debug("%s: %s; %s", printable(label), "; ".join(parts), type(error).__name__ if error else "ok")
+
+
+def named(frames: list[int]) -> str:
+    return f"frame{'s' * (len(frames) > 1)} {frame_ranges(frames, _MOST_RANGES_NAMED)}"

@@ -12,11 +12,9 @@ from ..scheduling.admission import admitted
 from ..scheduling.runtime import Runtime
 from ..supervisor import IsCancelled, never
 from .clips import read_clips
-from .request import ReadRequest
+from .request import Prepared, ReadRequest
 
-# An error met in taking a source waits for its turn in the request's place.
-Prepared = ReadRequest | VideoError
-# It raises such an error, and runs a user's own selection.
+# It raises an error that stands in a request's place, and runs a user's own selection.
 Select = Callable[[Prepared, IsCancelled], ReadRequest]
 
 

@@ -1,10 +1,12 @@
-"""What a client builds from its settings in each process where it is used."""
+"""A client's settings, and what it builds from them in each process where it is used."""
 
 import dataclasses
 import functools
 import os
+import uuid
+import weakref
 from collections import Counter
-from typing import Any
+from typing import Any, NamedTuple
 
 from isolated_decode_worker.wire.messages import Ready, Setup
 
@@ -13,7 +15,7 @@ from ..common import arguments, machine
 from ..limits import Limits, in_bytes, or_none, settled_bytes
 from ..results import Stats
 from ..sources import Storage
-from ..supervisor import Pool, Terms
+from ..supervisor import Pool, Terms, lifecycle
 from .admission import Admission
 
 # By default, GPU workers leave 15/16 of a large device to the model. docs/gpu.md has the reckoning.
@@ -22,20 +24,68 @@ _FEWEST_GPU_WORKERS, _MOST_GPU_WORKERS = 2, 8
 _MOST_BORROWED_THREADS = 8
 
 
+class Settings(NamedTuple):
+    """The checked arguments of `Client`."""
+
+    workers: int | None
+    threads: int | None
+    limits: Limits
+    sandbox: str
+    retries: int
+    index_cache: str | None = None
+    storage_options: dict[str, Any] | None = None
+    reuse_gpu_decoders: bool = True
+
+
+class ClientCore:
+    """What a client and its readers share. Its workers end when all of those have gone.
+
+    It is pickled by name, so that readers that shared workers still do afterwards.
+    """
+
+    def __init__(self, settings: Settings, name: str | None = None) -> None:
+        self.settings, self.is_closed = settings, False
+        self._name = name or uuid.uuid4().hex
+        self._latest: Runtime | None = None
+        _by_name[self._name] = self
+
+    def runtime(self) -> "Runtime":
+        """Return this process's."""
+        if self._latest is None or self._latest.pid != os.getpid():
+            with lifecycle.no_fork:
+                if self._latest is None or self._latest.pid != os.getpid():
+                    self._latest = Runtime(self.settings)
+                    weakref.finalize(self, self._latest.close).atexit = False
+        return self._latest
+
+    def open_runtime(self) -> "Runtime":
+        if self.is_closed:
+            raise ValueError("the client is closed")
+        return self.runtime()
+
+    def close(self) -> None:
+        self.is_closed = True
+        self.runtime().close()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _find_or_create, (self.settings, self._name)
+
+
+_by_name: "weakref.WeakValueDictionary[str, ClientCore]" = weakref.WeakValueDictionary()
+
+
+def _find_or_create(settings: Settings, name: str) -> ClientCore:
+    core = _by_name.get(name)
+    return ClientCore(settings, name) if core is None or core.is_closed else core
+
+
 class Runtime:
     """Defaults are settled here, because a DataLoader worker's differ from its parent's."""
 
-    def __init__(
-        self,
-        workers: int | None,
-        threads: int | None,
-        limits: Limits,
-        sandbox: str,
-        retries: int,
-        index_cache: str | None = None,
-        storage_options: dict[str, Any] | None = None,
-        reuse_gpu_decoders: bool = True,
-    ) -> None:
+    def __init__(self, settings: Settings) -> None:
+        workers, threads, limits, sandbox, retries, index_cache, storage_options, reuse_gpu_decoders = (
+            settings
+        )
         cpus = machine.own_cpus()
         self.pid = os.getpid()
         self.workers, self.threads = machine.workers_and_threads(workers, threads, cpus)

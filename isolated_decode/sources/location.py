@@ -137,7 +137,7 @@ def unwrapped(source: Any) -> tuple[Any, tuple[Span, ...]]:
     if not isinstance(source, Segment):
         return source if type(source) is str else _plain(source), ()
     whole, spans = unwrapped(source.source)
-    return whole, (*spans, (source.start, source.end))
+    return whole, (*spans, source._span)
 
 
 def _plain(source: Any) -> Any:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from isolated_decode_worker.wire import messages
 from isolated_decode_worker.wire.encoding import ProtocolError
-from isolated_decode_worker.wire.messages import Answer, Question, Reply, Request, Rows
+from isolated_decode_worker.wire.messages import Reply, Request, Rows
 
 from .. import errors
 from ..common.interruptions import raise_if_interruption
@@ -37,6 +37,7 @@ _REFUSALS: dict[str, Callable[[str], errors.VideoError]] = {
     "no_audio": errors.NoAudioError,
     "unsupported": errors.UnsupportedVideoError,
     "damaged": errors.DamagedVideoError,
+    "range": errors.FrameOutOfRangeError,
 }
 
 
@@ -73,14 +74,13 @@ class Lease:
         self,
         request: Request,
         descriptor: int,
-        answer: Callable[[Question], Answer],
         sink: Sink | None = None,
         before_retry: Callable[[], None] | None = None,
     ) -> Reply:
         """Return the checked reply, or raise the error that it stands for."""
         while True:
             try:
-                reply = self._ask_once(self.wait_for_worker(), request, descriptor, answer, sink)
+                reply = self._ask_once(self.wait_for_worker(), request, descriptor, sink)
                 break
             except FoundDead as death:
                 self._give_up_on(death)
@@ -140,7 +140,6 @@ class Lease:
         worker: Worker,
         request: Request,
         descriptor: int,
-        answer: Callable[[Question], Answer],
         sink: Sink | None,
     ) -> Reply:
         """Whatever cuts this short leaves the worker busy, and so costs it its life."""
@@ -157,8 +156,7 @@ class Lease:
                 if isinstance(message, Reply):
                     worker.is_busy = False
                     return message
-                response = answer(message) if isinstance(message, Question) else messages.Released()
-                worker.send(request_id, response, (), self._check)
+                worker.send(request_id, messages.Released(), (), self._check)
         except Gone:
             self._pool.check_wanted(self._ticket)
             raise loss_of(worker, self._setup, was_accepted=self._was_accepted(worker)) from None

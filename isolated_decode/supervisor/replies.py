@@ -12,6 +12,7 @@ from isolated_decode_worker.wire.encoding import ProtocolError, decode
 from isolated_decode_worker.wire.info import VideoInfo
 from isolated_decode_worker.wire.messages import SAMPLE_BYTES, Message, Request, Setup
 from isolated_decode_worker.wire.ranges import Ranges
+from isolated_decode_worker.wire.timeline import TOLERANCE_SECONDS
 
 from ..common.text import printable
 
@@ -36,7 +37,7 @@ class ReplyChecker:
         self._begun: tuple[int, int] | None = (
             None  # The plane and the item of which only some rows have come.
         )
-        if isinstance(request, messages.ReadFrames | messages.CheckFrames):
+        if isinstance(request, messages.ReadFrames):
             for output in request.outputs:
                 self.longest_message += len(output.frames)
                 self._whole[output] = set()
@@ -46,7 +47,6 @@ class ReplyChecker:
             self.longest_message += messages.MAX_SAVED_INDEX_BYTES
         self._samples_received = 0
         self._sample_bytes: int | None = None
-        self._may_ask_for_index = getattr(getattr(request, "video", None), "has_saved_index", False)
 
     def check(self, payload: bytearray) -> Message:
         """Return the message, or raise ProtocolError."""
@@ -69,21 +69,19 @@ class ReplyChecker:
             case request, messages.Failure():
                 _require(reply.blame != "file" or reply.kind in ("invalid", "archive"), "an impossible blame")
                 _require(reply.blame != "request" or hasattr(request, "outputs"), "an impossible blame")
-            case request, messages.NeedsRanges():
+                _require(
+                    reply.kind != "range" or getattr(request, "spans", None), "a range that it never got"
+                )
+            case request, messages.Needs(index=True):
+                may_ask = getattr(getattr(request, "video", None), "may_ask_for_index", False)
+                _require(may_ask and not reply.ranges, "a call for an index that it cannot need")
+            case request, messages.Needs():
                 _check_needs(reply.ranges, messages.window_of(request))
-            case _, messages.NeedsIndex():
-                _require(self._may_ask_for_index, "a call for an index that it cannot need")
-                self._may_ask_for_index = False
             case messages.Describe(exact=exact), messages.Described(info=info):
                 self._check_info(info, exact)
                 _check_margins(reply.margins, info)
             case messages.ListFrames() as request, messages.FramesListed():
                 _check_listing(reply, request)
-            case messages.CheckFrames(), messages.Chunk():
-                for rows in reply.rows:
-                    self._check_picture_rows(rows)
-            case messages.CheckFrames(num_frames=count), messages.FramesChecked():
-                self._check_findings(reply, count)
             case messages.ListStreams(), messages.StreamsListed():
                 _check_streams(reply)
             case messages.ReadAudio(only_listen=False), messages.Chunk():
@@ -157,17 +155,10 @@ class ReplyChecker:
             _require(whole == {item for item, frame in frames if frame not in missing}, "too few rows")
         begun = sum(len(received) for *_, received in self._planes)
         _require(begun == sum(map(len, self._whole.values())), "rows besides the whole frames")
-
-    def _check_findings(self, reply: messages.FramesChecked, num_frames: int) -> None:
-        _check_ranges(reply.damaged, num_frames)
-        bounds = memoryview(reply.damaged).cast("q")
-        for output, whole in self._whole.items():
-            for item, frame in enumerate(memoryview(output.frames).cast("q")):
-                _require(item in whole or bisect_right(bounds, frame) % 2, "too few rows")
         if watched := reply.watched:
             shares = watched.black, watched.frozen, watched.borders
             _require(all(0 <= share <= 1 for share in shares), "an impossible share")
-            _check_rising(watched.cuts, num_frames - 1)
+            _check_rising(watched.cuts, request.num_frames - 1)
 
     def _check_samples(self, rows: messages.Rows) -> None:
         _check_in_arena(rows)
@@ -197,11 +188,14 @@ def _check_margins(margins: list[int], info: VideoInfo) -> None:
 
 
 def _check_listing(reply: messages.FramesListed, request: messages.ListFrames) -> None:
-    count = len(reply.timestamps) // 8 if request.between else request.num_frames
+    count = len(reply.timestamps) // 8 if request.spans else request.num_frames
     _check_timestamps(reply.timestamps, count)
-    _require(count and 0 <= reply.first <= request.num_frames - count, "frames that are not there")
-    _check_rising(reply.keyframes, request.num_frames - 1)
-    _require(reply.keyframes or request.between, "no keyframes")
+    _check_rising(reply.keyframes, count - 1)
+    _require(reply.keyframes or not request.keyframes, "no keyframes")
+    _require(bool(reply.part) == bool(request.spans), "another part of the video")
+    if part := reply.part:
+        _require(count and 0 <= part.first <= request.num_frames - count, "frames that are not there")
+        _require(part.start >= 0 and part.duration >= TOLERANCE_SECONDS, "an impossible segment")
 
 
 def _check_needs(data: bytes, window: messages.Window) -> None:

@@ -7,7 +7,7 @@ import pytest
 
 import isolated_decode as iso
 from isolated_decode.compat import decord, torchcodec, torchvision
-from isolated_decode.reading.read_ahead import ReadAhead
+from isolated_decode.reader import ReadAhead
 
 from ..corpus import FILES, PLAIN
 from ..support.faults import with_fault

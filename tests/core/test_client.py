@@ -91,7 +91,7 @@ def test_map_prefetches_no_more_than_max_output(monkeypatch):
     with iso.Client(2, limits=iso.Limits(max_output=FRAME_BYTES * 3)) as client:
         results = client.map([PLAIN] * 8, [5, 6])
         next(results)
-        wait_for(lambda: not client._runtime().admission.local.unfinished)
+        wait_for(lambda: not client._core.runtime().admission.local.unfinished)
         assert made.count(2) <= 2
         assert [numbers(clip.data) for clip in results] == [[5, 6]] * 7
 

@@ -113,13 +113,14 @@ def test_a_pickled_reader_brings_its_index(last_frame, source):
     with iso.Client(1, threads=1) as client, client.open(source) as video:
         pickled = pickle.dumps(video)
     copy = pickle.loads(pickled)
-    with copy._client as successor:
+    with iso.Client() as successor:
+        successor._core = copy._core
         assert np.array_equal(copy[-1], last_frame)
         assert faults.counts(successor)["packets"] < FRAMES
 
 
 def test_the_index_of_half_a_file_is_not_kept_for_the_whole(tmp_path, monkeypatch):
-    path, whole, answer = tmp_path / "growing.ts", MEASURED.read_bytes(), Exchange._answer
+    path, whole, answer = tmp_path / "growing.ts", MEASURED.read_bytes(), Exchange._saved_index
     path.write_bytes(whole[: 188 * 200])
 
     def finish_then_answer(*arguments):
@@ -128,7 +129,7 @@ def test_the_index_of_half_a_file_is_not_kept_for_the_whole(tmp_path, monkeypatc
 
     with iso.Client(1, index_cache=tmp_path / "cache") as client:
         with monkeypatch.context() as patch:
-            patch.setattr(Exchange, "_answer", finish_then_answer)
+            patch.setattr(Exchange, "_saved_index", finish_then_answer)
             with pytest.raises(iso.SourceError, match="has changed"):
                 client.probe(path)
         assert client.probe(path).num_frames == FRAMES

@@ -1,4 +1,4 @@
-"""Times that come as float32, float16 or bfloat16."""
+"""Times that have been through float32, float16 or bfloat16, or were printed."""
 
 import pickle
 from types import SimpleNamespace
@@ -10,6 +10,7 @@ import torch
 import isolated_decode as iso
 
 from ..corpus import PLAIN
+from ..support import audio
 from ..support.slow import slow
 
 
@@ -56,13 +57,62 @@ def test_a_type_that_is_coarser_than_the_frames_does_not_run_ahead():
     assert iso.AtTimes(torch.tensor([64, 100]).bfloat16())(ThirtyFps(200)).tolist() == [1920, 3000]
 
 
-def test_float64_gets_no_allowance():
-    early = float(np.float32(304 / 30))
-    assert iso.AtTimes([early, np.float64(early), np.float32(early)])(ThirtyFps(20)).tolist() == [
-        303,
-        303,
-        304,
-    ]
+class AtFps(ThirtyFps):
+    def __init__(self, fps, frames=30_000):
+        self.timestamps = np.arange(frames) / fps
+        self.info = SimpleNamespace(duration=frames / fps)
+
+
+JOURNEYS = {
+    "float32, then a list": lambda time: float(np.float32(time)),
+    "three decimals": lambda time: float(f"{time:.3f}"),
+    "four decimals": lambda time: float(f"{time:.4f}"),
+    "six decimals": lambda time: float(f"{time:.6f}"),
+    "a time code": lambda time: 60 * (time // 60) + float(f"{time % 60:.3f}"),
+    "printed, then float32": lambda time: float(np.float32(f"{time:.3f}")),
+    "float32, then six decimals": lambda time: float(f"{np.float32(time):.6f}"),
+    "float32, then its shortest form": lambda time: float(str(np.float32(time))),
+}
+
+
+@pytest.mark.parametrize("journey", JOURNEYS.values(), ids=JOURNEYS)
+@pytest.mark.parametrize("fps", [24000 / 1001, 30000 / 1001, 30, 240, 960, 1000])
+def test_a_time_that_was_printed_or_narrowed_chooses_its_own_frame(fps, journey):
+    video, frames = AtFps(fps), [*range(40), *range(40, 29_990, 97)]
+    times = [journey(video.timestamps[frame]) for frame in frames]
+    assert iso.AtTimes(times)(video).tolist() == frames
+    for frame, start in zip(frames[:60], times, strict=False):
+        end, three = journey(video.timestamps[frame + 3]), [frame, frame + 1, frame + 2]
+        assert iso.Between(start, end)(video).tolist() == three
+        assert iso.Uniform(3, start=start, end=end)(video).tolist() == three
+        assert iso.AtRate(fps, start=start, end=end)(video).tolist() == three
+
+
+@pytest.mark.parametrize("share", [0.1, 0.5, 0.6, 0.9])
+def test_no_allowance_reaches_a_neighbour_at_1000_fps(share):
+    times = np.round((np.arange(2000) + share) / 1000, 6)
+    for form in (times, times.astype(np.float32).tolist()):
+        assert iso.AtTimes(form)(AtFps(1000)).tolist() == list(range(2000))
+
+
+def test_a_time_with_all_its_digits_gets_no_allowance():
+    video = ThirtyFps(20)
+    assert iso.AtTimes(video.timestamps[1:] - 1.23e-6)(video).tolist() == list(range(599))
+    assert iso.Between(1 / 30, 2 / 30 + 1e-6)(video).tolist() == [1, 2]
+
+
+def test_a_rate_gives_each_frame_once_where_times_are_rounded_to_milliseconds():
+    video = ThirtyFps(10)
+    video.timestamps = video.timestamps.round(3)
+    assert iso.AtRate(30)(video).tolist() == list(range(300))
+
+
+def test_an_audio_range_begins_at_the_sample_that_was_meant(client):
+    wav = audio.encoded("wav", seconds=4)
+    whole = client.read_audio(wav).data
+    for first in (7, 801, 8125, 30001):
+        for start in (first / 8000, float(np.float32(first / 8000)), np.float32(first / 8000)):
+            assert np.array_equal(client.read_audio(wav, start=start).data, whole[:, first:])
 
 
 @pytest.mark.parametrize("narrow", [np.float32, torch.tensor, lambda time: np.array(time, np.float32)])

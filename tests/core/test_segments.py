@@ -1,6 +1,7 @@
 import io
 import pickle
 
+import av
 import numpy as np
 import pytest
 
@@ -24,6 +25,10 @@ CLICK = MORE / "click_aac.mp4"
         (iso.Segment(PLAIN, 3.9, 1e30), range(98, 100)),
         (iso.Segment(PLAIN, np.float32(2.2), np.float32(2.44)), range(55, 61)),
         (iso.Segment(PLAIN.read_bytes(), 3), range(75, 100)),
+        (iso.Segment(PLAIN, frames=slice(30, 41)), range(30, 41)),
+        (iso.Segment(PLAIN, frames=slice(-3, 10**30)), range(97, 100)),
+        (iso.Segment(iso.Segment(PLAIN, 1), frames=slice(np.int8(2))), range(25, 27)),
+        (iso.Segment(iso.Segment(PLAIN, frames=range(10, 60)), 1, 9), range(35, 60)),
         (iso.Segment(iso.Segment(PLAIN, 0.99, 2), 0.8, 5), range(45, 50)),
     ],
 )
@@ -114,3 +119,83 @@ def test_a_segment_of_sound_alone_goes_by_its_times(client):
     assert np.array_equal(
         client.read_audio(iso.Segment(iso.Segment(wav, 1, 3), 1, 9)).data, whole[:, 16000:24000]
     )
+
+
+def test_a_segment_by_frames_is_a_plain_value_and_is_checked(client):
+    segment = iso.Segment(PLAIN, frames=slice(200, 300))
+    assert {segment, pickle.loads(pickle.dumps(segment))} == {iso.Segment(PLAIN, frames=range(200, 300))}
+    with pytest.raises(iso.FrameOutOfRangeError, match=r"\.mp4\[200:300\]: .* the video has 100"):
+        client.read(segment)
+    for wrong in {"frames": slice(0, 9, 2)}, {"frames": slice(9), "end": 1}:
+        with pytest.raises(ValueError, match="frames"):
+            iso.Segment(PLAIN, **wrong)
+    for frames in [1, 2], slice(0.5, 2):
+        with pytest.raises(TypeError, match="must be"):
+            iso.Segment(PLAIN, frames=frames)
+
+
+def recording(path, frames, *, seconds_of_sound=0, **options):
+    """Write these frames at 30 fps. Each is as bright as its number, and each sample as its time."""
+    with av.open(str(path), "w", options=options) as file:
+        video = file.add_stream("libx264", 30, width=16, height=16, options={"g": "30", "bf": "0", "qp": "0"})
+        if seconds_of_sound:
+            sound = file.add_stream("pcm_f32le", 8000, layout="mono")
+            ramp = np.arange(8000 * seconds_of_sound, dtype=np.float32)[None] / 80_000
+            samples = av.AudioFrame.from_ndarray(ramp, "flt", "mono")
+            samples.pts, samples.sample_rate = 0, 8000
+            file.mux(sound.encode(samples))
+        for number in frames:
+            frame = av.VideoFrame.from_ndarray(np.full((16, 16, 3), number, np.uint8))
+            frame.pts = number
+            file.mux(video.encode(frame))
+        file.mux(video.encode())
+    return path
+
+
+@pytest.fixture(scope="module")
+def screen(tmp_path_factory):
+    """The picture moves from 0 to 0.5 s and from 4 to 4.5 s. The sound lasts 8 s."""
+    return recording(
+        tmp_path_factory.mktemp("screen") / "a.mov", [*range(15), *range(120, 135)], seconds_of_sound=8
+    )
+
+
+@pytest.mark.parametrize(
+    ("start", "end", "frames"),
+    [(1, 3, [14]), (1, 4.1, [14, 15, 16, 17]), (0.4, 2, [12, 13, 14]), (4.4, 6, [27, 28, 29]), (6, 7, [29]),
+     (7, None, [29])],
+)  # fmt: skip
+def test_a_segment_is_a_range_of_time_where_the_picture_stands_still(client, screen, start, end, frames):
+    segment, seconds = iso.Segment(screen, start, end), (end or 8) - start
+    clip = client.read(segment)
+    assert np.array_equal(clip.data, client.read(screen, frames).data)
+    assert (clip.info.start_time, clip.info.duration) == pytest.approx((start, seconds))
+    expected = client.read(screen, iso.AtTimes(np.minimum(start + np.arange(0, seconds - 0.01, 0.1), 4.49)))
+    assert np.array_equal(client.read(segment, iso.AtRate(10)).data, expected.data)
+    sound = client.read_audio(screen, start=start, end=end).data
+    assert np.array_equal(client.read_audio(segment).data, sound)
+    assert np.array_equal(client.read(segment, audio=iso.WithAudio()).audio.data, sound)
+    assert client.probe(iso.Segment(segment, 0.5, 0.8)).start_time == pytest.approx(start + 0.5)
+
+
+def test_printed_times_bound_a_segment_at_their_own_frames(client, screen):
+    for decimals in 3, 6:
+        for first in range(1, 4):
+            start, end = (round(frame / 30, decimals) for frame in (first, first + 7))
+            info = client.probe(iso.Segment(screen, start, end))
+            assert (info.start_time, info.num_frames) == (pytest.approx(first / 30), 7)
+
+
+def test_a_segment_has_lost_frames_only_if_they_lay_within_it(client, tmp_path):
+    data = recording(tmp_path / "a.mkv", range(180), cluster_time_limit="990").read_bytes()
+    clusters = [at for at in range(len(data)) if data.startswith(b"\x1f\x43\xb6\x75", at)]
+    holed = data[: clusters[2]] + bytes(clusters[3] - clusters[2]) + data[clusters[3] :]  # From 2 to 3 s.
+    for source in holed, holed[: clusters[5] + 100]:
+        for bounds in (1, 4), (1, 2.5), (2.3, 2.6), (2.95, 4):
+            with pytest.raises(iso.DamagedVideoError):
+                client.read(iso.Segment(source, *bounds))
+        with pytest.raises(iso.DamagedVideoError):
+            client.read(iso.Segment(source, frames=slice(50, 70)))
+        for start in 0, 1, 3:
+            assert len(client.read(iso.Segment(source, start, start + 1)).data) == 30
+        assert len(client.read(iso.Segment(source, frames=slice(30, 60))).data) == 30

@@ -186,5 +186,5 @@ def test_a_thread_that_cannot_start_is_a_setup_error_and_leaves_no_future(client
                 call()
     finally:
         threading.stack_size(previous)
-    assert client._runtime().admission.local.unfinished == 0
+    assert client._core.runtime().admission.local.unfinished == 0
     assert numbers(client.submit(PLAIN, 7).result().data) == [7]

@@ -119,7 +119,7 @@ def test_a_call_for_ranges_must_be_for_new_bytes_of_the_source(bounds):
     def check(size, *bounds):
         window = messages.Window("", 0, size, array("q", [0, 50]).tobytes())
         checker = ReplyChecker(1, messages.ListStreams(window), None)
-        return checker.check(encode(1, messages.NeedsRanges(array("q", bounds).tobytes())))
+        return checker.check(encode(1, messages.Needs(array("q", bounds).tobytes())))
 
     assert check(100, 40, 60, 70, 100)
     with pytest.raises(ProtocolError):

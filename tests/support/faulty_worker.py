@@ -188,10 +188,10 @@ class FaultyServer(server.Server):
         return messages.FramesListed(b"", b"")
 
     def ask_for_index(self):
-        return messages.NeedsIndex()
+        return messages.Needs(index=True)
 
     def ask_for_ranges(self, *bounds):
-        return messages.NeedsRanges(array.array("q", bounds).tobytes())
+        return messages.Needs(array.array("q", bounds).tobytes())
 
     def write_to_input(self):
         return outcome(lambda: os.ftruncate(self.descriptor, 0)), outcome(

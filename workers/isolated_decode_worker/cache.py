@@ -7,7 +7,7 @@ loses its cursor to others has to open a decoder again, but not to build an inde
 import collections
 import contextlib
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Generic, TypeVar
 
 from .audio import Notes
@@ -26,6 +26,11 @@ _OPEN_STREAM_BYTES, _CURSOR_BYTES, _SHARE = 192 << 20, 256 << 20, 16
 _OTHER_STREAM_BYTES = 16 << 20
 _MOST_GPU_CURSORS = 8  # Their memory is the device's.
 _NOTE_BYTES, _BYTES_PER_NOTE = 8 << 20, 8 << 10
+_FIRST_BOXES = (b"ftyp", b"styp", b"moov", b"mdat", b"free", b"wide")
+
+
+class IndexWanted(Exception):
+    """The parent may have a saved index, which would spare this worker a pass over the file."""
 
 
 class Cache:
@@ -40,9 +45,7 @@ class Cache:
         self._cursors = _Recent[int, Cursor](min(_CURSOR_BYTES, share))
         self._notes = _Recent[str, Notes](_NOTE_BYTES)
 
-    def stream(
-        self, video: VideoHandle, file: Input, saved_index: Callable[[], bytes | None]
-    ) -> IndexedStream:
+    def stream(self, video: VideoHandle, file: Input) -> IndexedStream:
         """Return the stream, ready to read from `file`. It is indexed only if it is not known."""
         key = video.window.key, video.stream
         if video.number is not None and (held := self._open.use(video.number)):
@@ -51,6 +54,15 @@ class Cache:
             self.close(video.number)  # The file may have changed.
         cursor = None
         if (stream := self._streams.get(key)) is None or not _is_usable(stream, file):
+
+            def saved_index() -> bytes | None:
+                if video.may_ask_for_index:
+                    raise IndexWanted
+                return video.saved_index
+
+            # Asking ends the request, so it comes before any work. Only an MP4's tables seldom need it.
+            if video.may_ask_for_index and file.read_at(4, 4) not in _FIRST_BOXES:
+                raise IndexWanted
             stream, cursor = open_stream(
                 file,
                 video.stream,

@@ -2,8 +2,7 @@
 
 import itertools
 from array import array
-from bisect import bisect_left
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import av
 
@@ -15,6 +14,7 @@ from .demux.streams import list_streams
 from .ffmpeg import log
 from .ffmpeg.input import Input, Missing
 from .index.frame_index import FrameIndex
+from .index.segments import list_segment
 from .output.corrector import send_corrected
 from .output.outbox import Item, Outbox
 from .output.scaler import Scaler
@@ -23,8 +23,9 @@ from .refusal import Refusal, check_frames
 from .wire import messages
 from .wire.messages import MAX_SAVED_INDEX_BYTES, Reply, Request, Setup
 
-_AboutFrames = messages.Describe | messages.ListFrames | messages.ReadFrames | messages.CheckFrames
+_AboutFrames = messages.Describe | messages.ListFrames | messages.ReadFrames
 _Items = list[dict[int, Item]]  # For each output, where each of its frames goes.
+_MEASURED = "the stream was decoded in software to build its index"
 _UNLIKE_ITS_TABLES = "has another number of frames than its tables list; download it, and read the copy"
 
 
@@ -52,22 +53,15 @@ class Handlers:
             raise
 
     def _answer_from_stream(self, request: _AboutFrames, file: Input, outbox: Outbox) -> Reply:
-        answers: list[bytes | None] = []
-
-        def saved_index() -> bytes | None:
-            if request.video.has_saved_index:
-                answers.append(outbox.ask(messages.NeedsIndex()).data)
-            return answers[0] if answers else None
-
-        if isinstance(request, messages.CheckFrames):
+        if isinstance(request, messages.ReadFrames) and request.check:
             file.require_all()
-        stream = self.cache.stream(request.video, file, saved_index)
+        stream = self.cache.stream(request.video, file)
         if isinstance(request, messages.Describe):
             check_frames(len(stream.index), self._setup)  # A saved index may come from a laxer client.
-            is_wanted = stream.is_worth_saving and (request.wants_index or answers)
+            given = request.video.saved_index
+            is_wanted = stream.is_worth_saving and (request.wants_index or given is not None)
             saved = stream.save_index() if is_wanted else None
-            is_news = saved and len(saved) <= MAX_SAVED_INDEX_BYTES and saved not in answers
-            news = saved if is_news else None
+            news = saved if saved and len(saved) <= MAX_SAVED_INDEX_BYTES and saved != given else None
             return messages.Described(stream.info, stream.index.lost_frames, news, stream.margins)
         if len(stream.index) != request.num_frames:
             stream.doubt()
@@ -75,21 +69,19 @@ class Handlers:
             raise Refusal("source", f"the file {cause}")
         if isinstance(request, messages.ReadFrames):
             return self._read_frames(request, stream, outbox)
-        if isinstance(request, messages.CheckFrames):
-            return self._check_frames(request, stream, outbox)
         return self._list_frames(request, stream)
 
     def _list_frames(self, request: messages.ListFrames, stream: IndexedStream) -> Reply:
-        index, timestamps = stream.index, stream.index.timestamps
-        if request.between is None:
-            return messages.FramesListed(timestamps.tobytes(), array("q", index.keyframes()).tobytes())
-        first, last = sorted(bisect_left(timestamps, time) for time in request.between)
-        frames = range(max(first - 1, 0), min(last + 1, len(timestamps)))
-        return messages.FramesListed(
-            array("d", map(timestamps.__getitem__, frames)).tobytes(),
-            array("q", index.keyframes_among(frames)).tobytes(),
-            frames.start,
-        )
+        if request.keyframes:
+            stream.doubt()  # Only keyframes that have been looked at are listed.
+        index, with_keyframes = stream.index, request.keyframes or stream.file.present is None
+        if request.spans:
+            try:
+                return list_segment(index, stream.info, request.spans, keyframes=with_keyframes)
+            except messages.Unmet as unmet:
+                raise Refusal("range", unmet.message) from None
+        keyframes = array("q", index.keyframes() if with_keyframes else ())
+        return messages.FramesListed(index.timestamps.tobytes(), keyframes.tobytes())
 
     def _read_frames(self, request: messages.ReadFrames, stream: IndexedStream, outbox: Outbox) -> Reply:
         items = _items_of(request.outputs)
@@ -101,13 +93,24 @@ class Handlers:
         except Missing as lack:
             if not more:
                 raise
-            return messages.NeedsRanges(lack.ranges.tobytes())  # A loop keeps its place.
+            return messages.Needs(lack.ranges.tobytes())  # A loop keeps its place.
         spoilt: list[int] = []
         is_corrected = any(
             output.picture.tone_map or output.picture.deinterlace for output in request.outputs
         )
-        cursor.keeps_nv12 = not is_corrected and all(output.picture.nv12 for output in request.outputs)
-        if is_corrected:
+        takes_nv12 = all(output.picture.nv12 for output in request.outputs)
+        cursor.keeps_nv12 = takes_nv12 and not (is_corrected or request.check)
+        watcher = Watcher(request.num_frames, stream.info.fps or 0) if request.watch else None
+        if request.check:
+            wanted: Iterable[int] = range(request.num_frames) if watcher else frames
+            decode = request.check == "decode"
+            for number, frame in stream.check(cursor, wanted, decode=decode, in_order=request.watch):
+                self._scaler.check(frame)
+                missing.discard(number)
+                self._send(number, frame, request.outputs, items, outbox)
+                if watcher:
+                    watcher.add(number, frame)
+        elif is_corrected:
             read = NeighbourRead(stream, cursor, request)
             missing -= send_corrected(read.frames(frames), request.outputs, items, self._scaler, outbox)
             spoilt = read.beside_damage()
@@ -116,7 +119,10 @@ class Handlers:
             for number, frame in stream.read(cursor, frames, salvage=salvage, stay_ready=more, draft=draft):
                 missing.remove(number)
                 self._send(number, frame, request.outputs, items, outbox)
-        damaged = stream.damage.ranges(frames[0], frames[-1]) if frames else b""
+        if request.check:
+            damaged = stream.damage.ranges()
+        else:
+            damaged = stream.damage.ranges(frames[0], frames[-1]) if frames else b""
         if damaged:
             stream.doubt()
         if not more:
@@ -127,25 +133,12 @@ class Handlers:
             array("d", map(stream.index.timestamps.__getitem__, itertools.chain(*items))).tobytes(),
             _with_frames(damaged, spoilt) if spoilt else damaged,
             stream.damage.cause,
-            cursor.fallback_reason,
+            cursor.fallback_reason
+            or (_MEASURED if request.check and cursor.gpu and stream.index.is_measured else None),
             array("q", sorted(missing)).tobytes(),
             outbox.take_unsent(),
+            watcher.result() if watcher else None,
         )
-
-    def _check_frames(self, request: messages.CheckFrames, stream: IndexedStream, outbox: Outbox) -> Reply:
-        cursor, items = self.cache.cursor(request.video, stream), _items_of(request.outputs)
-        watcher = Watcher(request.num_frames, stream.info.fps or 0) if request.watch else None
-        wanted = range(request.num_frames) if watcher else itertools.chain(*items)
-        for number, frame in stream.check(cursor, wanted, decode=request.decode, in_order=request.watch):
-            self._scaler.check(frame)
-            self._send(number, frame, request.outputs, items, outbox)
-            if watcher:
-                watcher.add(number, frame)
-        outbox.flush()
-        self.cache.close(request.video.number)
-        is_by_gpu = request.decode and bool(cursor.gpu) and not stream.index.is_measured
-        watched = watcher.result() if watcher else None
-        return messages.FramesChecked(stream.damage.ranges(), stream.damage.cause, is_by_gpu, watched)
 
     def _send(
         self, number: int, frame: av.VideoFrame, outputs: list[messages.Output], items: _Items, outbox: Outbox
@@ -156,7 +149,7 @@ class Handlers:
 
     def _read_audio(self, request: messages.ReadAudio, file: Input, outbox: Outbox) -> Reply:
         def index_of(stream: int | None) -> FrameIndex:
-            return self.cache.stream(messages.VideoHandle(request.window, stream), file, lambda: None).index
+            return self.cache.stream(messages.VideoHandle(request.window, stream), file).index
 
         with self.cache.audio_notes(f"{request.window.key} {request.stream} {request.video_stream}") as notes:
             return audio.read(file, request, notes, index_of, self._setup, outbox)

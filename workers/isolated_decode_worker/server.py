@@ -13,6 +13,7 @@ import av
 import av.subtitles.codeccontext
 import av.subtitles.stream
 
+from .cache import IndexWanted
 from .ffmpeg.input import Missing
 from .gpu import cuda, self_test
 from .gpu.decoders import Gpu
@@ -23,7 +24,7 @@ from .sandbox import Sandbox
 from .sandbox.resources import return_free_memory
 from .wire.arena import Arena
 from .wire.channel import Channel
-from .wire.messages import OUT_OF_MEMORY, CloseVideo, NeedsRanges, Ready, Reply, Request, Setup
+from .wire.messages import OUT_OF_MEMORY, CloseVideo, Needs, Ready, Reply, Request, Setup
 
 # Memory that is given back costs page faults to get again, so a short pause between requests keeps it.
 _IDLE_SECONDS = 1.0
@@ -87,7 +88,9 @@ class Server:
         except Refusal as refusal:
             return refusal.failure
         except Missing as missing:
-            return NeedsRanges(missing.ranges.tobytes())
+            return Needs(missing.ranges.tobytes())
+        except IndexWanted:
+            return Needs(index=True)
         outbox.flush()
         return reply
 

@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 
 from isolated_decode_worker.wire.messages import PictureFormat, Rows
 
+from ...results import Indices
 from ...supervisor import Sink
-from ...timeline import Indices
 from ..destination import places_by_item
-from ..form import Form
+from ..placement import OutputFormat
 from ..request import ReadRequest
 from .conversion import Conversion, is_convertible
 from .side_stream import SideStream, side_stream
@@ -27,10 +27,10 @@ _Step = Callable[[torch.Tensor], torch.Tensor]
 class GpuDestination:
     """Like `Destination`. Frames that come as NV12 are converted here."""
 
-    def __init__(self, request: ReadRequest, view: int, form: Form, count: int) -> None:
+    def __init__(self, request: ReadRequest, view: int, form: OutputFormat, count: int) -> None:
         self.form, self.picture, self._is_apart = form, form.picture, request.frames_apart
         self._stream = stream = side_stream(form.options.device)
-        info, dtype = request.video.info, getattr(torch, form.dtype.name)
+        info, dtype = request.video.described.info, getattr(torch, form.dtype.name)
         with stream.current():
             empty = functools.partial(torch.empty, dtype=dtype, device=stream.device)
             if self._is_apart:
@@ -122,7 +122,7 @@ def _room(picture: PictureFormat, count: int, bytes_per_frame: int) -> tuple[int
     return max(min(_MOST_BYTES_AT_A_TIME // bytes_per_frame, count), 1), *picture.planes()[-1]
 
 
-def _upright(pictures: torch.Tensor, form: Form) -> torch.Tensor:
+def _upright(pictures: torch.Tensor, form: OutputFormat) -> torch.Tensor:
     pictures = pictures.flip(2) if form.is_mirrored else pictures
     pictures = pictures.rot90(-form.turns, (1, 2)) if form.turns else pictures
-    return pictures.flip(2) if form.placement.is_flipped else pictures
+    return pictures.flip(2) if form.is_flipped else pictures

@@ -2,7 +2,7 @@
 
 from ..wire.arena import BUFFER_BYTES, BUFFERS, HEADER_BYTES, Arena
 from ..wire.channel import Channel
-from ..wire.messages import Answer, Chunk, Question, Released, Rows
+from ..wire.messages import Chunk, Released, Rows
 
 _MAX_PARTS_PER_CHUNK = 1024
 _EAGER_CHUNK_BYTES = 1 << 20
@@ -11,7 +11,7 @@ Item = tuple[int, int]  # A plane's number, and which of its output's frames, as
 
 
 class Outbox:
-    """Carries the rows and the questions of one request, and so takes all that the parent says meanwhile."""
+    """Carries the rows of one request, and so takes all that the parent says meanwhile."""
 
     def __init__(self, arena: Arena, channel: Channel, request_id: int) -> None:
         self._address = arena.address
@@ -42,7 +42,9 @@ class Outbox:
         fitting = min(count, BUFFER_BYTES // stride // multiple * multiple)
         assert fitting, "a row is larger than a buffer"
         while self._chunks_sent - self._chunks_released == BUFFERS:
-            self._receive()
+            _, message, _ = self._channel.receive()
+            assert isinstance(message, Released)
+            self._chunks_released += 1
         offset = HEADER_BYTES + self._chunks_sent % BUFFERS * BUFFER_BYTES + self._used
         last = self._parts[-1] if self._parts else None
         # One part for many frames, since the parent's work for a part outweighs copying a small frame.
@@ -62,17 +64,3 @@ class Outbox:
     def take_unsent(self) -> list[Rows]:
         parts, self._parts, self._used = self._parts, [], 0
         return parts
-
-    def ask(self, question: Question) -> Answer:
-        self._channel.send(self._request_id, question)
-        while (answer := self._receive()) is None:
-            pass
-        return answer
-
-    def _receive(self) -> Answer | None:
-        _, message, _ = self._channel.receive()
-        if isinstance(message, Released):
-            self._chunks_released += 1
-            return None
-        assert isinstance(message, Answer)
-        return message

@@ -1,7 +1,6 @@
 """The public descriptions of a video. They are here because a worker sends them as they are."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 from .fields import sendable
 
@@ -54,11 +53,8 @@ class VideoInfo:
     stream: int
     """The stream's index in the container."""
     audio: AudioInfo | None
-    # Version 0.1 lacked these two. They are not compared, so that what it stored equals what is read today.
+    # A scan file may lack these two. They are not compared, so that what it holds equals what is read.
     interlaced: bool = field(default=False, compare=False)
     """Whether the first frame is marked as interlaced."""
     hdr: bool = field(default=False, compare=False)
     """Whether `color_transfer` is PQ or HLG."""
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update({"interlaced": False, "hdr": state["color_transfer"] in HDR_TRANSFERS} | state)

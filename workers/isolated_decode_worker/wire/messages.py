@@ -4,21 +4,20 @@
     Setup + arena, lifeline       ->
                                   <-    Ready
     a request + the video's fd    ->
-                                  <-    a question   (any number, each answered before the worker goes on)
                                   <-    Chunk        (any number, each answered by Released)
-                                  <-    the request's reply, Failure or NeedsRanges
+                                  <-    the request's reply, Failure or Needs
 
 Long lists of numbers travel as `bytes` of native int64 or float64.
 """
 
 from dataclasses import dataclass, field, replace
-from typing import Literal, TypeVar, dataclass_transform
+from typing import Any, Literal, TypeVar, dataclass_transform
 
 from .fields import sendable
 from .info import VideoInfo
 
 FailureKind = Literal[
-    "source", "invalid", "archive", "no_audio", "unsupported", "damaged", "limit", "argument"
+    "source", "invalid", "archive", "no_audio", "unsupported", "damaged", "range", "limit", "argument"
 ]
 Culprit = Literal["file", "request"]  # The container itself, or a crop, a size or a correction.
 PIXEL_BYTES = {"rgb24": 3, "bgr24": 3, "gray": 1, "rgb48": 6}
@@ -36,6 +35,16 @@ _Class = TypeVar("_Class")
 def _message(kind: type[_Class]) -> type[_Class]:
     # Each generated method is compiled at import, which a starting worker waits for.
     return sendable(dataclass(slots=True, eq=False, repr=False, match_args=False)(kind))
+
+
+class Unmet(Exception):
+    """The arithmetic that both sides share finds that a video cannot give what was asked for."""
+
+    def __init__(
+        self, kind: Literal["range", "crop", "margins", "max_output", "max_pixels"], message: str
+    ) -> None:
+        super().__init__(kind, message)
+        self.kind, self.message = kind, message
 
 
 # Parts of messages
@@ -58,8 +67,9 @@ class VideoHandle:
     number: int | None = None  # The worker keeps the video open under this number, with a cursor.
     reads_on: bool = False  # A hint: frames after the first are likely to be asked for.
     threads: int = 1
-    has_saved_index: bool = False  # The parent may have one, so the worker should ask before it builds one.
     first_frame: int | None = None  # A hint: the earliest frame that will be asked for.
+    may_ask_for_index: bool = False  # The parent may have a saved index, which is large and seldom needed.
+    saved_index: bytes | None = None  # Once the worker has asked. It is empty if the parent has none.
 
 
 @_message
@@ -161,6 +171,16 @@ class Watched:
     cuts: bytes
 
 
+@_message
+class Part:
+    """Where a segment lies in its stream."""
+
+    first: int
+    start: float
+    duration: float
+    lost_frames: bool
+
+
 # From the parent
 
 
@@ -186,7 +206,8 @@ class Describe:
 class ListFrames:
     video: VideoHandle
     num_frames: int
-    between: list[float] | None = None  # List only the frames between two times, and one at each side.
+    keyframes: bool = True  # They come unasked too, unless that would cost fetching.
+    spans: list[Any] | None = None  # List only this segment, as `timeline.cut` takes it.
 
 
 @_message
@@ -199,17 +220,9 @@ class ReadFrames:
     salvage: bool  # Send whatever picture a damaged frame gives.
     more_to_come: bool  # Leave the decoder ready to read on.
     draft: bool = False  # Pixels may be inexact, if that is faster.
-
-
-@_message
-class CheckFrames:
-    """Look for damage in every packet, and with `decode` in every frame."""
-
-    video: VideoHandle
-    num_frames: int
-    decode: bool
-    outputs: list[Output] = field(default_factory=list)  # Their intact frames are sent on the way.
-    watch: bool = False
+    # Look for damage in the whole video too: in every packet, or by decoding every frame.
+    check: Literal["packets", "decode"] | None = None
+    watch: bool = False  # Show the detectors each frame of such a decode.
 
 
 @_message
@@ -237,11 +250,6 @@ class CloseVideo:
     """A notice. It gets no reply."""
 
     number: int
-
-
-@_message
-class SavedIndex:
-    data: bytes | None
 
 
 @_message
@@ -275,8 +283,8 @@ class Described:
 @_message
 class FramesListed:
     timestamps: bytes
-    keyframes: bytes
-    first: int = 0  # The frame that the first timestamp belongs to.
+    keyframes: bytes  # Empty if they are left out.
+    part: Part | None = None  # Then frames and times count within that segment.
 
 
 @_message
@@ -287,18 +295,11 @@ class Chunk:
 @_message
 class FramesRead:
     timestamps: bytes  # Of each output's frames, one output after another.
-    damaged: bytes  # Start and stop of each range of damaged frames that reaches in among those read.
+    damaged: bytes  # Start and stop of each range of damaged frames that reaches in among those looked at.
     cause: str | None
     fallback_reason: str | None = None  # Why a worker with a GPU decoded in software.
     missing: bytes = b""  # The damaged frames for which no picture was sent.
     rows: list[Rows] = field(default_factory=list)  # The last ones, which thus need no message of their own.
-
-
-@_message
-class FramesChecked:
-    damaged: bytes
-    cause: str | None
-    is_by_gpu: bool = False
     watched: Watched | None = None
 
 
@@ -322,15 +323,11 @@ class AudioRead:
 
 
 @_message
-class NeedsIndex:
-    """A question, which SavedIndex answers."""
+class Needs:
+    """The request is given up for lack of input. The parent supplies that, and sends the request again."""
 
-
-@_message
-class NeedsRanges:
-    """The request is given up. The parent fetches these `Ranges` of the window, and sends it again."""
-
-    ranges: bytes
+    ranges: bytes = b""  # `Ranges` of the window.
+    index: bool = False
 
 
 @_message
@@ -341,13 +338,9 @@ class Failure:
     blame: Culprit | None = None  # None stands for the stream that was asked for.
 
 
-Request = Describe | ListFrames | ReadFrames | CheckFrames | ListStreams | ReadAudio
-Reply = (
-    Described | FramesListed | FramesRead | FramesChecked | StreamsListed | AudioRead | NeedsRanges | Failure
-)
-Question = NeedsIndex
-Answer = SavedIndex
-Message = Setup | Ready | Request | Question | Answer | Chunk | Released | Reply | CloseVideo
+Request = Describe | ListFrames | ReadFrames | ListStreams | ReadAudio
+Reply = Described | FramesListed | FramesRead | StreamsListed | AudioRead | Needs | Failure
+Message = Setup | Ready | Request | Chunk | Released | Reply | CloseVideo
 
 
 def window_of(request: Request) -> Window:
@@ -358,3 +351,8 @@ def with_window(request: Request, window: Window) -> Request:
     if isinstance(request, ListStreams | ReadAudio):
         return replace(request, window=window)
     return replace(request, video=replace(request.video, window=window))
+
+
+def with_index(request: Request, index: bytes) -> Request:
+    assert not isinstance(request, ListStreams | ReadAudio)
+    return replace(request, video=replace(request.video, may_ask_for_index=False, saved_index=index))
