@@ -120,31 +120,50 @@ def _look_alike(client: Client, videos: tuple[Location, ...], infos: tuple[Video
         sparse, dense = sorted((one, other), key=len)
         count = max(round(_LOOKS_PER_SECOND * (sparse.info.duration or 0)), _FEWEST_LOOKS)
         looks = np.unique(np.linspace(0, len(sparse) - 1, count).round().astype(np.int64))
-        matches = looks[:, None]
-        if len(dense) > len(sparse):  # At another frame rate, the same picture is at a nearby time.
-            reach = min(math.ceil(len(dense) / len(sparse)), _MOST_NEIGHBOURS)
-            nearest = np.searchsorted(dense.timestamps, sparse.timestamps[looks])
-            matches = np.clip(nearest[:, None] + np.arange(-reach, reach + 1), 0, len(dense) - 1)
+        # At another frame rate, the same picture is at a nearby time.
+        reach = min(math.ceil(len(dense) / len(sparse)), _MOST_NEIGHBOURS) if len(dense) > len(sparse) else 0
+        matches = np.searchsorted(dense.timestamps, sparse.timestamps[looks]) if reach else looks
         for start in range(0, len(looks), _LOOKS_AT_A_TIME):
             part = slice(start, start + _LOOKS_AT_A_TIME)
-            pictures, others = sparse.read(looks[part]).data, dense.read(matches[part].ravel()).data
-            for picture, nearby in zip(pictures, np.split(others, len(pictures)), strict=True):
-                if not any(_pictures_alike(picture, candidate) for candidate in nearby):
+            for these, those in zip(
+                _around(sparse, looks[part], 1), _around(dense, matches[part], reach or 1), strict=True
+            ):
+                motion = np.minimum(_motion_in(these), _motion_in(those))
+                candidates = those if reach else those[1:2]
+                if not any(_pictures_alike(these[1], candidate, motion) for candidate in candidates):
                     return False
     return True
 
 
-def _pictures_alike(one: NDArray[np.uint8], other: NDArray[np.uint8]) -> bool:
-    pair = [Image.fromarray(picture).convert("YCbCr") for picture in (one, other)]
-    colours = [np.asarray(picture.reduce(_CHROMA_CELL), np.int16)[..., 1:] for picture in pair]
-    apart = np.abs(colours[0] - colours[1])
+def _around(video: VideoReader, frames: NDArray[np.int64], reach: int) -> list[NDArray[np.uint8]]:
+    """Return, for each frame, its picture between those of its neighbours."""
+    numbers = np.clip(frames[:, None] + np.arange(-reach, reach + 1), 0, len(video) - 1)
+    return np.split(video.read(numbers.ravel()).data, len(frames))
+
+
+def _levels(picture: NDArray[np.uint8]) -> NDArray[np.int16]:
+    return np.asarray(Image.fromarray(picture).convert("L").reduce(_LUMA_CELL), np.int16)
+
+
+def _motion_in(pictures: NDArray[np.uint8]) -> NDArray[np.int16]:
+    """Return how much each cell changes from frame to frame, or the most that one beside it does."""
+    change = np.pad(np.ptp([_levels(picture) for picture in pictures], axis=0), 1)
+    across = np.maximum(np.maximum(change[:, :-2], change[:, 2:]), change[:, 1:-1])
+    most: NDArray[np.int16] = np.maximum(np.maximum(across[:-2], across[2:]), across[1:-1])
+    return most
+
+
+def _pictures_alike(one: NDArray[np.uint8], other: NDArray[np.uint8], motion: NDArray[np.int16]) -> bool:
+    """Encoders are least exact where the picture moves, so more is allowed where both videos do."""
+    small = (Image.fromarray(picture).reduce(_CHROMA_CELL).convert("YCbCr") for picture in (one, other))
+    apart = np.abs(np.subtract(*(np.asarray(picture, np.int16)[..., 1:] for picture in small)))
     if apart.max() > _MOST_CHROMA_PEAK or apart.mean() > _MOST_CHROMA_MEAN:
         return False
-    levels = [np.asarray(picture.getchannel(0).reduce(_LUMA_CELL), np.int16) for picture in pair]
-    apart = np.abs(levels[0] - levels[1])
-    noisy = apart[:, 1:][np.abs(np.diff(levels[0])) > _LEAST_DETAIL]  # Flat areas would hide how loud it is.
-    noise = np.median(noisy) if noisy.size else 0
-    return bool(apart.max() <= min(_LEAST_PEAK + _PEAK_TIMES_NOISE * noise, _MOST_PEAK))
+    levels = _levels(one)
+    apart = np.abs(levels - _levels(other))
+    noisy = apart[:, 1:][np.abs(np.diff(levels)) > _LEAST_DETAIL]  # Flat areas would hide how loud it is.
+    allowed = min(_LEAST_PEAK + _PEAK_TIMES_NOISE * (np.median(noisy) if noisy.size else 0), _MOST_PEAK)
+    return bool((apart <= allowed + np.minimum(_SHARE_OF_MOTION * motion, _MOST_PEAK)).all())
 
 
 def _sound_alike(client: Client, videos: tuple[Location, ...], infos: tuple[VideoInfo, ...]) -> bool:

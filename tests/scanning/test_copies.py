@@ -99,7 +99,7 @@ def test_what_a_fingerprint_cannot_see_still_tells_videos_apart(client, tmp_path
 def test_likely_copies_that_cannot_be_compared_are_both_kept(client, tmp_path, caplog):
     paths = [write(tmp_path / f"{crf}.mp4", pan(1, 10), crf=crf) for crf in ("18", "28")]
     copies = Copies(client)
-    for record in iso.scan(paths, client=client, checks="duplicates"):
+    for record in sorted(iso.scan(paths, client=client, checks="duplicates"), key=name_of):
         copies.add(fields_of(record))
     assert copies.best(np.arange(2)).tolist() == [0, 0]
     paths[0].unlink()

@@ -155,8 +155,8 @@ FRAMES = {"start_frame_column": "a", "end_frame_column": "b"}
 
 
 def test_frame_numbers_decide_where_a_row_has_them():
-    content = "path,start,end,a,b\nv.mp4,1,2,30,61.0\nv.mp4,1,2,,\nv.mp4,,,,5\nv.mp4,,,7,\n"
-    spans = [slice(30, 61), (1, 2), slice(0, 5), slice(7, None)]
+    content = 'path,start,end,a,b\nv.mp4,1,2,30,61.0\nv.mp4,1,2,,\nv.mp4,,,,5\nv.mp4,,,"7,000",\n'
+    spans = [slice(30, 61), (1, 2), slice(0, 5), slice(7000, None)]
     assert rows(content, **TIMES, **FRAMES) == [("v.mp4", None, span) for span in spans]
 
 

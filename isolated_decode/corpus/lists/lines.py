@@ -158,7 +158,10 @@ def _lines(stream: io.RawIOBase, encoding: str) -> Iterator[Line]:
             if not text:
                 return
             if "\0" in text or len(text) == _LONGEST_LINE:
-                raise Unclear(number, "this is not lines of text; save the list as text, CSV or JSON lines")
+                cause = "it has a null byte" if "\0" in text else "it is far too long"
+                raise Unclear(
+                    number, f"this is not lines of text ({cause}); save the list as text, CSV or JSON lines"
+                )
             bare = text.rstrip("\r\n")
             # Joined files have a byte order mark each.
             yield Line(number, bare.strip("\ufeff\x1a"), text[len(bare) :])

@@ -30,7 +30,8 @@ _SECONDS = re.compile(r"\+?((?:\d+(?:[.,]\d*)?|\.\d+)(?:[eE][-+]?\d{1,3})?)(?: ?
 _CLOCK = re.compile(r"(?:0 days )?(?:(\d{1,9}):(?=[0-5]?\d:))?(\d{1,9}):([0-5]\d(?:[.,]\d+)?)")
 _GROUPED = re.compile(r"\d{1,3}([.,\s])\d{3}(?:\1\d{3})*(?!\1)[.,]\d+")  # As in 1,234.5 and 1.234,5
 _THOUSANDS_OR_FRACTION = re.compile(r"\+?[1-9]\d{0,2},\d{3}(?: ?s)?")
-_FRAME = re.compile(r"\+?(\d{1,15})(?:[.,]00?)?")  # pandas writes 12.0 in a column that has gaps.
+# A spreadsheet may group the digits, and pandas writes 12.0 in a column that has gaps.
+_FRAME = re.compile(r"\+?(\d{1,15}|[1-9]\d{0,2}(?:[,\s]\d{3}){1,4})(?:[.,]00?)?")
 
 
 class Row(NamedTuple):
@@ -194,7 +195,7 @@ def _frames_of(start: str, end: str, line: int) -> slice:
 def _frame(text: str, line: int) -> int:
     if not (match := _FRAME.fullmatch(text)):
         raise Unclear(line, f"{text[:60]!r} is not a frame number counted from 0, such as 1500")
-    return int(match[1])
+    return int(re.sub(r"\D", "", match[1]))
 
 
 def _span_of(start: str, end: str, line: int) -> tuple[float, float | None]:
