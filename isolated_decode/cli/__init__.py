@@ -5,10 +5,12 @@ from typing import Annotated
 
 import typer
 
-from .. import DecodeError, WorkerError, __version__
+from .. import DamagedVideoError, DecodeError, LimitExceededError, VideoError, WorkerError, __version__
 from ..common.text import printable
+from ..errors import without_advice
 from . import doctor, frames, info, report, run, scan
-from .advice import message_of
+
+_FOR_LIMITS = {"max_output": "ask for fewer frames or a smaller --size, or give -o a folder"}
 
 app = typer.Typer(
     help="Decode video in sandboxed worker processes.",
@@ -40,9 +42,19 @@ def _options(
     pass
 
 
+def _message_of(error: DecodeError | OSError) -> str:
+    """Give an error's advice in the flags of `frames`, the only subcommand that can meet such an error."""
+    if not isinstance(error, VideoError) or (message := without_advice(error)) == str(error):
+        return str(error)
+    if isinstance(error, DamagedVideoError):
+        return f"{message}; pass --on-damage mask or nearest to read on"
+    advice = _FOR_LIMITS.get(error.limit or "") if isinstance(error, LimitExceededError) else None
+    return f"{message}; {advice}" if advice else message
+
+
 def main() -> None:
     try:
         app(prog_name="isolated-decode")
     except (DecodeError, OSError) as error:
         details = f"\n{error.stderr}" if isinstance(error, WorkerError) and error.stderr else ""
-        sys.exit(printable(f"{type(error).__name__}: {message_of(error)}{details}", keep="\n"))
+        sys.exit(printable(f"{type(error).__name__}: {_message_of(error)}{details}", keep="\n"))

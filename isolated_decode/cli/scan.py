@@ -1,3 +1,5 @@
+"""`isolated-decode scan`, and its progress on standard error: a bar on a terminal, or else plain lines."""
+
 import collections
 import contextlib
 import pickle
@@ -5,20 +7,21 @@ import re
 import signal
 import sys
 import tempfile
+import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO, Annotated
 
+import rich.progress
 import typer
+from rich.console import Console
 
 from .. import Client, Limits
 from ..common.text import printable
 from ..corpus.entries import Entry
 from ..internal import Depth
-from ..scanning.report.summary import Summary
+from ..scanning.report.summary import Summary, length_of_time
 from ..scanning.run import Scan
-from .advice import AFTER_LIMITS
-from .progress import Progress
 from .statuses import print_summary, refusing_bad_input, statuses_in
 from .terminal import (
     ColumnOption,
@@ -32,6 +35,11 @@ from .terminal import (
 
 _DEFAULTS = Limits()
 _MOST_EXTENSIONS_SHOWN = 5
+_AFTER_LIMITS = (
+    "To check videos over --max-pixels or --max-frames, raise that and add --retry limit_exceeded."
+)
+_SECONDS_BETWEEN_LINES = 10
+_SECONDS_BETWEEN_BARS = 0.1
 
 
 def scan(
@@ -101,7 +109,7 @@ def scan(
     if run.lister.passed_over:
         print(_passed_over(run.lister.passed_over))
     if summary.statuses["limit_exceeded"]:
-        print(AFTER_LIMITS)
+        print(_AFTER_LIMITS)
     reused = f" ({run.reused:,} reused)" if run.reused else ""
     print(printable(f"The records are in {output}{reused}."))
     if strict and summary.bad:
@@ -152,3 +160,52 @@ def _explaining_interruption(output: Path) -> Iterator[None]:
     except KeyboardInterrupt:
         print(printable(f"Interrupted. The same command carries on from {output}."), file=sys.stderr)
         raise typer.Exit(128 + signal.SIGINT) from None
+
+
+class Progress:
+    def __init__(self) -> None:
+        self._bar = None
+        self._total = 0
+        self._started = self._last_shown = time.monotonic()
+        console = Console(stderr=True)
+        if sys.stderr.isatty() and console.is_interactive:
+            columns = rich.progress.BarColumn(24), rich.progress.TextColumn("{task.description}")
+            self._bar = rich.progress.Progress(*columns, console=console, transient=True)
+            self._task = self._bar.add_task("Listing", total=None)
+            self._bar.start()
+
+    def listed(self, count: int) -> None:
+        if self._is_due():
+            self._show(f"Listing: {count:,} found", 0)
+
+    def start_checking(self, total: int) -> None:
+        self._total, self._started = total, time.monotonic()
+        self._show(f"Scanning {total:,} video{'s' * (total != 1)}", 0)
+
+    def checked(self, done: int, *, reused: int, bad: int) -> None:
+        if done == reused:  # Catching up with an earlier scan says nothing about the pace.
+            self._started = time.monotonic()
+        if done < self._total and not self._is_due():
+            return
+        text = f"{done:,}/{self._total:,}, {bad:,} bad"
+        if done > reused:
+            rate = (done - reused) / (time.monotonic() - self._started)
+            text += (
+                f", {rate:,.{1 if rate >= 1 else 3}f}/s, {length_of_time((self._total - done) / rate)} left"
+            )
+        self._show(text, done)
+
+    def close(self) -> None:
+        if self._bar:
+            self._bar.stop()
+
+    def _is_due(self) -> bool:
+        pause = _SECONDS_BETWEEN_BARS if self._bar else _SECONDS_BETWEEN_LINES
+        return time.monotonic() >= self._last_shown + pause
+
+    def _show(self, text: str, done: int) -> None:
+        self._last_shown = time.monotonic()
+        if self._bar:
+            self._bar.update(self._task, description=text, completed=done, total=self._total or None)
+        else:
+            print(text, file=sys.stderr, flush=True)
