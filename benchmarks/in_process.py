@@ -3,7 +3,7 @@ import os
 
 import numpy as np
 
-from isolated_decode.reading import recycling
+from isolated_decode.reading import destination
 from isolated_decode_worker.handlers import Handlers
 from isolated_decode_worker.wire import messages
 
@@ -22,7 +22,7 @@ class InProcess:
             video = messages.VideoHandle(window, None, next(self.readers), **hints)
             info = self.handlers.answer(messages.Describe(video, True), file.fileno(), self).info
             height, width = size or (info.height, info.width)
-            self.result = recycling.empty((len(frames), height, width * 3), np.uint8)
+            self.result = destination.empty((len(frames), height, width * 3), np.uint8)
             picture = messages.PictureFormat(width, height, 0, 0, width, height, "rgb24", size and "bilinear")
             outputs = [messages.Output(frames.tobytes(), picture)]
             request = messages.ReadFrames(video, info.num_frames, outputs, False, False)

@@ -23,7 +23,7 @@ from .reading.request import AudioRequest, OpenVideo, Prepared, ReadRequest, pre
 from .results import Audio, Clip, Stats, VideoInfo
 from .scheduling.runtime import ClientCore, Settings
 from .scheduling.threads import failed
-from .sources import FIRST_BYTES_TO_PROBE, SourceLike, StorageOptions
+from .sources import FIRST_BYTES_TO_PROBE, PrivateOptions, SourceLike, StorageOptions
 from .supervisor import IsCancelled, Ticket, never
 
 _T = TypeVar("_T")
@@ -59,6 +59,8 @@ class Client:
         if not isinstance(limits, Limits):
             raise TypeError(f"limits must be a Limits, not {type(limits).__name__}")
         arguments.choice("sandbox", sandbox, get_args(Sandbox))
+        if not (storage_options is None or isinstance(storage_options, PrivateOptions)):
+            storage_options = PrivateOptions(arguments.keywords("storage_options", storage_options))
         settings = Settings(
             None if workers is None else arguments.count("workers", workers, most=_MOST_THREADS),
             None if threads is None else arguments.count("threads", threads, most=_MOST_THREADS),
@@ -66,13 +68,51 @@ class Client:
             sandbox,
             arguments.count("retries", retries, least=0),
             None if index_cache is None else arguments.folder("index_cache", index_cache),
-            None if storage_options is None else arguments.keywords("storage_options", storage_options),
+            storage_options,
             arguments.flag("reuse_gpu_decoders", reuse_gpu_decoders),
         )
         self._core = ClientCore(settings)
 
     def read(self, source: SourceLike, frames: Frames = None, **options: Unpack[OptionKeywords]) -> Clip:
-        """Return these frames of a video, or all of them."""
+        """Return these frames of a video, or all of them.
+
+        `source` is a path, a URL, bytes, a binary file object, a `ByteRange` or a `Segment`. `frames` is an
+        int, a slice, a sequence of ints, a selection such as `Uniform(8)`, or a function from a `VideoReader`
+        to frame numbers.
+
+        Options:
+            size: The short side, (height, width), a `Fit`, a `Cover`, or a function of the `VideoInfo`.
+            crop: (height, width) for the centre, a `RandomCrop`, a `CropAt`, a `RandomResizedCrop`, or a
+                function. It is measured in the frame as `size` would make it.
+            flip: The chance, from 0 (the default) to 1, of a flip from left to right.
+            correct: "all", or any of "hdr", "aspect" and "interlacing". By default frames are as stored.
+            interpolation: "bilinear" (the default), "bicubic", "area", "lanczos" or "nearest".
+            pixel_format: "rgb24" (the default), "bgr24", "gray" or "rgb48".
+            layout: "THWC" (the default), "TCHW" or "CTHW".
+            audio: A `WithAudio`, to get the frames' sound as `clip.audio`.
+            seed: An int that fixes the random draws of the frames, the crop and the flip.
+            output: "numpy" (the default) or "torch".
+            device: "cpu" (the default), "cuda" or "cuda:N".
+            on_damage: "raise" (the default), "mask" to get damaged frames flagged in `clip.damaged`, or
+                "nearest" to get the nearest intact ones in their place.
+            stream: The video stream's index in the container. The default is the main one.
+            timeout: Seconds for this call, in place of the client's limit.
+            draft: True gives the same H.264 and HEVC frames sooner, with slightly different pixels.
+
+        Raises:
+            SourceError: The bytes could not be read. `SourceNotFoundError` is one kind.
+            InvalidVideoError, UnsupportedVideoError: It is no video, or this build cannot decode it.
+            DamagedVideoError: Some of the frames are corrupt or lost.
+            FrameOutOfRangeError, FrameTooSmallError: The video lacks such a frame, or room for the crop.
+            NoAudioError: `audio` was given, and the video has no sound.
+            LimitExceededError: The request is over one of the client's `Limits`.
+            WorkerError: The worker crashed, timed out or ran out of memory. It has been replaced.
+            OverloadedError: Too many requests are waiting for a worker.
+            SetupError: This machine cannot run a worker, or decode on that device.
+            TypeError, ValueError: An argument is wrong.
+
+        All but the last three lines are kinds of `VideoError`, and concern this source alone.
+        """
         try:
             return self._read(self._prepare_one(source, frames, Options.checked(options)), never)[0]
         except VideoError as error:
@@ -81,7 +121,11 @@ class Client:
     def read_views(
         self, source: SourceLike, views: Iterable[View], **options: Unpack[OptionKeywords]
     ) -> list[Clip]:
-        """Return a clip for each view. What several of them need is decoded only once."""
+        """Return a clip for each `View`. What several of them need is decoded only once.
+
+        The options and errors are those of `read`. A view's own options take the place of these, and each
+        view makes its own random draws.
+        """
         shared = Options.checked(options)
         try:
             return self._read(prepare(self._core, source, seeded_views(views, shared), shared), never)
@@ -91,7 +135,10 @@ class Client:
     def submit(
         self, source: SourceLike, frames: Frames = None, **options: Unpack[OptionKeywords]
     ) -> Future[Clip]:
-        """Like `read`, in the background. Cancelling the future frees the worker, even mid-decode."""
+        """Like `read`, in the background. Cancelling the future frees the worker, even mid-decode.
+
+        A wrong argument is raised at once. Any other error of `read` comes from the future.
+        """
         checked = Options.checked(options)
         return self._submit(
             self._read_job(frames, checked), try_to_take(self._core, source, checked), checked
@@ -100,7 +147,10 @@ class Client:
     def aread(
         self, source: SourceLike, frames: Frames = None, **options: Unpack[OptionKeywords]
     ) -> Coroutine[Any, Any, Clip]:
-        """Like `read`, for asyncio. Cancelling the task frees the worker."""
+        """Like `read`, for asyncio. Cancelling the task frees the worker.
+
+        A wrong argument is raised at once. Any other error of `read` is raised when the result is awaited.
+        """
         # Not `async def`: a buffer must be copied by the time this call returns.
         checked = Options.checked(options)
         return self._await(
@@ -112,7 +162,10 @@ class Client:
     def map(
         self, sources: Iterable[SourceLike], frames: Frames = None, **options: Unpack[OptionKeywords]
     ) -> Iterator[Clip | VideoError]:
-        """Yield a Clip, or the VideoError, for each source: lazily, in order, and a few ahead."""
+        """Yield a Clip, or the VideoError, for each source: lazily, in order, and a few ahead.
+
+        `frames` and the options are those of `read`. Errors that do not concern one source are raised.
+        """
         if isinstance(sources, str | bytes | bytearray):
             raise TypeError("map takes an iterable of sources, not one source")
         runtime, checked_options = self._core.open_runtime(), Options.checked(options)
@@ -122,7 +175,20 @@ class Client:
         return _only_clips(prefetch.in_order(runtime, requests, functools.partial(select, self._core), ahead))
 
     def open(self, source: SourceLike, **options: Unpack[OptionKeywords]) -> VideoReader:
-        """Return a reader for many reads of one video. The options apply to all of them."""
+        """Return a reader for many reads of one video.
+
+        The source and the options are those of `read`, and the options apply to all the reader's reads:
+        `size`, `crop`, `flip`, `correct`, `interpolation`, `pixel_format`, `layout`, `audio`, `seed`,
+        `output`, `device`, `on_damage`, `stream`, `timeout` and `draft`.
+
+        Raises:
+            SourceError: The bytes could not be read.
+            InvalidVideoError, UnsupportedVideoError: It is no video, or this build cannot decode it.
+            FrameOutOfRangeError: The source is a `Segment` that lies outside its video.
+            LimitExceededError, WorkerError, OverloadedError, SetupError: As for `read`.
+
+        Damage is raised only by the reads that meet it.
+        """
         checked = Options.checked(options)
         return VideoReader(self._core, take(self._core, source, checked), checked)
 
@@ -137,6 +203,7 @@ class Client:
         """Describe a video. An exact frame count may cost a pass over the file.
 
         `exact=False` reads the header and one frame; what it cannot know is the header's claim, or None.
+        `stream` and `timeout` are as for `read`, and the errors are those of `open`.
         """
         options = Options.checked({"stream": stream, "timeout": timeout})
         return self._probe(options, bool(exact), take(self._core, source, options))
@@ -166,7 +233,14 @@ class Client:
         output: ArrayKind = "numpy",
         timeout: float | None = None,
     ) -> Audio:
-        """Return the samples in [start, end), in seconds from the first video frame. Gaps are silence."""
+        """Return the samples in [start, end), in seconds from the first video frame. Gaps are silence.
+
+        `sample_rate` and `channels` resample and mix, and default to the track's own. `stream` is the audio
+        stream's index in the container. `output` and `timeout` are as for `read`.
+
+        Raises `NoAudioError` if there is no sound, `DamagedVideoError` if that range is corrupt or lost, and
+        otherwise what `open` does.
+        """
         request = AudioRequest.checked(start, end, sample_rate, channels, stream)
         options = Options.checked({"output": output, "timeout": timeout})
         return read_audio(
@@ -199,6 +273,7 @@ class Client:
         return self
 
     def stats(self) -> Stats:
+        """Return what this client has done in this process, and where the time went."""
         return self._core.runtime().stats()
 
     def close(self) -> None:
@@ -242,7 +317,7 @@ class Client:
             return failed(bare(video))
         runtime = self._core.runtime()
         pool = runtime.pool_for(options.device)
-        return runtime.admission.submit(functools.partial(job, video), pool, fetches=video.fetches)
+        return runtime.admission.submit(functools.partial(job, video), pool, video.source)
 
     async def _await(self, job: _VideoJob[_T], video: OpenVideo | VideoError, options: Options) -> _T:
         import asyncio  # Already loaded by whoever awaits this, and slow to import for everyone else.

@@ -10,6 +10,7 @@ from isolated_decode_worker.wire.messages import Ready, StreamHeader, StreamsLis
 
 from . import devices
 from .client import Client
+from .common import times
 from .errors import VideoError, naming
 from .frames import Frames, Plain, View, seeded_views, sendable
 from .limits import check_size
@@ -18,8 +19,8 @@ from .reader import ReadAhead, VideoReader, select
 from .reading import checking, prefetch
 from .reading.audio import read_audio
 from .reading.checking import Depth, Extras, Findings
+from .reading.destination import Block
 from .reading.exchange import exchanging
-from .reading.recycling import Block
 from .reading.request import (
     Allocate,
     AudioRequest,
@@ -40,10 +41,8 @@ from .supervisor import IsCancelled, Ticket, never
 __all__ = [  # noqa: RUF022  Operations first, then their types.
     "capacity_of", "check", "check_whole", "indices_of", "lone_client", "prepare_read", "read_ahead",
     "read_in_order", "screening", "worker_report",
-    "Allocate", "Block", "Container", "Depth", "Extras", "Findings", "Prepared", "StreamHeader", "ThreadPool",
+    "Allocate", "Block", "Depth", "Extras", "Findings", "MediaFile", "Prepared", "StreamHeader", "ThreadPool",
 ]  # fmt: skip
-
-_BEYOND_ANY_STREAM = 1e9  # Seconds
 
 
 class Capacity(NamedTuple):
@@ -153,7 +152,7 @@ def check_whole(reader: VideoReader) -> None:
     reader._check_whole()
 
 
-class Container:
+class MediaFile:
     """A source that is taken once for several streams, so that a pipe can serve twice."""
 
     def __init__(self, client: Client, source: SourceLike) -> None:
@@ -183,9 +182,7 @@ class Container:
         # The peers mix channels as swresample does by default, which can leave [-1, 1].
         request = AudioRequest.checked(None, None, rate, channels, stream)
         # Their times are taken as they are, with no allowance.
-        start, end = (
-            time and max(-_BEYOND_ANY_STREAM, min(float(time), _BEYOND_ANY_STREAM)) for time in (start, end)
-        )
+        start, end = (time and times.within_reach(times.checked("a time", time)) for time in (start, end))
         request = dataclasses.replace(request, start=start, end=end, keep_level=False)
         return read_audio(self._core.open_runtime(), request, Options(), self._video(None))
 

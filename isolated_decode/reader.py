@@ -26,7 +26,10 @@ _MOST_FRAMES_AHEAD, _MOST_BYTES_AHEAD = 32, 16 << 20
 
 
 class VideoReader:
-    """An open video, from `open`. It is a handle, not a process: it outlives a crash, a fork and pickling."""
+    """An open video, from `open`. It is a handle, not a process: it outlives a crash, a fork and pickling.
+
+    `len(video)` counts its frames, `video[5]` and `video[10:50]` give arrays, and a loop gives each frame.
+    """
 
     _open_video: OpenVideo | None = None
 
@@ -52,6 +55,7 @@ class VideoReader:
 
     @property
     def info(self) -> VideoInfo:
+        """The exact description of the video."""
         return self._video.described.info
 
     @property
@@ -81,7 +85,11 @@ class VideoReader:
         return len(self._video.described)
 
     def read(self, frames: Frames = None) -> Clip:
-        """Return these frames, or all of them."""
+        """Return these frames, or all of them, with the options that `open` was given.
+
+        `frames` and the errors are those of `Client.read`. If the file has changed since it was opened, that
+        is a `SourceError`.
+        """
         return self._read(self._options.seed, frames, frames_apart=False)
 
     def _read(self, seed: int | None, frames: Frames, frames_apart: bool = True) -> Clip:
@@ -136,6 +144,7 @@ class VideoReader:
                 check_whole(self._video.described)
 
     def close(self) -> None:
+        """Let the worker drop this video's decoder. Any further use raises `ValueError`."""
         video, self._open_video = self._open_video, None
         if video is not None:
             video.close_in_worker()

@@ -77,14 +77,17 @@ def drift(rate: Any) -> float:
     return 0.0 if float(rate).is_integer() else rounding_error(rate) / float(rate)
 
 
+def within_reach(time: Any) -> float:
+    """Return a time that a worker can count samples to."""
+    return math.copysign(min(abs(float(time)), _BEYOND_ANY_STREAM_SECONDS), time)
+
+
 def for_samples(time: Any) -> float:
     """Return a bound of an audio range.
 
     A range begins at the first sample from its start on, so a time that was rounded up would miss one.
     """
-    seconds, error = float(time), rounding_error(time)
-    if abs(seconds) >= _BEYOND_ANY_STREAM_SECONDS:
-        return math.copysign(_BEYOND_ANY_STREAM_SECONDS, seconds)
+    seconds, error = within_reach(time), rounding_error(time)
     for decimals in range(4):
         if abs(round(seconds, decimals) - seconds) <= error:
             return round(seconds, decimals)

@@ -8,21 +8,21 @@ from numpy.typing import NDArray
 
 from .. import InvalidVideoError, NoAudioError, VideoReader
 from ..default_client import default_client
-from ..internal import Container, StreamHeader
+from ..internal import MediaFile, StreamHeader
 from ..sources import SourceLike
 
 
-def container_of(source: SourceLike) -> Container:
-    return Container(default_client(), source)
+def container_of(source: SourceLike) -> MediaFile:
+    return MediaFile(default_client(), source)
 
 
-def streams_of(container: Container, kind: str) -> list[StreamHeader]:
+def streams_of(container: MediaFile, kind: str) -> list[StreamHeader]:
     return [
         stream for stream in container.list_streams().streams if stream.kind == kind and not stream.is_cover
     ]
 
 
-def missing_stream_error(container: Container, kind: str) -> type[InvalidVideoError]:
+def missing_stream_error(container: MediaFile, kind: str) -> type[InvalidVideoError]:
     return NoAudioError if kind == "audio" and not streams_of(container, kind) else InvalidVideoError
 
 
@@ -49,7 +49,7 @@ class Sound:
     """An audio stream whose samples are asked for by number."""
 
     def __init__(
-        self, container: Container, stream: StreamHeader, rate: int | None = None, channels: int | None = None
+        self, container: MediaFile, stream: StreamHeader, rate: int | None = None, channels: int | None = None
     ) -> None:
         self._container, self._stream = container, stream
         self._format = rate, channels

@@ -55,7 +55,7 @@ def exchanging(
     try:
         with opening as opened:
             trace.lap("fetch")
-            with pool.lease(ticket, timeout, video.slot, runtime.admission.patience(pool)) as lease:
+            with pool.lease(ticket, timeout, video.slot, runtime.admission.wait_limit(pool)) as lease:
                 video.pool, video.slot = pool, lease.slot
                 if download:
                     lease.count_fetching(download.seconds)

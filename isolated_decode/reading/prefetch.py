@@ -29,9 +29,8 @@ class _Item:
         self._runtime, self._request, self._select = runtime, request, select
         self._key = object()
         self._is_running = self._is_dropped = self._is_awaited = False
-        threads = runtime.admission.threads_for(
-            fetches=isinstance(request, ReadRequest) and request.video.fetches
-        )
+        source = request.video.source if isinstance(request, ReadRequest) else None
+        threads = runtime.admission.threads_for(source)
         try:
             self._future = threads.submit(self._run) if in_background else None
         except BaseException:

@@ -16,7 +16,7 @@ from ..common.text import byte_count
 from ..errors import OverloadedError
 from ..limits import Limits, in_bytes
 from ..sources import MemorySource, RangedSource, Source
-from ..supervisor import ENDLESS, IsCancelled, Patience, Pool
+from ..supervisor import ENDLESS, IsCancelled, Pool, WaitLimit
 from ..supervisor.deadline import STEP_SECONDS
 from .threads import Job, ThreadPool, failed
 
@@ -24,13 +24,13 @@ _T = TypeVar("_T")
 _FETCHING_THREADS, _SERVERS = 32, 8
 
 # Set on a thread whose requests have been let in already.
-_granted: ContextVar[Patience | None] = ContextVar("granted", default=None)
+_granted: ContextVar[WaitLimit | None] = ContextVar("granted", default=None)
 
 
 @contextlib.contextmanager
-def admitted(patience: Patience = ENDLESS) -> Iterator[None]:
+def admitted(wait_limit: WaitLimit = ENDLESS) -> Iterator[None]:
     """`map`, loaders and scans bound their own requests, so theirs are never refused."""
-    token = _granted.set(patience)
+    token = _granted.set(wait_limit)
     try:
         yield
     finally:
@@ -50,10 +50,10 @@ class Admission:
         self._buffers: dict[Future[Any], int] = {}
         self._bytes_at_most = 0  # Requests that end do not lower it, so it needs no lock.
 
-    def threads_for(self, source: Source | None = None, *, fetches: bool = False) -> ThreadPool:
-        if not (fetches or isinstance(source, RangedSource)):
+    def threads_for(self, source: Source | None) -> ThreadPool:
+        if not isinstance(source, RangedSource):
             return self.local
-        server = source.server if isinstance(source, RangedSource) else ""
+        server = source.server
         own = [threads for threads in self._fetching if self._servers.get(threads) == server]
         threads = min(own or self._fetching, key=lambda threads: threads.unfinished)
         if not threads.unfinished:
@@ -64,22 +64,20 @@ class Admission:
     def backlog(self) -> int:
         return sum(threads.backlog for threads in (self.local, *self._fetching))
 
-    def patience(self, pool: Pool) -> Patience:
-        """Return that of a request that this thread is about to put in the pool's line."""
+    def wait_limit(self, pool: Pool) -> WaitLimit:
+        """Return the limit for a request that this thread is about to put in the pool's line."""
         if not self._is_bounded:
             return ENDLESS
         places = pool.size + self._max_queue - self.local.backlog
-        return _granted.get() or Patience(places, time.monotonic() + self._wait)
+        return _granted.get() or WaitLimit(places, time.monotonic() + self._wait)
 
-    def submit(
-        self, job: Job[_T], pool: Pool, source: Source | None = None, *, fetches: bool = False
-    ) -> Future[_T]:
+    def submit(self, job: Job[_T], pool: Pool, source: Source | None) -> Future[_T]:
         """Run a request in the background. If it is refused, the future has the error."""
         size = source.size if isinstance(source, MemorySource) else 0
         if size and not self._has_room_for(size):
             limit = f"{byte_count(self._max_bytes)} (the limit `max_queue_bytes`)"
             return failed(OverloadedError(f"the requests that wait for a worker would hold over {limit}"))
-        future = self._enqueue(job, pool, self.threads_for(source, fetches=fetches))
+        future = self._enqueue(job, pool, self.threads_for(source))
         if size:
             self._buffers[future] = size
             self._bytes_at_most += size
@@ -98,16 +96,16 @@ class Admission:
         fetches = threads is not self.local
         if not self._is_bounded:
             return threads.submit(job)
-        patience = Patience(threads.size + self._max_queue, time.monotonic() + self._wait)
+        wait_limit = WaitLimit(threads.size + self._max_queue, time.monotonic() + self._wait)
         try:
-            patience.check_length(threads.unfinished)
+            wait_limit.check_length(threads.unfinished)
             if not fetches:  # One that fetches comes to the pool later, and is judged there.
-                self.patience(pool).check_length(pool.busy + pool.queued)
+                self.wait_limit(pool).check_length(pool.busy + pool.queued)
         except OverloadedError as error:
             return failed(error.with_traceback(None))  # Our frames hold the request's input.
-        future = threads.submit(job if fetches else functools.partial(_run_admitted, job, patience.until))
+        future = threads.submit(job if fetches else functools.partial(_run_admitted, job, wait_limit.until))
         if threads.backlog and self._wait < math.inf:
-            self._watch.submit(functools.partial(_expire, threads, future, patience))
+            self._watch.submit(functools.partial(_expire, threads, future, wait_limit))
         return future
 
     def cancel_all(self) -> None:
@@ -116,12 +114,12 @@ class Admission:
 
 
 def _run_admitted(job: Job[_T], until: float, is_cancelled: IsCancelled) -> _T:
-    with admitted(Patience(until=until)):
+    with admitted(WaitLimit(until=until)):
         return job(is_cancelled)
 
 
-def _expire(threads: ThreadPool, future: Future[Any], patience: Patience, _: IsCancelled) -> None:
+def _expire(threads: ThreadPool, future: Future[Any], wait_limit: WaitLimit, _: IsCancelled) -> None:
     """Jobs expire in the order they came, so one thread can watch them all."""
-    while threads.is_queued(future) and (seconds := patience.until - time.monotonic()) > 0:
+    while threads.is_queued(future) and (seconds := wait_limit.until - time.monotonic()) > 0:
         time.sleep(min(seconds, STEP_SECONDS))
-    threads.withdraw(future, lambda _: patience.seconds_left())
+    threads.withdraw(future, lambda _: wait_limit.seconds_left())

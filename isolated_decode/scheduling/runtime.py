@@ -14,8 +14,9 @@ from .. import devices
 from ..common import arguments, machine
 from ..limits import Limits, in_bytes, or_none, settled_bytes
 from ..results import Stats
-from ..sources import Storage
-from ..supervisor import Pool, Terms, lifecycle
+from ..sources import PrivateOptions, Storage
+from ..supervisor import Pool, Terms
+from ..supervisor.process import no_fork
 from .admission import Admission
 
 # By default, GPU workers leave 15/16 of a large device to the model. docs/gpu.md has the reckoning.
@@ -33,7 +34,7 @@ class Settings(NamedTuple):
     sandbox: str
     retries: int
     index_cache: str | None = None
-    storage_options: dict[str, Any] | None = None
+    storage_options: PrivateOptions | None = None
     reuse_gpu_decoders: bool = True
 
 
@@ -52,7 +53,7 @@ class ClientCore:
     def runtime(self) -> "Runtime":
         """Return this process's."""
         if self._latest is None or self._latest.pid != os.getpid():
-            with lifecycle.no_fork:
+            with no_fork:
                 if self._latest is None or self._latest.pid != os.getpid():
                     self._latest = Runtime(self.settings)
                     weakref.finalize(self, self._latest.close).atexit = False
@@ -94,7 +95,9 @@ class Runtime:
         self.index_cache = arguments.folder("ISOLATED_DECODE_INDEX_CACHE", folder) if folder else None
         self.max_input = settled_bytes("max_input", limits.max_input)
         self.max_output = settled_bytes("max_output", limits.max_output)
-        self.storage = Storage(storage_options or {}, limits.timeout, self.max_input)
+        self.storage = Storage(
+            {} if storage_options is None else storage_options, limits.timeout, self.max_input
+        )
         # A request may borrow the CPUs of idle workers, unless the caller has set `threads`.
         self._cpus = 0 if threads else min(self.workers * self.threads, cpus)
         self._setup = Setup(

@@ -1,7 +1,6 @@
 """Starts workers, watches them, distrusts them and replaces them."""
 
-from .lease import Lease, Sink, Terms
-from .pool import Pool, Slot
-from .queue import ENDLESS, IsCancelled, Patience, Ticket, never
+from .pool import Lease, Pool, Sink, Slot, Terms
+from .queue import ENDLESS, IsCancelled, Ticket, WaitLimit, never
 
-__all__ = ["ENDLESS", "IsCancelled", "Lease", "Patience", "Pool", "Sink", "Slot", "Terms", "Ticket", "never"]
+__all__ = ["ENDLESS", "IsCancelled", "Lease", "Pool", "Sink", "Slot", "Terms", "Ticket", "WaitLimit", "never"]

@@ -1,3 +1,10 @@
+"""A request's two limits on time, and whether the machine or the video used that time up.
+
+The worker counts each step of its work in the arena, so a counter that stands still is a stall. Now and then
+the parent also looks at the worker in /proc. Time in which it neither ran nor slept by its own choice is time
+for which the machine held it up, and enough of that excuses the video.
+"""
+
 import time
 from collections.abc import Callable
 

@@ -1,4 +1,4 @@
-"""The errors for a worker that has died, or that never became ready."""
+"""The errors for a worker that has died, run out of time, refused a request, or never become ready."""
 
 import os
 import re
@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from isolated_decode_worker.wire import messages
 from isolated_decode_worker.wire.encoding import ProtocolError
-from isolated_decode_worker.wire.messages import Setup
+from isolated_decode_worker.wire.messages import Request, Setup
 
 from .. import errors
 from ..common.interruptions import raise_if_interruption, suppress
@@ -24,6 +24,15 @@ _SECONDS_TO_PROVE_PYTHON = 5  # For a program with another name, which may be a 
 _FAILED_ALLOCATION = re.compile(r"std::bad_alloc|[Cc]annot allocate memory|^MemoryError", re.MULTILINE)
 # Only these signals come from a process's own instructions. An exit code comes from an exception of ours.
 _OWN_SIGNALS = [signal.Signals[f"SIG{name}"] for name in ("SEGV", "BUS", "ABRT", "ILL", "FPE", "TRAP", "SYS")]
+_REFUSALS: dict[str, Callable[[str], errors.VideoError]] = {
+    "source": errors.SourceError,
+    "invalid": errors.InvalidVideoError,
+    "archive": errors.an_archive,
+    "no_audio": errors.NoAudioError,
+    "unsupported": errors.UnsupportedVideoError,
+    "damaged": errors.DamagedVideoError,
+    "range": errors.FrameOutOfRangeError,
+}
 
 
 class FoundDead(Exception):
@@ -116,8 +125,28 @@ def timeout_of(worker: Worker, expired: Expired, *, was_accepted: bool) -> error
     return errors.blamed(error, blame)
 
 
+def refusal_of(failure: messages.Failure, request: Request) -> Exception:
+    if failure.kind == "argument":
+        return ValueError(failure.message)
+    if failure.kind == "limit":
+        excess = errors.LimitExceededError(failure.message, limit=failure.limit)
+        return errors.advising(excess, f"raise Limits({failure.limit}=...) to read it")
+    error = _REFUSALS[failure.kind](failure.message)
+    if failure.blame:
+        return errors.blamed(error, Blame(failure.blame))
+    hold_to(request, error)
+    return error
+
+
+def hold_to(request: Request, error: errors.VideoError) -> None:
+    """A failure in the audio, or in a stream that was chosen by number, says nothing of the main video."""
+    video = getattr(request, "video", None)
+    if isinstance(request, messages.ReadAudio) or (video and video.stream is not None):
+        errors.narrow_blame(error)
+
+
 def raise_if_mistaken(lie: Exception) -> None:
-    """The decoding of a message takes any ValueError for a lie, even that of a signal handler."""
+    """Let through a signal handler's ValueError, which `decode` has taken for a malformed message."""
     if lie.__suppress_context__ and lie.__context__:
         raise_if_interruption(lie.__context__)
 

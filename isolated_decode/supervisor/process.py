@@ -1,18 +1,37 @@
-"""A child process. `subprocess.Popen` loses the child, or keeps a lock for ever, when Ctrl-C strikes it."""
+"""A child process, and what happens to workers when this process forks or exits.
 
+`subprocess.Popen` would lose the child, or keep a lock for ever, when Ctrl-C strikes it.
+"""
+
+import atexit
 import functools
 import os
 import re
 import signal
+import sys
+import threading
 import time
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from ..common.interruptions import raise_if_interruption, suppress
 from ..common.machine import read_text
-from . import lifecycle
 
 # Where in the kernel a thread sleeps by its own choice, and not on a disk or in a frozen cgroup.
 _OWN_SLEEP = re.compile(r"futex|nanosleep|poll|select|pause|sigsuspend|unix_stream|pipe|^0?$")
+
+# Held while a worker's descriptors are made or closed, so that a fork never copies ones it cannot find.
+# It is the supervisor's only lock, so a finaliser that runs under it cannot take two in the wrong order.
+no_fork = threading.RLock()
+
+
+class _Child(Protocol):
+    def end_at_exit(self) -> None: ...
+    def disown(self) -> None: ...
+
+
+_children: set[_Child] = set()
+_exit_hook: object = None
+_is_exiting = False
 
 
 class Activity(NamedTuple):
@@ -40,7 +59,7 @@ class Process:
         return self._pids[0]
 
     def is_running(self) -> bool:
-        with lifecycle.no_fork:
+        with no_fork:
             if self._pids and not self._has_ended:
                 try:
                     self._has_ended, self.status = _poll(self.pid)
@@ -55,7 +74,7 @@ class Process:
             time.sleep(pause := min(2 * pause, 0.02))
 
     def kill(self) -> None:
-        with lifecycle.no_fork, suppress(ProcessLookupError):
+        with no_fork, suppress(ProcessLookupError):
             if self.is_running():
                 os.kill(self.pid, signal.SIGKILL)
 
@@ -84,3 +103,45 @@ def _is_asleep(thread: str) -> bool:
 def _status(folder: str) -> list[str]:
     """Return the fields of `stat` that follow the name."""
     return read_text(f"{folder}/stat").rpartition(")")[2].split()
+
+
+def is_exiting() -> bool:
+    return _is_exiting
+
+
+def register(child: _Child) -> None:
+    global _exit_hook
+    _children.add(child)
+    # multiprocessing's children, DataLoader workers among them, skip atexit but run these.
+    util = sys.modules.get("multiprocessing.util")
+    if util and not (isinstance(_exit_hook, util.Finalize) and _exit_hook.still_active()):
+        _exit_hook = util.Finalize(None, _kill_all, exitpriority=0)
+
+
+def unregister(child: _Child) -> None:
+    _children.discard(child)
+
+
+def _kill_all() -> None:
+    """The lifeline would end them too, but someone has to reap them, and a container's init may not."""
+    global _is_exiting
+    _is_exiting = True
+    with no_fork:
+        children = list(_children)
+    for child in children:
+        child.end_at_exit()
+
+
+def _after_fork_in_child() -> None:
+    global _exit_hook
+    _exit_hook = None
+    for child in list(_children):
+        child.disown()
+    _children.clear()
+    no_fork.release()
+
+
+atexit.register(_kill_all)
+os.register_at_fork(
+    before=no_fork.acquire, after_in_parent=no_fork.release, after_in_child=_after_fork_in_child
+)

@@ -22,7 +22,7 @@ def never() -> bool:
     return False
 
 
-class Patience(NamedTuple):
+class WaitLimit(NamedTuple):
     """When a request gives up on getting a worker."""
 
     others: float = math.inf  # If so many other requests hold a worker or wait for one.
@@ -38,7 +38,7 @@ class Patience(NamedTuple):
         return seconds
 
 
-ENDLESS = Patience()
+ENDLESS = WaitLimit()
 
 
 class Ticket:

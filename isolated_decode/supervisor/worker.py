@@ -21,9 +21,9 @@ from ..common.descriptors import open_memory, open_pipe
 from ..common.interruptions import raise_if_interruption, suppress
 from ..common.text import printable
 from ..errors import SetupError, WorkerStartError
-from . import launch, lifecycle
+from . import launch
 from .deadline import STEP_SECONDS
-from .process import Process
+from .process import Process, no_fork, register, unregister
 
 _R = TypeVar("_R")
 
@@ -53,8 +53,8 @@ class Worker:
     def start(self, setup: Setup) -> None:
         """Start the process without waiting for it."""
         try:
-            with lifecycle.no_fork:
-                lifecycle.register(self)
+            with no_fork:
+                register(self)
                 self._start(setup)
         except OSError as error:
             raise_if_interruption(error)
@@ -177,10 +177,10 @@ class Worker:
     def close(self) -> None:
         self.is_busy = True
         self.kill()
-        with lifecycle.no_fork:
+        with no_fork:
             for resource in self._resources:
                 resource.close()
-            lifecycle.unregister(self)
+            unregister(self)
 
     def end_at_exit(self) -> None:
         """A daemon thread may be using the descriptors, so they stay open, without a ResourceWarning."""

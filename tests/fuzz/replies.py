@@ -48,7 +48,7 @@ _TASKS = [
     (_DAMAGED, {"size": 8, "on_damage": "mask"}, _reading(slice(10, None, 20))),
     (_SMALL, {"start": 0.0, "end": 0.1}, iso.Client.read_audio),
     (_SMALL, {"exact": False}, iso.Client.probe),
-    (_SMALL, {}, lambda client, path: internal.Container(client, path).list_streams()),
+    (_SMALL, {}, lambda client, path: internal.MediaFile(client, path).list_streams()),
     (_DAMAGED, {"depth": "packets"}, internal.check),
     (FILES / "html_error.mp4", {}, _reading(None)),
     (

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ... import FrameOutOfRangeError
-from ...internal import Container
+from ...internal import MediaFile
 from .._errors import also_raising, failure
 from .._streams import container_of
 from .ndarray import DECORDContext
@@ -25,9 +25,9 @@ def opening() -> contextlib.AbstractContextManager[None]:
     return also_raising("RuntimeError", "DECORDError")
 
 
-def checked_container(uri: Any, ctx: DECORDContext) -> Container:
+def checked_container(uri: Any, ctx: DECORDContext) -> MediaFile:
     require(hasattr(ctx, "device_type"), f"ctx must be cpu(n) or gpu(n), not {ctx!r}")
-    if isinstance(uri, Container):
+    if isinstance(uri, MediaFile):
         return uri
     # The video is what one `read()` gives. Where the core takes the same bytes, it can hold them to a limit.
     is_the_same = isinstance(uri, io.IOBase) and (not uri.seekable() or uri.tell() == 0)

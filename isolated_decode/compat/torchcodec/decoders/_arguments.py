@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from .... import InvalidVideoError, OnDemand
-from ....internal import Container, StreamHeader
+from ....internal import MediaFile, StreamHeader
 from ..._errors import failure
 from ..._streams import container_of, missing_stream_error
 
@@ -23,7 +23,7 @@ def check_order(start_seconds: float, stop_seconds: float) -> None:
         raise ValueError(f"Invalid start seconds: {start_seconds} is after stop seconds ({stop_seconds})")
 
 
-def checked_container(source: Any) -> Container:
+def checked_container(source: Any) -> MediaFile:
     if isinstance(source, io.TextIOBase):
         raise TypeError("source is open as text; open it with 'rb', for binary reading")
     if hasattr(source, "read") and hasattr(source, "seek"):
@@ -38,7 +38,7 @@ def checked_container(source: Any) -> Container:
     return container
 
 
-def chosen_stream(container: Container, kind: str, index: int | None) -> StreamHeader:
+def chosen_stream(container: MediaFile, kind: str, index: int | None) -> StreamHeader:
     header = container.list_streams()
     if index is None:
         index = header.best_video if kind == "video" else header.best_audio

@@ -9,7 +9,7 @@ import torch
 from numpy.typing import NDArray
 
 from .... import VideoReader
-from ....internal import Container, read_ahead
+from ....internal import MediaFile, read_ahead
 from ..._errors import also_raising
 from ._steps import steps_for
 
@@ -25,7 +25,7 @@ class Pictures:
 
     def __init__(
         self,
-        container: Container,
+        container: MediaFile,
         reader: VideoReader,
         transforms: Sequence[Any],
         dtype: torch.dtype,

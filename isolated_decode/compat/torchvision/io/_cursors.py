@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from ....internal import Container, StreamHeader, check_whole, read_ahead
+from ....internal import MediaFile, StreamHeader, check_whole, read_ahead
 from ..._errors import failure
 from ..._streams import FrameTimes, Sound, missing_stream_error, streams_of
 from ._conventions import ERRORS, as_stored
@@ -18,7 +18,7 @@ _AUDIO_FRAMES_PER_READ = 2048
 class CurrentStream:
     """Opened at first use: a program may want only the metadata, or go on to choose another stream."""
 
-    def __init__(self, container: Container, kind: str, number: int) -> None:
+    def __init__(self, container: MediaFile, kind: str, number: int) -> None:
         self._container, self._kind, self._number = container, kind, number
         self._cursor: _VideoCursor | _AudioCursor | None = None
         self._is_closed = False
@@ -41,7 +41,7 @@ class CurrentStream:
 
 
 class _VideoCursor:
-    def __init__(self, container: Container, stream: StreamHeader) -> None:
+    def __init__(self, container: MediaFile, stream: StreamHeader) -> None:
         self._reader = reader = container.open(stream=stream.index)
         self._starts = FrameTimes(reader, stream).starts
         self._half_tick = stream.time_base_numerator / stream.time_base_denominator / 2
@@ -70,7 +70,7 @@ class _VideoCursor:
 
 
 class _AudioCursor:
-    def __init__(self, container: Container, stream: StreamHeader) -> None:
+    def __init__(self, container: MediaFile, stream: StreamHeader) -> None:
         self._sound = Sound(container, stream)
         self._frame_samples = _FRAME_SAMPLES.get(stream.codec or "", _OTHER_FRAME_SAMPLES)
         self._position = 0.0

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from .... import VideoReader
-from ....internal import Container, StreamHeader, check_whole
+from ....internal import MediaFile, StreamHeader, check_whole
 from ..._errors import also_raising
 from ..._streams import FrameTimes, Sound, container_of, streams_of, time_base
 from ._conventions import ERRORS, as_stored
@@ -76,7 +76,7 @@ def _check_unit(pts_unit: str) -> None:
         raise ValueError(f"pts_unit should be either 'pts' or 'sec', not {pts_unit!r}")
 
 
-def _open_first_video(container: Container) -> VideoReader:
+def _open_first_video(container: MediaFile) -> VideoReader:
     """Without one, the core says why."""
     return container.open(stream=next((stream.index for stream in streams_of(container, "video")), None))
 
