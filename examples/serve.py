@@ -56,14 +56,16 @@ def qwen_size(info):
     return patches[0] * PATCH, patches[1] * PATCH
 
 
-client = iso.Client(WORKERS, limits=iso.Limits(wait=5, timeout=30, memory="2GiB"))
-places = asyncio.Semaphore(PLACES)
+# Each upload gets a worker of its own, so one that takes a worker over sees no other.
+clients = iso.FreshClients(
+    iso.Client(threads=1, limits=iso.Limits(timeout=30, memory="2GiB")), spares=WORKERS
+)
+places, decoding = asyncio.Semaphore(PLACES), asyncio.Semaphore(WORKERS)
 
 
 @contextlib.asynccontextmanager
 async def lifespan(app):
-    with client:
-        client.start()
+    with clients.start():
         yield
 
 
@@ -119,5 +121,8 @@ async def parts_of(clip):
 # Not an UploadFile, since FastAPI receives all of one before it runs a dependency.
 @app.post("/frames", dependencies=[Depends(take_a_place)])
 async def frames(request: Request):
-    clip = await client.aread(await upload(request), qwen_frames, size=qwen_size, interpolation="bicubic")
+    content = await upload(request)
+    async with decoding:
+        with clients.take() as client:
+            clip = await client.aread(content, qwen_frames, size=qwen_size, interpolation="bicubic")
     return StreamingResponse(parts_of(clip), media_type="application/octet-stream")

@@ -31,6 +31,7 @@ from .errors import (
     WorkerTimeoutError,
 )
 from .frames import View
+from .fresh_clients import FreshClients
 from .geometry import Cover, CropAt, Fit, RandomCrop, RandomResizedCrop
 from .limits import Limits
 from .options import WithAudio
@@ -44,7 +45,8 @@ __version__ = "0.2.0"
 __all__ = [
     "AtRate", "AtTimes", "Audio", "AudioInfo", "Between", "ByteRange", "Client", "Clip", "ClipAt", "Cover",
     "CropAt", "DamagedVideoError", "DecodeError", "DeviceUnavailableError", "Fit", "FrameOutOfRangeError",
-    "FrameTooSmallError", "InvalidVideoError", "Keyframes", "LimitExceededError", "Limits", "NoAudioError",
+    "FrameTooSmallError", "FreshClients", "InvalidVideoError", "Keyframes", "LimitExceededError", "Limits",
+    "NoAudioError",
     "OnDemand", "OverloadedError", "RandomClip", "RandomCrop", "RandomResizedCrop", "SandboxUnavailableError",
     "ScanRecord", "Segment", "SetupError", "SourceError", "SourceNotFoundError", "Stats",
     "TooManyFailuresError", "Uniform", "UnsupportedVideoError", "VideoError", "VideoInfo", "VideoReader",

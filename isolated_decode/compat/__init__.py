@@ -11,8 +11,8 @@ __all__ = ["install"]
 def install() -> None:
     """Make `decord`, `torchvision.io` and `torchcodec.decoders` give the drop-ins, installed or not.
 
-    It reaches the Python processes that this one starts, through PYTHONPATH. Call it before other imports:
-    a name that was already taken with `from decord import VideoReader` stays the peer's.
+    It reaches the Python processes that this one starts, through PYTHONPATH. A name that a module has already
+    imported from a peer is bound to the drop-in. Any other use of the peer's decoders raises `SetupError`.
     """
     redirect_imports()
     site = str(Path(__file__).with_name("_site"))

@@ -1,13 +1,16 @@
 """Puts the drop-ins into a real peer that has been imported."""
 
 import importlib
+import re
 import sys
 import warnings
 from collections.abc import Iterable
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
 from .. import VideoError
+
+_DECODER = re.compile(r"(Reader|Loader|Decoder)$|^read_video")
 
 
 def _decord(real: ModuleType) -> None:
@@ -64,7 +67,33 @@ def _torchcodec(real: ModuleType) -> None:
 
 
 def _copy(ours: ModuleType, real: ModuleType, names: Iterable[str]) -> None:
-    vars(real).update({name: getattr(ours, name) for name in names})
+    """Put our values under these names, and wherever a module has imported the peer's."""
+    replacements, package = {}, real.__name__.partition(".")[0]
+    for name in names:
+        theirs, mine = vars(real).get(name), getattr(ours, name)
+        vars(real)[name] = mine
+        if isinstance(theirs, type | FunctionType) and theirs.__module__.partition(".")[0] == package:
+            replacements[id(theirs)] = theirs, mine
+            if _DECODER.search(name):
+                _disarm(theirs)
+    for module in list(sys.modules.values()) if replacements else ():
+        if issubclass(type(module), ModuleType):  # Asking a lazy module for anything would load it.
+            held = object.__getattribute__(module, "__dict__")
+            held |= {name: replacements[id(v)][1] for name, v in list(held.items()) if id(v) in replacements}
+
+
+def _disarm(decoder: Any) -> None:
+    """A subclass, a default argument or a local variable may still hold it, and would decode unprotected."""
+    if isinstance(decoder, type):
+        decoder.__init__ = _refuse  # type: ignore[misc]
+    else:  # The code must have as many free variables as the function has cells.
+        decoder.__code__ = _refuse.__code__.replace(co_freevars=decoder.__code__.co_freevars)
+
+
+def _refuse(*_: object, **__: object) -> None:
+    from isolated_decode import SetupError  # This code may run with a peer's globals.
+
+    raise SetupError("this decoder was imported before compat.install() and is not isolated; install first")
 
 
 def _make_subclasses(ours: ModuleType, real: ModuleType, names: Iterable[str]) -> None:

@@ -47,7 +47,13 @@ def reason_of(raised: BaseException) -> str:
     error = _true_cause(raised)
     if any(kind.__name__ == "InvalidURL" for kind in type(error).__mro__):  # No pattern could mask it.
         return "the URL, or one that it redirects to, is not valid"
-    return printable(without_secrets(getattr(error, "strerror", None) or f"{type(error).__name__}: {error}"))
+    if type(error).__name__ == "ClientResponseError":  # Its own text quotes the URL.
+        reason = "the server answered with the status {status} ({message})".format_map(vars(error))
+    elif type(error) in (OSError, ConnectionError) and len(error.args) == 1:
+        reason = str(error)
+    else:
+        reason = getattr(error, "strerror", None) or f"{type(error).__name__}: {error}"
+    return printable(without_secrets(reason))
 
 
 def _true_cause(error: BaseException) -> BaseException:

@@ -137,3 +137,39 @@ def test_run_is_python_with_the_drop_ins_and_decord_needs_no_torch(tmp_path, tar
 
 def test_run_refuses_an_option_that_would_turn_it_off():
     assert "expected a script" in command("run", "-I", "train.py", exit_code=2).stderr
+
+
+def test_a_peer_that_was_imported_earlier_never_decodes(tmp_path):
+    packages = {
+        "decord/__init__.py": "from .video_reader import VideoReader, read_video",
+        "decord/video_reader.py": """
+            class VideoReader:
+                def __init__(self, path): ...
+
+            def wrapping(cell):
+                def read_video(path): return cell
+                return read_video
+
+            read_video = wrapping(1)
+        """,
+    }
+    write(tmp_path, packages)
+    program = """
+        import sys
+        sys.path.insert(0, sys.argv[1])
+        from decord import VideoReader as Reader, read_video
+        from isolated_decode import SetupError, compat
+
+        class Mine(Reader): ...
+        held = [Reader, Mine, read_video]
+        compat.install()
+        from isolated_decode.compat._patches import _disarm
+        _disarm(read_video)  # Only torchvision has such functions, and it takes seconds to import.
+        print(len(Reader(sys.argv[2])))
+        for decoder in held:
+            try:
+                decoder(sys.argv[2])
+            except SetupError:
+                print("refused")
+    """
+    assert run_python(program, tmp_path, PLAIN).split() == ["100", *["refused"] * 3]

@@ -9,6 +9,7 @@ import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import psutil
 import pytest
 
 import isolated_decode as iso
@@ -133,3 +134,33 @@ def test_the_bounds_are_checked_and_off_by_default(name):
     for wrong, kind in ((-1, ValueError), (math.nan, ValueError), ("1", TypeError)):
         with pytest.raises(kind, match=name):
             iso.Limits(**{name: wrong})
+
+
+def test_the_uploads_that_wait_are_bounded_in_bytes(faulty):
+    assert iso.Limits().max_queue_bytes == "1GiB"
+    upload = PLAIN.read_bytes()
+    client = faulty(max_queue_bytes=2.5 * len(upload))
+    with occupied(client):
+        waiting = [client.submit(upload, 0), client.submit(upload, 1), client.submit(PLAIN, 2)]
+        with pytest.raises(iso.OverloadedError, match="max_queue_bytes"):
+            asyncio.run(client.aread(upload, 0))
+        waiting.pop(0).cancel()
+        waiting.append(client.submit(upload, 3))
+    assert [numbers(future.result().data) for future in waiting] == [[1], [2], [3]]
+    assert numbers(client.submit(upload + bytes(3 * len(upload)), 4).result().data) == [4]
+
+
+def test_each_upload_gets_a_worker_that_was_started_ahead_and_ends_with_it():
+    pids = []
+    with iso.FreshClients(iso.Client(limits=iso.Limits(max_frames=100)), spares=1) as clients:
+        for number in range(3):
+            with clients.take() as client:
+                if number:
+                    wait_for(lambda: client.stats().worker_pids)
+                assert numbers(client.read(PLAIN.read_bytes(), number).data) == [number]
+                assert "max_frames=100" in repr(client)
+                pids += client.stats().worker_pids
+            assert not psutil.pid_exists(pids[-1])
+    assert len(set(pids)) == 3
+    with pytest.raises(ValueError, match="closed"):
+        clients.take()

@@ -16,7 +16,8 @@ pytestmark = pytest.mark.timeout(600)
 START = """
     import base64, json, os, pickle, signal, sys
     import isolated_decode as iso
-    from isolated_decode.default_client import default_client
+    pids, close = [], iso.Client.close
+    iso.Client.close = lambda client: pids.extend(client.stats().worker_pids) or close(client)
     from vllm.plugins import load_general_plugins
     load_general_plugins()
     from vllm.multimodal.media import ImageMediaIO, MediaConnector, VideoMediaIO
@@ -33,7 +34,7 @@ EVERY_LOADER = """
         results[name] = load(content, video_backend=name, num_frames=16, fps=2)
     url = "data:video/mp4;base64," + base64.b64encode(content).decode()
     results["model"] = MediaConnector().fetch_video(url, video_processor="Qwen3VLVideoProcessor").media
-    pickle.dump((results, default_client().stats().requests), open(sys.argv[2], "wb"))
+    pickle.dump((results, len(set(pids))), open(sys.argv[2], "wb"))
 """
 BAD_VIDEOS = """
     from vllm.entrypoints.serve.exception_handling.error_response import create_error_response
@@ -47,8 +48,9 @@ BAD_VIDEOS = """
 
     good, cut = (open(path, "rb").read() for path in sys.argv[1:])
     statuses = [status(b"not a video"), status(cut), status(good)]
-    iso.set_default_client(client := iso.Client(1, limits=iso.Limits(stall=1)).start())
-    os.kill(*client.stats().worker_pids, signal.SIGSTOP)
+    from isolated_decode.integrations.vllm.decoding import _clients_like
+    iso.set_default_client(client := iso.Client(1, limits=iso.Limits(stall=1)))
+    os.kill(*_clients_like(client).start()._spares[0].stats().worker_pids, signal.SIGSTOP)
     print(json.dumps([*statuses, status(good), status(good)]))
 """
 
@@ -64,9 +66,9 @@ def test_every_loader_keeps_its_sampling_and_its_metadata(tmp_path):
         in_vllm(EVERY_LOADER, PLAIN, tmp_path / backend, backend=backend)
         return pickle.loads((tmp_path / backend).read_bytes())
 
-    (theirs, requests_without), (ours, requests_with) = outcome("opencv"), outcome("isolated_decode")
-    assert requests_without == 0
-    assert requests_with >= len(ours) > 10
+    (theirs, workers_without), (ours, workers_with) = outcome("opencv"), outcome("isolated_decode")
+    assert workers_without == 0
+    assert workers_with == len(ours) > 10
     assert ours.keys() == theirs.keys()
     for name, (frames, metadata) in ours.items():
         their_frames, their_metadata = theirs[name]

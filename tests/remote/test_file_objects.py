@@ -24,7 +24,9 @@ class Counting:
 
     def __init__(self, path):
         self._file, self.count, self.threads = io.BytesIO(path.read_bytes()), 0, set()
-        self.seek = self._file.seek
+
+    def seek(self, offset, whence):
+        return self._file.seek(offset, whence)
 
     def read(self, count):
         self.count += len(data := self._file.read(count))
@@ -38,6 +40,17 @@ def test_on_demand_reads_only_what_is_needed(client, long_video):
         assert numbers(video[[9001, 20]]) == [1, 20]
         assert file.count < 0.05 * long_video.stat().st_size
         assert numbers(pickle.loads(pickle.dumps(video))[[12_002]]) == [2]
+
+
+def test_read_and_seek_are_enough_for_every_call(client):
+    (file := Counting(PLAIN)).seek(11, os.SEEK_SET)
+    for clip in (
+        client.read(file, 7),
+        client.read(iso.OnDemand(file), 7),
+        asyncio.run(client.aread(file, 7)),
+    ):
+        assert numbers(clip.data) == [7]
+    assert file.seek(0, os.SEEK_CUR) == 11
 
 
 def test_the_torchcodec_drop_in_reads_file_objects_on_demand(long_video):

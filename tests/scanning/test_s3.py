@@ -59,3 +59,12 @@ def test_an_object_that_has_grown_since_a_listing_is_read_whole(client, bucket):
     fsspec.filesystem("s3").ls(f"{bucket}/videos")
     fsspec.filesystem("s3", skip_instance_cache=True).pipe(f"{bucket}/videos/c.mp4", SOUND)
     assert client.probe(f"{bucket}/videos/c.mp4").num_frames == 100
+
+
+def test_a_key_that_no_path_could_spell_is_scanned(client, bucket):
+    keys = ["odd//a.mp4", "odd///deep/b.mp4", "odd/x//c.mp4", "odd/d.mp4", "odd/d.mp4/e.mp4"]
+    for key in keys:
+        fsspec.filesystem("s3").call_s3("put_object", Bucket=bucket[5:], Key=key, Body=SOUND)
+    for given in ("odd", "odd/", "odd/**/*.mp4"):
+        found = {(r.source, r.status) for r in iso.scan(f"{bucket}/{given}", client=client, depth="header")}
+        assert found == {(f"{bucket}/{key}", "ok") for key in keys}

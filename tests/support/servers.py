@@ -86,8 +86,10 @@ class _Handler(http.server.BaseHTTPRequestHandler):
             self._wait_for_the_end()
 
     def _wait_for_the_end(self):
+        self.server.waiting.add(self)
         while not (self.server.is_closing.is_set() or select.select([self.connection], [], [], 0.05)[0]):
             pass
+        self.server.waiting.discard(self)
 
     def _begin(self, status, headers, length):
         self.send_response(status)
@@ -111,7 +113,7 @@ class _WebServer(http.server.ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.files, self.faults, self.downloads, self.requests = dict(files), {}, [], []
         self.modified, self.etag, self.latency = 1_700_000_000, None, 0
-        self.is_closing = threading.Event()
+        self.is_closing, self.waiting = threading.Event(), set()
         self.most_at_once, self._at_once = 0, []
 
     @property
@@ -131,7 +133,7 @@ def sampled_etag(content):
 
 
 @contextlib.contextmanager
-def _serving(server):
+def serving(server):
     thread = threading.Thread(target=server.serve_forever, args=(0.01,))
     thread.start()
     try:
@@ -145,7 +147,7 @@ def _serving(server):
 
 @contextlib.contextmanager
 def web_server(files):
-    with _serving(_WebServer(files)) as server:
+    with serving(_WebServer(files)) as server:
         try:
             yield server
         finally:
@@ -187,7 +189,7 @@ def s3_server():
     server = make_server("127.0.0.1", 0, application, threaded=True)
     server.is_down, server.requests = lambda method, path: False, []
     once = {"retries": {"total_max_attempts": 1}}
-    with _serving(server), pytest.MonkeyPatch.context() as patch:
+    with serving(server), pytest.MonkeyPatch.context() as patch:
         server.settings = {"endpoint_url": server.url, "key": "test", "secret": "test", "config_kwargs": once}
         patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
         patch.delenv("AWS_PROFILE", raising=False)

@@ -1,5 +1,6 @@
 """What stands in for `vllm.multimodal.video_decoders.decode_video`."""
 
+import functools
 from http import HTTPStatus
 from typing import Any
 
@@ -13,6 +14,7 @@ from vllm.multimodal.video_decoders import (
 
 import isolated_decode as iso
 
+from ...default_client import default_client
 from ...errors import Blame, blame_of, cause_of
 
 
@@ -32,7 +34,10 @@ def decode_video(
 ) -> tuple[Any, VideoSourceMetadata, list[int], list[int]]:
     """Return the frames, the video's metadata, the indices that the loader chose, and those of the frames."""
     try:
-        with iso.open(data, on_damage="nearest" if frame_recovery else "raise") as video:
+        with (
+            _clients_like(default_client()).take() as client,
+            client.open(data, on_damage="nearest" if frame_recovery else "raise") as video,
+        ):
             info = video.info
             check_frame_pixel_limit(info.width, info.height)
             source = loader_cls._prepare_source(_metadata(len(video), info.fps))
@@ -48,6 +53,12 @@ def decode_video(
     except iso.OverloadedError as error:
         raise _unavailable("too many videos are waiting") from error
     return clip.data, source, chosen, clip.indices.tolist()
+
+
+@functools.lru_cache(maxsize=1)
+def _clients_like(template: iso.Client) -> iso.FreshClients:
+    """A server has many tenants, so no two uploads share a worker."""
+    return iso.FreshClients(template)
 
 
 def _metadata(num_frames: int, fps: float | None) -> VideoSourceMetadata:

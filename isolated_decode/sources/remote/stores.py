@@ -22,6 +22,7 @@ class Store:
         self.at_once = 1
         self._url, self._options, self._may_be_text = url, options, may_be_text
         self._size: int | None = None
+        self._address = ""
 
     def prepare(self) -> None:
         filesystems.import_for(self._url)
@@ -59,9 +60,12 @@ class Store:
         if not self._url.startswith("hf://"):
             return None
         # The Hub's own file system remembers sizes for ever, and its downloads cannot be cancelled.
-        url, headers = _address_on_the_hub(filesystem, path)
+        from huggingface_hub.utils import build_hf_headers
+
+        self._address = self._address or _address_on_the_hub(filesystem, path)
+        headers = build_hf_headers(token=filesystem.token)
         options = {name: self._options[name] for name in ("http", "https") if name in self._options}
-        return WebObject(*filesystems.filesystem_for(url, options), headers)
+        return WebObject(*filesystems.filesystem_for(self._address, options), headers)
 
 
 def is_s3(filesystem: Any) -> bool:
@@ -76,17 +80,15 @@ def call(group: CallGroup, filesystem: Any, method: str, path: str, **options: A
     return getattr(filesystem, method)(path, **options)
 
 
-def _address_on_the_hub(filesystem: Any, path: str) -> tuple[str, dict[str, str]]:
+def _address_on_the_hub(filesystem: Any, path: str) -> str:
     """The file system's `url` would list the file's folder, at a request for each thousand files."""
-    from huggingface_hub import hf_hub_url, utils
+    from huggingface_hub import hf_hub_url
 
     place, endpoint = filesystem.resolve_path(path), filesystem.endpoint
     if hasattr(place, "bucket_id"):
-        url = f"{endpoint}/buckets/{place.bucket_id}/resolve/{urllib.parse.quote(place.path)}"
-    else:
-        where = {"repo_type": place.repo_type, "revision": place.revision, "endpoint": endpoint}
-        url = hf_hub_url(place.repo_id, place.path_in_repo, **where)
-    return url, utils.build_hf_headers(token=filesystem.token)
+        return f"{endpoint}/buckets/{place.bucket_id}/resolve/{urllib.parse.quote(place.path)}"
+    where = {"repo_type": place.repo_type, "revision": place.revision, "endpoint": endpoint}
+    return str(hf_hub_url(place.repo_id, place.path_in_repo, **where))
 
 
 def _range_of(filesystem: Any, path: str, start: int, stop: int, group: CallGroup) -> Any:
