@@ -38,9 +38,7 @@ class VideoError(DecodeError):
     _blame: Blame | None = None
     _cause: str | None = None  # Until the message is first composed, it is all cause.
     _advice: str | None = None
-    _sighting: Any = (
-        None  # The video's location, and its stamp from before the read, if a quarantine took them.
-    )
+    _sighting: Any = None  # The video's location and its stamp from before the read, for a quarantine.
 
     def __init__(self, message: str, *, source: str | None = None) -> None:
         super().__init__(message)

@@ -17,9 +17,8 @@ from .. import Client
 from ..common import arguments
 from ..common.text import printable
 from ..corpus import lists
-from ..corpus.columns import location_in
 from ..corpus.query import Query, unchanged_records
-from ..corpus.records import ScanRecord
+from ..corpus.records import ScanRecord, location_in
 from ..scanning.report.joining import Joined, join
 from ..scanning.report.page import write_page
 from ..scanning.report.summary import Summary

@@ -9,9 +9,9 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from ..common.text import printable
-from ..sources import Location, Stamp, Storage, masked_url, without_secrets
-from .key_table import temporary_trouble
+from ..sources import masked_url, without_secrets
 from .records import Fields, checks_in
+from .scan_file import temporary_trouble
 
 PASSES = -1
 _AFFINITIES = {"string": "TEXT", "int64": "INTEGER", "float64": "REAL", "bool": "INTEGER"}
@@ -188,13 +188,3 @@ def _rules_in(condition: str) -> list[str]:
             start = token.end()
         is_between = word == "between" or (is_between and word != "and")
     return [*rules, condition[start:].strip()]
-
-
-def location_in(fields: Fields) -> Location:
-    part = map(fields.get, ("member", "column", "row", "offset", "size", "position"))
-    return Location(fields["source"], *part)  # type: ignore[arg-type]
-
-
-def is_stale(fields: Fields, storage: Storage | None = None) -> bool:
-    now = Stamp.of_path(fields["source"])
-    return now is not None and now.mtime_ns != fields.get("mtime_ns")

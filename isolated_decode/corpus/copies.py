@@ -20,8 +20,7 @@ from ..common.interruptions import raise_if_interruption
 from ..internal import capacity_of
 from ..sources import Location
 from . import fingerprints
-from .columns import location_in
-from .records import Fields, checks_in
+from .records import Fields, checks_in, location_in
 
 Numbers = NDArray[np.intp]
 

@@ -1,128 +1,127 @@
-"""Answers from a scan file whether a source is known to be bad, so that training can leave it out."""
+"""Which videos are known to be bad, and whether that knowledge still holds.
+
+A verdict is on a video as it was just before it was read. It holds while the file has the same size and
+time, or the same ETag. A local file can be written over without a change in either, as by `cp -p` or by a
+download into space set aside. That moves its ctime, but so does a `chmod`. A sampled checksum then decides.
+"""
 
 import collections
-import functools
 import os
-from collections.abc import Callable, Iterable
-from typing import TypeAlias
+from collections.abc import Collection
+from typing import NamedTuple, Self
 
-from .. import Client, SourceError
 from ..common.interruptions import suppress
-from ..default_client import default_client
-from ..internal import capacity_of
-from ..sources import Location, SourceLike, Stamp, is_url
-from .entries import key_of
-from .records import ScanRecord, from_fields, is_lasting, stamp_in, to_line
-from .remote import public
-from .scan_file import checked_lines, every_record, raw_source
-
-# Which video of a file: all of it, an offset and a size, or a member's or a column's name and a row.
-_Part: TypeAlias = tuple[int, int] | tuple[str, int | None] | None
+from ..errors import Blame, SourceError
+from ..sources import Location, Stamp, Storage
+from .jsonl import Fields
 
 
-def known_bad(
-    scan_file: str | os.PathLike[str], client: Client | None = None
-) -> Callable[[SourceLike], bool]:
-    """Return a test for paths, URLs, ByteRanges, videos in archives, and Segments of these.
+class Snapshot(NamedTuple):
+    """A video's file as it was at one time."""
 
-    Records that are stale or not lasting do not count. Only bad records are kept, and only a source with a
-    bad file's name costs a call to the system or to a server.
-    """
-    return _KnownBad(scan_file, client or default_client())
+    stamp: Stamp
+    ctime_ns: int | None = None
+    checksum: int | None = None
 
+    @classmethod
+    def of(cls, location: Location) -> Self | None:
+        """Return None unless it is a local file. The checksum, which costs reads, is left to `sealed`."""
+        with suppress(OSError, ValueError):  # The second: no file can have that name.
+            if not location.is_remote:
+                return cls(Stamp.of_stat(status := os.stat(location.file)), status.st_ctime_ns)
+        return None
 
-class _KnownBad:
-    def __init__(self, scan_file: str | os.PathLike[str], client: Client) -> None:
-        self._storage = capacity_of(client).storage
-        self._names: set[tuple[str, _Part]] = set()
-        self._files: set[tuple[int, int, _Part]] = set()  # By device and inode, however a path is spelled.
-        self._urls: dict[tuple[str, _Part], Stamp] = {}
-        for record in _bad_records(scan_file):
-            name = record.member or record.column
-            parts: list[_Part] = [None if name is None else (name, record.row)]
-            parts += [] if record.offset is None else [(record.offset, record.size or 0)]
-            for part in parts:
-                if is_url(record.source):
-                    self._urls[record.source, part] = stamp_in(record)
-                else:
-                    self._add_file(record, part)
+    @classmethod
+    def stored_in(cls, fields: Fields, size: int | None) -> Self:
+        stamp = Stamp(size, fields.get("mtime_ns"), fields.get("etag"))
+        return cls(stamp, fields.get("ctime_ns"), fields.get("checksum"))
 
-    def __call__(self, source: SourceLike) -> bool:
-        if (located := located_in(source)) is None:
+    def sealed(self, location: Location) -> Self:
+        return self._replace(checksum=_checksum(location))
+
+    def holds(self, location: Location, stamp: Stamp) -> bool:
+        """Say whether the video, whose file has this stamp now, is known to be as it was."""
+        if not stamp.vouches_for(self.stamp):
             return False
-        name, part = located
-        if is_url(name):
-            return self._is_bad_url(name, part)
-        if (name.rpartition("/")[2], part) in self._names and (found := _file_at(name)):
-            return (*found[0], part) in self._files
-        return False
-
-    def _add_file(self, record: ScanRecord, part: _Part) -> None:
-        if (found := _file_at(record.source)) and found[1].vouches_for(stamp_in(record)):
-            self._names.add((os.path.basename(record.source), part))
-            self._files.add((*found[0], part))
-
-    def _is_bad_url(self, url: str, part: _Part) -> bool:
-        stamp = self._urls.get((public(url), part))
-        try:
-            return stamp is not None and self._storage.stamp_of(url).vouches_for(stamp)
-        except SourceError:
-            return False
+        if self.checksum is None or ((now := self.of(location)) and now.ctime_ns == self.ctime_ns):
+            return True
+        return _checksum(location) in (self.checksum, None)
 
 
-def knows_any(scan_file: str | os.PathLike[str], sources: Iterable[SourceLike]) -> bool:
-    """Say whether any of the sources has a record that is not stale. A URL is taken to be unchanged."""
-    by_name = collections.defaultdict(list)
-    for path, _ in filter(None, map(located_in, sources)):
-        by_name[public(path) if is_url(path) else os.path.basename(path)].append(path)
-
-    @functools.cache
-    def files_named(name: str) -> set[tuple[int, int] | None]:
-        return {found and found[0] for found in map(_file_at, by_name[name])}
-
-    for fields in every_record([scan_file]):
-        if is_url(source := fields["source"]):
-            if source in by_name:
-                return True
-        elif (name := os.path.basename(source)) in by_name and (found := _file_at(source)):
-            identity, stamp = found
-            if stamp.vouches_for(stamp_in(from_fields(fields))) and identity in files_named(name):
-                return True
-    return False
+def _checksum(location: Location) -> int | None:
+    """A video that cannot be read in place goes by the file that holds it."""
+    return (location if location.offset is not None else Location(location.file)).checksum()
 
 
-def _file_at(path: str) -> tuple[tuple[int, int], Stamp] | None:
-    """Return its device and inode, and its stamp."""
-    with suppress(OSError, ValueError):  # The second: no file can have that name.
-        status = os.stat(path)
-        return (status.st_dev, status.st_ino), Stamp.of_stat(status)
+def stamp_now(location: Location, storage: Storage | None) -> Stamp | None:
+    """Return None if the file cannot be looked at. Without a storage, no server is asked."""
+    if not location.is_remote:
+        return Stamp.of_path(location.file)
+    with suppress(SourceError):
+        return storage.stamp_of(location.file) if storage else None
     return None
 
 
-def located_in(source: SourceLike) -> tuple[str, _Part] | None:
-    """Return the path or the URL of the file that holds a source, and which part of it the source is."""
-    if (location := Location.of(source)) is None:
-        return None
-    if location.offset is not None:
-        return location.file, (location.offset, location.size or 0)
-    name = location.member or location.column
-    return location.file, None if name is None else (name, location.row)
+class Finding(NamedTuple):
+    location: Location
+    snapshot: Snapshot
+    status: str
+    blame: str | None
+    message: str
 
 
-def _bad_records(scan_file: str | os.PathLike[str]) -> list[ScanRecord]:
-    bad: dict[bytes, ScanRecord] = {}
-    suspects: set[bytes | None] = {None}
+class KnownBad:
+    """Finds a video under any of its spellings. `blames` are those that count."""
 
-    def is_needless(line: bytes) -> bool:
-        """Most lines are sound and overrule nothing, and parsing them would take most of the time."""
-        is_ok = line.partition(b',"status":')[2].startswith(b'"ok",')  # What was measured may have one too.
-        return is_ok and raw_source(line) not in suspects
+    def __init__(self, blames: Collection[Blame], storage: Storage | None = None) -> None:
+        self._blames, self._storage = blames, storage
+        self._findings: dict[bytes, list[Finding]] = collections.defaultdict(list)
+        self._names: set[str] = set()
 
-    with open(scan_file, "rb") as file:
-        for _, fields in checked_lines(file, scan_file, is_needless):
-            if fields["status"] == "ok" or not is_lasting(fields["status"], fields.get("error")):
-                bad.pop(key_of(fields), None)
-            else:
-                bad[key_of(fields)] = record = from_fields({**fields, "info": None})
-                suspects.add(raw_source(to_line(record)))
-    return list(bad.values())
+    def __bool__(self) -> bool:
+        return bool(self._findings)
+
+    def add(self, finding: Finding) -> None:
+        if finding.blame in self._blames:
+            resolved = finding.location.resolved()
+            self._names.update(map(_name_of, (finding.location, resolved)))
+            for key in resolved.keys:
+                self._findings[key].append(finding)
+
+    def find(self, location: Location) -> Finding | None:
+        """Only a source with a bad file's name costs a call to the system or to a server."""
+        if _name_of(location) not in self._names:
+            return None
+        location = placed(location.resolved())
+        found = [
+            finding
+            for key in location.keys
+            for finding in self._findings.get(key, ())
+            if not _are_namesakes(finding.location, location)
+        ]
+        if not found or not (stamp := stamp_now(location, self._storage)):
+            return None
+        return next((finding for finding in found if finding.snapshot.holds(finding.location, stamp)), None)
+
+
+def placed(location: Location) -> Location:
+    """Give a tar's member its range of bytes, under which it may be known."""
+    return location
+
+
+def _name_of(location: Location) -> str:
+    return "" if location.is_remote else os.path.basename(location.file)
+
+
+def _are_namesakes(one: Location, other: Location) -> bool:
+    """An archive can hold two members of one name."""
+    places = [(each.offset, each.position) for each in (one, other)]
+    return (None, None) not in places and places[0] != places[1]
+
+
+def __getattr__(name: str) -> object:
+    if name not in ("known_bad", "knows_any"):
+        raise AttributeError(name)
+    from . import scan_file
+
+    return getattr(scan_file, name)

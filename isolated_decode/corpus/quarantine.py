@@ -1,16 +1,13 @@
-"""The file that remembers bad videos: JSON lines, only ever appended to, by any number of processes."""
+"""The file in which the processes of a training run, and later runs, share the videos that are bad."""
 
 import contextlib
-import io
 import json
 import logging
 import os
-import re
-from typing import NamedTuple
+from typing import IO, Any, NamedTuple
 
 from .. import (
     InvalidVideoError,
-    Segment,
     UnsupportedVideoError,
     VideoError,
     WorkerCrashedError,
@@ -18,140 +15,101 @@ from .. import (
     internal,
 )
 from ..common import arguments
-from ..common.blame import may_be_the_machine
 from ..common.interruptions import raise_if_interruption, suppress
 from ..common.text import printable
-from ..errors import Blame, blame_of
-from ..sources import SourceLike, local_file, unwrapped
-from ..torch._sharing import appending, thread_lock
+from ..errors import Blame, blame_of, blamed, cause_of, name_source, sighting_of
+from ..sources import Location, SourceLike
+from . import format1
+from .jsonl import FORMAT, Fields, JsonLines, thread_lock
+from .known_bad import Finding, KnownBad, Snapshot, placed
 
 _log = logging.getLogger(__package__)
-_FORMAT = 1
-_LINE_START = b'{"format": '
+_KIND = "quarantine file"
 _REASONS: dict[str, type[VideoError]] = {
     "invalid": InvalidVideoError,
     "unsupported": UnsupportedVideoError,
     "crashed": WorkerCrashedError,
     "timeout": WorkerTimeoutError,
 }
-# The main video may be fine after these. An entry keeps only the message, and the drop-ins have their own.
-_ABOUT_ANOTHER_STREAM = re.compile(
-    r"(no|its|best|an) audio|stream number|no stream '|not a valid stream|stream at index"
-)
-# Another crop, or a read without a correction, may be fine after these.
-_ABOUT_THE_OPTIONS = re.compile(r"^FFmpeg cannot (?!convert its frames)")
+_REQUIRED = {"source": str, "size": int, "mtime_ns": int, "reason": str, "message": str}
+_PART = {"member": str, "position": int, "column": str, "row": int}
+_OPTIONAL = {**_PART, "byte_range": list, "blame": str, "ctime_ns": int, "checksum": int}
+
+Sightings = dict[str, Any]
 
 
-class Identity(NamedTuple):
-    """A file as it was at one time, so that one that is repaired or fetched again gets a new chance."""
+class _Sighting(NamedTuple):
+    """It is taken before the read, so that a download that ends just after it is not blamed."""
 
-    source: str
-    byte_range: tuple[int, ...] | None
-    size: int
-    mtime_ns: int
-
-
-class Sighting(NamedTuple):
-    """Taken before the read, so that a download that ends just after it is not blamed."""
-
-    identity: Identity | None
-    is_for_main_video: bool = True
-    is_for_a_segment: bool = False
-
-
-Sightings = dict[str, Sighting]  # By label.
+    location: Location | None
+    snapshot: Snapshot | None  # Only a local file has one.
 
 
 class Quarantine:
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self._path = os.path.join(os.getcwd(), arguments.local_path("the quarantine", path))
-        self._entries: dict[Identity, tuple[str, str]] = {}
-        self._inode = self._bytes_read = 0
-        if not os.path.exists(self._path):  # So that a path that cannot be written fails now.
-            os.makedirs(os.path.dirname(self._path), exist_ok=True)
-            open(self._path, "ab").close()
+        self._file = JsonLines(os.path.join(os.getcwd(), arguments.local_path("the quarantine", path)))
+        self._bad = KnownBad([Blame.FILE])
         self._catch_up()
 
-    def screening(self, sightings: Sightings) -> contextlib.AbstractContextManager[None]:
-        """Inside this, a read of a quarantined file fails at once, and other files' identities are noted."""
+    def screening(self, _: object = None) -> contextlib.AbstractContextManager[None]:
+        """Inside this, a read of a quarantined video fails at once, and any other's error has a sighting."""
+        return internal.screening(self._screen)
 
-        def screen(source: SourceLike, label: str, is_for_main_video: bool) -> None:
-            identity = _identity(source)
-            sightings[label] = Sighting(identity, is_for_main_video, isinstance(source, Segment))
-            if identity and (entry := self._entry(identity)):
-                reason, message = entry
-                message = printable(f"{label}: {message} (quarantined in {self._path})")
-                raise _REASONS[reason](message, source=label)
-
-        return internal.screening(screen)
-
-    def consider(self, errors: list[VideoError], sightings: Sightings) -> None:
-        """Take the file if these errors, from the tries of one sample, prove it bad."""
-        label, reason = errors[-1].source, _lasting_reason(errors)
-        if label is None or reason is None:
+    def consider(self, errors: list[VideoError], _: object = None) -> None:
+        """Take the video if these errors, from the tries of one sample, prove it bad."""
+        error, reason = errors[-1], _lasting_reason(errors)
+        if reason is None or error.source is None:
             return
-        identity, is_for_main_video, is_for_a_segment = sightings.get(label) or Sighting(_identity(label))
-        if is_for_a_segment and any(map(_concerns_some_frames, errors)):
+        # A reader that was opened earlier, or the user's own code, may have raised it.
+        location, snapshot = sighting_of(error) or _sighted(error.source)
+        if not (location and snapshot) or self._find(location):
             return
-        message = _message(errors[-1])
-        is_about_container = reason == "invalid" and not re.search("stream|frame|decode", message)
-        if identity is None or not (is_for_main_video or is_about_container) or self._entry(identity):
+        snapshot = snapshot.sealed(location := placed(location))
+        if Snapshot.of(location) != snapshot._replace(checksum=None):  # It has changed since.
             return
+        finding = Finding(location, snapshot, reason, Blame.FILE, cause_of(error))
         try:
-            self._append(identity, reason, message)
-        except OSError as error:  # A full disk is no reason to stop the run.
-            raise_if_interruption(error)
-            _log.warning("%s could not be quarantined in %r: %s", printable(label), self._path, error)
-        self._entries[identity] = reason, message
+            with self._file.locked() as file:
+                self._read_on(file)
+                if not self._bad.find(location.resolved()):
+                    self._file.write(file, _line_of(finding))
+        except OSError as failure:  # A full disk is no reason to stop the run.
+            raise_if_interruption(failure)
+            name, path = printable(error.source), self._file.path
+            _log.warning("%s could not be quarantined in %r: %s", name, path, failure)
+            self._bad.add(finding)
 
-    def _entry(self, identity: Identity) -> tuple[str, str] | None:
+    def _screen(self, source: SourceLike, label: str, is_for_main_video: bool) -> _Sighting:
+        sighting = _sighted(source)
+        # The sound of a file without a readable picture may be fine.
+        if is_for_main_video and sighting.location and (found := self._find(sighting.location)):
+            error = _REASONS[found.status](printable(f"{found.message} (quarantined in {self._file.path})"))
+            name_source(error, label, sighting)
+            raise blamed(error, Blame.FILE)
+        return sighting
+
+    def _find(self, location: Location) -> Finding | None:
         with suppress(OSError):
             self._catch_up()
-        return self._entries.get(identity)
-
-    def _append(self, identity: Identity, reason: str, message: str) -> None:
-        line = json.dumps({"format": _FORMAT, **identity._asdict(), "reason": reason, "message": message})
-        with appending(self._path) as file:
-            self._read_new_lines(file)
-            if identity not in self._entries:
-                is_torn = file.tell() > self._bytes_read
-                file.write(b"\n" * is_torn + line.encode() + b"\n")
+        return self._bad.find(location.resolved()) if self._bad else None
 
     def _catch_up(self) -> None:
-        status = os.stat(self._path)
-        if (status.st_ino, status.st_size) != (self._inode, self._bytes_read):
-            with thread_lock(), open(self._path, "rb") as file:
-                self._read_new_lines(file)
+        if self._file.has_news():
+            with thread_lock(), open(self._file.path, "rb") as file:
+                self._read_on(file)
 
-    def _read_new_lines(self, file: io.BufferedReader | io.BufferedRandom) -> None:
-        status = os.fstat(file.fileno())
-        file.seek(max(self._bytes_read - 1, 0))
-        if status.st_ino != self._inode or (self._bytes_read and file.read(1) != b"\n"):  # It was edited.
-            self._entries, self._inode, self._bytes_read = {}, status.st_ino, file.seek(0)
-        for line in file:
-            self._take(line.removeprefix(b"\xef\xbb\xbf").strip(b"\0 \r\n"))
-            if not line.endswith(b"\n"):  # Someone may still be writing it.
-                break
-            self._bytes_read += len(line)
+    def _read_on(self, file: IO[bytes]) -> None:
+        was_edited, entries = self._file.read_on(file, _KIND, _check)
+        bad = KnownBad([Blame.FILE]) if was_edited else self._bad
+        for fields in entries:
+            if fields["reason"] in _REASONS:  # A later release may have more.
+                bad.add(_finding_in(fields))
+        self._bad = bad
 
-    def _take(self, line: bytes) -> None:
-        try:
-            record = json.loads(line)
-            if (version := record["format"]) <= _FORMAT:
-                span = record["byte_range"] and tuple(record["byte_range"])
-                identity = Identity(record["source"], span, record["size"], record["mtime_ns"])
-                if record["reason"] in _REASONS and _can_stand(record["reason"], str(record["message"])):
-                    self._entries[identity] = record["reason"], record["message"]
-                return
-        except (KeyError, TypeError, ValueError, RecursionError) as error:
-            raise_if_interruption(error)
-            is_torn = isinstance(error, ValueError) and _LINE_START.startswith(line[: len(_LINE_START)])
-            if is_torn:  # Or blank.
-                return
-            raise ValueError(
-                f"{self._path!r} is not a quarantine file: it has the line {line[:60]!r}"
-            ) from None
-        raise ValueError(f"{self._path!r} has format {version}, which needs a newer isolated_decode")
+
+def _sighted(source: SourceLike) -> _Sighting:
+    location = Location.of(source)
+    return _Sighting(location, location and Snapshot.of(location))
 
 
 def _lasting_reason(errors: list[VideoError]) -> str | None:
@@ -163,39 +121,40 @@ def _lasting_reason(errors: list[VideoError]) -> str | None:
 
 
 def _reason(error: VideoError) -> str | None:
-    if blame_of(error) is not Blame.FILE:
-        return None
-    return next((reason for reason, kind in _REASONS.items() if isinstance(error, kind)), None)
+    kinds = _REASONS.items() if blame_of(error) is Blame.FILE else ()
+    return next((reason for reason, kind in kinds if isinstance(error, kind)), None)
 
 
-def _concerns_some_frames(error: VideoError) -> bool:
-    """Say whether it came after the file was opened. A file's other segments may then be fine."""
-    return bool(getattr(error, "indices", None)) or _message(error).startswith("FFmpeg cannot convert")
+def _line_of(finding: Finding) -> bytes:
+    location, (stamp, ctime_ns, checksum) = finding.location, finding.snapshot
+    fields = {
+        "format": FORMAT,
+        "source": location.file,
+        **{name: value for name in _PART if (value := getattr(location, name)) is not None},
+        "byte_range": None if location.offset is None else [location.offset, location.size],
+        "size": stamp.size,
+        "mtime_ns": stamp.mtime_ns,
+        "ctime_ns": ctime_ns,
+        "checksum": checksum,
+        "reason": finding.status,
+        "blame": finding.blame,
+        "message": finding.message,
+    }
+    return json.dumps(fields).encode()
 
 
-def _can_stand(reason: str, message: str) -> bool:
-    """Version 0.1 took more than we do. Its timeouts stay: each would cost two more stalls to confirm."""
-    return reason == "timeout" or _blames_the_file(message)
+def _check(fields: Fields) -> None:
+    for name, kind in (_REQUIRED | _OPTIONAL).items():
+        if not isinstance(value := fields.get(name), kind) and (value is not None or name in _REQUIRED):
+            raise ValueError(f'its "{name}" is {value!r}')
+    if (span := fields.get("byte_range")) and list(map(type, span)) != [int, int]:
+        raise ValueError(f'its "byte_range" is {span!r}')
+    format1.upgrade_entry(fields)
 
 
-def _blames_the_file(message: str) -> bool:
-    is_about_the_request = _ABOUT_ANOTHER_STREAM.search(message) or _ABOUT_THE_OPTIONS.search(message)
-    return not (may_be_the_machine(message) or is_about_the_request)
-
-
-def _message(error: VideoError) -> str:
-    return str(error).removeprefix(f"{printable(error.source or '')}: ")
-
-
-def _identity(source: SourceLike) -> Identity | None:
-    """Only a local file has one, which all its segments share."""
-    source, _ = unwrapped(source)
-    if isinstance(raw := getattr(source, "raw", source), io.FileIO):
-        source = raw.name
-    if (file := local_file(source)) is None:
-        return None
-    path, span = file
-    with suppress(OSError, ValueError):
-        status = os.stat(path)
-        return Identity(os.path.abspath(path), span, status.st_size, status.st_mtime_ns)
-    return None
+def _finding_in(fields: Fields) -> Finding:
+    offset, size = fields.get("byte_range") or (None, None)
+    part: dict[str, Any] = {name: fields.get(name) for name in _PART}
+    location = Location(fields["source"], offset=offset, size=size, **part)
+    snapshot = Snapshot.stored_in(fields, fields["size"])
+    return Finding(location, snapshot, fields["reason"], fields["blame"], fields["message"])

@@ -15,9 +15,9 @@ import numpy as np
 from .. import Client
 from ..internal import capacity_of
 from ..sources import Location, Storage, is_url
-from .columns import COLUMNS, PASSES, Where, is_stale, location_in
+from .columns import COLUMNS, PASSES, Where
 from .copies import Copies, Numbers
-from .records import CHECKS, Fields, ScanRecord, fields_of
+from .records import CHECKS, Fields, ScanRecord, fields_of, is_stale, location_in
 from .scan_file import ScanFile, every_record, latest_records
 
 _log = logging.getLogger(__package__)
@@ -164,7 +164,7 @@ def _needs_of(columns: list[str]) -> Iterator[_Need]:
         yield _Need("hdr and interlaced", "--retry ok", lambda fields: hdr(fields) is not None, [])
 
 
-def Sieve(scans: Sequence[ScanFile], where: str | None, *, unique: bool) -> Query:  # noqa: N802
+def Sieve(scans: Sequence[ScanFile], where: str | None, *, unique: bool) -> Query:
     from ..default_client import default_client
 
     return Query(scans, where, default_client(), unique=unique)

@@ -2,13 +2,18 @@
 
 import functools
 import json
+import os
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeAlias, TypeVar, get_args
+from typing import Any, Literal, TypeVar, get_args
 
-from .. import AudioInfo, VideoInfo
-from ..common.blame import may_be_the_machine
+from .. import AudioInfo, SourceError, SourceNotFoundError, VideoInfo
+from ..errors import Blame
 from ..internal import Depth
-from ..sources import Location, Stamp
+from ..sources import Location, Stamp, Storage
+from . import format1
+from .jsonl import FORMAT
+from .jsonl import Fields as Fields
+from .known_bad import Snapshot
 
 Status = Literal[
     "ok", "damaged", "invalid", "unsupported", "limit_exceeded", "crashed", "timeout", "out_of_memory",
@@ -16,7 +21,8 @@ Status = Literal[
 ]  # fmt: skip
 STATUSES: tuple[Status, ...] = get_args(Status)
 DEPTHS: tuple[Depth, ...] = get_args(Depth)  # Each finds all that the one before it does.
-FORMAT = 1
+# These say what a scan with the same settings would find again. The others are of that moment only.
+LASTING = (Blame.FILE, Blame.PART, Blame.REQUEST)
 _SHARE = (int, float)
 # Each check's columns, and the types of their values.
 CHECKS: dict[str, dict[str, tuple[type, ...]]] = {
@@ -24,7 +30,6 @@ CHECKS: dict[str, dict[str, tuple[type, ...]]] = {
     "picture": {"black": _SHARE, "frozen": _SHARE, "borders": _SHARE, "cuts": (list,)},
     "duplicates": {"sha256": (str,), "fingerprint": (str,)},
 }
-Fields: TypeAlias = dict[str, Any]  # A record as its line has it.
 
 _T = TypeVar("_T")
 
@@ -34,7 +39,7 @@ class ScanRecord:
     """What a scan found out about one video."""
 
     source: str
-    """An absolute path, or a URL without its password."""
+    """An absolute path, or a URL with its secrets masked."""
     member: str | None = None
     """The video's name, if `source` is a tar or a zip."""
     offset: int | None = None
@@ -48,6 +53,8 @@ class ScanRecord:
     error: str | None = None
     error_type: str | None = None
     """The name of the error that reading the video raises."""
+    blame: str | None = None
+    """Whose fault the failure is, as in `VideoError.blame`."""
     depth: Depth
     decoder: str = "software"
     """Or "nvdec", which reports no errors in the bitstream and so can miss more."""
@@ -59,6 +66,9 @@ class ScanRecord:
     """When `source` was last modified, in nanoseconds since 1970."""
     etag: str | None = None
     """The version of `source`, if its server names one."""
+    ctime_ns: int | None = None
+    checksum: int | None = None
+    """Of a few parts of a local video. It is compared once `ctime_ns` has moved."""
     info: VideoInfo | None = None
     damaged: tuple[tuple[int, int], ...] = ()
     """Ranges of frames, each [start, stop)."""
@@ -67,32 +77,21 @@ class ScanRecord:
     """The columns of the checks that were made. A value is None where the video gave none."""
     measure: str | None = None
     """The name of the function that `measured` is from."""
+    measure_key: str | None = None
+    """A digest of that function and of the view that it got."""
     measured: Any = field(default=None, hash=False)
 
     def _as_source(self) -> str | Location:
-        if self.member is None and self.row is None:
-            return self.source
-        part = self.member, self.column, self.row, self.offset, self.size, self.position
-        return Location(self.source, *part, stamp_in(self))
+        location = location_in(vars(self))._replace(file=vars(self).get(_SIGNED, self.source))
+        return location if location.is_inside else location.file
 
 
-class NewerFormat(Exception):
-    pass
-
-
+_SIGNED = "_signed_url"  # No field, so that nothing prints, compares or exports it.
 _ONLY_IF_SET = (
-    "member",
-    "offset",
-    "position",
-    "column",
-    "row",
-    "archive_size",
-    "etag",
-    "checks",
-    "measure",
-    "measured",
-)
-_LATER_FLAGS = ("interlaced", "hdr")
+    "member", "offset", "position", "column", "row", "blame", "archive_size", "etag", "ctime_ns", "checksum",
+    "checks", "measure", "measure_key", "measured",
+)  # fmt: skip
+_LATER_KINDS = {"blame": str, "ctime_ns": int, "checksum": int, "measure": str, "measure_key": str}
 _CHECK_KINDS = {name: (*kinds, type(None)) for check in CHECKS.values() for name, kinds in check.items()}
 _TOO_LARGE = 2.0**64
 _REQUIRED = ("source", "status", "depth")
@@ -105,53 +104,94 @@ _KINDS: dict[str, type | tuple[type, ...]] = {
 }
 
 
+def location_in(fields: Fields) -> Location:
+    part = map(fields.get, ("member", "column", "row", "offset", "size", "position"))
+    return Location._make((fields["source"], *part, Stamp(*_stamp_in(fields))))
+
+
+def key_of(fields: Fields) -> bytes:
+    return location_in(fields).key
+
+
 def label_of(record: ScanRecord) -> str:
-    source = record._as_source()
-    return source.name if isinstance(source, Location) else source
+    return location_in(vars(record)).label
+
+
+def snapshot_in(fields: Fields) -> Snapshot:
+    return Snapshot.stored_in(fields, _stamp_in(fields)[0])
 
 
 def stamp_in(record: ScanRecord) -> Stamp:
-    is_inside = record.member is not None or record.row is not None
-    return Stamp(record.archive_size if is_inside else record.size, record.mtime_ns, record.etag)
+    return Stamp(*_stamp_in(vars(record)))
 
 
-def is_lasting(status: str, error: str | None) -> bool:
-    """Say whether a record is a verdict on the video, and not on the machine or the network at that time."""
-    return status not in ("unreadable", "out_of_memory") and not (error and may_be_the_machine(error))
+def _stamp_in(fields: Fields) -> tuple[int | None, int | None, str | None]:
+    is_inside = fields.get("member") is not None or fields.get("row") is not None
+    return fields.get("archive_size" if is_inside else "size"), fields.get("mtime_ns"), fields.get("etag")
+
+
+def is_lasting(blame: str | None) -> bool:
+    return blame in LASTING
+
+
+def is_verdict(record: ScanRecord) -> bool:
+    """Say whether a record is about the video, and not about the machine or the network at that time."""
+    return record.status == "ok" or is_lasting(record.blame)
+
+
+def is_stale(fields: Fields, storage: Storage | None = None) -> bool:
+    """Say whether a video is known to have changed or gone. Without a storage, no server is asked."""
+    location, snapshot = location_in(fields), snapshot_in(fields)
+    if snapshot.stamp.size is None:
+        return False
+    if not location.is_remote:
+        if stamp := Stamp.of_path(location.file):
+            return not snapshot.holds(location, stamp)
+        # Without its folder, a file may be on a disk that is not mounted.
+        return os.access(os.path.dirname(location.file) + "/.", os.X_OK)
+    try:
+        stamp = storage and storage.stamp_of(location.file)
+    except SourceError as error:
+        return isinstance(error, SourceNotFoundError)
+    # A server that names neither a time nor a version can show a change only by the size.
+    return stamp is not None and not stamp.vouches_for(snapshot.stamp) and stamp[:3] != snapshot.stamp[:3]
+
+
+def readable_at(record: ScanRecord, url: str) -> ScanRecord:
+    """Keep a record usable as a source in this process and its children, though its URL is masked."""
+    if url != record.source:
+        vars(record)[_SIGNED] = url
+    return record
 
 
 def to_line(record: ScanRecord) -> bytes:
     """The line is ASCII: a byte of a name that is not UTF-8 is written as its surrogate's escape."""
-    fields = {"format": FORMAT, **vars(record)}
+    fields = {"format": FORMAT, **fields_of(record)}
     for name in _ONLY_IF_SET:
         if fields[name] is None:
             del fields[name]
-    return json.dumps(fields, default=vars, separators=(",", ":")).encode() + b"\n"
+    return json.dumps(fields, separators=(",", ":")).encode() + b"\n"
 
 
 def fields_of(record: ScanRecord) -> Fields:
     info = record.info and vars(record.info) | {"audio": record.info.audio and vars(record.info.audio)}
-    return vars(record) | {"info": info}
+    fields = vars(record) | {"info": info}
+    fields.pop(_SIGNED, None)
+    return fields
 
 
 def checks_in(fields: Fields) -> dict[str, Any]:
     return fields.get("checks") or {}
 
 
-def check_fields(fields: Any) -> None:
-    """Raise NewerFormat, or a ValueError that says why this JSON value is no record.
+def check_fields(fields: Fields) -> None:
+    """Raise a ValueError that says why these fields are no record, or else bring them up to date.
 
-    Version 0.1 let the keys that it did not know hold anything. So a wrong value there is dropped instead.
+    Users may have added keys of their own. So a wrong value under a later release's key is dropped instead.
     """
-    if not isinstance(fields, dict):
-        raise ValueError("it is not a JSON object")
-    if type(version := fields.get("format")) is int and version > FORMAT:
-        raise NewerFormat(f"has format {version}, which needs a newer isolated_decode")
-    for name in ("format", *_REQUIRED):
+    for name in _REQUIRED:
         if fields.get(name) is None:
             raise ValueError(f'it has no "{name}"')
-    if version != FORMAT:
-        raise ValueError(f'its "format" is {version!r}')
     _check_values(ScanRecord, fields)
     _check_values(VideoInfo, info := fields.get("info") or {})
     _check_values(AudioInfo, info.get("audio") or {})
@@ -161,11 +201,10 @@ def check_fields(fields: Any) -> None:
     if checks := fields.pop("checks", None):
         given = checks.items() if isinstance(checks, dict) else ()
         fields["checks"] = {name: value for name, value in given if type(value) in _CHECK_KINDS.get(name, ())}
-    if not isinstance(fields.get("measure"), str):
-        fields["measure"] = None
-    for name in _LATER_FLAGS if info else ():
-        if not isinstance(info.get(name), bool):
-            info[name] = None
+    for name, kind in _LATER_KINDS.items():
+        if type(fields.get(name)) is not kind:
+            fields[name] = None
+    format1.upgrade_record(fields)
 
 
 def _check_values(described: type, fields: dict[str, Any]) -> None:
@@ -185,7 +224,7 @@ def _sorted_by_type(
     kinds = _KINDS if described is ScanRecord else described.__annotations__ | {"audio": dict}
     wrong, numbers = [], []
     for name, found in zip(names, types, strict=True):
-        if name not in kinds or name in _LATER_FLAGS or found is type(None):
+        if name not in kinds or name in format1.LATER_FLAGS or found is type(None):
             continue
         # Other tools write 25.0 as 25.
         if not (issubclass(found, kinds[name]) or (found is int and issubclass(float, kinds[name]))):

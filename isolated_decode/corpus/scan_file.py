@@ -1,23 +1,31 @@
-"""Reads scan files, finished or not."""
+"""Reads scan files, finished or not, and writes one so that a scan can stop at any moment and carry on.
 
-import codecs
+A scan appends a line for each video, and a video's last line counts. What has to be known of every video is
+kept in a `KeyTable`, so that memory does not grow with the corpus.
+"""
+
+import collections
 import contextlib
+import functools
 import json
 import os
+import sqlite3
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from typing import IO, Any, TypeAlias
 
-from ..common.interruptions import raise_if_interruption
-from ..common.text import printable
-from .entries import key_of
-from .key_table import KeyTable
-from .records import Fields, NewerFormat, ScanRecord, check_fields, from_fields
+from .. import Client, SetupError
+from ..default_client import default_client
+from ..internal import capacity_of
+from ..sources import Location, SourceLike
+from . import jsonl
+from .jsonl import RECORD_START, Fields
+from .known_bad import Finding, KnownBad, stamp_now
+from .records import LASTING, ScanRecord, check_fields, from_fields, key_of, location_in, snapshot_in, to_line
 
 ScanFile: TypeAlias = str | os.PathLike[str]
 
-_START = b'{"format":1,"source":"'
-_LONGEST_LINE = 1 << 28
+_KIND = "scan file"
 
 
 def load_scan(path: str | os.PathLike[str]) -> list[ScanRecord]:
@@ -25,93 +33,31 @@ def load_scan(path: str | os.PathLike[str]) -> list[ScanRecord]:
     return list(latest_records([path]))
 
 
-def latest_records(paths: Iterable[str | os.PathLike[str]]) -> Iterator[ScanRecord]:
+def latest_records(paths: Iterable[ScanFile]) -> Iterator[ScanRecord]:
     """Like `load_scan`, one record at a time, for several files as if they were joined."""
     paths = list(paths)
     with contextlib.closing(KeyTable()) as places, _joined(paths) as file:
-        for offset, fields in checked_lines(file, paths[0]):
+        for offset, fields in jsonl.checked_lines(file, paths[0], _KIND, check_fields):
             places[key_of(fields)] = offset
         for _, offset in places.items():
             file.seek(offset)
-            yield record_in(file.readline())
+            yield _record_in(file.readline())
 
 
 def every_record(paths: Iterable[ScanFile]) -> Iterator[Fields]:
     """Yield the records as they stand in the files, those that later ones overrule included."""
     for path in paths:
         with open(path, "rb") as file:
-            yield from (fields for _, fields in checked_lines(file, path))
+            yield from (fields for _, fields in jsonl.checked_lines(file, path, _KIND, check_fields))
 
 
-def record_in(line: bytes) -> ScanRecord:
-    check_fields(fields := parsed(line))
+def _record_in(line: bytes) -> ScanRecord:
+    check_fields(fields := jsonl.parsed(line))
     return from_fields(fields)
 
 
-def checked_lines(
-    file: IO[bytes], name: str | os.PathLike[str], is_needless: Callable[[bytes], bool] = lambda line: False
-) -> Iterator[tuple[int, dict[str, Any]]]:
-    """Yield each record's offset and fields. A torn line is skipped, and any other stranger is an error."""
-    end, has_records = 0, False
-    for number, line in enumerate(iter(lambda: file.readline(_LONGEST_LINE), b""), 1):
-        end += len(line)
-        line = _after_torn_part(line)
-        if has_records and is_needless(line):
-            continue
-        try:
-            if (fields := _fields_or_none(line, has_records)) is None:
-                continue
-            check_fields(fields)
-        except NewerFormat as error:
-            raise ValueError(printable(f"{name} {error}")) from None
-        except ValueError as error:
-            raise_if_interruption(error)
-            raise ValueError(printable(f"{name} is not a scan file: line {number}: {error}")) from None
-        has_records = True
-        yield end - len(line), fields
-
-
-def raw_source(line: bytes) -> bytes | None:
-    """Return what tells sources apart without parsing the line, if it is spelled as `to_line` spells it."""
-    is_ours = line.startswith(_START) and line.isascii() and b"\\/" not in line
-    return line[len(_START) : line.find(b'","', len(_START))] if is_ours else None
-
-
-def parsed(line: bytes) -> Any:
-    return json.loads(line.removeprefix(codecs.BOM_UTF8).decode(errors="surrogateescape"))
-
-
-def _after_torn_part(line: bytes) -> bytes:
-    """Where files are joined, one's torn end shares a line with the next one's first record."""
-    start = line.rfind(_START)
-    if (
-        start > 0
-        and _is_torn(line, follows_records=True)
-        and _fields_or_none(line, follows_records=True) is None
-    ):
-        return line[start:]
-    return line
-
-
-def _fields_or_none(line: bytes, follows_records: bool) -> Any:
-    try:
-        return parsed(line) or False
-    except (ValueError, RecursionError) as error:
-        raise_if_interruption(error)
-        if _is_torn(line, follows_records):
-            return None
-        raise ValueError("it is not JSON") from None
-
-
-def _is_torn(line: bytes, follows_records: bool) -> bool:
-    if follows_records:  # After a power cut, the end of a file can read as zeros.
-        return line.lstrip(b"\0").strip()[:1] in (b"", b"{")
-    opens_a_document = line.strip() == b"{" and line.endswith(b"\n")
-    return _START.startswith(line.strip().replace(b" ", b"")[: len(_START)]) and not opens_a_document
-
-
 @contextlib.contextmanager
-def _joined(paths: list[str | os.PathLike[str]]) -> Iterator[IO[bytes]]:
+def _joined(paths: list[ScanFile]) -> Iterator[IO[bytes]]:
     """Yield one file that can seek. There may be more shards than a process can have files open."""
     if len(paths) == 1 and os.path.isfile(paths[0]):
         with open(paths[0], "rb") as file:
@@ -121,3 +67,126 @@ def _joined(paths: list[str | os.PathLike[str]]) -> Iterator[IO[bytes]]:
         joined.writelines(json.dumps(fields).encode() + b"\n" for fields in every_record(paths))
         joined.seek(0)
         yield joined
+
+
+def known_bad(scan_file: ScanFile, client: Client | None = None) -> Callable[[SourceLike], bool]:
+    """Return a test of whether the scan found a source bad. Only a lasting, fresh verdict counts."""
+    bad = KnownBad(LASTING, capacity_of(client or default_client()).storage)
+    for finding in _failures(scan_file):
+        bad.add(finding)
+    return lambda source: bool(bad and (location := Location.of(source)) and bad.find(location))
+
+
+def _failures(scan_file: ScanFile) -> Iterable[Finding]:
+    failures: dict[bytes, Finding] = {}
+    suspects: set[bytes | None] = {None}
+
+    def is_needless(line: bytes) -> bool:
+        """Skip an `ok` line without parsing it, unless its source had a bad record earlier."""
+        is_ok = line.partition(b',"status":')[2].startswith(b'"ok",')  # What was measured may have one too.
+        return is_ok and _plain_source(line) not in suspects
+
+    with open(scan_file, "rb") as file:
+        for _, fields in jsonl.checked_lines(file, scan_file, _KIND, check_fields, is_needless=is_needless):
+            if fields["status"] == "ok":
+                failures.pop(key_of(fields), None)
+            else:
+                verdict = fields["status"], fields["blame"], ""
+                failures[key_of(fields)] = Finding(location_in(fields), snapshot_in(fields), *verdict)
+                suspects.add(json.dumps(fields["source"]).encode()[1:-1])
+    return failures.values()
+
+
+def _plain_source(line: bytes) -> bytes | None:
+    """Return a line's source as `to_line` spells it, or None if it may have another spelling."""
+    if not (line.startswith(RECORD_START) and line.isascii()) or b"\\/" in line:
+        return None
+    source = line[len(RECORD_START) : line.find(b'","', len(RECORD_START))]
+    return None if b"://" in source and (b"?" in source or b"@" in source) else source
+
+
+def knows_any(scan_file: ScanFile, sources: Iterable[SourceLike]) -> bool:
+    """Say whether any of the sources has a record that is not stale. A URL is taken to be unchanged."""
+
+    def name_of(file: Location) -> bytes:
+        return file.key.rpartition(b"/")[2]
+
+    by_name = collections.defaultdict(list)
+    for location in filter(None, map(Location.of, sources)):
+        by_name[name_of(Location(location.file))].append(location.file)
+
+    @functools.cache
+    def files_named(name: bytes) -> set[bytes]:
+        return {Location(file).resolved().key for file in by_name[name]}
+
+    for fields in every_record([scan_file]):
+        file = Location(fields["source"])
+        if (name := name_of(file)) in by_name and file.resolved().key in files_named(name):
+            stamp = stamp_now(file, None)
+            if file.is_remote or (stamp and snapshot_in(fields).holds(location_in(fields), stamp)):
+                return True
+    return False
+
+
+class Journal:
+    """The scan file of a scan that is running."""
+
+    def __init__(self, path: ScanFile) -> None:
+        with contextlib.ExitStack() as stack:
+            self._places = stack.enter_context(contextlib.closing(KeyTable()))
+            self._file = jsonl.SoleWriter(os.path.realpath(path), _KIND, check_fields, self._note)
+            stack.callback(self._file.close)
+            self.close = stack.pop_all().close
+
+    def _note(self, offset: int, fields: Fields) -> None:
+        self._places[key_of(fields)] = offset
+
+    def latest(self, key: bytes) -> ScanRecord | None:
+        offset = self._places.get(key)
+        return None if offset is None else _record_in(self._file.line_at(offset))
+
+    def append(self, key: bytes, record: ScanRecord) -> None:
+        self._places[key] = self._file.append(to_line(record))
+
+    def compact(self, is_kept: Callable[[bytes], bool]) -> None:
+        """Replace the file with its latest lines, sorted. They are copied, so unknown keys survive."""
+        self._file.replace(self._file.line_at(offset) for key, offset in self._places.items() if is_kept(key))
+
+
+class KeyTable:
+    """Maps bytes to an int. Its file has no name, so it goes with the process however that ends."""
+
+    def __init__(self) -> None:
+        self._database = sqlite3.connect("", check_same_thread=False)
+        self._run("PRAGMA journal_mode = OFF")
+        self._run("CREATE TABLE pairs (key BLOB PRIMARY KEY, value INTEGER) WITHOUT ROWID")
+
+    def __setitem__(self, key: bytes, value: int) -> None:
+        self._run("INSERT OR REPLACE INTO pairs VALUES (?, ?)", key, value)
+
+    def __contains__(self, key: bytes) -> bool:
+        return self.get(key) is not None
+
+    def get(self, key: bytes) -> int | None:
+        row = self._run("SELECT value FROM pairs WHERE key = ?", key).fetchone()
+        return None if row is None else int(row[0])
+
+    def add(self, key: bytes) -> bool:
+        """Return whether it is new."""
+        return self._run("INSERT OR IGNORE INTO pairs VALUES (?, 0)", key).rowcount == 1
+
+    def items(self) -> Iterator[tuple[bytes, int]]:
+        return self._run("SELECT key, value FROM pairs ORDER BY key")
+
+    def close(self) -> None:
+        self._database.close()
+
+    def _run(self, statement: str, *values: Any) -> sqlite3.Cursor:
+        try:
+            return self._database.execute(statement, values)
+        except sqlite3.OperationalError as error:
+            raise temporary_trouble(error) from error
+
+
+def temporary_trouble(error: sqlite3.OperationalError) -> SetupError:
+    return SetupError(f"a temporary file failed ({error}); set TMPDIR to a roomy folder")

@@ -1,12 +1,11 @@
 """Checks a corpus, and keeps what it finds in a scan file.
 
-inputs (folders, parquet, remote) -> entries -> local or cluster -> verdicts, checks -> records -> journal
-scan file -> scan_file -> sieve (where, copies) -> summary, tables, page, joining, known_bad
+`inputs` lists the videos, `run` reuses what the scan file knows of them, and `runners` have the rest judged
+by `verdicts`, with the help of `checks` and `measures`. `report` reads the scan file back.
 """
 
-from ..corpus.known_bad import known_bad
 from ..corpus.records import ScanRecord
 from ..corpus.scan_file import load_scan
 from .run import scan
 
-__all__ = ["ScanRecord", "known_bad", "load_scan", "scan"]
+__all__ = ["ScanRecord", "load_scan", "scan"]

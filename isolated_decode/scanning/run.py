@@ -10,19 +10,27 @@ from typing import Any, Self
 from .. import Client, Clip, SourceError, SourceNotFoundError, View, devices
 from ..common import arguments
 from ..common.interruptions import raise_if_interruption
-from ..corpus.entries import Entry, source_in
-from ..corpus.journal import Journal
-from ..corpus.key_table import KeyTable
-from ..corpus.records import DEPTHS, STATUSES, ScanRecord, Status, is_lasting, stamp_in
+from ..corpus.entries import Entry
+from ..corpus.records import (
+    DEPTHS,
+    STATUSES,
+    ScanRecord,
+    Status,
+    is_verdict,
+    readable_at,
+    snapshot_in,
+    stamp_in,
+)
+from ..corpus.scan_file import Journal, KeyTable
 from ..default_client import default_client
 from ..frames import Frames
 from ..geometry import Size
 from ..internal import Depth, capacity_of
-from ..sources import Stamp, is_url
-from .checks import Measure, checked_names
-from .cluster import Cluster
+from ..sources import Location, Stamp, is_url
+from .checks import checked_names
 from .inputs import Input, Lister
-from .local import Local, Outcome, Runner
+from .measures import Measure
+from .runners import Cluster, Local, Outcome, Runner
 from .unpacking import Unpacker
 from .verdicts import Job, Method, can_stand
 
@@ -46,18 +54,33 @@ def scan(
     frames: Frames = None,
     size: Size = None,
 ) -> Generator[ScanRecord, None, None]:
-    """Yield a record for each video in files, folders, globs, lists, tars, Parquet files and URLs.
+    """Check every video in `inputs`, and yield a `ScanRecord` for each, lazily, as the checks finish.
 
-    Records come lazily, in the order they finish. With `output` they are appended to that scan file, whose
-    records are reused unless their status is in `retry`. `column` is the one that holds the videos in a
-    Parquet file or a list, and `root` is where their relative paths start. `shard=(i, n)` takes the i-th of
-    n parts, counted from 0. `ray` is a cluster's address; `client` then only lends its settings.
-    `encoding` names the encoding of lists, which is otherwise detected. `downloads` is how many remote videos
-    are fetched at once.
+    A bad video raises nothing: its record has a status other than "ok", and says why.
 
-    `checks` is "all", or any of "audio", "picture" and "duplicates". `measure` gets the clip that `frames`
-    and `size` describe, as in `read`, and what it returns is the record's `measured`. Both share the scan's
-    one decode.
+    Args:
+        inputs: Files, folders, globs, lists, archives, Parquet files or URLs; "-" for standard input.
+        client: Whose workers, limits and storage options to use. One with `threads=1` is fastest.
+        depth: How much of each video to check: "header", "packets" or "decode".
+        device: "cpu", "cuda" or "cuda:N". A GPU reports no errors in the bitstream.
+        output: A scan file to append the records to. Its records of unchanged videos are reused.
+        retry: The statuses whose records are not reused.
+        column: The column that holds the videos, in a list or a Parquet file.
+        root: Where their relative paths start.
+        shard: `(i, n)` takes the i-th of n parts of the corpus, counted from 0.
+        ray: The address of a Ray cluster to run on. `client` then only lends its settings.
+        encoding: The encoding of lists, which is otherwise detected.
+        downloads: How many remote videos are fetched at once.
+        checks: "all", or any of "audio", "picture" and "duplicates". They share the scan's one decode.
+        measure: A function of a clip. What it returns is stored as JSON, in the record's `measured`.
+        frames: With `size`, describes the clip that `measure` gets, as in `read`.
+
+    Raises:
+        ValueError: An argument is wrong, a list is unclear, or `output` is not a scan file.
+        SourceError: A folder or a list cannot be read, or a glob matches nothing.
+        OSError: `output` cannot be written, or another scan is writing to it.
+        SetupError: No worker can start, or an extra or the Ray cluster is missing.
+        Exception: Whatever `measure` raises, with a note that names the video.
     """
     if measure is None and (frames is not None or size is not None):
         raise ValueError("frames and size describe the clip for measure, which is not given")
@@ -139,6 +162,9 @@ class Scan:
             self._journal = None
             if self._output:
                 self._journal = stack.enter_context(contextlib.closing(Journal(self._output)))
+                if self._method.measure:
+                    self._method = self._method._replace(measure=(measure := self._method.measure.keyed()))
+                    stack.callback(measure.note_use)
             self._seen = stack.enter_context(contextlib.closing(KeyTable()))
             self._listed = stack.enter_context(contextlib.closing(KeyTable()))
             self._resources = stack.pop_all()
@@ -150,7 +176,7 @@ class Scan:
     def entries(self, inputs: Iterable[Input]) -> Iterator[Entry]:
         """Yield each video of this shard once."""
         for entry in self.lister.entries(inputs):
-            if self._is_in_shard(entry) and self._seen.add(entry.key):
+            if self._is_in_shard(entry) and self._seen.add(entry.location.key):
                 yield entry
 
     def records(self, entries: Iterable[Entry]) -> Iterator[ScanRecord]:
@@ -160,8 +186,8 @@ class Scan:
             contextlib.closing(Unpacker(self._storage)) as loader,
         ):
             for entry in _until_failure(entries, failures):
-                earlier = self._earlier(entry)
-                if earlier and entry.archive and entry.archive.vouches_for(stamp_in(earlier)):
+                earlier, location = self._earlier(entry), entry.location
+                if earlier and location.stamp and snapshot_in(vars(earlier)).holds(location, location.stamp):
                     yield self._settled((Job(entry, earlier), None))
                     continue
                 runner.submit(Job(loader.loaded(entry), earlier))
@@ -184,68 +210,77 @@ class Scan:
         index, count = self._shard
         if count == 1:
             return True
-        name = f"{entry.public_source}\0{entry.row_group or 0}".encode(errors="surrogatepass")
+        name = Location(entry.location.file).key + b"\0%d" % (entry.row_group or 0)
         return int.from_bytes(hashlib.sha256(name).digest()[:8]) % count == index
 
     def _earlier(self, entry: Entry) -> ScanRecord | None:
-        record = self._journal.latest(entry.key) if self._journal else None
+        record = self._journal.latest(entry.location.key) if self._journal else None
         if not record or not can_stand(record, self._method) or record.status in self._retry:
             return None
-        # Version 0.1 called an archive that it could not look into invalid.
+        # What the listing has just found out about an archive overrules what was known.
         return None if entry.failure and record.error_type != type(entry.failure).__name__ else record
 
     def _settled(self, outcome: Outcome) -> ScanRecord:
         (entry, earlier), record = outcome
+        location, journal = entry.location, self._journal
         if record is None:
             assert earlier is not None
+            assert journal is not None
             self.reused += 1
-            return earlier
-        if self._journal and not _is_outage(record, self._journal, entry.key):
-            record = _with_earlier_findings(record, self._journal.latest(entry.key))
-            self._journal.append(entry.key, record)
-        return record
+            record = dataclasses.replace(earlier, source=Location(location.file).label)
+            if record.source != earlier.source:  # It was stored with its secrets.
+                journal.append(location.key, record)
+        elif journal:
+            known = journal.latest(location.key)
+            if not (known and _is_outage(record, known)):
+                record = self._with_earlier_findings(record, known)
+                journal.append(location.key, record)
+        return readable_at(record, location.file)
+
+    def _with_earlier_findings(self, record: ScanRecord, earlier: ScanRecord | None) -> ScanRecord:
+        """What another scan has checked or measured still holds, if the video is the same."""
+        if not earlier or earlier.status != record.status or not _is_same_video(record, earlier):
+            return record
+        checks = (earlier.checks or {}) | (record.checks or {})
+        latest = record if self._method.measure else earlier
+        measure = {name: getattr(latest, name) for name in ("measure", "measure_key", "measured")}
+        return dataclasses.replace(record, checks=checks or None, **measure)
 
     def _note_listed(self, source: str) -> None:
-        self._listed.add(Entry(source.rstrip("/")).key)
+        self._listed.add(Location(source.rstrip("/")).key)
 
     def _is_gone(self, key: bytes) -> bool:
         """Say whether this scan has proof that a video which it did not meet is no more."""
         assert self._journal is not None
-        source = source_in(key)
+        source = key.partition(b"\0")[0].decode(errors="surrogatepass")
         places = (source.rstrip("/"), os.path.dirname(source))
-        is_listed, is_folder_listed = (Entry(place).key in self._listed for place in places)
+        is_listed, is_folder_listed = (Location(place).key in self._listed for place in places)
         if not (is_listed or is_folder_listed) or not (record := self._journal.latest(key)):
             return False
         try:
-            stamp = self._storage.stamp_of(source)
+            stamp = self._storage.stamp_of(record.source)  # A masked URL cannot be asked, and so stays.
         except SourceError as error:
             return isinstance(error, SourceNotFoundError)
-        # Version 0.1 took a zip or a compressed tar for a video.
-        is_mistaken = record.status == "invalid" and record.member is None and record.row is None
+        # An archive that has been listed to its end is no bad video, whatever was once said of it.
+        is_mistaken = record.status != "ok" and record.member is None and record.row is None
         # Any other record of an unchanged archive is another shard's, or another column's.
         return is_listed and (is_mistaken or not stamp.vouches_for(stamp_in(record)))
 
 
-def _is_outage(record: ScanRecord, journal: Journal, key: bytes) -> bool:
+def _is_outage(record: ScanRecord, known: ScanRecord) -> bool:
     """Say whether a record would wipe out a verdict with no sign that the file has changed or gone."""
-    known = None if is_lasting(record.status, record.error) else journal.latest(key)
-    if not known or not is_lasting(known.status, known.error):
+    if is_verdict(record) or not is_verdict(known):
         return False
-    if record.error_type == SourceNotFoundError.__name__:  # Without its folder, a disk may not be mounted.
+    if record.error_type == SourceNotFoundError.__name__:
         return not is_url(record.source) and not os.path.isdir(os.path.dirname(record.source))
     stamp = stamp_in(record)
-    return stamp in (stamp_in(known), Stamp(None, None)) or stamp.vouches_for(stamp_in(known))
+    says_nothing = stamp == Stamp() or (record.checksum is None and stamp == stamp_in(known))
+    return says_nothing or _is_same_video(record, known)
 
 
-def _with_earlier_findings(record: ScanRecord, earlier: ScanRecord | None) -> ScanRecord:
-    """What another scan has checked or measured still holds, if the video is the same."""
-    if not earlier or earlier.status != record.status or not stamp_in(record).vouches_for(stamp_in(earlier)):
-        return record
-    source = record if record.measure else earlier
-    checks = (earlier.checks or {}) | (record.checks or {})
-    return dataclasses.replace(
-        record, checks=checks or None, measure=source.measure, measured=source.measured
-    )
+def _is_same_video(record: ScanRecord, earlier: ScanRecord) -> bool:
+    checksums = {record.checksum, earlier.checksum} - {None}
+    return len(checksums) < 2 and stamp_in(record).vouches_for(stamp_in(earlier))
 
 
 def _until_failure(entries: Iterable[Entry], failures: list[Exception]) -> Iterator[Entry]:

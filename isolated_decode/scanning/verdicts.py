@@ -22,12 +22,13 @@ from .. import (
     internal,
 )
 from ..corpus.entries import Entry
-from ..corpus.records import DEPTHS, ScanRecord, Status, is_lasting, stamp_in
-from ..errors import cause_of
+from ..corpus.known_bad import Snapshot
+from ..corpus.records import DEPTHS, ScanRecord, Status, is_verdict, snapshot_in
+from ..errors import blame_of, cause_of, is_an_archive, name_source
 from ..internal import Depth, Extras, Findings
-from ..sources import SourceLike, Stamp, is_url
+from ..sources import Location, SourceLike, Stamp
 from . import checks
-from .checks import Measure
+from .measures import Measure, measured
 
 Gate = contextlib.AbstractContextManager[Any]
 _OPEN = contextlib.nullcontext()
@@ -65,7 +66,7 @@ class Verdict(NamedTuple):
     def measured(self, method: Method) -> ScanRecord | None:
         if self.record is None or self.clip is None or method.measure is None:
             return self.record
-        return checks.measured(self.record, self.clip, method.measure)
+        return measured(self.record, self.clip, method.measure)
 
 
 def can_stand(record: ScanRecord, method: Method) -> bool:
@@ -74,31 +75,35 @@ def can_stand(record: ScanRecord, method: Method) -> bool:
     holds_for_packets = method.depth != "decode" and record.info is not None
     is_trusted = record.decoder == "software" or method.device != "cpu" or holds_for_packets
     has_checks = checks.blank(method.checks).keys() <= (record.checks or {}).keys()
-    is_measured = method.measure is None or method.measure.name == record.measure
+    is_measured = method.measure is None or method.measure.key == (record.measure_key or "")
     is_complete = is_deep_enough and has_checks and is_measured
-    is_mistaken = record.status == "invalid" and _is_archive(record.error)  # By version 0.1.
-    return is_lasting(record.status, record.error) and is_complete and is_trusted and not is_mistaken
+    return is_verdict(record) and is_complete and is_trusted
 
 
 def judge(
     client: Client, job: Job, method: Method, is_cancelled: Callable[[], bool], downloading: Gate = _OPEN
 ) -> Verdict:
     """What is remote is fetched inside `downloading`."""
-    entry, started = job.entry, time.perf_counter()
-    stamp = entry.archive
+    entry, location, started = job.entry, job.entry.location, time.perf_counter()
+    snapshot, clip = Snapshot(location.stamp or Stamp()), None
     found: dict[str, Any] = {"status": "ok", "checks": checks.blank(method.checks) or None}
-    found["measure"], clip = method.measure and method.measure.name, None
+    if method.measure:
+        found.update(measure=method.measure.name, measure_key=method.measure.key)
     try:
         if entry.failure:
             raise entry.failure
+        stamp = snapshot.stamp
         if entry.content is None:
-            with downloading if is_url(entry.source) else _OPEN:
-                stamp = internal.capacity_of(client).storage.stamp_of(entry.source)
-        if entry.archive not in (None, stamp):
+            with downloading if location.is_remote else _OPEN:
+                stamp = internal.capacity_of(client).storage.stamp_of(location.file)
+        snapshot = Snapshot(stamp)
+        if location.stamp not in (None, stamp):
             raise SourceError("the tar has changed since it was listed")
-        if stamp and job.earlier and stamp.vouches_for(stamp_in(job.earlier)):
+        if job.earlier and snapshot_in(vars(job.earlier)).holds(location, stamp):
             return Verdict(None)
-        size = entry.size or (stamp and stamp.size) or 0
+        if (local := Snapshot.of(location)) and local.stamp == stamp:
+            snapshot = local.sealed(location)
+        size = location.size or snapshot.stamp.size or 0
         check = functools.partial(
             internal.check,
             source=_source_of(entry),
@@ -114,22 +119,26 @@ def judge(
             found["checks"] = checks.columns_of(method.checks, findings) or None
             clip = findings.clips[-1] if method.measure else None
         else:  # The next scan tries again.
-            found.update(checks=None, measure=None)
+            found.update(checks=None, measure=None, measure_key=None)
         found.update(info=findings.info, damaged=tuple(findings.damaged), decoder=findings.decoder)
         if findings.cause or findings.damaged:
             raise DamagedVideoError(findings.cause or "frames are damaged")
     except VideoError as error:
+        name_source(error, location.label)
         found.update(_described(error))
         if isinstance(error, WorkerError) and method.device != "cpu":  # The driver may be to blame.
             found["decoder"] = "nvdec"
     seconds = round(time.perf_counter() - started, 4)
-    return Verdict(_record(entry, stamp, depth=method.depth, seconds=seconds, **found), clip)
+    return Verdict(_record(location, snapshot, depth=method.depth, seconds=seconds, **found), clip)
 
 
 def _source_of(entry: Entry) -> SourceLike:
     if entry.content is not None:
         return entry.content
-    return entry.source if entry.offset is None else ByteRange(entry.source, entry.offset, entry.size or 0)
+    location = entry.location
+    if location.offset is None:
+        return location.file
+    return ByteRange(location.file, location.offset, location.size or 0)
 
 
 def _confirmed(
@@ -162,30 +171,27 @@ def _described(error: VideoError) -> dict[str, str]:
     status = next(status for kind, status in _STATUSES.items() if isinstance(error, kind))
     limit = error.limit if isinstance(error, LimitExceededError) else None
     return {
-        "status": "unsupported" if _is_archive(cause_of(error)) else status,
+        "status": "unsupported" if is_an_archive(error) else status,  # It may still hold good videos.
         "error": cause_of(error) + (f" (the limit `{limit}`)" if limit else ""),
         "error_type": type(error).__name__,
+        "blame": str(blame_of(error)),
     }
 
 
-def _is_archive(cause: str | None) -> bool:
-    """One that is named like a video may still hold good ones."""
-    return (cause or "").startswith("it is an archive;")
-
-
-def _record(entry: Entry, stamp: Stamp | None, **found: Any) -> ScanRecord:
-    size, mtime_ns, etag, _ = stamp or Stamp(None, None)
-    is_inside = entry.member is not None or entry.row is not None
+def _record(location: Location, snapshot: Snapshot, **found: Any) -> ScanRecord:
+    stamp = snapshot.stamp
     return ScanRecord(
-        source=entry.public_source,
-        member=entry.member,
-        offset=entry.offset,
-        position=entry.position,
-        column=entry.column,
-        row=entry.row,
-        size=entry.size if is_inside else size,
-        archive_size=size if is_inside else None,
-        mtime_ns=mtime_ns,
-        etag=etag,
+        source=Location(location.file).label,
+        member=location.member,
+        offset=location.offset,
+        position=location.position,
+        column=location.column,
+        row=location.row,
+        size=location.size if location.is_inside else stamp.size,
+        archive_size=stamp.size if location.is_inside else None,
+        mtime_ns=stamp.mtime_ns,
+        etag=stamp.etag,
+        ctime_ns=snapshot.ctime_ns,
+        checksum=snapshot.checksum,
         **found,
     )

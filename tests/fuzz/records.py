@@ -10,8 +10,8 @@ from pathlib import Path
 import isolated_decode as iso
 from isolated_decode import scanning
 from isolated_decode.corpus import lists
-from isolated_decode.corpus.journal import Journal
 from isolated_decode.corpus.quarantine import Quarantine
+from isolated_decode.corpus.scan_file import Journal, known_bad
 from isolated_decode.scanning.report.summary import Summary
 
 from ..corpus import FILES, MORE
@@ -60,13 +60,13 @@ def list_seeds():
 
 
 def run_quarantine(data):
-    with _file_holding(data) as path, Quarantine(path).screening({}), contextlib.suppress(iso.VideoError):
+    with _file_holding(data) as path, Quarantine(path).screening(), contextlib.suppress(iso.VideoError):
         iso.client.source_screen.get()(_NOT_A_VIDEO, "label", True)
 
 
 def quarantine_seeds():
     with _file_holding(b"") as path:
-        Quarantine(path).consider([iso.InvalidVideoError("bad", source=str(_NOT_A_VIDEO))], {})
+        Quarantine(path).consider([iso.InvalidVideoError("bad", source=str(_NOT_A_VIDEO))])
         lines = path.read_bytes()
     yield from _with_odd_values(lines)
 
@@ -78,7 +78,7 @@ def run_scan(data):
             summary.add(record)
         summary.groups()
     with _file_holding(data) as path:
-        scanning.known_bad(path)(_NOT_A_VIDEO)
+        known_bad(path)(_NOT_A_VIDEO)
     with _file_holding(data) as path:
         Journal(path).close()
 

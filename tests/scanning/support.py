@@ -69,3 +69,10 @@ def lines_of(scan_file):
 
 def untimed(records):
     return sorted((dataclasses.replace(record, seconds=0) for record in records), key=repr)
+
+
+def holds(found, written):
+    """Later releases may add keys, but may not drop or change one."""
+    if isinstance(written, dict):
+        return all(name in found and holds(found[name], value) for name, value in written.items())
+    return json.dumps(found) == json.dumps(written)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import isolated_decode as iso
-from isolated_decode.corpus import known_bad
+from isolated_decode.corpus.scan_file import known_bad
 
 from ..corpus import FILES, PLAIN, VALID
 from ..support.faults import counts, with_fault

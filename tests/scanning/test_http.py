@@ -3,7 +3,7 @@ import threading
 import pytest
 
 import isolated_decode as iso
-from isolated_decode.corpus import known_bad
+from isolated_decode.corpus.scan_file import known_bad
 
 from ..support.servers import sampled_etag, web_server
 from ..support.videos import numbers

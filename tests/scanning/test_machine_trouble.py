@@ -1,6 +1,5 @@
 """What the machine did to a worker is reported, but never kept as a verdict on the video."""
 
-import json
 import os
 import signal
 import subprocess
@@ -9,12 +8,12 @@ import sys
 import pytest
 
 import isolated_decode as iso
-from isolated_decode.corpus.known_bad import known_bad
+from isolated_decode.corpus.scan_file import known_bad
 
 from ..support.faults import with_fault
 from ..support.processes import wait_until_decoding
 from ..support.slow import slow
-from .support import SOUND, lines_of, write_files
+from .support import lines_of, write_files
 
 
 def scanned(client, path, output, **options):
@@ -32,6 +31,7 @@ def scanned(client, path, output, **options):
         slow(["raise_signal", signal.SIGSTOP], "timeout", False),
         (["allocate_for_ever"], "out_of_memory", False),
         slow(["abort_for_lack_of_memory"], "out_of_memory", False),
+        (["exit", 1], "crashed", False),
         (["segfault"], "crashed", True),
         (["hang"], "timeout", True),
         slow(["spin"], "timeout", True),
@@ -69,23 +69,3 @@ def test_it_does_not_replace_an_earlier_verdict(faulty, tmp_path, output):
     assert scanned(client := faulty(), path, output, depth="header")[0].status == "ok"
     assert scanned(client, path, output)[0].status == "crashed"
     assert [line["status"] for line in lines_of(output)] == ["ok"]
-
-
-@pytest.mark.parametrize(
-    ("status", "error"),
-    [
-        ("crashed", "the worker was killed by SIGKILL, perhaps because the machine ran out of memory"),
-        ("crashed", "the worker was killed by SIGHUP"),
-        ("crashed", "the worker died or hung up, with no exit status to tell why"),
-        ("timeout", "the worker made no progress for 20 s (the limit `stall`)"),
-        ("timeout", "the worker did not finish within 610 s (the limit `timeout`)"),
-        ("out_of_memory", "the worker ran out of memory"),
-    ],
-)
-def test_such_a_record_from_version_0_1_is_checked_again(client, tmp_path, output, status, error):
-    path = write_files(tmp_path, {"a.mp4": SOUND}) / "a.mp4"
-    scanned(client, path, output)
-    output.write_text(json.dumps(lines_of(output)[0] | {"status": status, "error": error}) + "\n")
-    assert not known_bad(output)(path)
-    assert scanned(client, path, output)[0].status == "ok"
-    assert [(line["format"], line["status"]) for line in lines_of(output)] == [(1, "ok")]

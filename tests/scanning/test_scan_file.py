@@ -7,11 +7,22 @@ from pathlib import Path
 import pytest
 
 import isolated_decode as iso
-from isolated_decode.corpus import known_bad
 from isolated_decode.corpus.records import to_line
+from isolated_decode.corpus.scan_file import known_bad
 
 from ..corpus import FILES
-from .support import MIXED, MIXED_STATUSES, SOUND, ZEROED, lines_of, name_of, statuses, tar_of, write_files
+from .support import (
+    MIXED,
+    MIXED_STATUSES,
+    SOUND,
+    ZEROED,
+    holds,
+    lines_of,
+    name_of,
+    statuses,
+    tar_of,
+    write_files,
+)
 
 FORMAT_1 = Path(__file__).with_name("format_1.jsonl")  # Never changed: every release has to read it.
 
@@ -36,13 +47,6 @@ def test_records_and_names_that_are_not_utf8_survive_the_round_trip(client, mixe
     assert statuses(records) == MIXED_STATUSES | {name: "ok"}
     assert output.read_bytes().isascii()
     assert [line["format"] for line in lines_of(output)] == [1] * 4
-
-
-def holds(found, written):
-    """Later releases may add keys, but may not drop or change one."""
-    if isinstance(written, dict):
-        return all(name in found and holds(found[name], value) for name, value in written.items())
-    return json.dumps(found) == json.dumps(written)
 
 
 def test_a_file_of_format_1_opens_whole():

@@ -61,7 +61,8 @@ def test_the_next_run_leaves_a_file_alone_until_it_changes(client, file, saved):
     (record,) = records(file)
     assert "HTML" in record.pop("message")
     identity = {"source": str(bad), "byte_range": None, "size": 22, "mtime_ns": bad.stat().st_mtime_ns}
-    assert record == {"format": 1, **identity, "reason": "invalid"}
+    identity |= {"ctime_ns": bad.stat().st_ctime_ns, "checksum": record["checksum"]}
+    assert record == {"format": 1, **identity, "reason": "invalid", "blame": "file"}
     os.utime(bad, ns=(1, 1))
     assert requests_made(client, [bad, PLAIN], file) == (1, 2)
     bad.write_bytes(PLAIN.read_bytes())
@@ -74,7 +75,11 @@ def test_a_file_of_format_1_opens_whole(client, saved, tmp_path, caplog):
     for record, kind in zip(records(file), kinds, strict=True):
         path, span = saved(record["source"], bytes(record["size"])), record["byte_range"]
         os.utime(path, ns=(0, record["mtime_ns"]))
-        assert requests_made(client, [iso.ByteRange(path, *span) if span else path, PLAIN], file) == (1, 1)
+        made = requests_made(client, [iso.ByteRange(path, *span) if span else path, PLAIN], file)
+        if record["reason"] == "timeout":  # It does not say whether the machine held the worker up.
+            assert made == (1, 2)
+            continue
+        assert made == (1, 1)
         assert f": {kind}: " in caplog.messages[-1]
         assert record["message"] in caplog.messages[-1]
 

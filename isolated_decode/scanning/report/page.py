@@ -15,9 +15,8 @@ from PIL import Image
 
 from ... import Client, Clip, DecodeError, Fit, Uniform
 from ...common.text import byte_count, printable
-from ...corpus.columns import location_in
 from ...corpus.copies import Copies
-from ...corpus.records import ScanRecord, fields_of, stamp_in
+from ...corpus.records import ScanRecord, fields_of, location_in, stamp_in
 from ...extras import import_extra
 from ...frames import Frames
 from ...internal import capacity_of

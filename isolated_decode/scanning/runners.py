@@ -1,21 +1,31 @@
-"""Runs jobs as Ray tasks. Ray runs again those of a node that is lost; only the driver writes records."""
+"""Runs a scan's jobs, on this machine or on a Ray cluster. Only the caller's process writes records."""
 
+import contextlib
 import functools
 import logging
 import os
 import pickle
+import queue
+import threading
 import time
-from typing import Any
+from collections.abc import Callable
+from concurrent.futures import Future
+from multiprocessing.reduction import ForkingPickler
+from typing import Any, Protocol, TypeAlias
 
 from .. import Client, DecodeError, SetupError
 from ..common.interruptions import raise_if_interruption
 from ..corpus.records import ScanRecord
 from ..extras import import_extra
-from ..internal import Depth, capacity_of, lone_client
-from .checks import is_from_measure
-from .local import Outcome
-from .verdicts import Job, Method, judge
+from ..internal import Depth, ThreadPool, capacity_of, lone_client
+from .measures import is_from_measure
+from .verdicts import Gate, Job, Method, Verdict, judge
 
+Outcome: TypeAlias = tuple[Job, ScanRecord | None]
+
+# While one thread waits for a disk or a download, another keeps the worker busy.
+_THREADS_PER_WORKER = 2
+_JOBS_PER_THREAD, _LINGER_SECONDS = 2, 0.05
 _JOBS_PER_TASK: dict[Depth, int] = {"header": 16, "packets": 4, "decode": 1}  # A task costs about 1 ms.
 _TASKS_PER_CPU = 2  # Tasks that wait are also what makes a cluster grow.
 _GPU_SHARE = 0.5  # Ray hides the GPUs from a task that asks for none.
@@ -23,7 +33,52 @@ _LOST_NODES_PER_TASK = 20
 _SECONDS_BETWEEN_COUNTS = 5
 
 
+class Runner(Protocol):
+    @property
+    def is_full(self) -> bool: ...
+    def submit(self, job: Job) -> None: ...
+    def finished(self, *, wait: bool) -> list[Outcome]: ...
+    def close(self) -> None: ...
+
+
+class Local:
+    """A thread waits for each of a client's workers."""
+
+    def __init__(self, client: Client, method: Method, downloads: int | None) -> None:
+        self._client, self._method = client, method
+        workers = capacity_of(client).workers
+        threads = max(_THREADS_PER_WORKER * workers, workers + (downloads or 0))
+        self._downloading: Gate = threading.Semaphore(downloads) if downloads else contextlib.nullcontext()
+        self._threads = ThreadPool(threads, linger=_LINGER_SECONDS)
+        self._unfinished, self._most_unfinished = 0, _JOBS_PER_THREAD * threads
+        self._finished: queue.SimpleQueue[Future[tuple[Job, Verdict]]] = queue.SimpleQueue()
+
+    @property
+    def is_full(self) -> bool:
+        return self._unfinished >= self._most_unfinished
+
+    def submit(self, job: Job) -> None:
+        self._threads.submit(functools.partial(self._judge, job)).add_done_callback(self._finished.put)
+        self._unfinished += 1
+
+    def finished(self, *, wait: bool) -> list[Outcome]:
+        if not self._unfinished or (not wait and self._finished.empty()):
+            return []
+        future = self._finished.get()
+        self._unfinished -= 1
+        job, verdict = future.result()
+        return [(job, verdict.measured(self._method))]  # On the caller's thread, so one at a time.
+
+    def close(self) -> None:
+        self._threads.cancel_all()
+
+    def _judge(self, job: Job, is_cancelled: Callable[[], bool]) -> tuple[Job, Verdict]:
+        return job, judge(self._client, job, self._method, is_cancelled, self._downloading)
+
+
 class Cluster:
+    """Ray runs again the tasks of a node that is lost."""
+
     def __init__(self, address: str, client: Client, method: Method) -> None:
         self._ray = ray = import_extra("ray", "ray", "scanning on Ray")
         self._owns_connection = not ray.is_initialized()
@@ -34,7 +89,7 @@ class Cluster:
                 raise_if_interruption(error)
                 raise SetupError(f"the Ray cluster at {address} cannot be reached: {error}") from error
         lone = lone_client(client, default_threads=1)
-        self._settings = pickle.dumps(lone)
+        self._settings = bytes(ForkingPickler.dumps(lone))  # A plain pickle has no storage options.
         # Ray shows a task only the GPU that it has given it.
         self._method = method if method.device == "cpu" else method._replace(device="cuda:0")
         self._task = ray.remote(
