@@ -56,7 +56,12 @@ def audio_of_clip(runtime: Runtime, exchange: Exchange, frames: Indices, options
     if len(frames):
         start, end = video.timestamps[int(frames.min())], end_of(video, int(frames.max()))
     request = AudioRequest(
-        video.first_time + start, video.first_time + end, wanted.sample_rate, wanted.channels
+        video.first_time + start,
+        video.first_time + end,
+        wanted.sample_rate,
+        wanted.channels,
+        video_stream=options.stream,
+        length=wanted.length,
     )
     try:
         if video.info.audio or wanted.missing == "raise":
@@ -122,6 +127,9 @@ def _decoded(runtime: Runtime, exchange: Exchange, request: AudioRequest) -> Aud
             first, samples = first + count, samples[count:]
 
     reply = exchange.read_audio(request, gather, before_retry=blocks.clear)
+    if reply.has_joins and not request.follows_joins:
+        blocks.clear()
+        return _decoded(runtime, exchange, dataclasses.replace(request, follows_joins=True))
     _check_size(runtime, reply.length * reply.channels * SAMPLE_BYTES)
     samples = np.zeros((reply.channels, reply.length), np.float32)
     while blocks:

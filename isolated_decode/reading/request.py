@@ -214,8 +214,9 @@ class AudioRequest:
     channels: int | None
     stream: int | None = None
     keep_level: bool = True  # Scale a mix of channels so that it cannot leave [-1, 1].
-    video_stream: int | None = None  # This and the next are as in `ReadAudio`.
+    video_stream: int | None = None  # These three are as in `ReadAudio`.
     follows_joins: bool = False
+    length: int | None = None
 
     @classmethod
     def checked(

@@ -47,6 +47,13 @@ def test_it_is_padded_or_cut_to_a_length(client, ramp):
     assert long.audio.data[0].tolist() == [*range(1600, 1920), *[0] * 80]
 
 
+def test_no_more_than_the_length_is_decoded(ramp):
+    with iso.Client(1, limits=iso.Limits(max_output=20_000)) as tight:  # The whole sound takes 64 kB.
+        for rate in None, 4000:
+            sound = tight.read(ramp, [0, 49], size=8, audio=iso.WithAudio(rate, length=100)).audio
+            assert sound.data[0, -1] == pytest.approx(99 * 8000 / sound.sample_rate, abs=0.1)
+
+
 def test_a_track_that_starts_late_and_ends_early_stays_in_step(client, tmp_path):
     path = with_ramp(tmp_path / "late.mkv", 0.5, 1)
     sound = client.read(path, audio=iso.WithAudio()).audio

@@ -40,6 +40,7 @@ FORMATS = {
     "adts": ("adts", "aac", {}),
     "wav": ("wav", "pcm_s16le", {}),
 }
+OTHERS = {"aiff": ("aiff", "pcm_s16be", {}), "w64": ("w64", "pcm_s16le", {}), "ac3": ("ac3", "ac3", {})}
 TIMED = ["mkv", "webm", "live webm", "ts", "flv", "ogg", "flac"]
 
 
@@ -49,7 +50,7 @@ def encoded(tmp_path_factory):
 
     @functools.cache
     def encode(name, seconds=SECONDS, skipped=(), video_seconds=0):
-        (muxer, codec, options), path = FORMATS[name], tmp_path_factory.mktemp("audio") / "sound"
+        (muxer, codec, options), path = (FORMATS | OTHERS)[name], tmp_path_factory.mktemp("audio") / "sound"
         time = np.arange(RATE * seconds) / RATE
         tone = (0.4 * np.sin(2 * np.pi * (200 + 20 * time) * time)).astype(np.float32)
         with av.open(str(path), "w", format=muxer, options=options) as output:
@@ -98,10 +99,14 @@ def test_lost_data_is_an_error_and_other_ranges_are_right(client, encoded, name)
         copy = damage(data, len(data) // 2 + 1)
         with pytest.raises(iso.DamagedVideoError, match="audio is damaged"):
             client.read_audio(copy)
+        if name == "wav":  # Nothing shows where, so no range can be trusted.
+            with pytest.raises(iso.DamagedVideoError, match="contradicts its header"):
+                client.read_audio(copy, start=0.5, end=2.5)
+            continue
         assert_right(client, copy, whole, 0.5, 2.5)
         if (name in TIMED and kind != "cut") or (name in ("mp4", "opus mp4", "avi") and kind == "zeroed"):
             assert_right(client, copy, whole, 6, 7.5)
-        elif name not in ("wav", "fragmented mp4"):
+        elif name != "fragmented mp4":
             with pytest.raises(iso.DamagedVideoError):
                 client.read_audio(copy, start=6, end=7.5)
 
@@ -131,6 +136,40 @@ def test_whole_avi_chunks_that_are_repeated_are_noticed(client, encoded):
     first, last = (data.index(b"00wb", len(data) // part) for part in (3, 2))
     with pytest.raises(iso.DamagedVideoError):
         client.read_audio(data[:last] + data[first:])
+
+
+@pytest.mark.parametrize("name", ["avi", "mp3", "aiff", "w64"])
+def test_a_loss_that_leaves_no_mark_cannot_shift_a_range(client, encoded, name):
+    data = encoded(name)
+    with av.open(io.BytesIO(data)) as container:
+        positions = [packet.pos - 8 * (name == "avi") for packet in container.demux() if packet.size]
+    with pytest.raises(iso.DamagedVideoError, match="contradicts its header"):
+        client.read_audio(data[: positions[10]] + data[positions[13] :], start=4, end=5)
+
+
+ID3V1 = b"TAG" + b"A title".ljust(125, b"\0")
+APE = b"\5\0\0\0\0\0\0\0Title\0Hello" + b"APETAGEX\xd0\7\0\0\x33\0\0\0\1".ljust(32, b"\0")
+
+
+@pytest.mark.parametrize("name", ["flac", "mp3", "adts", "ac3"])
+def test_a_tag_at_the_end_is_no_damage(client, encoded, name):
+    data = encoded(name, 1)
+    for tag in ID3V1, APE, APE + ID3V1:
+        assert np.array_equal(client.read_audio(data + tag).data, client.read_audio(data).data)
+
+
+def test_an_mp3_without_any_header_is_whole(client):
+    file = io.BytesIO()
+    with av.open(file, "w", format="mp3", options={"write_xing": "0", "id3v2_version": "0"}) as output:
+        stream = output.add_stream(
+            "libmp3lame", RATE, {"flags": "qscale", "global_quality": "472"}, layout="mono"
+        )
+        # It begins quietly, so FFmpeg overestimates its length.
+        noise = np.random.default_rng(0).uniform(-0.3, 0.3, (1, 3 * RATE)) * (np.arange(3 * RATE) > RATE)
+        frame = av.AudioFrame.from_ndarray(noise.astype(np.float32), "flt", "mono")
+        frame.sample_rate = RATE
+        output.mux([*stream.encode(frame), *stream.encode()])
+    assert client.read_audio(file.getvalue()).data.shape[1] >= 3 * RATE
 
 
 def test_a_loss_at_the_start_does_not_move_the_rest(client, encoded):

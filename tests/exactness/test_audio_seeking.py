@@ -46,7 +46,7 @@ def as_input(path):
         yield window, Input(window, file.fileno(), lambda: None)
 
 
-def no_index():
+def no_index(*_):
     raise AssertionError("the video was indexed")
 
 
@@ -126,7 +126,7 @@ def test_the_video_starts_where_its_index_says(client):
     for path in [*(FILES / name for name in VALID), *MORE.iterdir(), *ODD.iterdir()]:
         if path.name not in ("encrypted.mp4", "animated.webp"):
             with client.open(path) as video, as_input(path) as (_, file):
-                assert video_start(file, SETUP, no_index) == video.info.start_time, path.name
+                assert video_start(file, None, SETUP, no_index) == video.info.start_time, path.name
 
 
 @pytest.mark.parametrize("name", ["click_aac.mp4", "click_opus.webm"])

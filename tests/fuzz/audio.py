@@ -30,6 +30,8 @@ def run(data):
         if found := counting.at_constant_rate(file, 0, 1024 + wanted, 1024):
             assert 0 <= found[1] < file.size
         losses.stated_mp3_frames(file, file.size)
+        assert counting.count_frames(file, 0)[1] <= file.size
+        assert losses.size_without_tags(file) <= file.size
         for name in _FRAMED:
             losses.ends_whole(name, file, wanted)
             framing.stated_size(name, file)

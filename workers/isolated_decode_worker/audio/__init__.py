@@ -1,15 +1,16 @@
 """Decodes a range of an audio stream onto the video's clock.
 
-`pieces` decodes the stream and notices lost data, with the help of `losses`. `assembler` lays the pieces out
-in time, and refuses a range that a loss reaches into. `seeking` skips to a range that lies far in, with the
-help of `time_search` and `counting`. `video_start` finds where the video's clock begins. `listener` looks
-for silence.
+`pieces` decodes the stream and notices lost data, with the help of `losses`. `joins` moves each of several
+recordings to its picture, and `clock` decides which timestamps to believe. `assembler` lays the pieces out in
+time through `mixing`, and refuses a range that a loss reaches into. `seeking` skips to a range that lies far
+in, with the help of `time_search` and `counting`. `video_start` finds where the video's clock begins.
+`listener` looks for silence.
 """
 
 import itertools
 import math
 from array import array
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 import av
@@ -21,19 +22,29 @@ from ..index.frame_index import FrameIndex
 from ..output.outbox import Outbox
 from ..refusal import Refusal
 from ..wire.messages import AudioRead, ReadAudio, Setup
+from . import joins, losses
 from .assembler import Assembler
+from .clock import Clock
 from .listener import Listener
-from .pieces import PieceReader
+from .mixing import layout_of
+from .pieces import Piece, PieceReader
 from .seeking import Seeker
 from .video_start import video_start
+
+_SKIP_TO_A_JOIN_BEYOND_SECONDS, _BEFORE_A_RANGE_SECONDS = 30.0, 1.0
 
 
 @dataclass
 class Notes:
-    """What one read of a file has found out, and the next one need not."""
+    """What one read of a stream has found out, and the next one need not."""
 
     video_start: float | None = None
+    splices: list[joins.Splice] | None = None
     frame_positions: "array[int]" = field(default_factory=lambda: array("q"))
+
+
+class _StartAgain(Exception):
+    pass
 
 
 def read(
@@ -43,67 +54,167 @@ def read(
     index_of: Callable[[int | None], FrameIndex],
     setup: Setup,
     outbox: Outbox,
-    *,
-    may_seek: bool = True,
 ) -> AudioRead:
     """Send interleaved float samples. Those never sent are silence."""
-    with container.open_container(file, setup) as opened:
-        stream, video = container.sound_and_picture(opened, request.stream, request.video_stream)
-        container.ignore_other_streams(opened, stream)
-        reader = PieceReader(opened, stream, file, setup)
-        first_frame_time = notes.video_start if request.origin is None else request.origin
-        if first_frame_time is None and video is not None and video.codec_context:
-            first_frame_time = notes.video_start = video_start(file, setup, lambda: index_of(None).start_time)
-            log.take_complaints()  # They are about the video.
-        pieces = reader.pieces()
+    may_seek = True
+    while True:
+        with container.open_container(file, setup) as opened:
+            # Their last packet would take the tag in.
+            if (
+                opened.format.name in ("flac", "ac3", "eac3", "dts", "wv", "mp3", "aac")
+                and (size := losses.size_without_tags(file)) < file.size
+            ):
+                file.size = size
+                continue
+            try:
+                return _Read(opened, file, request, notes, index_of, setup).send(outbox, may_seek=may_seek)
+            except _StartAgain:
+                may_seek = False
+
+
+class _Read:
+    def __init__(
+        self,
+        opened: av.container.InputContainer,
+        file: Input,
+        request: ReadAudio,
+        notes: Notes,
+        index_of: Callable[[int | None], FrameIndex],
+        setup: Setup,
+    ) -> None:
+        self._opened, self._file, self._request, self._notes = opened, file, request, notes
+        self._index_of, self._setup = index_of, setup
+        self._stream, video = container.sound_and_picture(opened, request.stream, request.video_stream)
+        self._video = video if video is not None and video.codec_context else None
+        # The best stream goes by None, under which the worker may have its index already.
+        is_best = video is None or (
+            request.video_stream is None and video is container.best_video_stream(opened)
+        )
+        self._video_number = None if is_best or video is None else video.index
+        container.ignore_other_streams(opened, self._stream)
+        self._reader = PieceReader(opened, self._stream, file, setup)
+        self._may_be_joined = (
+            self._video is not None and not request.only_listen and _may_be_joined(opened, self._video)
+        )
+
+    def send(self, outbox: Outbox, *, may_seek: bool) -> AudioRead:
+        request, reader = self._request, self._reader
+        first_frame_time = self._first_frame_time()
+        # A capture's clock can start again without a step in the sound's, and a clip's video has its index.
+        is_indexed = request.origin is not None and reader.format in (container.TRANSPORT_STREAM, "mpeg")
+        splices = self._splices() if request.follows_joins or is_indexed else self._notes.splices or []
+        pieces = joins.spliced(reader.pieces(), splices) if splices else reader.pieces()
         if (first := next(pieces, None)) is None:
             raise Refusal("invalid", "no sample of its audio stream can be decoded")
-        origin = reader.origin
-        offset = 0.0 if first_frame_time is None else origin - first_frame_time
-        if _is_shifted_by_codec_delay(opened, stream, origin, offset):
-            offset = 0.0
-        rate, layout = request.sample_rate or first.frame.sample_rate, _layout(first.frame, request.channels)
+        if first_frame_time is not None and self._is_shifted_by_codec_delay(first_frame_time):
+            first_frame_time = reader.origin
+        rate, layout = (
+            request.sample_rate or first.frame.sample_rate,
+            layout_of(first.frame, request.channels),
+        )
+
+        def look_for_joins() -> None:
+            if not splices and self._splices():
+                raise joins.HasJoins
+
+        clock = Clock(pieces, reader.origin, reader.tick, look_for_joins, has_picture=self._may_be_joined)
+        clock.settle(first)
+        reader.origin = clock.origin
+        offset = 0.0 if first_frame_time is None else clock.origin - first_frame_time
 
         def position(time: float) -> int:
             return max(math.ceil((time - offset) * rate - 1e-6), 0)
 
         start = 0 if request.start is None else position(request.start)
         end = math.inf if request.end is None else position(request.end)
-        mixing = {"rematrix_maxval": "1"} if request.keep_level else {}
+        if request.length is not None:
+            end = min(end, position((request.start or 0) + request.length / rate) + 1)
+        if start < end and losses.is_shifted(
+            self._opened, self._stream, self._file, first.position or 0, self._setup
+        ):
+            raise Refusal(
+                "damaged",
+                "its audio is damaged (its length contradicts its header, so no sample's time is known)",
+            )
+        if may_seek and (sought := self._seek(first, start / rate, splices)):
+            clock.continue_with(sought)
         listener = Listener(layout, rate) if request.only_listen else None
         assembler = Assembler(
-            layout, rate, start, end, listener or outbox, mixing, origin=origin, offset=offset
+            layout, rate, start, end, listener or outbox, clock, keep_level=request.keep_level, offset=offset
         )
-        seeker, pieces = Seeker(reader, first, file, notes.frame_positions), itertools.chain([first], pieces)
-        if may_seek and seeker.is_worthwhile(start / rate):
-            if (sought := seeker.pieces_from(start / rate)) is None:
-                return read(file, request, notes, index_of, setup, outbox, may_seek=False)
-            pieces = sought
-        for piece in pieces:
-            assembler.add(piece)
-            if assembler.is_complete:
-                break
-        else:
-            assembler.finish(reader.stated_end_if_cut())
+        try:
+            for piece in clock:
+                assembler.add(piece)
+                if assembler.is_complete:
+                    if self._may_be_tail(piece, clock):
+                        look_for_joins()
+                    break
+            else:
+                assembler.finish(reader.stated_end_if_cut())
+        except joins.HasJoins:
+            return AudioRead(rate, layout.nb_channels, 0.0, assembler.length, has_joins=True)
         assembler.flush()
-    sound = listener.seconds_of_sound if listener else 0.0
-    return AudioRead(rate, layout.nb_channels, offset + start / rate, assembler.length, sound)
+        sound = listener.seconds_of_sound if listener else 0.0
+        return AudioRead(rate, layout.nb_channels, offset + start / rate, assembler.length, sound)
+
+    def _first_frame_time(self) -> float | None:
+        if self._request.origin is not None:
+            return self._request.origin
+        if self._notes.video_start is None and self._video is not None:
+            number = self._video_number
+            self._notes.video_start = video_start(
+                self._file, number, self._setup, lambda: self._index_of(number).start_time
+            )
+            log.take_complaints()  # They are about the video.
+        return self._notes.video_start
+
+    def _is_shifted_by_codec_delay(self, first_frame_time: float) -> bool:
+        """Older FFmpeg (5.1, say) makes room for Opus's lead-in twice, and so starts the video that late."""
+        codec, first_time = self._stream.codec_context, self._reader.origin
+        if self._reader.format != container.MATROSKA or codec.codec.canonical_name != "opus":
+            return False
+        return (
+            abs(first_time) < 0.001
+            and abs(first_time - first_frame_time + codec.delay / codec.sample_rate) < 0.001
+        )
+
+    def _splices(self) -> list[joins.Splice]:
+        if self._may_be_joined and self._notes.splices is None:
+            try:
+                self._notes.splices = joins.splices(
+                    self._index_of(self._video_number), self._file, self._stream.index, self._setup
+                )
+            except Refusal as refusal:  # The sound of a broken video can still be read.
+                if refusal.failure.kind not in ("invalid", "unsupported", "damaged"):
+                    raise
+                self._notes.splices = []
+            log.take_complaints()
+        return self._notes.splices or []
+
+    def _may_be_tail(self, last: Piece, clock: Clock) -> bool:
+        if not self._may_be_joined or self._notes.splices is not None or last.time is None:
+            return False
+        assert self._video is not None
+        return joins.may_be_tail(self._opened, self._stream, self._video, last.time, clock.ahead)
+
+    def _seek(self, first: Piece, seconds: float, splices: list[joins.Splice]) -> Iterator[Piece] | None:
+        """Return the pieces from a little before this time on, or None to read on from the start."""
+        reader, time = self._reader, self._reader.origin + seconds - _BEFORE_A_RANGE_SECONDS
+        if splices and reader.format != container.TRANSPORT_STREAM:
+            return None  # An index of several recordings lists the same times several times.
+        if passed := list(itertools.takewhile(lambda splice: splice.cut < time, splices)):
+            if seconds <= _SKIP_TO_A_JOIN_BEYOND_SECONDS:
+                return None
+            return joins.spliced(reader.pieces(reader.packets_from(position=passed[-1].position)), splices)
+        seeker = Seeker(reader, first, self._file, self._notes.frame_positions)
+        if not seeker.is_worthwhile(seconds):
+            return None
+        if (sought := seeker.pieces_from(seconds)) is None:
+            raise _StartAgain
+        return joins.spliced(sought, splices) if splices else sought
 
 
-def _is_shifted_by_codec_delay(
-    opened: av.container.InputContainer, stream: av.AudioStream, first_time: float, offset: float
-) -> bool:
-    """Older FFmpeg (5.1, say) makes room for Opus's lead-in twice, and so starts the video that late."""
-    codec = stream.codec_context
-    if opened.format.name != container.MATROSKA or codec.codec.canonical_name != "opus":
-        return False
-    return abs(first_time) < 0.001 and abs(offset + codec.delay / codec.sample_rate) < 0.001
-
-
-def _layout(first: av.AudioFrame, channels: int | None) -> av.AudioLayout:
-    if channels in (None, first.layout.nb_channels):
-        return first.layout
-    try:
-        return av.AudioLayout(f"{channels}c")
-    except ValueError:
-        raise Refusal("argument", f"there is no standard layout of {channels} channels") from None
+def _may_be_joined(opened: av.container.InputContainer, video: av.VideoStream) -> bool:
+    if opened.format.name == container.MP4:
+        return video.frames < len(video.index_entries) or not video.frames  # It has fragments.
+    return opened.format.name != container.AVI

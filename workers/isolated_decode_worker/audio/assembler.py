@@ -7,8 +7,10 @@ import av
 from ..output.outbox import Outbox
 from ..refusal import Refusal
 from ..wire.messages import SAMPLE_BYTES
+from .clock import Clock
 from .listener import Listener
-from .pieces import RESET_SECONDS, TIMESTAMP_ERROR_SECONDS, Piece, is_gap
+from .mixing import Mixer
+from .pieces import TIMESTAMP_ERROR_SECONDS, Piece
 
 # Garbage can pass for a few packets before one is refused, and a decoder needs a few good ones to recover.
 _SUSPECT_BEFORE_SECONDS, _SUSPECT_AFTER_SECONDS = 0.1, 0.2
@@ -20,7 +22,7 @@ _BATCH_SAMPLES = 1 << 14
 
 
 class Assembler:
-    """Sends samples [start, end). Sample 0 is at `origin` on the stream's clock, `offset` on the video's."""
+    """Sends samples [start, end). Sample 0 is at the clock's origin, and at `offset` on the video's clock."""
 
     def __init__(
         self,
@@ -29,16 +31,16 @@ class Assembler:
         start: int,
         end: float,
         outbox: Outbox | Listener,
-        mixing: dict[str, str],
+        clock: Clock,
         *,
-        origin: float,
+        keep_level: bool,
         offset: float,
     ) -> None:
         self._layout, self._rate = layout, rate
         self._start, self._end = start, end
-        self._outbox, self._mixing = outbox, mixing
-        self._origin, self._offset = origin, offset
-        self._resampler: av.AudioResampler | None = None
+        self._outbox, self._keep_level = outbox, keep_level
+        self._clock, self._offset = clock, offset
+        self._resampler: Mixer | None = None
         self._waiting = av.AudioFifo()  # A call of the resampler costs as much as decoding a frame.
         self._input_format: tuple[str, str, int] | None = None
         self._next_time = 0.0
@@ -58,10 +60,9 @@ class Assembler:
         return self._position >= self._end and self._intact_until * self._rate >= self._end
 
     def add(self, piece: Piece) -> None:
-        frame = piece.frame
-        duration = frame.samples / frame.sample_rate
-        gap = 0.0 if piece.time is None else piece.time - self._origin - self._next_time
+        frame, duration = piece.frame, piece.duration
         if piece.follows_loss or self._is_lost:
+            gap = self._clock.lateness(piece, self._next_time)
             self._refuse_if_wanted(self._next_time + max(gap, 0) + _SUSPECT_AFTER_SECONDS)
             # Whole frames were lost, and counting them is more exact than a timestamp in milliseconds.
             if abs(gap - (whole := round(gap / duration) * duration)) <= TIMESTAMP_ERROR_SECONDS:
@@ -69,15 +70,14 @@ class Assembler:
             self._is_lost = gap < 0  # Garbage or repeated data has taken this frame's place.
             if self._is_lost:
                 return
-        elif not is_gap(gap, duration):
-            if gap < -RESET_SECONDS:
-                self._origin += gap
-            gap = 0.0
+        else:
+            gap = self._clock.step(piece, self._next_time)
         self._next_time += gap
         if piece.is_anchor:
             self._intact_until = max(self._next_time - _SUSPECT_BEFORE_SECONDS, 0)
         reach = duration + _RESAMPLER_REACH_SAMPLES / min(self._rate, frame.sample_rate)
         if (self._next_time + reach) * self._rate < min(self._start, self._end):
+            self.flush()  # After an overlap, what follows does not go on from the samples so far.
             self._next_time += duration
             return
         input_format = frame.format.name, frame.layout.name, frame.sample_rate
@@ -95,7 +95,7 @@ class Assembler:
         if self._is_lost:
             self._refuse_if_wanted(math.inf)
         elif stated_end_if_cut is not None:
-            self._refuse_if_wanted(stated_end_if_cut - self._origin)
+            self._refuse_if_wanted(stated_end_if_cut - self._clock.origin)
 
     def flush(self) -> None:
         if self._resampler is not None:
@@ -107,7 +107,7 @@ class Assembler:
 
     def _start_resampler(self, frame: av.AudioFrame) -> None:
         """Begin where samples of both rates coincide, so that the output is the same from any start."""
-        self._resampler = av.AudioResampler("flt", self._layout, self._rate, options=self._mixing)
+        self._resampler = Mixer(self._layout, self._rate, keep_level=self._keep_level)
         self._waiting = av.AudioFifo()
         first = round(self._next_time * frame.sample_rate)
         lead = first % (frame.sample_rate // math.gcd(frame.sample_rate, self._rate))
@@ -128,13 +128,7 @@ class Assembler:
 
     def _convert(self, frame: av.AudioFrame | None) -> None:
         assert self._resampler is not None
-        try:
-            converted = self._resampler.resample(frame)
-        except MemoryError:
-            raise
-        except av.FFmpegError as error:
-            raise Refusal("unsupported", f"FFmpeg cannot convert its audio: {error.strerror}") from None
-        for samples in converted:
+        for samples in self._resampler.convert(frame):
             at = self._position - self._surplus
             first, stop = max(self._position, self._start), int(min(at + samples.samples, self._end))
             if first < stop:

@@ -8,7 +8,6 @@ from array import array
 from bisect import bisect_right
 
 from ..ffmpeg.input import Input
-from . import losses
 
 _HEADER_BYTES = {"mp3": 3, "aac": 7}  # As many as it takes to tell a frame's size.
 FORMATS = tuple(_HEADER_BYTES)
@@ -48,8 +47,24 @@ def last_before(format_name: str, file: Input, positions: "array[int]", frame: i
     return wanted * _STRIDE, positions[wanted]
 
 
-def at_constant_rate(file: Input, start: int, frames: int, frame: int) -> tuple[int, int] | None:
-    """Like `last_before`, but by arithmetic, if an MP3's `frames` frames fill it at the rate of the first."""
+def count_frames(file: Input, start: int) -> tuple[int, int]:
+    """Return how many whole MP3 frames follow each other from here, and where they end."""
+    length, count = _HEADER_BYTES["mp3"], 0
+    sizes = _Sizes(file.read_at(start, length))
+    while True:
+        data, at = file.read_at(start, _READ_BYTES), 0
+        while 0 < (size := sizes[data[at : at + length]]) <= len(data) - at:
+            at, count = at + size, count + 1
+        if not at:
+            return count, start
+        start += at
+
+
+def at_constant_rate(file: Input, start: int, frames: int, frame: int) -> tuple[int, int, int] | None:
+    """Like `last_before`, but by arithmetic, if an MP3 has `frames` frames at the rate of the first.
+
+    The third number is where the last of them ends.
+    """
     model = file.read_at(start, _HEADER_BYTES["mp3"])
     if min(frame, frames) < _QUICK_TO_COUNT or not (sizes := _Sizes(model))[model]:
         return None
@@ -64,7 +79,7 @@ def at_constant_rate(file: Input, start: int, frames: int, frame: int) -> tuple[
     position, last = place(frame), place(frames - 1)
     if position is None or last is None:
         return None
-    return (frame, position) if losses.ends_at(file, last + sizes[file.read_at(last, len(model))]) else None
+    return frame, position, last + sizes[file.read_at(last, len(model))]
 
 
 class _Sizes(dict[bytes, int]):

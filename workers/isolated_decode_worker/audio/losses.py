@@ -1,18 +1,21 @@
 """What a container's header and framing say about audio that is lost."""
 
 import bisect
+import collections
+import contextlib
 import math
 import re
 
 import av
 
-from ..demux import framing
+from ..demux import container, framing
 from ..demux.container import AVI, FLV, MATROSKA, MP4, TRANSPORT_STREAM
 from ..demux.framing import BLOCK_HEADER_BYTES, CHUNK_HEADER_BYTES, STRAY_AUDIO_BYTES
 from ..ffmpeg.input import Input
 from ..index import fragments
 from ..index.first_picture import stated_audio_duration
 from ..wire.messages import Setup
+from . import counting
 
 # A stream that comes this near to its stated start or end has lost nothing there.
 EDGE_SECONDS = 0.05
@@ -27,7 +30,7 @@ def stated_end(
         return stated_audio_duration(opened, stream) or (opened.duration or math.inf) / av.time_base, False
     if name == AVI:  # FFmpeg shortens the duration of a file that is cut off, but not this count.
         return float(stream.frames * (stream.time_base or 0)) or math.inf, False
-    if name == "mp3" and first_position and stated_mp3_frames(file, first_position) is None:
+    if name == "mp3" and stated_mp3_frames(file, first_position) is None:
         return math.inf, False  # The duration is an estimate.
     if name in ("flac", "aiff", "mp3") and seconds:
         return seconds, True
@@ -36,9 +39,77 @@ def stated_end(
 
 def stated_mp3_frames(file: Input, first_position: int | None) -> int | None:
     """Return the count in the header that may come before the first frame, or None if there is no header."""
-    before = file.read_at(max((first_position or 0) - 4096, 0), min(first_position or 0, 4096))
-    header = re.search(rb"(?s)(?:(?:Xing|Info)\0\0\0.|VBRI\0.{9})(.{4})", before)
-    return int.from_bytes(header[1]) if header else None
+    header = _mp3_header(file, first_position or 0)
+    return header and header[0]
+
+
+def _mp3_header(file: Input, first_position: int) -> tuple[int, int | None] | None:
+    """Return the number of frames that an MP3's header states, and where it says that they end."""
+    before = file.read_at(start := max(first_position - 4096, 0), first_position - start)
+    if found := re.search(rb"(?s)(?:Xing|Info)\0\0\0(.)(.{4})(.{4})", before):
+        frames, size = found[2] if found[1][0] & 1 else None, found[3] if found[1][0] & 2 else None
+    elif found := re.search(rb"(?s)VBRI\0.{5}(.{4})(.{4})", before):
+        size, frames = found.groups()
+    if not found or frames is None:
+        return None
+    own_start = start + before.rfind(
+        b"\xff", 0, found.start() - 8
+    )  # The size includes the header's own frame.
+    return int.from_bytes(frames), size and own_start + int.from_bytes(size)
+
+
+def is_shifted(
+    opened: av.container.InputContainer,
+    stream: av.AudioStream,
+    file: Input,
+    first_position: int,
+    setup: Setup,
+) -> bool:
+    """Tell whether the length contradicts the header, while nothing shows where sound has come or gone.
+
+    These formats store no times, so then no sample's time is known.
+    """
+    name, codec = opened.format.name, stream.codec_context
+    if name == "wav":
+        return framing.stated_size(name, file) not in (None, file.size) and not ends_whole(name, file, None)
+    if name in ("aiff", "w64", "au") and codec.name.startswith("pcm_"):
+        head = file.read_at(0, 24)
+        stated = {
+            "aiff": 8 + int.from_bytes(head[4:8]),
+            "w64": int.from_bytes(head[16:], "little"),
+            "au": int.from_bytes(head[4:8]) + int.from_bytes(head[8:12]),
+        }[name]
+        return (
+            first_position < stated < 0x7F000000
+            and abs(file.size - stated) > STRAY_AUDIO_BYTES
+            and not ends_at(file, stated)
+        )
+    if name == "mp3" and (header := _mp3_header(file, first_position)):
+        frames, end = header
+        if end is None or end == file.size or (end < file.size and ends_at(file, end)):
+            return False
+        count, position = counting.count_frames(file, first_position)
+        return count < frames - 1 and ends_at(file, position)
+    if name == AVI and framing.stated_size(AVI, file) not in (None, file.size):
+        if not ends_at(file, framing.follow(AVI, file, 0, file.size)):
+            return False  # The break in its chunks shows the place.
+        with container.open_container(file, setup) as again, contextlib.suppress(av.FFmpegError):
+            packets = (
+                packet for packet in container.packets(again, again.streams[stream.index]) if packet.size
+            )
+            for last in collections.deque(packets, maxlen=1):
+                return bool(stream.frames) and abs(
+                    (last.pts or 0) + (last.duration or 0) - stream.frames
+                ) >= (last.duration or 1)
+    return False
+
+
+def size_without_tags(file: Input) -> int:
+    """Return where the ID3v1 and APE tags begin that a music player may have added to the end."""
+    size = file.size - 128 if file.read_at(file.size - 128, 3) == b"TAG" else file.size
+    if (footer := file.read_at(size - 32, 32)).startswith(b"APETAGEX"):
+        size -= int.from_bytes(footer[12:16], "little") + (32 if footer[23] & 0x80 else 0)
+    return size if size > 0 else file.size
 
 
 def ends_whole(format_name: str, file: Input, last_position: int | None) -> bool:

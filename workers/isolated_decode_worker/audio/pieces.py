@@ -23,7 +23,7 @@ Packet: TypeAlias = "av.Packet[av.AudioStream]"
 # A timestamp this far back starts a new recording. Less is jitter.
 RESET_SECONDS = 0.5
 TIMESTAMP_ERROR_SECONDS = 0.001  # Matroska and FLV count in milliseconds.
-_LEAST_GAP_SECONDS = 0.005
+LEAST_GAP_SECONDS = 0.005
 _MOST_ERRORS_IN_A_ROW = 8
 _PACKETS_REMEMBERED = 4096
 
@@ -42,12 +42,15 @@ _ABOUT_THE_END = re.compile("ended prematurely|failed to create or replace strea
 class Piece(NamedTuple):
     frame: av.AudioFrame
     time: float | None
+    duration: float
+    position: int | None  # Of its packet in the file.
     is_anchor: bool  # It begins a unit of the container. The times of the rest of that unit are guesses.
     follows_loss: bool  # Data is lost between the last anchor and this frame.
+    is_placed: bool = False  # Its time is certain, and what came before it does not matter.
 
 
 def is_gap(seconds: float, frame_duration: float) -> bool:
-    return seconds > 0.75 * frame_duration and seconds > _LEAST_GAP_SECONDS
+    return seconds > 0.75 * frame_duration and seconds > LEAST_GAP_SECONDS
 
 
 class PieceReader:
@@ -75,6 +78,11 @@ class PieceReader:
         self.first_packet: Packet | None = None  # The first that gave a frame.
         self._next_time = 0.0
         self._correction = 0.0
+
+    @property
+    def tick(self) -> float | None:
+        """The unit of the timestamps, if they can differ from the count of samples by less than a packet."""
+        return float(self.stream.time_base or 0) if self.format in _STORE_TIMES - {"flac"} else None
 
     def packets_from(self, *, pts: int | None = None, position: int = 0) -> Iterator[Packet]:
         """Seek to a time by the container's index, or else to a position in the file."""
@@ -109,6 +117,8 @@ class PieceReader:
             return math.inf
         first_position = None if self.first_packet is None else self.first_packet.pos
         end, is_exact = losses.stated_end(self._opened, self.stream, self._file, first_position)
+        if self.format == "flac" and is_exact and abs(self._next_time - end) < 1e-6:
+            return None  # Every sample is there, whatever follows them.
         if self._is_lost and self.format != MATROSKA:  # There, the damage may be in what follows the audio.
             return max(end, self._next_time + losses.EDGE_SECONDS) if is_exact else math.inf
         if self.format == AVI and self._next_time > end + losses.EDGE_SECONDS:  # Chunks may be repeated.
@@ -146,7 +156,7 @@ class PieceReader:
         self._next_time += jump + duration
         if is_anchor:
             self._anchor = position
-        return Piece(frame, time, is_anchor, follows_loss)
+        return Piece(frame, time, duration, position, is_anchor, follows_loss)
 
     def _has_hole_before(self, position: int | None) -> bool:
         if self._doubts_gaps or self.format == "flac":  # FLAC cannot express a gap.

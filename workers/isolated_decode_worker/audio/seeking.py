@@ -5,6 +5,7 @@ that has drifted from the count, and in a format that stores no times it has to 
 """
 
 import itertools
+import statistics
 import struct
 from array import array
 from collections.abc import Iterator
@@ -15,6 +16,7 @@ import av
 from ..demux.container import MATROSKA, MP4, TRANSPORT_STREAM
 from ..ffmpeg.input import Input
 from . import counting, losses, time_search
+from .clock import ALLOWED_ERROR_SECONDS
 from .pieces import Packet, Piece, PieceReader
 from .time_search import Landmark, Landmarks
 
@@ -26,6 +28,8 @@ _SEEK_BEYOND_SECONDS, _SEEK_FORGETFUL_BEYOND_SECONDS = 30.0, 2.0
 _PREROLL_SECONDS, _FORGETFUL_PREROLL_SECONDS = 1.0, 0.4
 _TRANSPORT_PACKET_SECONDS = 0.7  # The most that may pass between two timestamps.
 _RETREAT_SECONDS = 5.0
+# After a seek, so much sound is asked for the time. Where it disagrees, a range this near is counted out.
+_POLL_SECONDS, _COUNT_UP_TO_SECONDS = 0.3, 300.0
 _FOR_VIDEO = (MP4, MATROSKA, TRANSPORT_STREAM)  # In these, even such a stream may not be found exactly.
 _PLAIN_PCM = ("wav", "w64", "aiff", "au")
 # Their frames have one length. Those of Opus and Vorbis have multiples of a few samples.
@@ -69,11 +73,32 @@ class Seeker:
         # Damage before here may have moved what an index lists.
         if first is None or first.follows_loss or first.time is None:
             return None
-        counted = self._counted(first.time)
-        is_exact = counted is not None and first.frame.sample_rate == self._rate
-        if not self._is_indexed and not (is_exact and first.time <= time - self._preroll / 2):
+        polled, starts = self._poll(first, pieces)
+        start, error = statistics.median_low(starts), ALLOWED_ERROR_SECONDS + self._time_base
+        if (
+            2 * sum(abs(each - start) <= error for each in starts) <= len(starts)
+            and seconds < _COUNT_UP_TO_SECONDS
+        ):
             return None
-        return itertools.chain([first._replace(time=counted) if is_exact else first], pieces)
+        start = first.time if abs(first.time - start) <= error else start
+        counted = self._counted(start)
+        is_exact = counted is not None and first.frame.sample_rate == self._rate
+        if not self._is_indexed and not (is_exact and start <= time - self._preroll / 2):
+            return None
+        return itertools.chain(
+            [first._replace(time=counted if is_exact else start, is_placed=True)], polled, pieces
+        )
+
+    def _poll(self, first: Piece, pieces: Iterator[Piece]) -> tuple[list[Piece], list[float]]:
+        """Return a few more pieces, and when the first one starts by each timestamp, since one may wobble."""
+        polled, starts, seconds = list[Piece](), [first.time or 0.0], first.duration
+        while self._reader.tick is not None and seconds < _POLL_SECONDS and (piece := next(pieces, None)):
+            polled.append(piece)
+            if piece.follows_loss or piece.time is None:
+                break
+            starts.append(piece.time - seconds)
+            seconds += piece.duration
+        return polled, starts
 
     def _counted(self, time: float) -> float | None:
         """Return the time of the whole number of frames that this one is rounded from, if there is one."""
@@ -87,8 +112,12 @@ class Seeker:
             round(samples / self._frame_samples) * self._frame_samples,
             self._time_base * self._rate,
         )
-        is_rounded = tick.numerator > 1
-        return nearest if abs(samples - nearest) <= (1.5 * float(tick) if is_rounded else 0.01) else None
+        error = 1.5 * float(tick) if tick.numerator > 1 else 0.01
+        if (
+            self._is_indexed and self._codec in _ONE_LENGTH
+        ):  # A whole read counts on through so small an error.
+            error = max(error, ALLOWED_ERROR_SECONDS * self._rate)
+        return nearest if abs(samples - nearest) <= error else None
 
     def _packets_from(self, pts: int) -> Iterator[Packet]:
         if self._is_indexed:
@@ -103,7 +132,10 @@ class Seeker:
                 self._positions.append(first.position)
             frames = self._stated_frames() - first.pts // duration
             found = counting.at_constant_rate(self._file, first.position, frames, count)
-            count, position = found or counting.last_before(self._format, self._file, self._positions, count)
+            if found and losses.ends_at(self._file, found[2]):
+                count, position, _ = found
+            else:
+                count, position = counting.last_before(self._format, self._file, self._positions, count)
         else:
             stored = (self._file.size - first.position) // self._packet.size
             stated = self._stream.duration // duration if self._stream.duration else stored

@@ -18,9 +18,11 @@ _DEEPEST_REORDERING, _LONGEST_LEAD_IN = 16, 2048
 _CAPTURES = (TRANSPORT_STREAM, "mpeg")  # These may begin anywhere, even within a packet.
 
 
-def video_start(file: Input, setup: Setup, indexed_start: Callable[[], float]) -> float | None:
+def video_start(
+    file: Input, stream: int | None, setup: Setup, indexed_start: Callable[[], float]
+) -> float | None:
     """Return what the index has as `start_time`. If no frame can be decoded, the first packets stand in."""
-    with contextlib.closing(Demuxer(file, None, setup)) as demuxer:
+    with contextlib.closing(Demuxer(file, stream, setup)) as demuxer:
         flags, times = _first_packets(demuxer)
         if not times:
             return None

@@ -241,6 +241,7 @@ class ReadAudio:
     keep_level: bool = True  # Scale a mix of channels so that it cannot leave [-1, 1].
     video_stream: int | None = None  # The one whose programme and clock the sound goes by.
     follows_joins: bool = False  # Index the video first, to place each of several recordings by its picture.
+    length: int | None = None  # End at most so many samples after `start`.
     origin: float | None = None  # The container's time for the first frame, if the parent knows it.
     only_listen: bool = False  # Send no samples, and say how much of them is sound.
 
