@@ -4,32 +4,22 @@ from dataclasses import dataclass
 from typing import Any
 
 from .. import VideoError
-from ..sources import Location, Stamp
-from .remote import public
+from ..sources import Location, masked_url
 
 
 @dataclass(frozen=True, slots=True)
 class Entry:
-    source: str  # With its password, if it has one.
-    member: str | None = None
-    size: int | None = None
-    offset: int | None = None
-    position: int | None = None
-    column: str | None = None
-    row: int | None = None
+    location: Location  # With the archive's stamp, as it was when it was listed.
     row_group: int | None = None
-    archive: Stamp | None = None  # The archive or Parquet file, as it was when it was listed.
     content: bytes | None = None  # Of a video that cannot be read in place, once it is unpacked.
     failure: VideoError | None = None  # Then there is nothing to check.
 
-    @property
-    def public_source(self) -> str:
-        return public(self.source)
-
-    @property
-    def location(self) -> Location:
-        part = self.member, self.column, self.row, self.offset, self.size, self.position
-        return Location(self.source, *part, self.archive)
+    def __getattr__(self, name: str) -> Any:
+        if name == "public_source":
+            return masked_url(self.location.file)
+        if name in ("location", "__setstate__"):
+            raise AttributeError(name)
+        return getattr(self.location, {"source": "file", "archive": "stamp"}.get(name, name))
 
     @property
     def key(self) -> bytes:

@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 from .. import SourceError
 from ..common.interruptions import raise_if_interruption
-from ..sources import Storage, as_source_errors, is_url
-from ..sources.remote import folders as remote
+from ..sources import Storage, as_source_errors, is_url, remote_folders
 
 
 class Folder(NamedTuple):
@@ -24,7 +23,7 @@ def walk(storage: Storage, root: str) -> Iterator[Folder]:
     while pending:
         path = pending.pop()
         try:
-            names, folders = remote.listing(storage, path) if is_remote else _listing(path, trees)
+            names, folders = remote_folders.listing(storage, path) if is_remote else _listing(path, trees)
         except SourceError as error:
             yield Folder(path, [], error)
         else:
@@ -35,7 +34,7 @@ def walk(storage: Storage, root: str) -> Iterator[Folder]:
 def matches(storage: Storage, pattern: str) -> Iterator[str]:
     """Like `glob`, whose own `**` follows a loop of links until the path is too long."""
     if is_url(pattern):
-        yield from remote.matches(storage, pattern)
+        yield from remote_folders.matches(storage, pattern)
         return
     parts = pattern.split("/")
     if "**" not in parts:

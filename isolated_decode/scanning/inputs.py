@@ -8,11 +8,10 @@ import os
 import pathlib
 import re
 import sys
-from collections.abc import Callable, Collection, Generator, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import IO, TypeAlias
 
-from .. import SourceError, SourceNotFoundError, UnsupportedVideoError, VideoError
-from ..common.interruptions import raise_if_interruption
+from .. import LimitExceededError, SourceError, SourceNotFoundError
 from ..corpus import folders, lists
 from ..corpus.entries import Entry
 from ..errors import naming
@@ -20,18 +19,19 @@ from ..sources import (
     ARCHIVES,
     PARQUET,
     Location,
-    Stamp,
+    NoSuchColumn,
     Storage,
     absolute,
-    archives,
     extension_of,
     is_url,
     is_web,
-    local_file,
+    literal_object,
     masked_url,
+    opened_column,
+    remote_folders,
+    without_file_scheme,
 )
-from ..sources.remote import folders as remote
-from . import parquet
+from . import unpacking
 
 Input: TypeAlias = str | os.PathLike[str]
 
@@ -40,13 +40,7 @@ _LISTS = (".txt", ".csv", ".tsv", ".jsonl", ".ndjson", ".list", ".lst")
 _PACKED = (".gz", ".bz2", ".xz", ".zst", ".tzst", ".lz4", ".7z", ".rar")
 _HEAD_BYTES = 4096
 _MOST_EXTENSIONS = 1000
-# Containers that may well hold good videos, by how they begin.
-_CLOSED_BOXES = {
-    b"7z\xbc\xaf": "7z",
-    b"Rar!": "RAR",
-    b"\x28\xb5\x2f\xfd": "Zstandard",
-    b"\x04\x22\x4d\x18": "LZ4",
-}
+_BINARY = re.compile(rb"[\x01-\x08\x0e-\x19]")  # Bytes that a video soon has, and no text does.
 
 
 class Lister:
@@ -89,25 +83,32 @@ class Lister:
                     # JSON that a pattern happens to match lies beside videos, and is about them.
                     lists = (*_LISTS, ".json") if _unpacked_extension(each) == ".json" else _LISTS
                     for source in map(
-                        settled, _matches(self._storage, each) if _is_pattern(each) else [each]
+                        _full_name, _matches(self._storage, each) if _is_pattern(each) else [each]
                     ):
                         yield from self._named(source, is_list=_unpacked_extension(source) in lists)
 
     def _named(self, source: str, *, is_list: bool) -> Iterator[Entry]:
         """A name that looks like a video's gets a record whatever happens. Any other may be a typing slip."""
         extension, is_remote = extension_of(source), is_url(source)
-        if is_remote and (extension in _VIDEOS or extension in ARCHIVES) and not remote.is_in_archive(source):
+        if (
+            is_remote
+            and (extension in _VIDEOS or extension in ARCHIVES)
+            and not remote_folders.is_in_archive(source)
+        ):
             yield from self._file(source)
-        elif remote.is_folder(self._storage, source) if is_remote else os.path.isdir(source):
+        elif remote_folders.is_folder(self._storage, source) if is_remote else os.path.isdir(source):
             yield from self._folder(source)
         elif extension in _VIDEOS or extension in ARCHIVES or (is_web(source) and not is_list):
             yield from self._file(source)
         elif not is_remote and pathlib.Path(source).is_fifo():
             with self._storage.opened(source) as pipe:
                 yield from self._piped(pipe)
-        elif not is_list or not lists.is_text(self._head(source), self._encoding):
+        elif not is_list or _is_binary(head := self._head(source), self._encoding):
             self._storage.stamp_of(source)
             yield from self._file(source)
+        elif _is_null_separated(head, self._encoding):
+            with self._storage.opened(source) as file:
+                yield from self._piped(file)
         elif is_remote or os.path.realpath(source) != self._output:
             yield from self._list(source)
 
@@ -116,7 +117,7 @@ class Lister:
         wanted = _VIDEOS.union(ARCHIVES, [PARQUET] if self._column else [])
         for path, names, failure in folders.walk(self._storage, root):
             if failure:
-                yield Entry(path, failure=failure)
+                yield Entry(Location(path), failure=failure)
                 continue
             for name in names:
                 if self._is_among(name, wanted):
@@ -127,72 +128,39 @@ class Lister:
         """Yield the video that the file is, or those that it holds. Of those, `only` may name a few."""
         extension = extension_of(source)
         if extension not in (*ARCHIVES, PARQUET, *_PACKED):
-            yield Entry(source)
+            yield Entry(Location(source))
             return
         try:
-            stamp, head = self._storage.stamp_of(source), self._head(source)
+            file, head = Location(source, stamp=self._storage.stamp_of(source)), self._head(source)
             if extension == PARQUET and head.startswith(b"PAR1"):
-                yield from self._rows(source, stamp, only) if only else self._table(source, stamp)
-            elif not (yield from self._members(source, stamp, head, only)):
-                yield Entry(source)
+                yield from unpacking.cells(self._storage, file, only) if only else self._table(file)
+            elif not (yield from unpacking.members(self._storage, file, head, only, self._is_video_member)):
+                yield Entry(Location(source))
                 return
-        except SourceError as error:
-            yield Entry(source, failure=error)
+        except NoSuchColumn as error:
+            raise ValueError(f"{masked_url(source)}: {error} (see --column)") from None
+        except (SourceError, LimitExceededError) as error:
+            yield Entry(Location(source), failure=error)
         else:
             if not only:
                 self._on_listed(source)
 
-    def _members(
-        self, source: str, stamp: Stamp, head: bytes, only: Collection[Location]
-    ) -> Generator[Entry, None, bool]:
-        """Return whether it is an archive. One that is broken or closed to us gets an entry of its own."""
-        wanted = {inside.member or "" for inside in only}
-        missing = wanted.copy()
-        try:
-            if kind := next((name for magic, name in _CLOSED_BOXES.items() if head.startswith(magic)), None):
-                raise UnsupportedVideoError(
-                    f"it is packed with {kind}, which a scan cannot open; unpack it first"
-                )
-            with archives.opened(self._storage, source) as archive:
-                if archive is None:
-                    return False
-                if extension_of(source) not in ARCHIVES:  # Its members' names could not be read back.
-                    raise UnsupportedVideoError(
-                        f"it is packed; unpack it, or end its name in one of {', '.join(ARCHIVES)}"
-                    )
-                for name, size, offset, position, obstacle in archive.members():
-                    if name in wanted if only else self._is_among(name, _VIDEOS):
-                        missing.discard(name)
-                        yield Entry(source, name, size, offset, position, archive=stamp, failure=obstacle)
-        except VideoError as error:
-            raise_if_interruption(error)
-            if isinstance(error, SourceError):
-                raise
-            if missing or not only:
-                yield Entry(source, archive=stamp, failure=error)
-        for name in sorted(missing):
-            yield Entry(source, name, failure=SourceNotFoundError("the archive has no such member"))
-        return True
+    def _table(self, file: Location) -> Iterator[Entry]:
+        if file.file in self._tables_followed:  # Its paths have led back to it.
+            return
+        self._tables_followed.add(file.file)
+        with opened_column(self._storage, file.file, self._column) as column:
 
-    def _rows(self, source: str, stamp: Stamp, only: Collection[Location]) -> Iterator[Entry]:
-        for column in sorted({inside.column or "" for inside in only}):
-            missing = {inside.row for inside in only if inside.column == column}
-            for entry in parquet.Column(self._storage, source, column).entries(stamp):
-                if entry.row in missing:
-                    missing.remove(entry.row)
-                    yield entry
-            for row in missing:
-                yield Entry(
-                    source, column=column, row=row, failure=SourceNotFoundError("there is no such row")
-                )
+            def paths(root: str) -> Iterator[str]:
+                return (path if is_url(path) else os.path.join(root, path) for path in column.paths())
 
-    def _table(self, source: str, stamp: Stamp) -> Iterator[Entry]:
-        column = parquet.Column(self._storage, source, self._column)
-        if not column.holds_paths:
-            yield from column.entries(stamp)
-        elif source not in self._tables_followed:  # Its paths may lead back to it.
-            self._tables_followed.add(source)
-            yield from self._listed(column.paths(self._root_for(source, column.paths)))
+            has_paths = column.holds_paths
+            for group, row, item, path in () if has_paths else column.videos():
+                has_paths |= bool(path)
+                if not path:
+                    yield Entry(file._replace(column=column.name, row=row, position=item), group)
+            if has_paths:
+                yield from self._listed(paths(self._root_for(file.file, paths)))
 
     def _list(self, source: str) -> Iterator[Entry]:
         content = None
@@ -219,20 +187,20 @@ class Lister:
         names = ((name, self._inside(name)) for name in paths)
         for archive, group in itertools.groupby(names, lambda pair: pair[1] and pair[1].file):
             if archive:
-                yield from self._file(settled(archive), [inside for _, inside in group if inside])
+                yield from self._file(_full_name(archive), [inside for _, inside in group if inside])
                 continue
-            for source in (settled(name) for name, _ in group):
+            for source in (_full_name(name) for name, _ in group):
                 extension = extension_of(source)
                 if extension in (*ARCHIVES, PARQUET, *_PACKED):
                     yield from self._file(source)
                 elif extension not in _VIDEOS and (source.endswith("/") or os.path.isdir(source)):
                     yield from self._folder(source)
                 else:
-                    yield Entry(source)
+                    yield Entry(Location(source))
 
     def _inside(self, name: str) -> Location | None:
         inside = Location.named(name)
-        return None if not inside.is_inside or archives.literal_object(inside, self._storage) else inside
+        return None if not inside.is_inside or literal_object(inside, self._storage) else inside
 
     def _head(self, source: str) -> bytes:
         if not is_url(source) and os.path.exists(source) and not os.path.isfile(source):
@@ -247,6 +215,10 @@ class Lister:
             return os.path.dirname(source.partition("?")[0])
         return lists.likely_root(source, paths)
 
+    def _is_video_member(self, name: str) -> bool:
+        """macOS packs each file's attributes as a member beside it, with "._" before its name."""
+        return self._is_among("attributes._" if name.rpartition("/")[2].startswith("._") else name, _VIDEOS)
+
     def _is_among(self, name: str, extensions: frozenset[str]) -> bool:
         if (extension := extension_of(name)) in extensions:
             return True
@@ -257,15 +229,14 @@ class Lister:
 
 def _input_name(given: str) -> str:
     """A file:// URI is unescaped, unless it is a pattern that matches as it is written."""
-    literal, (name, _) = given.removeprefix("file://"), local_file(given) or (given, None)
+    literal, name = given.removeprefix("file://"), without_file_scheme(given)
     return literal if name != literal and any(glob.iglob(literal, recursive=True)) else name
 
 
-def settled(name: str) -> str:
+def _full_name(name: str) -> str:
     if "\0" in name:
         raise ValueError(f"a path cannot contain a null character, as {name!r} does")
-    file = local_file(name)
-    return name if file is None else absolute(file[0])
+    return path if is_url(path := without_file_scheme(name)) else absolute(path)
 
 
 def _unpacked_extension(name: str) -> str:
@@ -300,8 +271,17 @@ def _matches(storage: Storage, pattern: str) -> Iterator[str]:
     return itertools.chain([first], found)
 
 
+def _is_binary(head: bytes, encoding: str | None) -> bool:
+    """A stray null byte does not make a list a video: the list's reader names the line that has it."""
+    return not lists.is_text(head, encoding) and bool(_BINARY.search(head))
+
+
 def _is_null_separated(head: bytes, encoding: str | None) -> bool:
-    return not lists.is_text(head, encoding) and not head.startswith(b"\0")
+    """Tell the output of `find -print0` from lines, of which one has a null byte."""
+    first, _, rest = head.partition(b"\0")
+    if not first or lists.is_text(head, encoding) or rest.startswith((b"\r", b"\n")):
+        return False
+    return b"\n" not in head or (b"\n" not in first and b"\0" in rest) or os.path.lexists(first)
 
 
 def _null_separated(pipe: io.BufferedReader) -> Iterator[bytes]:

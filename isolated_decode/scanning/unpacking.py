@@ -1,55 +1,83 @@
-"""Unpacks the videos that cannot be read in place: those in Parquet files, zips and compressed tars."""
+"""The videos inside tars, zips and Parquet files: their entries, and the bytes of those not read in place."""
 
-import contextlib
 import dataclasses
-from typing import Protocol
+import itertools
+from collections.abc import Callable, Collection, Generator, Iterator
 
-from .. import SourceError, VideoError
+from .. import SourceError, SourceNotFoundError, UnsupportedVideoError, VideoError, sources
+from ..common.interruptions import raise_if_interruption
 from ..corpus.entries import Entry
-from ..sources import Storage, archives, as_source_errors, check_input
-from ..sources.archives import parquet
+from ..sources import ARCHIVES, Location, Storage, extension_of, plain_member_name
+
+# Containers that may well hold good videos, by how they begin.
+_UNSUPPORTED = {
+    b"7z\xbc\xaf": "7z",
+    b"Rar!": "RAR",
+    b"\x28\xb5\x2f\xfd": "Zstandard",
+    b"\x04\x22\x4d\x18": "LZ4",
+}
 
 
-class _Packed(Protocol):
-    def unpack(self, position: int, size: int) -> bytes: ...
+def members(
+    storage: Storage, file: Location, head: bytes, only: Collection[Location], is_video: Callable[[str], bool]
+) -> Generator[Entry, None, bool]:
+    """Return whether the file is an archive. One that is broken, or that we cannot open, gets an entry too."""
+    wanted = {plain_member_name(location.member or ""): location for location in only}
+    missing, fault = wanted.copy(), None
+    try:
+        if kind := next((name for magic, name in _UNSUPPORTED.items() if head.startswith(magic)), None):
+            raise UnsupportedVideoError(
+                f"it is packed with {kind}, which a scan cannot open; unpack it first"
+            )
+        with sources.opened_archive(storage, file.file) as archive:
+            if archive is None:
+                return False
+            if extension_of(file.file) not in ARCHIVES:  # Its members' names could not be read back.
+                advice = f"unpack it, or end its name in one of {', '.join(ARCHIVES)}"
+                raise UnsupportedVideoError(f"it is packed; {advice}")
+            for name, size, offset, position, obstacle in sources.with_links_followed(
+                archive.entries(), storage.max_input
+            ):
+                if plain_member_name(name) in wanted if only else is_video(name):
+                    missing.pop(plain_member_name(name), None)
+                    member = file._replace(member=name, offset=offset, size=size, position=position)
+                    yield Entry(member, failure=obstacle and sources.anew(obstacle))
+    except VideoError as error:
+        raise_if_interruption(error)
+        if isinstance(error, SourceError):
+            raise
+        if missing or not only:
+            yield Entry(file, failure=(fault := error))
+    for location in missing.values():
+        cause = f"it was not found, and {fault}" if fault else "the archive has no such member"
+        yield Entry(location, failure=SourceError(cause) if fault else SourceNotFoundError(cause))
+    return True
 
 
-class Unpacker:
-    """It keeps the latest archive open, since it can only be read from its start onwards."""
+def cells(storage: Storage, file: Location, only: Collection[Location]) -> Iterator[Entry]:
+    """Yield an entry for each of these cells of a Parquet file, under the name that a whole scan gives it."""
+    for name, named in itertools.groupby(only, lambda location: location.column):
+        missing = {(location.row, location.position): location for location in named}
+        with sources.opened_column(storage, file.file, name) as column:
+            for group, row, item, _ in column.videos():
+                if missing.pop((row, item), None) or (item == 0 and missing.pop((row, None), None)):
+                    yield Entry(file._replace(column=column.name, row=row, position=item), group)
+                if not missing:
+                    break
+        for location in missing.values():
+            yield Entry(location, failure=SourceNotFoundError("there is no such row"))
 
-    def __init__(self, storage: Storage) -> None:
-        self._storage = storage
-        self._open = contextlib.ExitStack()
-        self._latest: tuple[tuple[str, str | None], _Packed] | None = None
 
+class Unpacker(sources.Unpacker):
     def loaded(self, entry: Entry) -> Entry:
-        if (position := entry.position if entry.row is None else entry.row) is None or entry.failure:
+        """Add the bytes of a video that cannot be read in place, or why they cannot be had."""
+        if entry.failure or (entry.location.row is None and entry.location.position is None):
             return entry
         try:
-            with as_source_errors():
-                check_input(entry.size or 0, self._storage.max_input)
-                content = self._archive_of(entry).unpack(position, entry.size or 0)
+            content = self.content(entry.location)
         except VideoError as error:
-            if isinstance(error, SourceError):
-                self.close()
+            raise_if_interruption(error)
             return dataclasses.replace(entry, failure=error)
-        return dataclasses.replace(entry, content=content, size=len(content))
-
-    def close(self) -> None:
-        self._latest = None
-        self._open.close()
-
-    def _archive_of(self, entry: Entry) -> _Packed:
-        if not self._latest or self._latest[0] != (entry.source, entry.column):
-            self.close()
-            archive: _Packed | None = None
-            if self._storage.stamp_of(entry.source) == entry.archive:
-                if entry.column is None:
-                    archive = self._open.enter_context(archives.opened(self._storage, entry.source))
-                else:
-                    table = self._open.enter_context(parquet.opened(self._storage, entry.source))
-                    archive = parquet.Rows(table, entry.column)
-            if archive is None:
-                raise SourceError("the archive has changed since it was listed")
-            self._latest = (entry.source, entry.column), archive
-        return self._latest[1]
+        return dataclasses.replace(
+            entry, location=entry.location._replace(size=len(content)), content=content
+        )

@@ -1,15 +1,28 @@
 """Turns whatever holds a video into a descriptor for the worker. No byte of it is looked at here."""
 
 import os
-from typing import IO, Any, NamedTuple, TypeAlias
+from typing import IO, Any, TypeAlias
 
 from ..errors import naming
 from . import file_objects
+from .archives.listings import literal_object, opened_archive, placed
+from .archives.members import anew, with_links_followed
+from .archives.parquet import NoSuchColumn, opened_column
+from .archives.reading import MemberOrigin, MemberSource, Unpacker
 from .failures import as_source_errors
 from .file_objects import OnDemand, OpenFileSource
 from .local import ByteRange, FileSource, Opened, absolute
-from .location import ARCHIVES, PARQUET, Location, extension_of, unwrapped, without_file_scheme
+from .location import (
+    ARCHIVES,
+    PARQUET,
+    Location,
+    extension_of,
+    plain_member_name,
+    unwrapped,
+    without_file_scheme,
+)
 from .memory import MemorySource, check_input, view_of_buffer
+from .remote import folders as remote_folders
 from .remote.download import FIRST_BYTES, FIRST_BYTES_TO_PROBE, Download, RangedSource
 from .remote.filesystems import StorageOptions, is_url, is_web
 from .remote.storage import Storage
@@ -19,44 +32,13 @@ from .segment import Segment, Span, label_of
 from .stamp import Stamp
 
 __all__ = [
-    "ARCHIVES",
-    "FIRST_BYTES",
-    "FIRST_BYTES_TO_PROBE",
-    "PARQUET",
-    "ByteRange",
-    "Download",
-    "FileSource",
-    "Inside",
-    "Location",
-    "MemorySource",
-    "OnDemand",
-    "Opened",
-    "PrivateOptions",
-    "RangedSource",
-    "Segment",
-    "Source",
-    "SourceLike",
-    "Span",
-    "Stamp",
-    "Storage",
-    "StorageOptions",
-    "absolute",
-    "as_source_errors",
-    "check_input",
-    "extension_of",
-    "is_masked",
-    "is_url",
-    "is_web",
-    "label_of",
-    "local_file",
-    "masked_url",
-    "name_of",
-    "parse_label",
-    "to_source",
-    "unwrapped",
-    "url_key",
-    "without_file_scheme",
-    "without_secrets",
+    "ARCHIVES", "FIRST_BYTES", "FIRST_BYTES_TO_PROBE", "PARQUET", "ByteRange", "Download", "FileSource",
+    "Inside", "Location", "MemberSource", "MemorySource", "NoSuchColumn", "OnDemand", "Opened",
+    "PrivateOptions", "RangedSource", "Segment", "Source", "SourceLike", "Span", "Stamp", "Storage",
+    "StorageOptions", "Unpacker", "absolute", "anew", "as_source_errors", "check_input", "extension_of",
+    "is_masked", "is_url", "is_web", "label_of", "literal_object", "local_file", "masked_url", "name_of",
+    "opened_archive", "opened_column", "placed", "plain_member_name", "remote_folders", "to_source",
+    "unwrapped", "url_key", "with_links_followed", "without_file_scheme", "without_secrets",
 ]  # fmt: skip
 
 Source: TypeAlias = FileSource | MemorySource | OpenFileSource | RangedSource
@@ -91,9 +73,10 @@ def to_source(source: SourceLike, storage: Storage, *, may_block: bool = True) -
         isinstance(source, str | os.PathLike) and "::" in os.fsdecode(source)
     ):
         location = source if isinstance(source, Location) else Location.named(os.fsdecode(source))
+        if location.is_inside and location.is_remote:
+            return RangedSource(MemberOrigin(location, storage), location.label)
         if location.is_inside:
-            with naming(location.label):
-                return _source_inside(location, storage, may_block)
+            return MemberSource(location, storage)
         if location is source:
             file, offset = location.file, location.offset
             source = file if offset is None else ByteRange(file, offset, location.size or 0)
@@ -115,30 +98,4 @@ def to_source(source: SourceLike, storage: Storage, *, may_block: bool = True) -
     return MemorySource(source if type(source) is bytes else view.tobytes(), label)
 
 
-def _source_inside(inside: Location, storage: Storage, may_block: bool) -> Source:
-    from .archives import origin
-
-    if not inside.is_remote and (may_block or inside.stamp) and extension_of(inside.file) == ".tar":
-        member = origin.find(inside, storage, storage.stamp_of(inside.file))
-        if member.offset is not None:
-            in_place = FileSource(inside.file, (member.offset, member.size))
-            in_place.label = inside.label
-            return in_place
-    return RangedSource(origin.InsideOrigin(inside, storage), inside.label)
-
-
 Inside = Location
-
-
-class _Parsed(NamedTuple):
-    archive: str
-    part: str
-
-    @property
-    def label(self) -> str:
-        return self.archive + self.part
-
-
-def parse_label(name: str) -> _Parsed | None:
-    location = Location.named(name)
-    return _Parsed(location.file, location._part) if location.is_inside else None

@@ -20,7 +20,7 @@ from .stamp import Stamp
 TARS = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tbz2", ".tar.xz", ".txz")
 ARCHIVES = (*TARS, ".zip")
 PARQUET = ".parquet"
-_CELL = re.compile(r"(.+)\[(\d{1,18})\]", re.DOTALL)
+_CELL = re.compile(r"(.+?)\[(\d{1,18})\](?:\[(\d{1,18})\])?", re.DOTALL)
 
 
 class Location(NamedTuple):
@@ -32,7 +32,7 @@ class Location(NamedTuple):
     row: int | None = None
     offset: int | None = None  # Of a range of bytes, or of a member that can be read in place.
     size: int | None = None
-    position: int | None = None  # What tells any other member from one of the same name.
+    position: int | None = None  # Where any other member lies, or which video of a cell's list it is.
     stamp: Stamp | None = None  # The archive's when it was listed. A member's place holds while this does.
 
     @classmethod
@@ -57,7 +57,12 @@ class Location(NamedTuple):
                 if (extension := extension_of(file)) in ARCHIVES:
                     return cls(_file_named(file), member=part)
                 if extension == PARQUET and (cell := _CELL.fullmatch(part)):
-                    return cls(_file_named(file), column=cell[1], row=int(cell[2]))
+                    return cls(
+                        _file_named(file),
+                        column=cell[1],
+                        row=int(cell[2]),
+                        position=int(cell[3]) if cell[3] else None,
+                    )
         return cls(_file_named(name))
 
     @property
@@ -82,7 +87,7 @@ class Location(NamedTuple):
     @property
     def _part(self) -> str:
         if self.row is not None:
-            return f"::{self.column}[{self.row}]"
+            return f"::{self.column}[{self.row}]" + ("" if self.position is None else f"[{self.position}]")
         if self.member is not None:
             return f"::{self.member}"
         return "" if self.offset is None else f"[{self.offset}:{self.offset + (self.size or 0)}]"
@@ -94,19 +99,24 @@ class Location(NamedTuple):
         It begins with the key of its file, up to a null byte. Signing a URL anew does not change it.
         """
         key = url_key(self.file) if self.is_remote else self.file
-        if self.is_inside or self.offset is not None:
-            name = self.column if self.member is None else plain_member_name(self.member)
-            place = self.row or self.offset or self.position or 0
-            key += f"\0{place:016x}" + (f"\0{self.size}" if name is None else name)
+        if self.row is not None:
+            key += f"\0{self.row:016x}{self.position or 0:08x}{self.column}"
+        elif self.member is not None:
+            place = self.position if self.offset is None else self.offset
+            key += "\0" + ("" if place is None else f"{place:016x}") + f"/{plain_member_name(self.member)}"
+        elif self.offset is not None:
+            key += f"\0{self.offset:016x}:{self.size}"
         return key.encode(errors="surrogatepass")
 
     @property
     def keys(self) -> tuple[bytes, ...]:
         """Its own key, and then those of its bare name and of its range of bytes, where these differ."""
-        if self.member is None:
-            return (self.key,)
-        spellings = [self, Location(self.file, self.member)]
-        if self.offset is not None:
+        spellings: list[Location] = [self]
+        if self.column and self.column.endswith(".bytes"):  # Hugging Face's struct, by its own name.
+            spellings.append(self._replace(column=self.column.removesuffix(".bytes")))
+        if self.member is not None:
+            spellings.append(Location(self.file, self.member))
+        if self.member is not None and self.offset is not None:
             spellings.append(self._replace(member=None))
         return tuple(dict.fromkeys(spelling.key for spelling in spellings))
 

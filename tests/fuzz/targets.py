@@ -14,6 +14,9 @@ TARGETS = {
     "lists": ("records", "run_list", "list_seeds"),
     "quarantine": ("records", "run_quarantine", "quarantine_seeds"),
     "scans": ("records", "run_scan", "scan_seeds"),
+    "tars": ("archives", "run_tar", "tar_seeds"),
+    "zips": ("archives", "run_zip", "zip_seeds"),
+    "parquet": ("archives", "run_parquet", "parquet_seeds"),
 }
 
 

@@ -53,9 +53,11 @@ def test_a_name_that_is_twice_in_a_tar_is_two_videos(client, tmp_path, output):
         pytest.param(THREE[: SECOND_HEADER + 100], {}, id="cut in a header"),
         pytest.param(THREE[:SECOND_HEADER], {}, id="cut between members"),
         pytest.param(
-            THREE[:SECOND_HEADER] + bytes(512) + THREE[SECOND_HEADER + 512 :], {}, id="zeroed header"
+            THREE[:SECOND_HEADER] + bytes(512) + THREE[SECOND_HEADER + 512 :],
+            {"2.mp4": "ok"},
+            id="zeroed header",
         ),
-        pytest.param(THREE.replace(b"1.mp4", b"X.mp4"), {}, id="garbled header"),
+        pytest.param(THREE.replace(b"1.mp4", b"X.mp4"), {"2.mp4": "ok"}, id="garbled header"),
     ],
 )
 def test_a_broken_tar_never_passes_in_silence(client, tmp_path, content, more):

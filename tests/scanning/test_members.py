@@ -17,17 +17,11 @@ import isolated_decode as iso
 from isolated_decode.corpus.records import label_of
 from isolated_decode.torch import ClipDataset
 
+from ..support.archives import zip_of
 from ..support.servers import web_server
 from ..support.slow import slow
 from ..support.videos import numbers
 from .support import MIXED, MIXED_STATUSES, SOUND, ZEROED, lines_of, statuses, tar_of, write_files
-
-
-def zip_of(*members, method=zipfile.ZIP_DEFLATED):
-    with zipfile.ZipFile(file := io.BytesIO(), "w", method) as archive:
-        for name, content in members:
-            archive.writestr(name, content)
-    return file.getvalue()
 
 
 def parquet_of(*members):
