@@ -47,7 +47,7 @@ def run_tar(data):
 
 def tar_seeds():
     links = header("b", 0, tarfile.LNKTYPE, "a") + header("c", 0, tarfile.SYMTYPE, "./d/../b")
-    tars = [member("a", _DATA) + links, member("long/" * 30, _DATA), member("a", _DATA, path="é", size=64)]
+    tars = [member("a", _DATA) + links, member("long/" * 30, _DATA), member("a", _DATA, path="é")]
     tars += sparse_members("s", _DATA, [(at, 4) for at in range(0, 60, 10)]).values()
     yield from (tar + END for tar in tars)
     yield from (kind.compress(tars[0] + END) * 2 for kind in (gzip, bz2, lzma))
@@ -61,8 +61,8 @@ def zip_seeds():
     methods = zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA
     for method, is_streamed in itertools.product(methods, (False, True)):
         yield zip_of(("é/a", _DATA), zip_link("b", "é/a"), method=method, is_streamed=is_streamed)[2:]
-    limit, zipfile.ZIP64_LIMIT = zipfile.ZIP64_LIMIT, 0
-    wide, zipfile.ZIP64_LIMIT = zip_of(("a", b""), ("b", b"")), limit
+    limit, zipfile.ZIP64_LIMIT = zipfile.ZIP64_LIMIT, 10
+    wide, zipfile.ZIP64_LIMIT = zip_of(("a", _DATA), ("b", _DATA), method=zipfile.ZIP_STORED), limit
     yield wide[2:]
 
 
