@@ -14,6 +14,10 @@ class Entry:
     content: bytes | None = None  # Of a video that cannot be read in place, once it is unpacked.
     failure: VideoError | None = None  # Then there is nothing to check.
 
+    def __post_init__(self) -> None:
+        if isinstance(self.location, str):
+            object.__setattr__(self, "location", Location(self.location))
+
     def __getattr__(self, name: str) -> Any:
         if name == "public_source":
             return masked_url(self.location.file)

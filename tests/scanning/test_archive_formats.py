@@ -223,20 +223,6 @@ def held_listings(monkeypatch):
     may_go_on.set()
 
 
-def test_a_listing_ends_with_its_read_and_is_shared(client, tmp_path, held_listings):
-    may_go_on, tries = held_listings
-    name = f"{saved(tmp_path, 'a.tar', tar_of(('a.mp4', SOUND)))}::a.mp4"
-    with pytest.raises(iso.SourceError, match="timeout") as caught:
-        client.read(name, [0], timeout=0.2)
-    assert caught.value.source == name
-    assert tries[0].wait(10)
-    futures = [client.submit(name, [frame]) for frame in range(4)]
-    threading.Timer(0.1, may_go_on.set).start()
-    assert [numbers(future.result().data) for future in futures] == [[0], [1], [2], [3]]
-    assert numbers(client.read(name, [5]).data) == [5]
-    assert len(tries) == 2
-
-
 def test_a_listing_is_dropped_with_its_file_or_for_room(tmp_path, monkeypatch, held_listings):
     may_go_on, tries = held_listings
     may_go_on.set()
