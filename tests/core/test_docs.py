@@ -47,5 +47,5 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_reference_has_every_public_name():
-    text = (ROOT / "docs/api.md").read_text() + (ROOT / "docs/errors-and-limits.md").read_text()
+    text = (ROOT / "docs/api.md").read_text() + (ROOT / "docs/errors.md").read_text()
     assert [name for name in iso.__all__ if not re.search(rf"\b{name}\b", text)] == []
