@@ -58,8 +58,8 @@ def _blame_in(status: str, message: str) -> Blame | None:
 def _is_doubtful(fields: Fields, status: str, message: str) -> bool:
     if status in ("invalid", "damaged") and is_url(fields["source"]):
         return True  # They took a server's error page, or a stale size, for the video.
-    if status == "invalid":
-        return message.startswith("it is an archive;")  # 0.1 could not look into most archives.
+    if message.startswith(("it is an archive;", "it is a sparse member")):
+        return True  # They could not read every kind of archive.
     # They took some legal layouts of a fragmented MP4 for a loss.
     is_mp4 = "mp4" in ((fields.get("info") or {}).get("container") or "")
     return is_mp4 and message in ("frames are lost from the file", "frames before it are lost")

@@ -12,7 +12,7 @@ from typing import NamedTuple, Self
 
 from ..common.interruptions import suppress
 from ..errors import Blame, SourceError
-from ..sources import Location, Stamp, Storage
+from ..sources import Location, Stamp, Storage, placed
 from .jsonl import Fields
 
 
@@ -102,11 +102,6 @@ class KnownBad:
         if not found or not (stamp := stamp_now(location, self._storage)):
             return None
         return next((finding for finding in found if finding.snapshot.holds(finding.location, stamp)), None)
-
-
-def placed(location: Location) -> Location:
-    """Give a tar's member its range of bytes, under which it may be known."""
-    return location
 
 
 def _name_of(location: Location) -> str:

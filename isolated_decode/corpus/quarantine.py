@@ -18,10 +18,10 @@ from ..common import arguments
 from ..common.interruptions import raise_if_interruption, suppress
 from ..common.text import printable
 from ..errors import Blame, blame_of, blamed, cause_of, name_source, sighting_of
-from ..sources import Location, SourceLike
+from ..sources import Location, SourceLike, placed
 from . import format1
 from .jsonl import FORMAT, Fields, JsonLines, thread_lock
-from .known_bad import Finding, KnownBad, Snapshot, placed
+from .known_bad import Finding, KnownBad, Snapshot
 
 _log = logging.getLogger(__package__)
 _KIND = "quarantine file"

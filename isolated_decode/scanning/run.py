@@ -11,6 +11,7 @@ from .. import Client, Clip, SourceError, SourceNotFoundError, View, devices
 from ..common import arguments
 from ..common.interruptions import raise_if_interruption
 from ..corpus.entries import Entry
+from ..corpus.lists import VIDEO_EXTENSIONS
 from ..corpus.records import (
     DEPTHS,
     STATUSES,
@@ -176,7 +177,7 @@ class Scan:
     def entries(self, inputs: Iterable[Input]) -> Iterator[Entry]:
         """Yield each video of this shard once."""
         for entry in self.lister.entries(inputs):
-            if self._is_in_shard(entry) and self._seen.add(entry.location.key):
+            if self._is_in_shard(entry.location, entry.row_group) and self._seen.add(entry.location.key):
                 yield entry
 
     def records(self, entries: Iterable[Entry]) -> Iterator[ScanRecord]:
@@ -205,12 +206,12 @@ class Scan:
             return Local(self._client, self._method, self._downloads)
         return Cluster(self._ray, self._client, self._method)
 
-    def _is_in_shard(self, entry: Entry) -> bool:
+    def _is_in_shard(self, location: Location, row_group: int | None = None) -> bool:
         """A tar or a row group goes whole to one shard, so that it is read once."""
         index, count = self._shard
         if count == 1:
             return True
-        name = Location(entry.location.file).key + b"\0%d" % (entry.row_group or 0)
+        name = Location(location.file).key + b"\0%d" % (row_group or 0)
         return int.from_bytes(hashlib.sha256(name).digest()[:8]) % count == index
 
     def _earlier(self, entry: Entry) -> ScanRecord | None:
@@ -257,14 +258,16 @@ class Scan:
         is_listed, is_folder_listed = (Location(place).key in self._listed for place in places)
         if not (is_listed or is_folder_listed) or not (record := self._journal.latest(key)):
             return False
+        # A tar or a zip goes whole to one shard, which meets every member that is named like a video.
+        is_met_if_there = record.member is None or record.member.lower().endswith(VIDEO_EXTENSIONS)
+        if is_listed and record.row is None and is_met_if_there and self._is_in_shard(Location(source)):
+            return True
         try:
             stamp = self._storage.stamp_of(record.source)  # A masked URL cannot be asked, and so stays.
         except SourceError as error:
             return isinstance(error, SourceNotFoundError)
-        # An archive that has been listed to its end is no bad video, whatever was once said of it.
-        is_mistaken = record.status != "ok" and record.member is None and record.row is None
         # Any other record of an unchanged archive is another shard's, or another column's.
-        return is_listed and (is_mistaken or not stamp.vouches_for(stamp_in(record)))
+        return is_listed and not stamp.vouches_for(stamp_in(record))
 
 
 def _is_outage(record: ScanRecord, known: ScanRecord) -> bool:

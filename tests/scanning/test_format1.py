@@ -12,7 +12,7 @@ from isolated_decode.corpus.quarantine import Quarantine
 from isolated_decode.corpus.records import label_of, to_line
 from isolated_decode.corpus.scan_file import known_bad
 
-from .support import SOUND, holds, lines_of, write_files
+from .support import SOUND, holds, lines_of, tar_of, write_files
 
 # Version 0.2 wrote these, and only their folder and host were renamed. They are never changed.
 SCAN = Path(__file__).with_name("version_0_2.jsonl")
@@ -102,3 +102,14 @@ def test_a_doubtful_verdict_is_checked_again(client, tmp_path, output, status, e
     assert not known_bad(output, client)(path)
     list(iso.scan(path, client=client, output=output, depth="header"))
     assert [(line["format"], line["status"]) for line in lines_of(output)] == [(1, "ok")]
+
+
+def test_records_that_a_listing_of_the_archive_no_longer_gives_are_dropped(client, tmp_path, output):
+    archive = write_files(tmp_path, {"a.tar": tar_of(("a.mp4", SOUND))}) / "a.tar"
+    list(iso.scan(archive, client=client, output=output, depth="header"))
+    (line,) = lines_of(output)
+    of_the_tar = {"member": None, "offset": None, "size": line["archive_size"], "status": "damaged"}
+    changes = [{}, of_the_tar, {"member": "garbled.mp4"}, {"member": "scanned by name.dat"}]
+    output.write_text("".join(json.dumps(line | change) + "\n" for change in changes))
+    list(iso.scan(archive, client=client, output=output, depth="header"))
+    assert [line["member"] for line in lines_of(output)] == ["a.mp4", "scanned by name.dat"]
