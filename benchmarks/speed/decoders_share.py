@@ -22,7 +22,7 @@ def _packets_fed(path, frames):
     fed, decode = [], Decoder.decode_all
 
     def record(decoder, packets, numbers):
-        if not decoder.is_draft:  # That is the sketch of the first picture, which is part of opening.
+        if not decoder.is_draft:  # That reads the tags of the first frame, which is part of opening.
             fed.extend(packets)
         return decode(decoder, packets, numbers)
 

@@ -4,7 +4,7 @@ import os
 from array import array
 
 from isolated_decode_worker.audio import counting, losses, time_search
-from isolated_decode_worker.demux import framing
+from isolated_decode_worker.containers.formats import container_of
 from isolated_decode_worker.ffmpeg.input import Input
 from isolated_decode_worker.wire import memory_file
 from isolated_decode_worker.wire.messages import Window
@@ -34,7 +34,7 @@ def run(data):
         assert losses.size_without_tags(file) <= file.size
         for name in _FRAMED:
             losses.ends_whole(name, file, wanted)
-            framing.stated_size(name, file)
+            container_of(name, file).stated_size()
     finally:
         os.close(descriptor)
 

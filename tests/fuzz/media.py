@@ -14,10 +14,11 @@ from isolated_decode_worker import bitstream
 from isolated_decode_worker.bitstream import vops
 from isolated_decode_worker.bitstream.mpeg import Mpeg4
 from isolated_decode_worker.bitstream.syntax import DisplayOrder
+from isolated_decode_worker.containers.matroska import blocks
+from isolated_decode_worker.containers.mp4 import boxes, samples
 from isolated_decode_worker.decode.damage import Damage
 from isolated_decode_worker.decode.plan import plan
 from isolated_decode_worker.decode.stream import open_stream
-from isolated_decode_worker.demux import blocks, boxes, samples
 from isolated_decode_worker.ffmpeg.input import Input
 from isolated_decode_worker.index import saved
 from isolated_decode_worker.refusal import Refusal

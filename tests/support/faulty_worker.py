@@ -14,8 +14,8 @@ import threading
 import time
 
 from isolated_decode_worker import server
+from isolated_decode_worker.containers.demuxer import Demuxer
 from isolated_decode_worker.decode import lanes
-from isolated_decode_worker.demux.demuxer import Demuxer
 from isolated_decode_worker.ffmpeg.decoder import Decoder
 from isolated_decode_worker.index import first_picture
 from isolated_decode_worker.wire import channel, messages
@@ -47,7 +47,7 @@ count_calls(Decoder, "decode_all", "packets", lambda decoder, packets, numbers: 
 count_calls(Decoder, "decode_all", "bytes", lambda decoder, packets, numbers: sum(p.size for p in packets))
 count_calls(Demuxer, "seek", "seeks")
 count_calls(lanes, "play", "lanes", lambda runs, count, new_cursor: count)
-lanes.LEAST_PIXELS_TO_DECODE = first_picture.LEAST_BYTES_TO_SKETCH = 1  # The test videos are tiny.
+lanes.LEAST_PIXELS_TO_DECODE = first_picture.LEAST_BYTES_TO_CUT_SHORT = 1  # The test videos are tiny.
 
 
 def outcome(action):

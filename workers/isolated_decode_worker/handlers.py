@@ -8,9 +8,9 @@ import av
 
 from . import audio
 from .cache import Cache
+from .containers.opening import list_streams
 from .decode.neighbours import NeighbourRead
 from .decode.stream import IndexedStream, describe_header
-from .demux.streams import list_streams
 from .ffmpeg import log
 from .ffmpeg.input import Input, Missing
 from .index.frame_index import FrameIndex

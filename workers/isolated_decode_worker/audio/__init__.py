@@ -15,7 +15,8 @@ from dataclasses import dataclass, field
 
 import av
 
-from ..demux import container
+from ..containers import opening
+from ..containers.formats import AVI, MATROSKA, MP4, TRANSPORT_STREAM
 from ..ffmpeg import log
 from ..ffmpeg.input import Input
 from ..index.frame_index import FrameIndex
@@ -58,7 +59,7 @@ def read(
     """Send interleaved float samples. Those never sent are silence."""
     may_seek = True
     while True:
-        with container.open_container(file, setup) as opened:
+        with opening.open_container(file, setup) as opened:
             # Their last packet would take the tag in.
             if (
                 opened.format.name in ("flac", "ac3", "eac3", "dts", "wv", "mp3", "aac")
@@ -84,14 +85,14 @@ class _Read:
     ) -> None:
         self._opened, self._file, self._request, self._notes = opened, file, request, notes
         self._index_of, self._setup = index_of, setup
-        self._stream, video = container.sound_and_picture(opened, request.stream, request.video_stream)
+        self._stream, video = opening.sound_and_picture(opened, request.stream, request.video_stream)
         self._video = video if video is not None and video.codec_context else None
         # The best stream goes by None, under which the worker may have its index already.
         is_best = video is None or (
-            request.video_stream is None and video is container.best_video_stream(opened)
+            request.video_stream is None and video is opening.best_video_stream(opened)
         )
         self._video_number = None if is_best or video is None else video.index
-        container.ignore_other_streams(opened, self._stream)
+        opening.ignore_other_streams(opened, self._stream)
         self._reader = PieceReader(opened, self._stream, file, setup)
         self._may_be_joined = (
             self._video is not None and not request.only_listen and _may_be_joined(opened, self._video)
@@ -101,7 +102,7 @@ class _Read:
         request, reader = self._request, self._reader
         first_frame_time = self._first_frame_time()
         # A capture's clock can start again without a step in the sound's, and a clip's video has its index.
-        is_indexed = request.origin is not None and reader.format in (container.TRANSPORT_STREAM, "mpeg")
+        is_indexed = request.origin is not None and reader.format in (TRANSPORT_STREAM, "mpeg")
         splices = self._splices() if request.follows_joins or is_indexed else self._notes.splices or []
         pieces = joins.spliced(reader.pieces(), splices) if splices else reader.pieces()
         if (first := next(pieces, None)) is None:
@@ -171,7 +172,7 @@ class _Read:
     def _is_shifted_by_codec_delay(self, first_frame_time: float) -> bool:
         """Older FFmpeg (5.1, say) makes room for Opus's lead-in twice, and so starts the video that late."""
         codec, first_time = self._stream.codec_context, self._reader.origin
-        if self._reader.format != container.MATROSKA or codec.codec.canonical_name != "opus":
+        if self._reader.format != MATROSKA or codec.codec.canonical_name != "opus":
             return False
         return (
             abs(first_time) < 0.001
@@ -200,7 +201,7 @@ class _Read:
     def _seek(self, first: Piece, seconds: float, splices: list[joins.Splice]) -> Iterator[Piece] | None:
         """Return the pieces from a little before this time on, or None to read on from the start."""
         reader, time = self._reader, self._reader.origin + seconds - _BEFORE_A_RANGE_SECONDS
-        if splices and reader.format != container.TRANSPORT_STREAM:
+        if splices and reader.format != TRANSPORT_STREAM:
             return None  # An index of several recordings lists the same times several times.
         if passed := list(itertools.takewhile(lambda splice: splice.cut < time, splices)):
             if seconds <= _SKIP_TO_A_JOIN_BEYOND_SECONDS:
@@ -215,6 +216,6 @@ class _Read:
 
 
 def _may_be_joined(opened: av.container.InputContainer, video: av.VideoStream) -> bool:
-    if opened.format.name == container.MP4:
+    if opened.format.name == MP4:
         return video.frames < len(video.index_entries) or not video.frames  # It has fragments.
-    return opened.format.name != container.AVI
+    return opened.format.name != AVI

@@ -18,7 +18,7 @@ import av
 from av.container import InputContainer
 from av.stream import Discard
 
-from ..demux import container
+from ..containers import opening
 from ..ffmpeg import log
 from ..ffmpeg.input import Input
 from ..index.frame_index import FrameIndex
@@ -97,9 +97,9 @@ def _has_passed(join: _Join, position: int, expected: float, time: float, shift:
 def _steps(file: Input, number: int, setup: Setup) -> Iterator[tuple[int, int, float, float]]:
     """For each step of the sound's clock, yield the positions and the times before and after it."""
     expected, last_position = None, 0
-    with container.open_container(file, setup) as opened, contextlib.suppress(av.FFmpegError):
-        container.ignore_other_streams(opened, stream := opened.streams[number])
-        for packet in container.packets(opened, stream):
+    with opening.open_container(file, setup) as opened, contextlib.suppress(av.FFmpegError):
+        opening.ignore_other_streams(opened, stream := opened.streams[number])
+        for packet in opening.packets(opened, stream):
             if packet.pts is not None and packet.time_base:
                 time = float(packet.pts * packet.time_base)
                 if packet.pos is not None:
@@ -146,7 +146,7 @@ def may_be_tail(
     decoded = ((sound.index, piece.time) for piece in ahead if piece.time is not None)
     unread = (
         (packet.stream_index, float(packet.pts * packet.time_base))
-        for packet in container.packets(opened, sound, video)
+        for packet in opening.packets(opened, sound, video)
         if packet.pts is not None and packet.time_base
     )
     with contextlib.suppress(av.FFmpegError):

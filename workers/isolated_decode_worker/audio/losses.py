@@ -8,12 +8,13 @@ import re
 
 import av
 
-from ..demux import container, framing
-from ..demux.container import AVI, FLV, MATROSKA, MP4, TRANSPORT_STREAM
-from ..demux.framing import BLOCK_HEADER_BYTES, CHUNK_HEADER_BYTES, STRAY_AUDIO_BYTES
+from ..containers import mpegts, opening
+from ..containers.base import STRAY_AUDIO_BYTES
+from ..containers.formats import AVI, FLV, MATROSKA, MP4, TRANSPORT_STREAM, container_of
+from ..containers.matroska.blocks import BLOCK_HEADER_BYTES
+from ..containers.mp4 import fragments
+from ..containers.riff import CHUNK_HEADER_BYTES
 from ..ffmpeg.input import Input
-from ..index import fragments
-from ..index.first_picture import stated_audio_duration
 from ..wire.messages import Setup
 from . import counting
 
@@ -27,7 +28,9 @@ def stated_end(
     """Return the time by which the header says that the stream ends, and whether it must last until then."""
     name, seconds = opened.format.name, float((stream.duration or 0) * (stream.time_base or 0))
     if name == MATROSKA:
-        return stated_audio_duration(opened, stream) or (opened.duration or math.inf) / av.time_base, False
+        return container_of(name, file).stated_audio_duration(stream) or (
+            opened.duration or math.inf
+        ) / av.time_base, False
     if name == AVI:  # FFmpeg shortens the duration of a file that is cut off, but not this count.
         return float(stream.frames * (stream.time_base or 0)) or math.inf, False
     if name == "mp3" and stated_mp3_frames(file, first_position) is None:
@@ -71,7 +74,9 @@ def is_shifted(
     """
     name, codec = opened.format.name, stream.codec_context
     if name == "wav":
-        return framing.stated_size(name, file) not in (None, file.size) and not ends_whole(name, file, None)
+        return container_of(name, file).stated_size() not in (None, file.size) and not ends_whole(
+            name, file, None
+        )
     if name in ("aiff", "w64", "au") and codec.name.startswith("pcm_"):
         head = file.read_at(0, 24)
         stated = {
@@ -90,12 +95,12 @@ def is_shifted(
             return False
         count, position = counting.count_frames(file, first_position)
         return count < frames - 1 and ends_at(file, position)
-    if name == AVI and framing.stated_size(AVI, file) not in (None, file.size):
-        if not ends_at(file, framing.follow(AVI, file, 0, file.size)):
+    if name == AVI and container_of(AVI, file).stated_size() not in (None, file.size):
+        if not ends_at(file, container_of(AVI, file).follow(0, file.size)):
             return False  # The break in its chunks shows the place.
-        with container.open_container(file, setup) as again, contextlib.suppress(av.FFmpegError):
+        with opening.open_container(file, setup) as again, contextlib.suppress(av.FFmpegError):
             packets = (
-                packet for packet in container.packets(again, again.streams[stream.index]) if packet.size
+                packet for packet in opening.packets(again, again.streams[stream.index]) if packet.size
             )
             for last in collections.deque(packets, maxlen=1):
                 return bool(stream.frames) and abs(
@@ -116,7 +121,7 @@ def ends_whole(format_name: str, file: Input, last_position: int | None) -> bool
     if format_name == MP4:  # A plain one lists its packets, so its demuxer misses none.
         fault = fragments.first_fault(file)
         return not (fault and fault.is_broken) or (fault.is_garbage and ends_at(file, fault.position))
-    stated = framing.stated_size(format_name, file) if format_name != MATROSKA else None
+    stated = container_of(format_name, file).stated_size() if format_name != MATROSKA else None
     if stated and stated > file.size + STRAY_AUDIO_BYTES:  # Some writers count the header too.
         return False
     if format_name == FLV and stated and (last_position or 0) < stated and file.read_at(stated, 3) == b"FLV":
@@ -124,15 +129,15 @@ def ends_whole(format_name: str, file: Input, last_position: int | None) -> bool
     if format_name in (AVI, "wav"):
         return not stated or _has_all_chunks(format_name, file, stated)
     if last_position is not None and format_name == TRANSPORT_STREAM:
-        return framing.is_continuous(file, last_position, file.size)
-    if last_position is not None and format_name in framing.UNIT_PER_PACKET:
-        return ends_at(file, framing.follow(format_name, file, last_position, file.size))
+        return mpegts.is_continuous(file, last_position, file.size)
+    if last_position is not None and container_of(format_name, file).has_unit_per_packet:
+        return ends_at(file, container_of(format_name, file).follow(last_position, file.size))
     return True
 
 
 def has_all_blocks(opened: av.container.InputContainer, file: Input, setup: Setup) -> bool:
     """Tell whether a complaint at the end of a Matroska file is about what follows its last block."""
-    position, seconds = framing.end_of_all_streams(file, setup)
+    position, seconds = opening.end_of_all_streams(file, setup)
     if opened.duration:
         return seconds >= opened.duration / av.time_base - EDGE_SECONDS
     # A browser may stop just as it begins another block. The last one may have a few fields after it.
@@ -149,7 +154,7 @@ class AviChunks:
     def __init__(self, file: Input, stream: av.AudioStream) -> None:
         self._file, self._time_base = file, stream.time_base or 0
         # Where bytes have come or gone, the index is not found, and FFmpeg makes one from its own count.
-        entries = stream.index_entries if framing.stated_size(AVI, file) == file.size else ()
+        entries = stream.index_entries if container_of(AVI, file).stated_size() == file.size else ()
         self._positions = [entry.pos + CHUNK_HEADER_BYTES for entry in entries]
         self._counts = [entry.timestamp for entry in entries]
         self._next = 0
@@ -159,7 +164,7 @@ class AviChunks:
     def reach(self, packet: "av.Packet[av.AudioStream]") -> bool:
         """Tell whether whole chunks lead to this packet."""
         position = packet.pos or 0
-        self._next = framing.follow(AVI, self._file, self._next, position)
+        self._next = container_of(AVI, self._file).follow(self._next, position)
         if self._next > position > self._last[0] and not self._is_broken:
             self._last = position, packet.pts or 0
         return self._next >= position
@@ -187,7 +192,7 @@ def ends_at(file: Input, position: int) -> bool:
 
 def _has_all_chunks(format_name: str, file: Input, stated_size: int) -> bool:
     """What lies past the stated end was pushed there, unless it is zeros, a tag, or more chunks of a WAV."""
-    reached = framing.follow(format_name, file, 0, file.size)
+    reached = container_of(format_name, file).follow(0, file.size)
     if format_name == AVI and reached < stated_size - STRAY_AUDIO_BYTES:
         return False
     rest = file.read_at(stated_size if format_name == AVI else reached, 1 << 16)

@@ -11,8 +11,8 @@ from typing import NamedTuple, TypeAlias
 
 import av
 
-from ..demux import container, framing
-from ..demux.container import AVI, MATROSKA, MP4, TRANSPORT_STREAM
+from ..containers import mpegts, opening
+from ..containers.formats import AVI, MATROSKA, MP4, TRANSPORT_STREAM, container_of
 from ..ffmpeg import diagnosis, log
 from ..ffmpeg.input import Input
 from ..wire.messages import Setup
@@ -149,7 +149,7 @@ class PieceReader:
             elif is_gap(abs(jump), duration):
                 follows_loss = self._has_hole_before(position)
             elif self.format == TRANSPORT_STREAM and position is not None and self._anchor is not None:
-                follows_loss = all((position - self._anchor) % unit for unit in framing.TS_UNITS)
+                follows_loss = all((position - self._anchor) % unit for unit in mpegts.TS_UNITS)
         # The first time after a loss may be wrong, so it takes the next anchor to confirm it.
         self._is_recovering = follows_loss or (self._is_recovering and not is_anchor)
         self._is_lost = self._has_sought = False
@@ -163,7 +163,7 @@ class PieceReader:
             return True
         if self._anchor is None or position is None:
             return False
-        return not framing.is_unbroken(self.format, self._file, self._anchor, position)
+        return not container_of(self.format, self._file).is_unbroken(self._anchor, position)
 
     def _keeps_count(self, packet: Packet, previous: Packet, *, is_bad: bool) -> bool:
         """Tell whether this packet's time can still be known."""
@@ -216,9 +216,9 @@ class PieceReader:
         errors_in_a_row = end = 0
         while errors_in_a_row < _MOST_ERRORS_IN_A_ROW:
             try:
-                for packet in container.packets(self._opened, self.stream):
+                for packet in opening.packets(self._opened, self.stream):
                     self._file.tick()
-                    container.refuse_if_encrypted(self.stream, packet)
+                    opening.refuse_if_encrypted(self.stream, packet)
                     errors_in_a_row, end = 0, (packet.pos or 0) + packet.size
                     if self._new_complaints():
                         self._is_lost = True

@@ -13,7 +13,7 @@ from fractions import Fraction
 
 import av
 
-from ..demux.container import MATROSKA, MP4, TRANSPORT_STREAM
+from ..containers.formats import MATROSKA, MP4, TRANSPORT_STREAM
 from ..ffmpeg.input import Input
 from . import counting, losses, time_search
 from .clock import ALLOWED_ERROR_SECONDS

@@ -5,13 +5,13 @@ import struct
 from collections.abc import Callable
 from typing import NamedTuple
 
-from ..demux import framing
-from ..demux.container import TRANSPORT_STREAM
+from ..containers import mpegts
+from ..containers.formats import TRANSPORT_STREAM
 from ..ffmpeg.input import Input
 
 FORMATS = ("flac", "ogg", TRANSPORT_STREAM)
 
-_HEAD_BYTES = framing.TS_PACKET_BYTES  # Enough for each kind of header.
+_HEAD_BYTES = mpegts.TS_PACKET_BYTES  # Enough for each kind of header.
 _FIRST_READ_BYTES, _FARTHEST_BYTES, _NEAR_ENOUGH_BYTES = 8 << 10, 4 << 20, 512
 _OGG_PAGE, _LAST_PAGE = struct.Struct("<5xBq4s"), 4
 _TS_CLOCK = 1 << 33
@@ -28,7 +28,7 @@ class Landmarks:
     def __init__(self, format_name: str, file: Input, first: Landmark, samples: int) -> None:
         self._file, self._start = file, first.position
         if format_name == TRANSPORT_STREAM:
-            self._start += framing.ts_layout(file, first.position)[1]
+            self._start += mpegts.ts_layout(file, first.position)[1]
         model = file.read_at(self._start, _HEAD_BYTES).ljust(_HEAD_BYTES, b"\0")
         self._pts_of: Callable[[bytes], int | None]
         if format_name == "flac":

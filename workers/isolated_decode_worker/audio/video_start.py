@@ -5,8 +5,7 @@ import itertools
 from collections.abc import Callable, Iterator
 
 from ..bitstream import syntax_for
-from ..demux.container import TRANSPORT_STREAM
-from ..demux.demuxer import Demuxer
+from ..containers.demuxer import Demuxer
 from ..ffmpeg.decoder import Decoder, Packet
 from ..ffmpeg.input import Input
 from ..index.timeline import timeline
@@ -15,7 +14,6 @@ from ..refusal import Refusal
 from ..wire.messages import Setup
 
 _DEEPEST_REORDERING, _LONGEST_LEAD_IN = 16, 2048
-_CAPTURES = (TRANSPORT_STREAM, "mpeg")  # These may begin anywhere, even within a packet.
 
 
 def video_start(
@@ -30,7 +28,7 @@ def video_start(
         # Only a decoder can tell whether the frames before an open GOP need packets that are not there.
         has_leading = flags & OPEN and earliest[0] < times[0]
         try:
-            if flags & BROKEN and demuxer.format not in _CAPTURES:
+            if flags & BROKEN and not demuxer.container.may_start_mid_packet:
                 return indexed_start()  # Whether a broken frame keeps its place depends on the whole stream.
             if not flags & ENTRY or has_leading or times[0] == UNKNOWN:
                 demuxer.reopen()

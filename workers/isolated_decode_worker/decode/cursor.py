@@ -8,9 +8,9 @@ from collections.abc import Iterator, Sequence
 import av
 
 from ..bitstream import Syntax
-from ..demux.direct import AnyDemuxer
+from ..containers.demuxer import AnyDemuxer
 from ..ffmpeg.checksum import checksum
-from ..ffmpeg.decoder import DEEPEST_H264_REORDERING, Decoder, Output, Packet, Trouble
+from ..ffmpeg.decoder import DEEPEST_H264_REORDERING, Decoder, IndexMismatch, Output, Packet
 from ..gpu.decoders import Gpu
 from ..gpu.nvdec import HardwareDecoder, Traits
 from ..index.first_picture import FirstPicture
@@ -69,7 +69,7 @@ class Cursor:
             self.is_draft, self._decoder, self._head_start, self._resumes_from = is_draft, None, None, None
 
     def drop_hardware_decoder(self, reason: str) -> None:
-        """After Trouble. One that was made for another video may have too few surfaces, so try a new one."""
+        """After a mismatch. One made for another video may have too few surfaces, so try a new one."""
         if isinstance(self._decoder, HardwareDecoder) and self._decoder.is_reused:
             self._decoder, self._may_reuse = None, False
         else:
@@ -86,7 +86,7 @@ class Cursor:
         return is_ahead and self._entry <= run.entry <= farthest and self._order is self.index.packet_of
 
     def play(self, run: Run, *, stay_ready: bool) -> Pictures:
-        """Yield the run's frames, decoding as little as possible. Raises Trouble at anything unexpected.
+        """Yield the run's frames, decoding as little as possible. Raises IndexMismatch at any surprise.
 
         To `stay_ready` for the frames that follow, it feeds a few more packets instead of draining.
         """
@@ -117,10 +117,10 @@ class Cursor:
                     self._collect(decoder.drain())
                     feed.position = len(index.packets) + 1
                 else:
-                    raise Trouble
+                    raise IndexMismatch
             frame = decoder.on_host(frame, keeps_nv12=self.keeps_nv12 and not has_checksums)
             if has_checksums and checksum(frame) != index.checksums[target]:
-                raise Trouble
+                raise IndexMismatch
             yield target, frame
         self._has_played = True
         if stay_ready:
@@ -163,16 +163,16 @@ class Cursor:
         if is_checked and fed and self.is_leading(fed[0]):
             # On several threads a complaint comes late, and may be about an earlier packet.
             if output and output.complaint and self._decoder and self._decoder.is_threaded:
-                raise Trouble
+                raise IndexMismatch
         elif is_checked:
             if output is None or output.complaint:
-                raise Trouble((output and output.complaint) or "")
+                raise IndexMismatch((output and output.complaint) or "")
             for shows in map(self.index.frame_of.__getitem__, fed):
                 if shows != NO_FRAME:
                     heapq.heappush(expected, shows)
         for number, frame in self.numbered(output) if output and output.frames else ():
             if is_checked and (frame.is_corrupt or not expected or heapq.heappop(expected) != number):
-                raise Trouble
+                raise IndexMismatch
             self._ready.append((number, frame))
 
     def _take_ready(self, target: int) -> av.VideoFrame | None:
@@ -181,7 +181,7 @@ class Cursor:
             if number == target:
                 return frame
             if number > target:
-                raise Trouble
+                raise IndexMismatch
         return None
 
     def enter(self, entry: int, *, strict: bool) -> Decoder:

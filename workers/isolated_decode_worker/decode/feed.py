@@ -2,8 +2,9 @@
 
 from collections.abc import Callable
 
-from ..bitstream import Syntax, integrity
-from ..demux.direct import AnyDemuxer
+from ..bitstream import Syntax
+from ..containers import integrity
+from ..containers.demuxer import AnyDemuxer
 from ..ffmpeg.decoder import Packet, packet_of
 from ..index.frame_index import FrameIndex
 from ..packets import ABSENT, BROKEN, DISPOSABLE, LEADING, NEW_PARAMETERS
@@ -46,7 +47,7 @@ class Feed:
             return taken, 0
         else:
             packet, data = taken, bytes(taken)
-        flags = integrity.judge(data, number, table, self._syntax, self._demuxer)
+        flags = integrity.judge(data, number, table, self._syntax, self._demuxer.container)
         if (flags | known) & NEW_PARAMETERS:
             self.has_new_parameters = True
         return None if flags & BROKEN else packet, flags

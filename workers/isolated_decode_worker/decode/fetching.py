@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from ..bitstream import Syntax
-from ..demux.direct import AnyDemuxer
-from ..index import heads
+from ..containers.integrity import MARGIN_BYTES
+from ..ffmpeg.input import Input
+from ..index.checks import UncheckedKeyframes
 from ..index.frame_index import FrameIndex
 from ..packets import UNKNOWN, PacketTable
 from ..wire.ranges import Range
@@ -18,20 +18,20 @@ _READ_AHEAD_BYTES = 2 << 20
 def require_frames(
     index: FrameIndex,
     frames: Sequence[int],
-    demuxer: AnyDemuxer,
-    syntax: Syntax,
+    file: Input,
+    unchecked: UncheckedKeyframes | None,
     *,
     stay_ready: bool,
     reads_on: bool,
 ) -> None:
     """Raise `Missing` unless the frames' packets are at hand. A loop that `reads_on` gets a supply."""
-    file, further = demuxer.file, _PACKETS_TO_STAY_READY if stay_ready or index.is_measured else 1
+    further = _PACKETS_TO_STAY_READY if stay_ready or index.is_measured else 1
     spans = [(run.entry, run.last_packet + further) for run in plan(index, frames)]
     ranges = [_bytes_of(index.packets, *span) for span in spans]
     if reads_on and ranges and not file.has(ranges):
         ranges.append((ranges[-1][1], ranges[-1][1] + _READ_AHEAD_BYTES))
-    if index.presumed:
-        index.presumed.confirm(spans, ranges, demuxer, syntax)
+    if unchecked:
+        unchecked.confirm(spans, ranges)
     file.require(ranges)
 
 
@@ -41,4 +41,4 @@ def _bytes_of(packets: PacketTable, first: int, last: int) -> Range:
     if not known:
         return 0, 0
     # Checks look just beyond a packet's ends.
-    return min(known)[0] - heads.MARGIN_BYTES, max(known)[1] + heads.MARGIN_BYTES
+    return min(known)[0] - MARGIN_BYTES, max(known)[1] + MARGIN_BYTES

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator, Sequence
 import av
 
 from ..ffmpeg import log
-from ..ffmpeg.decoder import Trouble
+from ..ffmpeg.decoder import IndexMismatch
 from ..ffmpeg.input import Missing
 from ..gpu.decoders import Gpu
 from ..gpu.nvdec import DeviceFault, Traits
@@ -61,7 +61,7 @@ def play(runs: Sequence[Run], count: int, new_cursor: Callable[[], Cursor]) -> P
                     if is_over.is_set():
                         break
                     results.put(picture)
-        except (Trouble, Refusal, Missing, MemoryError):
+        except (IndexMismatch, Refusal, Missing, MemoryError):
             pass  # A single cursor needs less memory, and tells the cause if it meets the same.
         except (Exception, DeviceFault) as failure:  # noqa: BLE001  The caller's thread raises it.
             failures.append(failure)

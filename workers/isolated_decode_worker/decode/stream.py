@@ -9,17 +9,16 @@ from collections.abc import Callable, Iterable, Sequence
 import av
 
 from ..bitstream import Syntax, syntax_for
-from ..demux.container import MP4
-from ..demux.demuxer import Demuxer
-from ..demux.direct import DirectDemuxer
-from ..ffmpeg.decoder import Packet, Trouble
+from ..containers.demuxer import Demuxer, DirectDemuxer
+from ..ffmpeg.decoder import IndexMismatch
 from ..ffmpeg.filters import Chain
 from ..ffmpeg.input import Input
 from ..gpu.decoders import Gpu
-from ..index import from_packets, from_tables, read_tables, saved
-from ..index.first_picture import FirstPicture, first_packet, first_picture, sketch
+from ..index import saved
+from ..index.build import Built, build
+from ..index.checks import OrderCheck
+from ..index.first_picture import FirstPicture, first_frame_tags, first_packet, first_picture
 from ..index.frame_index import FrameIndex
-from ..index.order import OrderCheck
 from ..packets import ENTRY, IRREGULAR, PacketTable
 from ..wire.info import VideoInfo
 from ..wire.messages import Setup
@@ -34,7 +33,7 @@ _FRAMES_PER_PLAN = 1024
 _MOST_HELD_FRAMES, _MOST_HELD_BYTES, _HELD_SHARE, _HELD_BYTES_PER_PIXEL = 96, 256 << 20, 16, 4
 _SHORT_FILE_FRAMES, _FRAMES_TO_TELL_FILM = 1000, 8
 _HAVE_DRAFTS = ("h264", "hevc")
-_LONGEST_USUAL_GOP, _IDENTITY_BYTES = 300, 512
+_LONGEST_USUAL_GOP = 300
 _DECODER_BYTES, _REFERENCE_FRAMES = 1 << 20, 11
 _FIXED_BYTES = 64 << 10  # The objects around an index, and the codec's parameters.
 
@@ -43,7 +42,7 @@ def describe_header(file: Input, number: int | None, setup: Setup) -> VideoInfo:
     """Return what the header claims about a stream, without indexing it."""
     with contextlib.closing(Demuxer(file, number, setup)) as demuxer:
         syntax, packet = syntax_for(demuxer.stream.codec_context), first_packet(demuxer)
-        return (sketch(demuxer, syntax, packet) or first_picture(demuxer)).info
+        return (first_frame_tags(demuxer, syntax, packet) or first_picture(demuxer)).info
 
 
 def open_stream(
@@ -63,39 +62,21 @@ def open_stream(
     """
     with contextlib.ExitStack() as cleanup:
         demuxer = cleanup.enter_context(contextlib.closing(Demuxer(file, number, setup)))
-        syntax, packet = syntax_for(demuxer.stream.codec_context), first_packet(demuxer)
-        # An MP4's tables are quicker to read than a saved index is to fetch.
-        identity, is_mp4 = _identity(demuxer, packet), demuxer.format == MP4
-        index = None if is_mp4 else _loaded(saved_index(), identity)
-        listing = None if index else read_tables(demuxer, syntax, packet)
-        packets = index.packets if index else listing.packets if listing else None
-        is_wanted = gpu is None and first_frame is not None and _lies_in_first_gop(first_frame, packets)
-        first = None if is_wanted else sketch(demuxer, syntax, packet)
-        first = first or first_picture(demuxer, packets, threads, reads_on=reads_on and gpu is None)
-        index = from_tables(listing, syntax, first) if listing else index
-        is_cheap = is_mp4 and index
-        index = index or (_loaded(saved_index(), identity) if is_mp4 else None)
-        index = index or from_packets(demuxer, syntax, first)
-        stream = IndexedStream(demuxer, syntax, index, first, None if is_cheap else identity)
+        syntax = syntax_for(demuxer.stream.codec_context)
+
+        def look(packets: PacketTable | None) -> FirstPicture:
+            is_wanted = gpu is None and first_frame is not None and _lies_in_first_gop(first_frame, packets)
+            tags = None if is_wanted else first_frame_tags(demuxer, syntax, first_packet(demuxer))
+            return tags or first_picture(demuxer, packets, threads, reads_on=reads_on and gpu is None)
+
+        built = build(demuxer, syntax, saved_index, look)
+        stream, index, first = IndexedStream(demuxer, syntax, built), built.frames, built.first
         if not index.packets.is_direct:
             cleanup.pop_all()
     cursor = stream.cursor(gpu, demuxer)
     if first.outputs and not (gpu or index.is_measured or index.restarts):
         cursor.take_over(first)
     return stream, cursor
-
-
-def _loaded(data: bytes | None, identity: bytes) -> FrameIndex | None:
-    with contextlib.suppress(ValueError):
-        return saved.load(data, identity) if data else None
-    return None
-
-
-def _identity(demuxer: Demuxer, first: Packet) -> bytes:
-    """Tell a stream from the others whose saved index could be mistaken for its own."""
-    file = demuxer.file
-    end = file.read_at(max(file.size - _IDENTITY_BYTES, 0), _IDENTITY_BYTES)
-    return b"%d %d %b %b" % (file.size, demuxer.stream.index, bytes(first)[-_IDENTITY_BYTES:], end)
 
 
 def _lies_in_first_gop(frame: int, packets: PacketTable | None) -> bool:
@@ -106,9 +87,8 @@ def _lies_in_first_gop(frame: int, packets: PacketTable | None) -> bool:
 class IndexedStream:
     """What is worth remembering between requests. It holds no decoder and no container; a `Cursor` does."""
 
-    def __init__(
-        self, demuxer: Demuxer, syntax: Syntax, index: FrameIndex, first: FirstPicture, identity: bytes | None
-    ) -> None:
+    def __init__(self, demuxer: Demuxer, syntax: Syntax, built: Built) -> None:
+        index, first, identity, self._unchecked = built
         self.file = demuxer.file
         self.index = index
         self.damage = Damage(index)
@@ -122,8 +102,9 @@ class IndexedStream:
         # One read of a short file seldom needs a decoder besides the first picture's.
         may_reopen = bool(first.outputs) and len(index) <= _SHORT_FILE_FRAMES
         self._direct = DirectDemuxer(demuxer, may_reopen=may_reopen) if index.packets.is_direct else None
-        is_unchecked = OrderCheck.is_needed(index, syntax)
-        self._order = OrderCheck(index, self._direct, syntax) if self._direct and is_unchecked else None
+        self._order = (
+            OrderCheck(index, demuxer.container, syntax) if OrderCheck.is_needed(index, syntax) else None
+        )
 
     @property
     def size_in_bytes(self) -> int:
@@ -139,13 +120,13 @@ class IndexedStream:
 
     @property
     def is_outdated(self) -> bool:
-        """Whether it presumes what could now be looked at."""
-        return bool((presumed := self.index.presumed) and self.file.has(presumed.evidence()))
+        """Whether it has unchecked keyframes that could now be looked at."""
+        return bool(self._unchecked and self.file.has(self._unchecked.evidence()))
 
     def doubt(self) -> None:
-        """Something is amiss. If that may come from presuming, ask for what will outdate the stream."""
-        if self.index.presumed:
-            self.file.require(self.index.presumed.evidence())
+        """If there are unchecked keyframes, ask for the bytes that will outdate the stream."""
+        if self._unchecked:
+            self.file.require(self._unchecked.evidence())
 
     def require(self, cursor: Cursor, frames: Sequence[int], *, stay_ready: bool) -> None:
         """Raise `Missing` now rather than in the middle of `read`. The cursor stays where it is."""
@@ -153,7 +134,7 @@ class IndexedStream:
             first = next(plan(self.index, frames[:1]), None)
             reads_on = first is not None and cursor.can_resume(first)
             fetching.require_frames(
-                self.index, frames, cursor.demuxer, self._syntax, stay_ready=stay_ready, reads_on=reads_on
+                self.index, frames, self.file, self._unchecked, stay_ready=stay_ready, reads_on=reads_on
             )
 
     def cursor(self, gpu: Gpu | None, demuxer: Demuxer | None = None) -> Cursor:
@@ -212,7 +193,7 @@ class IndexedStream:
         """Whether a full decode soon stops marking frames. Without field pictures, it never starts again."""
         if self.index.packets.has(IRREGULAR):
             return False
-        with contextlib.closing(self.cursor(None)) as cursor, contextlib.suppress(Trouble):
+        with contextlib.closing(self.cursor(None)) as cursor, contextlib.suppress(IndexMismatch):
             for run in plan(self.index, range(min(len(self.index), _FRAMES_TO_TELL_FILM))):
                 if not all(frame.interlaced_frame for _, frame in cursor.play(run, stay_ready=False)):
                     return True
@@ -252,8 +233,8 @@ class IndexedStream:
                     for number, frame in cursor.play(run, stay_ready=reads_on):
                         sent.add(number)
                         yield number, frame
-                except Trouble as trouble:
-                    reason = f"NVDEC, {self.info.codec}: {str(trouble) or 'frames not as expected'}"
+                except IndexMismatch as mismatch:
+                    reason = f"NVDEC, {self.info.codec}: {str(mismatch) or 'frames not as expected'}"
                     break
             else:
                 break
@@ -280,7 +261,7 @@ class IndexedStream:
             yield from self.read(cursor, frames, salvage=False, stay_ready=False, in_order=in_order)
 
     def _look_again(self, cursor: Cursor, frames: list[int], sent: set[int]) -> Pictures:
-        """After Trouble, deliver at least one of the frames, find one damaged, or change the next plan."""
+        """After a mismatch, deliver one of the frames or more, find one damaged, or change the next plan."""
         index = cursor.index
         if not index.is_measured:
             run = next(plan(index, frames, self.damage.barriers))

@@ -20,7 +20,7 @@ _MOST_BYTES_PER_PIXEL = 10  # 16-bit 4:4:4 with alpha, and a decoder's own table
 _BATCH_PIXELS, _LONGEST_BATCH = 2 << 20, 16
 
 
-class Trouble(Exception):
+class IndexMismatch(Exception):
     """Something was not as the index said. It may be damage, which a strict decoder can tell."""
 
 

@@ -12,7 +12,7 @@ from av.packet import PacketSideData, packet_sidedata_type_from_literal
 from av.video.reformatter import VideoReformatter
 
 from ..ffmpeg import log
-from ..ffmpeg.decoder import Decoder, Output, Packet, Trouble, packet_of
+from ..ffmpeg.decoder import Decoder, IndexMismatch, Output, Packet, packet_of
 from ..ffmpeg.swscale import repacked
 from ..refusal import Refusal
 from ..wire.messages import DEVICE_FAILED, DEVICE_FULL, NV12_OF, Setup
@@ -75,7 +75,7 @@ def _hdr_of(transfer: int) -> int | None:
 
 
 class HardwareDecoder(Decoder):
-    """Raises Trouble, with the reason, for a stream that has to be decoded in software."""
+    """Raises IndexMismatch, with the reason, for a stream that has to be decoded in software."""
 
     def __init__(
         self,
@@ -92,7 +92,7 @@ class HardwareDecoder(Decoder):
             _leave_on_cuda_error(log.take_complaints())
             codec = None
         if not isinstance(codec, av.VideoCodecContext) or not codec.is_hwaccel:
-            raise Trouble("no hardware decoder for this codec")
+            raise IndexMismatch("no hardware decoder for this codec")
         codec.extradata, codec.codec_tag = header.extradata, header.codec_tag
         codec.width, codec.height = traits.width, traits.height
         # PyAV presets "cuda". The AV1 decoder takes that for a choice already made, and starts no hwaccel.
@@ -122,7 +122,7 @@ class HardwareDecoder(Decoder):
         """Download a frame, in the software decoder's own format so that the same RGB follows from it."""
         width, height = self.codec.width, self.codec.height
         if not (0 <= frame.width - width <= width & 1 and 0 <= frame.height - height <= height & 1):
-            raise Trouble("FFmpeg cannot crop a GPU's frames at the top or the left")
+            raise IndexMismatch("FFmpeg cannot crop a GPU's frames at the top or the left")
         layout = (keeps_nv12 and NV12_OF.get(self._pixel_format)) or self._pixel_format
         before, problem = log.complaints_so_far(), None
         try:
@@ -132,7 +132,7 @@ class HardwareDecoder(Decoder):
         # FFmpeg only logs a failed copy, and hands over a frame with whatever its memory held.
         if problem or log.complaints_so_far() != before:
             _leave_on_cuda_error(complaints := log.take_complaints())
-            raise Trouble(f"a frame could not be downloaded ({problem or joined(complaints)})")
+            raise IndexMismatch(f"a frame could not be downloaded ({problem or joined(complaints)})")
         return _cropped(frame, width, height) if (width | height) & 1 else frame
 
     def _send(self, packets: "Sequence[Packet | None]") -> Output:
@@ -141,14 +141,14 @@ class HardwareDecoder(Decoder):
         # `is_hwaccel` stays true after FFmpeg has fallen back. Only the frames tell.
         for _, frame in output.frames:
             if frame.format.name != "cuda":
-                raise Trouble(f"no hardware decoder for this profile ({frame.format.name})")
+                raise IndexMismatch(f"no hardware decoder for this profile ({frame.format.name})")
         return output
 
     def _explain(self, complaints: list[log.Complaint]) -> None:
         _leave_on_cuda_error(complaints)
         super()._explain(complaints)
         if any("hwaccel" in complaint.text or "Hardware" in complaint.text for complaint in complaints):
-            raise Trouble(complaints[0].text)
+            raise IndexMismatch(complaints[0].text)
 
 
 def _apply(traits: Traits, codec: av.VideoCodecContext) -> None:
@@ -175,9 +175,9 @@ def _sparing_the_stream() -> Iterator[None]:
         yield
     except MemoryError:  # FFmpeg also says this of the device's memory, and of a decoder's surfaces.
         _leave_on_cuda_error(complaints := log.take_complaints())
-        raise Trouble(joined(complaints) or "out of memory") from None
+        raise IndexMismatch(joined(complaints) or "out of memory") from None
     except Refusal as refusal:
-        raise Trouble(str(refusal)) from None
+        raise IndexMismatch(str(refusal)) from None
 
 
 def _leave_on_cuda_error(complaints: list[log.Complaint]) -> None:

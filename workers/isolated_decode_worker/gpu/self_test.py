@@ -6,7 +6,7 @@ from collections.abc import Callable
 import av
 
 from ..ffmpeg.checksum import checksum
-from ..ffmpeg.decoder import Trouble, packet_of
+from ..ffmpeg.decoder import IndexMismatch, packet_of
 from ..wire.messages import DEVICE_FULL, Setup
 from .decoders import Gpu
 from .nvdec import DeviceFault, HardwareDecoder, traits_of
@@ -51,7 +51,7 @@ def check(gpu: Gpu, tick: Callable[[], None]) -> None:
         if _decoded_checksums(gpu, tick) == _CHECKSUMS:
             return
         cause = "it gave wrong pixels"
-    except (DeviceFault, Trouble) as failure:
+    except (DeviceFault, IndexMismatch) as failure:
         if isinstance(failure, DeviceFault) and failure.code == DEVICE_FULL:
             raise OSError(f"CUDA device {gpu.ordinal} is out of memory") from None
         cause = str(failure)
@@ -67,5 +67,5 @@ def _decoded_checksums(gpu: Gpu, tick: Callable[[], None]) -> list[int]:
     outputs.append(decoder.drain())
     for output in outputs:
         if output.complaint:
-            raise Trouble(output.complaint)
+            raise IndexMismatch(output.complaint)
     return [checksum(decoder.on_host(frame)) for output in outputs for _, frame in output.frames]

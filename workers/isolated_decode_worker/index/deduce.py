@@ -6,7 +6,9 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 
 from ..bitstream import Syntax
-from ..demux.container import FLV, MATROSKA, MP4, TRANSPORT_STREAM
+from ..containers import integrity
+from ..containers.base import Listing
+from ..containers.demuxer import Demuxer
 from ..packets import (
     ABSENT,
     AFTER_LOSS,
@@ -21,30 +23,28 @@ from ..packets import (
     NEW_PARAMETERS,
     OPEN,
     UNKNOWN,
+    CompactOrder,
     PacketTable,
 )
-from . import heads
+from .checks import mend_all, ranks_by_type
 from .first_picture import FirstPicture
-from .frame_index import FrameIndex
-from .listing import Listing
-from .order import mend_all, ranks_by_type
-from .shifted import Shifted
+from .frame_index import FrameIndex, index_of
 from .timeline import frame_duration
 
-_STORE_DISPLAY_ORDER = {MP4, MATROSKA, TRANSPORT_STREAM, FLV, "nut"}
 _LONGEST_B_RUN = 16  # Some HEVC encoders write nothing but B-frames after a keyframe.
 
 
-def index(listing: Listing, syntax: Syntax, first: FirstPicture) -> FrameIndex | None:
+def index(listing: Listing, demuxer: Demuxer, syntax: Syntax, first: FirstPicture) -> FrameIndex | None:
     """Return None unless it is certain which packets show a frame, and in what order."""
-    packets = listing.packets
+    packets, container = listing.packets, demuxer.container
     flags, pts = packets.flags, packets.pts
+    is_orderly = container.stores_display_order and not container.may_start_mid_packet
     starts_cleanly = flags[0] & ENTRY and first.is_of_first_packet
-    starts_damaged = flags[0] & (BROKEN | ABSENT) and listing.format in (MP4, MATROSKA)
+    starts_damaged = flags[0] & (BROKEN | ABSENT) and is_orderly
     if packets.has(IRREGULAR) or not (starts_cleanly or starts_damaged):
         return None
-    has_display_order = listing.has_display_order or listing.format in _STORE_DISPLAY_ORDER
-    if has_display_order and flags[0] & OPEN and not _hide_lost_leading_frames(listing, syntax):
+    has_display_order = listing.has_display_order or container.stores_display_order
+    if has_display_order and flags[0] & OPEN and not _hide_lost_leading_frames(listing, demuxer, syntax):
         return None
     shown: Sequence[int] = range(len(packets))
     if packets.has(HIDDEN):
@@ -73,8 +73,8 @@ def index(listing: Listing, syntax: Syntax, first: FirstPicture) -> FrameIndex |
         entry_frames[entry] = max(bisect_left(rising_times, pts[entry]), entry_frames[entry])
     _mark_hidden_leading_frames(packets, entries)
     if listing.truncated and listing.every_packet_seen and found:
-        _mark_frames_after_last_gap(listing, order, rising_times)
-    deduced = listing.to_index(order, rising_times, entry_frames)
+        _mark_frames_after_last_gap(listing, demuxer, order, rising_times)
+    deduced = index_of(listing, demuxer, order, rising_times, entry_frames)
     if is_by_times and (ranks := ranks_by_type(packets) if syntax.orders_by_type else listing.ranks):
         mend_all(deduced, ranks)
     return deduced
@@ -86,7 +86,7 @@ def _display_order(
     """Sort packets and their times. Return None if that changes nothing, or no decoder could show them so."""
     if isinstance(times, range):
         return None
-    if isinstance(times, Shifted) and (inverse := times.inverse()):
+    if isinstance(times, CompactOrder) and (inverse := times.inverse()):
         even = range(times.start, times.start + times.step * len(times), times.step)
         return (inverse, even) if times.stays_between(entries) else None
     ordered = sorted(times)
@@ -116,14 +116,14 @@ def _compact(times: Sequence[int]) -> Sequence[int]:
     return even if list(times) == list(even) else times
 
 
-def _hide_lost_leading_frames(listing: Listing, syntax: Syntax) -> bool:
+def _hide_lost_leading_frames(listing: Listing, demuxer: Demuxer, syntax: Syntax) -> bool:
     """If a stream was cut at an open GOP, decode its leading frames to see which are lost.
 
     Return False at any sign of damage, and if the frames do not come in the order of their times.
     """
-    packets, demuxer = listing.packets, listing.demuxer
+    packets = listing.packets
     flags, pts = packets.flags, packets.pts
-    if not (leading := _may_lead(listing, syntax)):
+    if not (leading := _may_lead(listing, demuxer, syntax)):
         return True
     demuxer.rewind()
     decoder, frames, suspects = demuxer.strict_decoder(), [], set[int]()
@@ -148,7 +148,7 @@ def _hide_lost_leading_frames(listing: Listing, syntax: Syntax) -> bool:
     return True
 
 
-def _may_lead(listing: Listing, syntax: Syntax) -> set[int]:
+def _may_lead(listing: Listing, demuxer: Demuxer, syntax: Syntax) -> set[int]:
     """Return the packets whose frames may be shown before the first packet's.
 
     Their times may not say so: a muxer can move the first frame back, to make the video start at zero.
@@ -160,7 +160,9 @@ def _may_lead(listing: Listing, syntax: Syntax) -> set[int]:
     leading = list(following[:last_early])
     for number in following[last_early:_LONGEST_B_RUN]:
         is_seen = listing.every_packet_seen or flags[number] & ABSENT
-        found = flags[number] if is_seen else heads.glance(listing.demuxer, syntax, packets, [number])[0]
+        found = (
+            flags[number] if is_seen else integrity.glance(demuxer.container, syntax, packets, [number])[0]
+        )
         if not found & B_FRAME:
             break
         leading.append(number)
@@ -175,11 +177,13 @@ def _mark_hidden_leading_frames(packets: PacketTable, entries: list[int]) -> Non
             packets.flags[number] |= LEADING
 
 
-def _mark_frames_after_last_gap(listing: Listing, order: Sequence[int], times: Sequence[int]) -> None:
+def _mark_frames_after_last_gap(
+    listing: Listing, demuxer: Demuxer, order: Sequence[int], times: Sequence[int]
+) -> None:
     """A cut can take B-frames and leave a frame that is shown after them, whose number is then wrong."""
     flags = listing.packets.flags
     last_packet = max((number for number in order if not flags[number] & ABSENT), default=order[0])
-    usual_step = frame_duration(times, listing.demuxer.time_base, listing.demuxer.stream.average_rate)
+    usual_step = frame_duration(times, demuxer.time_base, demuxer.stream.average_rate)
     for frame in range(max(order.index(last_packet), 1), len(order)):
         if times[frame] - times[frame - 1] > 1.5 * usual_step:
             for packet in order[frame:]:

@@ -1,7 +1,6 @@
 """What a video's header and its first picture say about it."""
 
 import math
-import re
 import struct
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -9,8 +8,8 @@ from dataclasses import dataclass
 import av
 
 from ..bitstream import Syntax
-from ..demux import container
-from ..demux.demuxer import Demuxer
+from ..containers import opening
+from ..containers.demuxer import Demuxer
 from ..ffmpeg import log
 from ..ffmpeg.decoder import Decoder, Output, Packet, packet_of
 from ..ffmpeg.margins import margins_of
@@ -29,11 +28,7 @@ _TRANSFERS = {1: "bt709", 4: "bt470m", 5: "bt470bg", 6: "smpte170m", 7: "smpte24
               15: "bt2020-12", 16: "smpte2084", 17: "smpte428", 18: "arib-std-b67"}  # fmt: skip
 _RANGES = {1: "tv", 2: "pc"}
 _LONGEST_HEAD_START = 24
-LEAST_BYTES_TO_SKETCH = 2000
-_GIVE_A_SECOND_DECODER = (container.MP4, container.MATROSKA, container.AVI)  # Without being opened again.
-# In other formats, FFmpeg gives each stream the duration of the whole.
-_TIME_EACH_STREAM = {container.MP4, container.TRANSPORT_STREAM, "mpeg", "ogg", "mxf"}
-_DURATION_TAG = re.compile(r"(\d{1,9}):(\d\d):(\d\d(?:\.\d+)?)")
+LEAST_BYTES_TO_CUT_SHORT = 2000
 
 
 @dataclass
@@ -54,17 +49,17 @@ def first_packet(demuxer: Demuxer) -> Packet:
     packet = demuxer.peek()
     if packet is None:
         raise Refusal("invalid", "its video stream holds no frames")
-    container.refuse_if_encrypted(demuxer.stream, packet)
+    opening.refuse_if_encrypted(demuxer.stream, packet)
     return packet
 
 
-def sketch(demuxer: Demuxer, syntax: Syntax, packet: Packet) -> FirstPicture | None:
+def first_frame_tags(demuxer: Demuxer, syntax: Syntax, packet: Packet) -> FirstPicture | None:
     """Decode only the first bytes of the first picture. The frame has all its tags, but nearly no pixels.
 
     Return None where that saves little, or the codec's decoder would not give such a frame.
     """
     codec = demuxer.stream.codec_context
-    if packet.size < LEAST_BYTES_TO_SKETCH or demuxer.format not in _GIVE_A_SECOND_DECODER:
+    if packet.size < LEAST_BYTES_TO_CUT_SHORT or not demuxer.container.has_codec_header:
         return None
     if not (start := syntax.start_of_picture(bytes(packet))):
         return None
@@ -139,8 +134,8 @@ def _search(demuxer: Demuxer, decoder: Decoder) -> av.VideoFrame:
         output = decoder.drain()
     decoder.flush()
     if not output.frames:
-        if demuxer.format == "webp_pipe" and b"ANIM" in demuxer.file.read_at(0, 1 << 16):
-            raise Refusal("unsupported", "this build of FFmpeg cannot decode animated WebP")
+        if feature := demuxer.container.missing_feature():
+            raise Refusal("unsupported", f"this build of FFmpeg cannot decode {feature}")
         detail = f" ({complaint})" if complaint else ""
         raise Refusal("invalid", f"no frame of its video stream can be decoded{detail}")
     return output.frames[0][1]
@@ -159,7 +154,7 @@ def _info(demuxer: Demuxer, frame: av.VideoFrame) -> VideoInfo:
     return VideoInfo(
         num_frames=stream.frames if 0 < stream.frames <= (demuxer.setup.max_frames or math.inf) else None,
         fps=float(stream.average_rate) if stream.average_rate else None,
-        duration=_stated_duration(demuxer.container, stream),
+        duration=demuxer.container.stated_duration(stream),
         start_time=None,
         width=frame.height if is_sideways else frame.width,
         height=frame.width if is_sideways else frame.height,
@@ -167,7 +162,7 @@ def _info(demuxer: Demuxer, frame: av.VideoFrame) -> VideoInfo:
         mirrored=mirrored,
         sample_aspect_ratio=1 / aspect if is_sideways else aspect,
         codec=codec.codec.canonical_name,
-        container=demuxer.format,
+        container=demuxer.container.name,
         pixel_format=frame.format.name,
         bit_rate=codec.bit_rate,
         color_space=_SPACES.get(frame.colorspace),
@@ -176,7 +171,7 @@ def _info(demuxer: Demuxer, frame: av.VideoFrame) -> VideoInfo:
         color_transfer=_TRANSFERS.get(frame.color_trc),
         truncated=None,
         stream=stream.index,
-        audio=_audio_track(demuxer.container, stream),
+        audio=_audio_track(demuxer),
         interlaced=frame.interlaced_frame,
         hdr=_TRANSFERS.get(frame.color_trc) in HDR_TRANSFERS,
     )
@@ -194,46 +189,12 @@ def _orientation(frame: av.VideoFrame) -> tuple[int, bool]:
     return round(math.atan2(b, a) / (math.pi / 2)) % 4 * 90, mirrored
 
 
-def _audio_track(opened: av.container.InputContainer, video: av.VideoStream) -> AudioInfo | None:
-    stream = container.best_audio_stream(opened, video)
+def _audio_track(demuxer: Demuxer) -> AudioInfo | None:
+    stream = opening.best_audio_stream(demuxer.opened, demuxer.stream)
     if stream is None:
         return None
-    codec, duration = stream.codec_context, stated_audio_duration(opened, stream)
+    codec, duration = stream.codec_context, demuxer.container.stated_audio_duration(stream)
     if codec is None:
         return AudioInfo(stream=stream.index, codec=None, sample_rate=None, channels=None, duration=duration)
     name, rate, channels = codec.codec.canonical_name, codec.sample_rate or None, codec.channels or None
     return AudioInfo(stream=stream.index, codec=name, sample_rate=rate, channels=channels, duration=duration)
-
-
-def stated_audio_duration(opened: av.container.InputContainer, stream: av.AudioStream) -> float | None:
-    """Return the track's own duration. The container's is that of its longest track."""
-    name, whole = opened.format.name, (opened.duration or 0) / av.time_base
-    if name == container.MATROSKA:
-        for key in sorted(key for key in stream.metadata if key.upper().partition("-")[0] == "DURATION"):
-            if tag := _DURATION_TAG.fullmatch(stream.metadata[key]):
-                seconds = int(tag[1]) * 3600 + int(tag[2]) * 60 + float(tag[3])
-                # A tag with a language, such as DURATION-eng, survives when FFmpeg trims the file.
-                if seconds and ("-" not in key or seconds <= whole + 0.1):
-                    return seconds
-    ticks = stream.frames if name == container.AVI else stream.duration if name in _TIME_EACH_STREAM else None
-    seconds = float((ticks or 0) * (stream.time_base or 0))
-    if len(opened.streams) == 1:
-        seconds = seconds or whole
-    elif name == container.MP4 and abs(seconds - whole) < 0.001 and stream.frames < len(stream.index_entries):
-        # FFmpeg does so for fragments too, but it has listed them all unless the file has an index of them.
-        is_listed = any(_listed_seconds(other) > whole - 1 for other in opened.streams)
-        seconds = min(_listed_seconds(stream), whole) if is_listed else 0
-    return seconds if seconds > 0 else None
-
-
-def _listed_seconds(stream: av.stream.Stream) -> float:
-    if len(entries := stream.index_entries) < 2:
-        return 0.0
-    first, before_last, last = (entries[n].timestamp for n in (0, len(entries) - 2, len(entries) - 1))
-    return float((last - first + last - before_last) * (stream.time_base or 0))
-
-
-def _stated_duration(opened: av.container.InputContainer, stream: av.stream.Stream) -> float | None:
-    if opened.format.name == container.MP4 and stream.duration and stream.time_base:
-        return float(stream.duration * stream.time_base)
-    return opened.duration / av.time_base if opened.duration else None

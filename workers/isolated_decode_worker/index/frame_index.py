@@ -9,10 +9,10 @@ from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from ..packets import AFTER_LOSS, BROKEN, DISPOSABLE, OPEN, OTHER_COLOURS, PacketTable
-from .presumed import Presumed
-from .shifted import Shifted
-from .timeline import Timestamps
+from ..containers.base import Listing
+from ..containers.demuxer import Demuxer
+from ..packets import AFTER_LOSS, BROKEN, DISPOSABLE, OPEN, OTHER_COLOURS, CompactOrder, PacketTable
+from .timeline import Timestamps, timeline
 
 NO_FRAME = -1
 
@@ -32,7 +32,6 @@ class FrameIndex:
     truncated: bool
     lost_frames: bool
     stream_bytes: int = 0  # Of all the container's packets, some of which the table may leave out.
-    presumed: Presumed | None = field(default=None, init=False)  # The entry points that nobody has looked at.
     frame_of: Sequence[int] = field(init=False)
     # Packets before which a decoder is drained. Damage could make it drop the frames that it holds, and new
     # parameters would give those frames the wrong colour tags.
@@ -80,7 +79,7 @@ class FrameIndex:
             self.first_frames,
         ]
         columns = [*self.packets.columns(), *lists]
-        return sum(len(each) if isinstance(each, Shifted) else sys.getsizeof(each) for each in columns)
+        return sum(len(each) if isinstance(each, CompactOrder) else sys.getsizeof(each) for each in columns)
 
     def entry_for(self, frame: int) -> int:
         """Return the last packet from which decoding gives this frame."""
@@ -120,10 +119,40 @@ class FrameIndex:
         ]
 
 
+def index_of(
+    listing: Listing,
+    demuxer: Demuxer,
+    order: Sequence[int],
+    times: Sequence[int],
+    entries: dict[int, int],
+    checksums: Iterable[int] = (),
+) -> FrameIndex:
+    """`order` has each frame's packet, `times` its pts, and `entries` each entry point's first frame."""
+    entries = entries | {0: 0}  # Decoding from the very start defines what the frames are.
+    timestamps, start_time, duration = timeline(
+        times, listing.durations[order[-1]], demuxer.time_base, demuxer.stream.average_rate
+    )
+    packets = listing.packets
+    packets.pts = array("q", () if packets.is_direct else packets.pts)  # Only seeks need them now.
+    return FrameIndex(
+        packets,
+        packet_of=order if isinstance(order, range | CompactOrder) else array("I", order),
+        timestamps=timestamps,
+        checksums=array("I", checksums),
+        entries=array("I", sorted(entries)),
+        first_frames=array("I", sorted(entries.values())),
+        start_time=start_time,
+        duration=duration,
+        truncated=listing.truncated,
+        lost_frames=listing.lost_frames or listing.truncated,
+        stream_bytes=sum(packets.size) + listing.unlisted_bytes,
+    )
+
+
 def _inverse(packet_of: Sequence[int], count: int) -> Sequence[int]:
     if packet_of == range(count):
         return packet_of
-    if isinstance(packet_of, Shifted) and (inverse := packet_of.inverse()):
+    if isinstance(packet_of, CompactOrder) and (inverse := packet_of.inverse()):
         return inverse
     frame_of = array("i", [NO_FRAME]) * count
     for frame, packet in zip(range(len(packet_of) - 1, -1, -1), reversed(packet_of), strict=True):

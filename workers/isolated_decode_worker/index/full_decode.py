@@ -2,16 +2,20 @@
 
 Nothing about such a stream's keyframes is taken on trust: each frame's checksum is kept, and a later read
 that enters at a keyframe must reproduce it. Damage is never decoded, because the order in which a decoder
-then lets pictures out says nothing of their numbers. `places` numbers the frames that it has taken.
+then lets pictures out says nothing of their numbers. The frames that it has taken get their
+places afterwards.
 """
 
+import collections
+import itertools
 from array import array
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 
-from ..bitstream import Syntax, integrity
-from ..demux.container import AVI, MATROSKA, MP4
-from ..demux.demuxer import Demuxer
+from ..bitstream import Syntax
+from ..containers import integrity
+from ..containers.base import Container, Listing
+from ..containers.demuxer import Demuxer
 from ..ffmpeg.checksum import checksum
 from ..ffmpeg.decoder import Output
 from ..packets import (
@@ -19,20 +23,22 @@ from ..packets import (
     AFTER_LOSS,
     B_FRAME,
     BROKEN,
+    DEEPEST_REORDERING,
     DISPOSABLE,
     ENTRY,
     HEADERS_ONLY,
     HIDDEN,
     LEADING,
+    MISNUMBERED,
     UNKNOWN,
 )
 from ..refusal import Refusal, check_frames
-from . import lost_frames
-from .frame_index import FrameIndex
-from .listing import Listing
+from .frame_index import FrameIndex, index_of
 
 _LONGEST_DELAY = 64
 _FARTHEST_SHUFFLE = 17
+
+_Frame = tuple[int, int | None]  # Its packet, and its place among the undamaged frames unless it is lost.
 
 
 def index(listing: Listing, demuxer: Demuxer, syntax: Syntax, reorder_depth: int) -> FrameIndex:
@@ -44,12 +50,13 @@ def index(listing: Listing, demuxer: Demuxer, syntax: Syntax, reorder_depth: int
         start = starts[bisect_right(starts, max(stop - 1, start), hi=len(starts) - 1)]
         for number in range(stop, start):
             flags[number] = flags[number] & ~DISPOSABLE | BROKEN
-    frames = lost_frames.with_lost_frames(listing, measurement.order, syntax, reorder_depth)
+    frames = _with_lost_frames(listing, demuxer.container, measurement.order, syntax, reorder_depth)
     if not frames:
         raise Refusal("invalid", "no frame of its video stream can be decoded")
     order = array("i", (packet for packet, _ in frames))
     checksums = (0 if found is None else measurement.checksums[found] for _, found in frames)
-    return listing.to_index(order, _times(listing, order, syntax), _entry_points(listing, order), checksums)
+    times = _times(listing, demuxer.container, order, syntax)
+    return index_of(listing, demuxer, order, times, _entry_points(listing, order), checksums)
 
 
 class _Measurement:
@@ -58,7 +65,7 @@ class _Measurement:
         self.checksums = array("I")
         self._packets = listing.packets
         self._flags = listing.packets.flags
-        self._demuxer = demuxer
+        self._demuxer, self._container = demuxer, demuxer.container
         self._syntax = syntax
         self._decoder = demuxer.strict_decoder()
 
@@ -104,12 +111,12 @@ class _Measurement:
             packet = self._demuxer.fetch(self._packets, stop)
             if (
                 packet is None
-                or integrity.judge(bytes(packet), stop, self._packets, self._syntax, self._demuxer) & BROKEN
+                or integrity.judge(bytes(packet), stop, self._packets, self._syntax, self._container) & BROKEN
             ):
                 flags[stop] |= BROKEN
             if packet is not None and not flags[stop] & BROKEN:
                 record(self._decoder.decode(packet, stop), stop)
-            elif may_be_lead_in and self._demuxer.format not in (MP4, MATROSKA, AVI):
+            elif may_be_lead_in and self._container.may_start_mid_packet:
                 suspects.add(stop)  # A capture may begin with half a packet.
             elif not flags[stop] & DISPOSABLE:
                 break
@@ -122,7 +129,7 @@ class _Measurement:
         return frames, suspects, stop
 
     def _starts_cleanly(self) -> bool:
-        return bool(self._flags[0] & ENTRY) and self._demuxer.format in (MP4, MATROSKA, AVI)
+        return bool(self._flags[0] & ENTRY) and not self._container.may_start_mid_packet
 
     def _may_lead(self, number: int, entry: int) -> bool:
         """Whether a packet's frame may be shown before an entry point's, and so need what came before."""
@@ -155,11 +162,11 @@ class _Measurement:
         return not is_placeholder and not self._flags[number] & (HIDDEN | BROKEN)
 
 
-def _times(listing: Listing, order: Sequence[int], syntax: Syntax) -> "array[int]":
+def _times(listing: Listing, container: Container, order: Sequence[int], syntax: Syntax) -> "array[int]":
     packets = listing.packets
     stated = packets.pts if any(pts != UNKNOWN for pts in packets.pts) else packets.dts
     times = array("q", map(stated.__getitem__, order))
-    if UNKNOWN in times or not (syntax.can_reorder or listing.format == AVI):
+    if UNKNOWN in times or not (syntax.can_reorder or container.makes_up_times):
         return times
     # AVI, and whatever is copied from one, has the right times on the wrong B-frames.
     ranked = sorted(range(len(times)), key=times.__getitem__)
@@ -177,3 +184,96 @@ def _entry_points(listing: Listing, order: Sequence[int]) -> dict[int, int]:
             entries[packet] = frame
         earliest_later_packet = min(earliest_later_packet, packet)
     return entries
+
+
+def _with_lost_frames(
+    listing: Listing, container: Container, order: Sequence[int], syntax: Syntax, stated_depth: int
+) -> list[_Frame]:
+    """Add the lost frames to `order`, each undamaged frame's packet, and flag doubtful numbers."""
+    flags, pts = listing.packets.flags, listing.packets.pts
+    frames: list[_Frame] = [(packet, place) for place, packet in enumerate(order)]
+    lost = _lost_packets(listing, container, order, syntax)
+    if not lost and not listing.truncated:
+        return frames
+    # A frame is shown before at most `depth` of those that were decoded before it.
+    depth, in_decode_order = max(stated_depth, _reorder_depth(order)), sorted(order)
+
+    def doubt_frames_before(place: int) -> None:
+        for packet in order[max(place - depth, 0) : place]:
+            flags[packet] |= MISNUMBERED
+
+    if listing.truncated:
+        doubt_frames_before(len(order))
+    if _is_in_order_of_times(listing, container, order, lost):
+        return sorted([*frames, *((packet, None) for packet in lost)], key=lambda frame: pts[frame[0]])
+
+    waiting = collections.defaultdict(list)
+    for packet in lost:
+        place = bisect_left(in_decode_order, packet)
+        is_leading = (
+            flags[packet] & DISPOSABLE and place and _follows_damage(listing, in_decode_order[place - 1])
+        )
+        waiting[place - 1 if is_leading else place].append(packet)
+    for place, packets in waiting.items():
+        # From an entry point on, no frame is shown before those of earlier packets.
+        if container.numbers_its_frames and not flags[packets[0]] & ENTRY:
+            doubt_frames_before(place)
+    merged: list[_Frame] = []
+    for place in range(len(order) + 1):
+        merged += [*((packet, None) for packet in waiting.get(place, ())), *frames[place : place + 1]]
+    return merged
+
+
+def _lost_packets(listing: Listing, container: Container, order: Sequence[int], syntax: Syntax) -> list[int]:
+    """Return the bad packets that would have shown a frame, going by what their like do in this stream."""
+    flags, sizes = listing.packets.flags, listing.packets.size
+    if not (bad := [n for n in listing.packets.having(BROKEN | ABSENT) if not flags[n] & HIDDEN]):
+        return []
+
+    def is_placeholder(number: int) -> bool:
+        return 0 < sizes[number] <= syntax.placeholder_bytes
+
+    shown, counts = collections.Counter(order), collections.defaultdict(set)
+    for number, flag in enumerate(flags):
+        if not flag & (BROKEN | ABSENT | HIDDEN):
+            counts[is_placeholder(number)].add(shown[number])
+    usual = {kind: counts[kind] or {0 if kind else 1} for kind in (False, True)}
+    first_doubt = next((number for number in bad if len(usual[is_placeholder(number)]) > 1), len(flags))
+    for number in range(first_doubt, len(flags)) if container.numbers_its_frames else ():
+        flags[number] |= MISNUMBERED
+    pts = listing.packets.pts
+    if not container.numbers_its_frames and pts.count(UNKNOWN) < len(pts):
+        # These get no place, since a guessed time would shift those of the frames that follow.
+        listing.lost_frames |= any(pts[number] == UNKNOWN for number in bad)
+        bad = [number for number in bad if pts[number] != UNKNOWN]
+    return [number for number in bad if any(usual[is_placeholder(number)])]
+
+
+def _is_in_order_of_times(
+    listing: Listing, container: Container, order: Sequence[int], lost: list[int]
+) -> bool:
+    """Whether the container stores the display order. Times that only rise may be the order of decoding."""
+    pts = listing.packets.pts
+    has_guesses = listing.truncated and container.numbers_its_frames
+    if container.makes_up_times or has_guesses or any(pts[packet] == UNKNOWN for packet in lost):
+        return False
+    is_reordered = any(a > b for a, b in itertools.pairwise(pts))
+    return is_reordered and all(UNKNOWN != pts[a] < pts[b] for a, b in itertools.pairwise(order))
+
+
+def _reorder_depth(order: Sequence[int]) -> int:
+    return max(
+        (
+            sum(other < packet for other in order[at + 1 : at + 1 + DEEPEST_REORDERING])
+            for at, packet in enumerate(order)
+        ),
+        default=0,
+    )
+
+
+def _follows_damage(listing: Listing, packet: int) -> bool:
+    """Whether decoding started afresh at this packet."""
+    before = listing.packets.flags[packet - 1] if packet else 0
+    return bool(
+        (before & (BROKEN | ABSENT) and not before & DISPOSABLE) or listing.packets.flags[packet] & AFTER_LOSS
+    )

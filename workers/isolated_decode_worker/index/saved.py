@@ -9,9 +9,8 @@ from typing import Any
 import av
 import msgpack
 
-from ..packets import PacketTable
+from ..packets import CompactOrder, PacketTable
 from .frame_index import FrameIndex
-from .shifted import Shifted
 from .timeline import Timestamps
 
 # Another FFmpeg may split or decode a stream differently. Count up whenever an index gets a new meaning.
@@ -34,10 +33,10 @@ def load(saved: bytes, identity: bytes) -> FrameIndex:
         (*columns, is_direct), order, times, checksums, entries, firsts, *rest = msgpack.unpackb(
             content, strict_map_key=False
         )
-        ticks, *rate, joins = times
+        ticks, unit, per_second, joins = times
         position, size, pts, dts, flags = map(_array, "qiqqH", columns)
         packets = PacketTable(position, size, pts, dts, flags, is_direct)
-        timestamps = Timestamps(_sequence("qd", ticks), *map(operator.index, rate))
+        timestamps = Timestamps(_sequence("qd", ticks), operator.index(unit), operator.index(per_second))
         timestamps.joins = {operator.index(frame): float(shift) for frame, shift in dict(joins).items()}
         lists = _array("I", checksums), _array("I", entries), _array("I", firsts)
         packet_of = _sequence("I", order)
@@ -79,7 +78,7 @@ def _checksum(content: bytes | memoryview, identity: bytes) -> bytes:
 
 
 def _plain(value: Any) -> list[Any]:
-    if isinstance(value, Shifted):
+    if isinstance(value, CompactOrder):
         value = array("I", value)
     if isinstance(value, array):
         return [value.typecode, value.tobytes()]

@@ -3,11 +3,13 @@
 import struct
 from typing import NamedTuple
 
-from ..demux.demuxer import Demuxer
-from ..demux.framing import CHUNK_HEADER_BYTES, chunk_at
-from ..ffmpeg.input import Input
-from ..packets import ABSENT, AFTER_LOSS, BROKEN, ENTRY, HIDDEN, IRREGULAR, MISNUMBERED, UNKNOWN, PacketTable
-from ..refusal import check_frames
+import av
+
+from ...ffmpeg.input import Input
+from ...packets import ABSENT, AFTER_LOSS, BROKEN, ENTRY, HIDDEN, IRREGULAR, MISNUMBERED, UNKNOWN, PacketTable
+from ...refusal import check_frames
+from ...wire.messages import Setup
+from ..riff import CHUNK_HEADER_BYTES, chunk_at
 
 _ENTRY = struct.Struct("<4sIII")
 _MOST_CHUNKS_BEFORE_MOVIE, _KEYFRAME = 64, 0x10
@@ -20,9 +22,9 @@ class Chunk(NamedTuple):
     is_key: bool
 
 
-def ffmpegs_chunks(demuxer: Demuxer) -> list[Chunk]:
+def ffmpegs_chunks(stream: av.VideoStream) -> list[Chunk]:
     """Call it before the pass: without an index, FFmpeg lists the chunks as it meets them."""
-    entries = demuxer.stream.index_entries
+    entries = stream.index_entries
     return [
         Chunk(entry.pos + CHUNK_HEADER_BYTES, entry.size, entry.timestamp, entry.is_keyframe)
         for entry in entries
@@ -30,17 +32,19 @@ def ffmpegs_chunks(demuxer: Demuxer) -> list[Chunk]:
     ]
 
 
-def renumbered(found: PacketTable, demuxer: Demuxer, known: list[Chunk]) -> PacketTable:
+def renumbered(
+    found: PacketTable, file: Input, stream: av.VideoStream, setup: Setup, known: list[Chunk]
+) -> PacketTable:
     """Return the packets with a place for each that is lost, and with doubtful numbers flagged."""
-    movie, index, shift = _find_index(demuxer.file)
+    movie, index, shift = _find_index(file)
     back = next((n for n in range(1, len(found)) if found.position[n] <= found.position[n - 1]), None)
-    if back and index and not ends_in_index(demuxer.file):  # FFmpeg follows an index with added bytes.
+    if back and index and not ends_in_index(file):  # FFmpeg follows an index with added bytes.
         found.doubt_numbers(back)
         return found
     if not shift and not found.having(AFTER_LOSS):
         return found
-    listed, is_whole = _chunks_in(index, movie, demuxer)
-    is_longer = len(known) > len(listed) and known[-1].time + 1 == demuxer.stream.frames
+    listed, is_whole = _chunks_in(index, movie, file, stream, setup)
+    is_longer = len(known) > len(listed) and known[-1].time + 1 == stream.frames
     if is_longer and known == sorted(set(known)):  # From OpenDML's indexes.
         listed, is_whole = known, True
     numbers = {(chunk.position, chunk.size): number for number, chunk in enumerate(listed)}
@@ -65,7 +69,7 @@ def renumbered(found: PacketTable, demuxer: Demuxer, known: list[Chunk]) -> Pack
             table.append(position, size, None, None, HIDDEN | BROKEN)
         else:
             # A recording that was never finished states no count, and so promises no numbers.
-            doubt = MISNUMBERED if is_astray and demuxer.stream.frames else 0
+            doubt = MISNUMBERED if is_astray and stream.frames else 0
             table.append(position, size, pts, dts, flags | doubt)
     for chunk in listed[expected:]:
         add(chunk, None, ABSENT)
@@ -96,9 +100,11 @@ def _find_index(file: Input) -> tuple[int, range, int]:
     return 0, range(0), 0
 
 
-def _chunks_in(index: range, movie: int, demuxer: Demuxer) -> tuple[list[Chunk], bool]:
+def _chunks_in(
+    index: range, movie: int, file: Input, stream: av.VideoStream, setup: Setup
+) -> tuple[list[Chunk], bool]:
     """Return the stream's chunks up to any damage in the index itself, and whether those are all."""
-    data, prefix = demuxer.file.read_at(index.start, len(index)), b"%02d" % demuxer.stream.index
+    data, prefix = file.read_at(index.start, len(index)), b"%02d" % stream.index
     chunks: list[Chunk] = []
     origin, time = None, 0
     for name, marks, offset, size in _ENTRY.iter_unpack(data[: len(data) - len(data) % _ENTRY.size]):
@@ -112,5 +118,5 @@ def _chunks_in(index: range, movie: int, demuxer: Demuxer) -> tuple[list[Chunk],
                 position = origin + offset + CHUNK_HEADER_BYTES
                 chunks.append(Chunk(position, size, time, bool(marks & _KEYFRAME)))
             time += 1
-            check_frames(time, demuxer.setup)
-    return chunks, time >= demuxer.stream.frames > 0
+            check_frames(time, setup)
+    return chunks, time >= stream.frames > 0

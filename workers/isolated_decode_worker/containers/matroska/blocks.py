@@ -1,10 +1,26 @@
-"""Walks the headers of a Matroska file's blocks (RFC 9559). Anything unusual is left to FFmpeg."""
+"""Lists a Matroska file's packets from the headers of its blocks, which bring each packet's first bytes.
 
+Cues cannot replace that walk: they do not say how many frames lie between two keyframes. Anything unusual is
+left to FFmpeg.
+"""
+
+import re
 import struct
+from array import array
 from typing import NamedTuple
 
-from ..ffmpeg.input import Input
+import av
 
+from ...bitstream import Syntax
+from ...ffmpeg.decoder import Packet
+from ...ffmpeg.input import Input
+from ...packets import BROKEN, ENTRY, FARTHEST_REORDERING, OPEN, PacketTable
+from .. import integrity
+from ..base import Container, Listing
+
+# FFmpeg gives a packet the position of its block, whose header usually has this size.
+BLOCK_HEADER_BYTES = 4
+_USUAL_TICKS = re.compile("1/10*")  # A track that scales its times has others.
 _EBML, _SEGMENT, _CLUSTER, _TIME = 0x1A45DFA3, 0x18538067, 0x1F43B675, 0xE7
 _SIMPLE_BLOCK, _GROUP, _BLOCK, _DURATION = 0xA3, 0xA0, 0xA1, 0x9B
 # Padding, checksums, the segment's other parts, and those fields of a cluster or group that move no picture.
@@ -28,6 +44,49 @@ class Blocks(NamedTuple):
     head: list[bytes]  # Each packet's first bytes.
     tail: bytearray  # Each packet's last byte, if they were asked for.
     durations: dict[int, int]  # Of those that state one.
+
+
+def list_packets(
+    container: Container, stream: av.VideoStream, syntax: Syntax, first: Packet, most: int
+) -> Listing | None:
+    file, data = container.file, bytes(first)
+    if not syntax.needs_only_bytes or first.pos is None or not _USUAL_TICKS.fullmatch(str(stream.time_base)):
+        return None
+    block = file.read_at(first.pos, BLOCK_HEADER_BYTES + len(data))
+    if block[BLOCK_HEADER_BYTES:] != data or block[0] < 0x80:
+        return None  # The track is compressed, or has a long number.
+    marks = syntax.bundle_marks
+    found = read(file, block[0], len(stream.container.streams), most, with_tails=bool(marks))
+    if not found or not found.size:
+        return None
+    position, size, pts, starts, tails, _ = found
+    for bundle in re.finditer(b"[%b]" % re.escape(marks), tails) if marks else ():
+        starts[bundle.start()] = b""  # So that it gets more than a glance.
+    if (position[0], pts[0]) != (first.pos + BLOCK_HEADER_BYTES, first.pts):
+        return None
+    # FFmpeg takes a negative time for none. Only the leading frames of a cut stream may have one.
+    if (
+        min(pts[:1] + pts[FARTHEST_REORDERING:]) < 0
+        or min(size) <= syntax.placeholder_bytes
+        or max(size) >> 31
+    ):
+        return None
+    packets = PacketTable.direct(array("q", position), array("i", size), pts)
+    opening = syntax.classify(data, True)  # It may bring parameters that change what a glance can tell.
+    was_progressive = syntax.one_frame_per_sample
+    packets.flags = array("H", integrity.flags_of(starts, container, syntax, packets, range(len(packets))))
+    if packets.has(BROKEN) or not opening & ENTRY:
+        return None
+    if min(pts[:FARTHEST_REORDERING]) < 0 and not opening & OPEN:
+        return None
+    packets.flags[0] = opening
+    # FFmpeg knows the track's usual duration, which counts for the blocks that state none.
+    durations = array("q", [0 if 0 in found.durations else first.duration or 0]) * len(packets)
+    for number, duration in found.durations.items():
+        durations[number] = duration
+    if (not durations[-1] and first.duration) or was_progressive != syntax.one_frame_per_sample:
+        return None
+    return Listing(packets, durations)
 
 
 def read(file: Input, track: int, tracks: int, most: int, *, with_tails: bool) -> Blocks | None:

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
 
-from ..ffmpeg.input import Input
+from ...ffmpeg.input import Input
 from . import boxes
 from .boxes import Children, children, only
 

@@ -12,28 +12,36 @@ from collections.abc import Iterator, Sequence
 
 import av.index
 
-from ..bitstream import Syntax
-from ..demux import boxes, samples
-from ..demux.demuxer import Demuxer
-from ..ffmpeg.decoder import Packet
-from ..packets import ABSENT, DEEPEST_REORDERING, HEADERS_ONLY, HIDDEN, PacketTable
-from . import breaks, fragments, heads
-from .listing import Listing
-from .presumed import Presumed
-from .shifted import Shifted
+from ...bitstream import Syntax
+from ...ffmpeg.decoder import Packet
+from ...packets import (
+    ABSENT,
+    DEEPEST_REORDERING,
+    ENTRY,
+    HAS_PARAMETERS,
+    HIDDEN,
+    OPEN,
+    CompactOrder,
+    PacketTable,
+)
+from .. import integrity
+from ..base import Container, Listing
+from . import boxes, fragments, samples
 
 # Parameter sets, a delimiter or a short message fit in so many bytes. So do many pictures.
 _SMALL_BYTES, _FEW_GOPS, _FEW_PICTURES = 256, 8, 4
 _REACH = 33  # A mini-GOP of this length is the longest that encoders make.
 
 
-def list_packets(demuxer: Demuxer, syntax: Syntax, first: Packet, most: int) -> Listing | None:
-    file, entries = demuxer.file, demuxer.stream.index_entries
+def list_packets(
+    container: Container, stream: av.VideoStream, syntax: Syntax, first: Packet, most: int
+) -> Listing | None:
+    file, entries = container.file, stream.index_entries
     if not syntax.one_frame_per_sample or first.pts is None or abs(first.pts) >> 62 or not len(entries):
         return None
-    if not (track := samples.read(file, demuxer.stream.id, most)):
+    if not (track := samples.read(file, stream.id, most)):
         return None
-    if track.is_fragmented and fragments.first_fault(file, demuxer.stream.id):
+    if track.is_fragmented and fragments.first_fault(file, stream.id):
         return None
     # An edit list drops the GOPs before and after those that it shows.
     start = bisect_left(track.position, entries[0].pos)
@@ -62,25 +70,30 @@ def list_packets(demuxer: Demuxer, syntax: Syntax, first: Packet, most: int) -> 
 
     keyframes = set(map((-start).__add__, track.keyframes))
     # A muxer writes headers without a picture at either end.
-    odd = {0, len(packets) - 1, *_may_lack_pictures(demuxer, syntax, packets, keyframes, present)}
-    presumed = _mark_or_presume(demuxer, syntax, packets, odd, keyframes, present)
+    odd = {0, len(packets) - 1, *_may_lack_pictures(container, syntax, packets, keyframes, present)}
+    unchecked = _mark_or_leave(container, syntax, packets, odd, keyframes, present)
     if not boxes.fill_file(file):
-        breaks.mark_splice(demuxer, syntax, packets, present)
+        mark_splice(container, syntax, packets, present)
     if not syntax.one_frame_per_sample:  # A keyframe brought parameters that say otherwise.
         return None
-    is_cut = present < len(packets)
-    return Listing(packets, duration, demuxer, every_packet_seen=False, truncated=is_cut, presumed=presumed)
+    return Listing(
+        packets,
+        duration,
+        every_packet_seen=False,
+        truncated=present < len(packets),
+        unchecked_keyframes=unchecked,
+    )
 
 
 def _may_lack_pictures(
-    demuxer: Demuxer, syntax: Syntax, packets: PacketTable, keyframes: set[int], present: int
+    container: Container, syntax: Syntax, packets: PacketTable, keyframes: set[int], present: int
 ) -> list[int]:
     """Return the samples that need a look. One without a picture would shift the numbers of all later frames.
 
     Those are the small ones. But the order counts of a GOP's first and last frame tell how many pictures it
     has. That is cheaper than fetching its small samples, and in a short video it finds a sample of any size.
     """
-    file, size, pts = demuxer.file, packets.size, packets.pts
+    file, size, pts = container.file, packets.size, packets.pts
 
     def small(numbers: range) -> list[int]:
         return list(itertools.compress(numbers, map(_SMALL_BYTES.__ge__, size[numbers.start : numbers.stop])))
@@ -91,10 +104,10 @@ def _may_lack_pictures(
     starts = sorted({0, *filter(range(present).__contains__, keyframes), present})
     gops = [gop for gop in itertools.starmap(range, itertools.pairwise(starts)) if is_short or small(gop)]
     ends = [_first_and_last_shown(pts, gop) for gop in gops]
-    file.require(heads.ranges_of(packets, list(itertools.chain(*ends))))
+    file.require(integrity.ranges_of(packets, list(itertools.chain(*ends))))
     suspects: list[int] = []
     for gop, pair in zip(gops, ends, strict=True):
-        first, last = (heads.order_count(file, syntax, packets.position[n], size[n]) for n in pair)
+        first, last = (integrity.order_count(file, syntax, packets.position[n], size[n]) for n in pair)
         if not first or not last:
             suspects += gop if is_short else small(gop)
         elif short_by := (first.low_bits + first.usual_step * (len(gop) - 1) - last.low_bits) % first.modulus:
@@ -108,34 +121,52 @@ def _first_and_last_shown(pts: Sequence[int], gop: range) -> tuple[int, int]:
     return start[early.index(min(early))], end[late.index(max(late))]
 
 
-def _mark_or_presume(
-    demuxer: Demuxer, syntax: Syntax, packets: PacketTable, odd: set[int], keyframes: set[int], present: int
-) -> Presumed | None:
-    is_present = range(present).__contains__
-    if demuxer.file.present is None:
-        mark(demuxer, syntax, packets, sorted(filter(is_present, odd | keyframes)))
-        return None
-    demuxer.file.require(heads.ranges_of(packets, looked_at := sorted(filter(is_present, odd))))
-    mark(demuxer, syntax, packets, looked_at)
-    others = sorted(filter(is_present, keyframes - odd))
+def _mark_or_leave(
+    container: Container,
+    syntax: Syntax,
+    packets: PacketTable,
+    odd: set[int],
+    keyframes: set[int],
+    present: int,
+) -> Sequence[int]:
+    """Look at these samples, but return the keyframes instead if they would have to be fetched."""
+    file, is_present = container.file, range(present).__contains__
+    if file.present is None:
+        integrity.mark(container, syntax, packets, sorted(filter(is_present, odd | keyframes)))
+        return ()
+    integrity.mark(container, syntax, packets, sorted(filter(is_present, odd)))
+    others, model, pts = sorted(filter(is_present, keyframes - odd)), packets.flags[0], packets.pts
+    is_ordinary = model & ENTRY and not model & ~(ENTRY | OPEN | HAS_PARAMETERS)
     # HEVC drops a keyframe's leading frames after the end of a recording, which changes the count.
-    pts = packets.pts
     may_drop = syntax.sequence_ends and any(pts[n + 1] < pts[n] for n in others if n + 1 < present)
-    if (
-        Presumed.is_possible(packets)
-        and not may_drop
-        and not demuxer.file.has(heads.ranges_of(packets, others))
-    ):
-        return Presumed(packets, others)
-    demuxer.file.require(heads.ranges_of(packets, others))
-    mark(demuxer, syntax, packets, others)
-    return None
+    if is_ordinary and not may_drop and not file.has(integrity.ranges_of(packets, others)):
+        return others
+    integrity.mark(container, syntax, packets, others)
+    return ()
 
 
-def mark(demuxer: Demuxer, syntax: Syntax, packets: PacketTable, numbers: Sequence[int]) -> None:
-    flags, found = packets.flags, heads.glance(demuxer, syntax, packets, numbers)
-    for number, new in itertools.compress(zip(numbers, found, strict=True), found):
-        flags[number] |= new if new & HEADERS_ONLY else new & ~HIDDEN  # Garbage can look hidden.
+def mark_splice(
+    container: Container, syntax: Syntax, packets: PacketTable, stop: int, *, is_certain: bool = False
+) -> None:
+    """Flag the packets from the one in which bytes were added or lost, up to `stop`.
+
+    A decoder may not notice that first one, but all after it lie beside their places.
+    """
+
+    def is_misplaced(number: int) -> bool:
+        data = container.file.read_at(packets.position[number], packets.size[number])
+        if not any(data[:8]):  # A zeroed block shifts nothing.
+            return False
+        return integrity.is_misplaced(data, syntax, container) or not syntax.is_framed(data)
+
+    def is_past_splice(number: int) -> bool:
+        """Garbage sometimes passes for a packet, but hardly three times in a row."""
+        return any(map(is_misplaced, range(max(number - 2, 0), number + 1)))
+
+    if stop and (is_certain or is_past_splice(stop - 1)):
+        spliced = max(bisect_left(range(stop), True, key=is_past_splice) - 1, 0)
+        for number in range(spliced, stop):
+            packets.mark_broken(number)
 
 
 def _decode_times(first: int, durations: "array[int]") -> Sequence[int] | None:
@@ -155,7 +186,7 @@ def _display_times(dts: Sequence[int], delays: "array[int]", first: int) -> Sequ
     dts = range(dts.start + shift, dts.stop + shift, dts.step)
     if delays == delays[:1] * len(delays):
         return range(first, first + len(dts) * dts.step, dts.step)
-    return Shifted.of(dts, delays) or list(map(operator.add, dts, delays))
+    return CompactOrder.of(dts, delays) or list(map(operator.add, dts, delays))
 
 
 def _hidden(entries: av.index.IndexEntries) -> Iterator[int]:

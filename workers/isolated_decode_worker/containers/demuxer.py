@@ -1,23 +1,23 @@
 """Reads a video stream's packets: in order, or by their number in a packet table."""
 
 import collections
+import contextlib
 import functools
 import itertools
 from collections.abc import Callable, Iterator
 from fractions import Fraction
+from typing import TypeAlias
 
 import av
 
 from ..ffmpeg import diagnosis, log
-from ..ffmpeg.decoder import Decoder, Packet, codec_like, packet_of
+from ..ffmpeg.decoder import Decoder, Packet, codec_like, copy_of, packet_of
 from ..ffmpeg.input import Input
 from ..packets import ABSENT, ENTRY, REPEATED, UNKNOWN, PacketTable
 from ..wire.messages import Setup
-from . import container
-from .container import AVI, MATROSKA, MP4
+from . import opening
+from .formats import container_of
 
-# These have no index, and their timestamps may repeat or be missing.
-_SEEK_BY_BYTE = {"mpegts", "mpeg", "h264", "hevc", "m4v", "mpegvideo"}
 # Other codecs may need a palette, which a demuxer hands over only once.
 _WITHOUT_PALETTE = {"h264", "hevc", "vp8", "vp9", "av1", "mpeg4", "mpeg2video", "mjpeg", "prores"}
 _NEAR_ENOUGH_TO_READ_ON = 16
@@ -31,14 +31,14 @@ class Demuxer:
         self._open(stream)
 
     def _open(self, stream: int | None) -> None:
-        self.container = container.open_container(self.file, self.setup)
-        self.stream = container.video_stream(self.container, stream)
-        container.ignore_other_streams(self.container, self.stream)
-        self.format = self.container.format.name
+        self.opened = opening.open_container(self.file, self.setup)
+        self.stream = opening.video_stream(self.opened, stream)
+        opening.ignore_other_streams(self.opened, self.stream)
+        self.container = container_of(self.opened.format.name, self.file)
         self.time_base = self.stream.time_base or Fraction(1, av.time_base)
         # Where FFmpeg complained or failed: the next packet's position (None at the end), and what it said.
-        self.stumbles: dict[int | None, str] = {}
-        log.take_latest(self.format)
+        self.errors: dict[int | None, str] = {}
+        log.take_latest(self.container.name)
         self._packets = self._demux()
         self._upcoming: collections.deque[Packet] = collections.deque()
         self._next_number: int | None = 0
@@ -53,12 +53,12 @@ class Demuxer:
     def unused_codec(self, *, may_change: bool) -> av.VideoCodecContext:
         """Return a codec context for a new decoder, if possible without reading the container's index again.
 
-        An MP4 that `may_change` its codec's settings is opened again: FFmpeg remembers which it sent last.
+        A file that `may_change` its codec's settings is opened again: FFmpeg remembers which it sent last.
         """
         used = self.stream.codec_context
         if not used.is_open:
             return used
-        is_fixed = self.format in (MATROSKA, AVI) or (self.format == MP4 and not may_change)
+        is_fixed = self.container.has_codec_header and not (may_change and self.container.may_change_settings)
         if not is_fixed or used.codec.canonical_name not in _WITHOUT_PALETTE:
             self.reopen()
             return self.stream.codec_context
@@ -74,7 +74,7 @@ class Demuxer:
     def close(self) -> None:
         self._packets = iter(())
         self._upcoming.clear()
-        self.container.close()
+        self.opened.close()
 
     def peek(self, ahead: int = 0) -> "Packet | None":
         self._upcoming.extend(itertools.islice(self._packets, max(ahead + 1 - len(self._upcoming), 0)))
@@ -136,20 +136,19 @@ class Demuxer:
             return
         earlier = next((n for n in range(number - 1, 0, -1) if table.flags[n] & ENTRY), 0)
         for target in dict.fromkeys((number, _last_placed(table, earlier))):
-            if self.format in _SEEK_BY_BYTE:
+            if self.container.seeks_by_byte:
                 position = max(table.position[target], 0)
-                yield functools.partial(self.container.seek, position, unsupported_byte_offset=True)
+                yield functools.partial(self.opened.seek, position, unsupported_byte_offset=True)
                 continue
             for time in dict.fromkeys((table.pts[target], table.dts[target])):
                 if time != UNKNOWN:
-                    yield functools.partial(self.container.seek, time, stream=self.stream)
+                    yield functools.partial(self.opened.seek, time, stream=self.stream)
 
     def _is(self, packet: Packet, table: PacketTable, number: int) -> bool:
         position = UNKNOWN if packet.pos is None else packet.pos
         if packet.size != table.size[number] or position != table.position[number]:
             return False
-        # This checks the times taken from an MP4's tables. Other formats' may be guesses.
-        return self.format != MP4 or table.pts[number] in (packet.pts, UNKNOWN)
+        return not self.container.has_exact_times or table.pts[number] in (packet.pts, UNKNOWN)
 
     def _take(self) -> "Packet | None":
         return self._upcoming.popleft() if self._upcoming else next(self._packets, None)
@@ -158,14 +157,14 @@ class Demuxer:
         errors_in_a_row, failure = 0, None
         while errors_in_a_row < _MAX_ERRORS_IN_A_ROW:
             try:
-                for packet in self.container.demux(self.stream):
+                for packet in self.opened.demux(self.stream):
                     self.file.tick()
                     if packet.size:  # A decoder would take an empty packet for the end.
-                        if complaint := log.take_latest(self.format) or failure:
-                            self._note_stumble(packet.pos or UNKNOWN, complaint, failure)
+                        if complaint := log.take_latest(self.container.name) or failure:
+                            self._note_error(packet.pos or UNKNOWN, complaint, failure)
                         errors_in_a_row, failure = 0, None
                         yield packet
-            except IndexError:  # See `container.packets`, which would cost a call for each packet.
+            except IndexError:  # See `opening.packets`, which would cost a call for each packet.
                 break
             except MemoryError:
                 raise
@@ -173,13 +172,46 @@ class Demuxer:
                 errors_in_a_row, failure = errors_in_a_row + 1, error.strerror or "an error"
             else:
                 break
-        if complaint := log.take_latest(self.format) or failure:
-            self._note_stumble(None, complaint, failure)
+        if complaint := log.take_latest(self.container.name) or failure:
+            self._note_error(None, complaint, failure)
 
-    def _note_stumble(self, position: int | None, complaint: str, failure: str | None) -> None:
+    def _note_error(self, position: int | None, complaint: str, failure: str | None) -> None:
         diagnosis.require_headroom()
-        if failure or self.format == MATROSKA:  # Which skips damage with no more than a log line.
-            self.stumbles[position] = complaint
+        if failure or self.container.skips_damage_quietly:
+            self.errors[position] = complaint
+
+
+class DirectDemuxer:
+    """Stands in for a `Demuxer` once a table `is_direct`. It has no position, so cursors can share it.
+
+    FFmpeg's own takes milliseconds to open a long file, and holds a second index in memory.
+    """
+
+    def __init__(self, demuxer: Demuxer, *, may_reopen: bool) -> None:
+        """If it `may_reopen` the container, it copies the codec's parameters only once they are needed."""
+        self.file, self.setup, self.container = demuxer.file, demuxer.setup, demuxer.container
+        self._stream = demuxer.stream.index
+        self._template = None if may_reopen else copy_of(demuxer.stream)
+
+    def fetch(self, table: PacketTable, number: int) -> "Packet | None":
+        if table.flags[number] & ABSENT:
+            return None
+        return packet_of(self.file.read_at(table.position[number], table.size[number]))
+
+    def unused_codec(self, *, may_change: bool) -> av.VideoCodecContext:
+        if self._template is None:
+            with contextlib.closing(Demuxer(self.file, self._stream, self.setup)) as demuxer:
+                self._template = copy_of(demuxer.stream)
+        return codec_like(self._template)
+
+    def rewind(self) -> None:
+        pass
+
+    def close(self) -> None:
+        pass
+
+
+AnyDemuxer: TypeAlias = Demuxer | DirectDemuxer
 
 
 def _last_placed(table: PacketTable, number: int) -> int:

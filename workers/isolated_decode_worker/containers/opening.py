@@ -1,8 +1,9 @@
-"""Opening a container and choosing its streams."""
+"""Opening a file with FFmpeg, and listing and choosing its streams."""
 
 import contextlib
 import re
 from collections.abc import Iterator
+from fractions import Fraction
 from typing import Any, TypeVar
 
 import av
@@ -12,24 +13,15 @@ from av.stream import Discard, Disposition, Stream
 from ..ffmpeg import decoder, diagnosis, log
 from ..ffmpeg.input import Input, InputFile
 from ..refusal import Refusal
-from ..wire.messages import Setup
-from . import boxes
-
-MP4, MATROSKA, TRANSPORT_STREAM = "mov,mp4,m4a,3gp,3g2,mj2", "matroska,webm", "mpegts"
-AVI, FLV = "avi", "flv"
+from ..wire.messages import Setup, StreamHeader, StreamsListed
+from .formats import CLASSES, MP4, TRANSPORT_STREAM
+from .mp4 import boxes
 
 _FOLLOW_REFERENCES = {"concat", "dash", "hls", "image2", "imf", "lavfi",
                       "rtp", "rtsp", "sap", "sdp", "vobsub"}  # fmt: skip
 _DRAW_TEXT_AS_VIDEO = {"adf", "bin", "idf", "tty", "xbin"}
 _FORMATS = ",".join(sorted(set(av.formats_available) - _FOLLOW_REFERENCES - _DRAW_TEXT_AS_VIDEO))
-# The headers of MP4 and Matroska say all we need. Left alone, FFmpeg would decode frames to learn more.
-_HEADER_ONLY = {"codec_whitelist": "none", "probesize": "32"}
-_STATED_RATE = {"fpsprobesize": "0"}  # An AVI's header lacks much, but FFmpeg need not time its first frames.
-_SIGNATURES = {
-    MP4: re.compile(rb"(?s)....ftyp"),
-    MATROSKA: re.compile(rb"\x1a\x45\xdf\xa3"),
-    AVI: re.compile(rb"(?s)RIFF....AVI "),
-}
+_SIGNATURES = {name: kind.signature for name, kind in CLASSES.items() if kind.signature}
 _QUICKTIME_STARTS = (b"moov", b"mdat", b"wide", b"free")
 _DTS_SYNCS = (b"\xff\x1f\0\xe8", b"\x1f\xff\xe8\0", b"\xfe\x7f\1\x80", b"\x7f\xfe\x80\1")
 _ACCESSORY = Disposition.visual_impaired | Disposition.hearing_impaired | Disposition.descriptions
@@ -46,7 +38,7 @@ def open_container(file: Input, setup: Setup, *, header_only: bool = True) -> In
     if known is None:
         options["format_whitelist"] = _FORMATS
     elif header_only:
-        options |= _STATED_RATE if known == AVI else _HEADER_ONLY
+        options |= CLASSES[known].quick_options
     if file.read_at(8, 4) == b"WAVE" and not _may_hide_dts(file):
         options["max_probe_packets"] = "2"  # FFmpeg would try every format on 32, which takes tens of ms.
     has_boxes = known == MP4 or head[4:8] in _QUICKTIME_STARTS
@@ -122,7 +114,8 @@ def _of_programme(
     if member is None or not streams or container.format.name != TRANSPORT_STREAM:
         return streams
     # PyAV shows the programmes only in FFmpeg's description of the file.
-    sections = re.split(r"(?m)^ *Program \d", container.dumps_format().partition(" No Program\n")[0])[1:]
+    description = container.dumps_format()  # type: ignore[attr-defined]
+    sections = re.split(r"(?m)^ *Program \d", description.partition(" No Program\n")[0])[1:]
     programmes = [set(map(int, re.findall(r"(?m)^ *Stream #0:(\d+)", section))) for section in sections]
     own = set[int]().union(*(programme for programme in programmes if member.index in programme))
     others = set[int]().union(*programmes) - own if own else ()
@@ -139,6 +132,18 @@ def packets(container: InputContainer, *streams: Stream) -> "Iterator[av.Packet[
     """Like `demux`, which at the end may raise IndexError for a stream that began after the header."""
     with contextlib.suppress(IndexError):
         yield from container.demux(*streams)
+
+
+def end_of_all_streams(file: Input, setup: Setup) -> tuple[int, float]:
+    """Read every packet, and return the position and the time at which the last one ends."""
+    position, seconds = 0, 0.0
+    with open_container(file, setup) as opened, contextlib.suppress(av.FFmpegError):
+        for packet in packets(opened):
+            position = max(position, (packet.pos or 0) + packet.size)
+            time = packet.dts if packet.pts is None else packet.pts
+            if time is not None and packet.time_base:
+                seconds = max(seconds, float((time + (packet.duration or 0)) * packet.time_base))
+    return position, seconds
 
 
 def refuse_if_encrypted(stream: _StreamT, packet: "av.Packet[_StreamT]") -> None:
@@ -172,3 +177,38 @@ def _decodable(stream: _StreamT) -> _StreamT:
     if stream.codec_context is None:
         raise Refusal("unsupported", f"this build of FFmpeg has no decoder for its {stream.type} codec")
     return stream
+
+
+def list_streams(file: Input, setup: Setup) -> StreamsListed:
+    with open_container(file, setup, header_only=False) as opened:
+        # The drop-in for torchcodec needs FFmpeg's choice of audio, which need not be the main track.
+        video, audio = best_video_stream(opened), opened.streams.best("audio")
+        return StreamsListed(
+            [_header(stream) for stream in opened.streams],
+            best_video=None if video is None else video.index,
+            best_audio=None if audio is None else audio.index,
+            duration=opened.duration / av.time_base if opened.duration else None,
+            bit_rate=opened.bit_rate or None,
+        )
+
+
+def _header(stream: Stream) -> StreamHeader:
+    codec, time_base = stream.codec_context, stream.time_base or Fraction(1, av.time_base)
+    audio = codec if isinstance(codec, av.AudioCodecContext) else None
+    rate = stream.average_rate if isinstance(stream, av.VideoStream) else None
+    return StreamHeader(
+        index=stream.index,
+        kind=stream.type,
+        is_cover=is_cover(stream),
+        codec=codec.codec.canonical_name if codec else None,
+        time_base_numerator=time_base.numerator,
+        time_base_denominator=time_base.denominator,
+        start_time=None if stream.start_time is None else float(stream.start_time * time_base),
+        duration=None if stream.duration is None else float(stream.duration * time_base),
+        frames=stream.frames or None,
+        average_rate=float(rate) if rate else None,
+        bit_rate=codec.bit_rate if codec else None,
+        sample_rate=audio.sample_rate if audio else None,
+        channels=audio.channels if audio else None,
+        sample_format=audio.format.name if audio and audio.format else None,
+    )

@@ -5,7 +5,7 @@ import itertools
 import struct
 from collections.abc import Iterator
 
-from ..ffmpeg.input import Input
+from ...ffmpeg.input import Input
 
 Children = dict[bytes, list[memoryview]]  # The contents of the boxes of each name.
 _MOST_BOXES_TO_FOLLOW, _LARGEST_MOVIE_BYTES = 256, 256 << 20

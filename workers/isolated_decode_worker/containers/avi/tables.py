@@ -9,28 +9,29 @@ import operator
 import struct
 from array import array
 
-from ..bitstream import Syntax
-from ..bitstream.h264 import H264
-from ..bitstream.mpeg import Mpeg4
-from ..bitstream.syntax import DisplayOrder
-from ..bitstream.vops import unpack
-from ..demux import framing
-from ..demux.container import AVI
-from ..demux.demuxer import Demuxer
-from ..demux.framing import CHUNK_HEADER_BYTES
-from ..ffmpeg.decoder import Packet
-from ..ffmpeg.input import Input
-from ..packets import B_FRAME, BROKEN, HIDDEN, IRREGULAR, PacketTable
-from . import heads
-from .listing import Listing
+import av
+
+from ...bitstream import Syntax
+from ...bitstream.h264 import H264
+from ...bitstream.mpeg import Mpeg4
+from ...bitstream.syntax import DisplayOrder
+from ...bitstream.vops import unpack
+from ...ffmpeg.decoder import Packet
+from ...ffmpeg.input import Input
+from ...packets import B_FRAME, BROKEN, HIDDEN, IRREGULAR, PacketTable
+from .. import integrity
+from ..base import Container, Listing
+from ..riff import CHUNK_HEADER_BYTES, chunk_at
 
 _HEAD_BYTES, _LAST_FRAMES = 32, 3
 _CHUNK_HEADER = struct.Struct("<2s2xI")  # The stream's number, and the size.
 _AFTER_CHUNKS = (b"idx1", b"ix", b"JUNK", b"LIST", b"RIFF")
 
 
-def list_packets(demuxer: Demuxer, syntax: Syntax, first: Packet, most: int) -> Listing | None:
-    file, entries = demuxer.file, demuxer.stream.index_entries
+def list_packets(
+    container: Container, stream: av.VideoStream, syntax: Syntax, first: Packet, most: int
+) -> Listing | None:
+    file, entries = container.file, stream.index_entries
     if not isinstance(syntax, H264 | Mpeg4) or not 0 < len(entries) <= most:
         return None
     chunks, size, dts = zip(*map(operator.attrgetter("pos", "size", "timestamp"), entries[:]), strict=True)
@@ -40,13 +41,13 @@ def list_packets(demuxer: Demuxer, syntax: Syntax, first: Packet, most: int) -> 
     if not min(size) or chunks[0] < 0 or not all(map(operator.lt, chunks, chunks[1:])):
         return None
     end = position[-1] + size[-1] + size[-1] % 2
-    if not end <= (framing.stated_size(AVI, file) or 0) <= file.size:
+    if not end <= (container.stated_size() or 0) <= file.size:
         return None
     starts = file.read_each(chunks, CHUNK_HEADER_BYTES + _HEAD_BYTES)
-    name = b"%02d" % demuxer.stream.index
+    name = b"%02d" % stream.index
     if list(map(_CHUNK_HEADER.unpack_from, starts)) != list(zip(itertools.repeat(name), size)):
         return None
-    if _empty_chunks(file, name, end) != demuxer.stream.frames - dts[-1] - 1:
+    if _empty_chunks(file, name, end) != stream.frames - dts[-1] - 1:
         return None
     # A gap in the times should be a dropped frame, but FFmpeg also leaves one for a damaged index entry.
     gaps = map((1).__ne__, map(operator.sub, dts[1:], dts)) if dts[-1] - dts[0] >= len(dts) else ()
@@ -58,13 +59,13 @@ def list_packets(demuxer: Demuxer, syntax: Syntax, first: Packet, most: int) -> 
     ]
     listed = PacketTable.direct(position, array("i", size), list(dts))
     if isinstance(syntax, H264):
-        packets = _h264_pictures(listed, starts, demuxer, syntax, first.pts)
+        packets = _h264_pictures(listed, starts, container, syntax, first.pts)
     else:
         packets = _mpeg4_pictures(listed, starts, file, syntax, first.pts)
     if not packets or first.pts != packets.pts[0]:
         return None
     durations, unlisted = array("q", [first.duration or 0]) * len(packets), sum(size) - sum(packets.size)
-    return Listing(packets, durations, demuxer, has_display_order=True, unlisted_bytes=unlisted)
+    return Listing(packets, durations, has_display_order=True, unlisted_bytes=unlisted)
 
 
 def _empty_chunks(file: Input, name: bytes, at: int) -> int | None:
@@ -73,7 +74,7 @@ def _empty_chunks(file: Input, name: bytes, at: int) -> int | None:
     Return None at a break, and at a frame that the index should have listed.
     """
     count = 0
-    while (chunk := framing.chunk_at(file, at))[0][:2].isdigit():
+    while (chunk := chunk_at(file, at))[0][:2].isdigit():
         if chunk[0].startswith(name) and chunk[1]:
             return None
         count += chunk[0].startswith(name)
@@ -84,7 +85,7 @@ def _empty_chunks(file: Input, name: bytes, at: int) -> int | None:
 def _has_unlisted_chunk(file: Input, name: bytes, at: int, stop: int) -> bool:
     """Whether a frame, or garbage that may have been one, lies between these two places."""
     while stop - at > CHUNK_HEADER_BYTES:  # Less has no room for data.
-        chunk_name, size = framing.chunk_at(file, at)
+        chunk_name, size = chunk_at(file, at)
         if (size and chunk_name.startswith(name)) or not chunk_name[:2].isalnum():
             return True
         at += CHUNK_HEADER_BYTES + (4 if chunk_name in (b"RIFF", b"LIST") else size + size % 2)
@@ -92,12 +93,14 @@ def _has_unlisted_chunk(file: Input, name: bytes, at: int, stop: int) -> bool:
 
 
 def _h264_pictures(
-    packets: PacketTable, starts: list[bytes], demuxer: Demuxer, syntax: H264, first_time: int
+    packets: PacketTable, starts: list[bytes], container: Container, syntax: H264, first_time: int
 ) -> PacketTable | None:
     """Flag the packets, and replace their decoding times with those at which they are shown."""
-    heads.classify(demuxer, syntax, packets.position[0], packets.size[0])  # It may bring the parameter sets.
+    integrity.classify(
+        container, syntax, packets.position[0], packets.size[0]
+    )  # It may bring the parameter sets.
     was_progressive = syntax.one_frame_per_sample
-    packets.flags = array("H", heads.flags_of(starts, demuxer, syntax, packets, range(len(packets))))
+    packets.flags = array("H", integrity.flags_of(starts, container, syntax, packets, range(len(packets))))
     has_hole = any(map(operator.contains, starts, itertools.repeat(bytes(8))))
     if has_hole or packets.has(BROKEN | HIDDEN | IRREGULAR) or was_progressive != syntax.one_frame_per_sample:
         return None
@@ -109,7 +112,8 @@ def _h264_pictures(
     order, ranks = DisplayOrder(), []
     for start, position, size in zip(starts, packets.position, packets.size, strict=True):
         if not (
-            count := syntax.order_count(start) or heads.order_count(demuxer.file, syntax, position, size)
+            count := syntax.order_count(start)
+            or integrity.order_count(container.file, syntax, position, size)
         ):
             return None
         ranks.append(order.rank(count))

@@ -8,10 +8,10 @@ from array import array
 from bisect import bisect_left
 from typing import NamedTuple
 
-from ..demux import boxes, samples
-from ..demux.framing import STRAY_VIDEO_BYTES
-from ..ffmpeg.input import Input
-from ..packets import ABSENT, MISNUMBERED, UNKNOWN, PacketTable
+from ...ffmpeg.input import Input
+from ...packets import ABSENT, MISNUMBERED, UNKNOWN, PacketTable
+from ..base import STRAY_VIDEO_BYTES
+from . import boxes, samples
 
 _NAME = re.compile(rb"[ -~\xa9]{4}")
 _OF_A_FRAGMENT = (b"styp", b"sidx", b"emsg", b"prft", b"moof", b"mdat")

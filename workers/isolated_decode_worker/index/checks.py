@@ -1,4 +1,4 @@
-"""Holds the display order that a container's times give against the one that the pictures state.
+"""Holds what a container says of display order and keyframes against what the pictures say.
 
 Sorted times are nearly always the display order, but a muxer can leave some out of place, and a read that
 skips B-frames would never notice. So the codec has the last word: H.264 and HEVC by their order counts, and
@@ -10,25 +10,27 @@ as the index says. Only where that fails is the whole GOP looked at.
 """
 
 import itertools
-from bisect import bisect_right
-from collections.abc import Iterable, Sequence
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Iterator, Sequence
 
 from ..bitstream import Syntax
 from ..bitstream.syntax import DisplayOrder, OrderCount
-from ..demux.direct import AnyDemuxer
+from ..containers import integrity
+from ..containers.base import Container
 from ..packets import (
     ABSENT,
     AFTER_LOSS,
     B_FRAME,
     BROKEN,
     DEEPEST_REORDERING,
+    HAS_PARAMETERS,
     MISNUMBERED,
     NEW_PARAMETERS,
     OPEN,
     UNKNOWN,
     PacketTable,
 )
-from . import heads
+from ..wire.ranges import Range
 from .frame_index import NO_FRAME, FrameIndex
 
 _DAMAGED = BROKEN | ABSENT | AFTER_LOSS | MISNUMBERED
@@ -67,8 +69,8 @@ def _other_order(index: FrameIndex, numbers: range, ranks: Sequence[int]) -> lis
 class OrderCheck:
     """Checks and mends an index whose packets can be read from their offsets."""
 
-    def __init__(self, index: FrameIndex, demuxer: AnyDemuxer, syntax: Syntax) -> None:
-        self._index, self._demuxer, self._syntax = index, demuxer, syntax
+    def __init__(self, index: FrameIndex, container: Container, syntax: Syntax) -> None:
+        self._index, self._container, self._syntax = index, container, syntax
         self._settled: set[int] = set()  # The GOPs that have been looked at whole.
         # The latest GOP that was checked, and the count that frame 0 would have by its keyframe's.
         self._origin: tuple[int, int | None] = -1, None
@@ -126,15 +128,15 @@ class OrderCheck:
         if packets.flags[number] & (BROKEN | ABSENT):
             return None
         if packets.flags[number] & NEW_PARAMETERS:  # They say how to read the count.
-            heads.classify(self._demuxer, self._syntax, packets.position[number], packets.size[number])
-        return heads.order_count(
-            self._demuxer.file, self._syntax, packets.position[number], packets.size[number]
+            integrity.classify(self._container, self._syntax, packets.position[number], packets.size[number])
+        return integrity.order_count(
+            self._container.file, self._syntax, packets.position[number], packets.size[number]
         )
 
     def _settle(self, gop: int) -> bool:
-        packets, file = self._index.packets, self._demuxer.file
+        packets, file = self._index.packets, self._container.file
         numbers, display = self._index.packets_of_gop(gop), DisplayOrder()
-        file.require(heads.ranges_of(packets, numbers))
+        file.require(integrity.ranges_of(packets, numbers))
         ranks = [display.rank(count) if count else UNKNOWN for count in map(self._count, numbers)]
         order = _other_order(self._index, numbers, ranks)
         if order:
@@ -147,3 +149,44 @@ class OrderCheck:
             self._index.reorder(gop, order)
         self._settled.add(gop)
         return bool(order)
+
+
+class UncheckedKeyframes:
+    """Takes an MP4's word for its keyframes, where a look at each would cost a request to a server.
+
+    Each counts as an open entry point like the first packet, which is safe for a closed one too. A read
+    confirms those that it is about to decode, and all earlier ones where these may have brought new parameter
+    sets. At any doubt it asks for the first bytes of them all, and the stream is then indexed again as a
+    local file would be.
+    """
+
+    def __init__(
+        self, packets: PacketTable, numbers: Sequence[int], container: Container, syntax: Syntax
+    ) -> None:
+        self._packets, self._numbers, self._container, self._syntax = packets, numbers, container, syntax
+        self._model = packets.flags[0] | OPEN
+        self._confirmed: set[int] = set()
+        for number in numbers:
+            packets.flags[number] |= self._model
+
+    def evidence(self) -> Iterator[Range]:
+        """Yield the bytes that a look at them all takes."""
+        return integrity.ranges_of(self._packets, self._numbers)
+
+    def confirm(self, spans: Sequence[tuple[int, int]], wanted: list[Range]) -> None:
+        """Look at the keyframes that these spans of packets rely on. They come with the `wanted` bytes."""
+        container, syntax = self._container, self._syntax
+        if spans and syntax.keeps_parameters and not self._model & HAS_PARAMETERS:
+            spans = [(0, spans[-1][1])]
+        known = self._numbers
+        touched = {
+            n for first, last in spans for n in known[bisect_left(known, first) : bisect_right(known, last)]
+        }
+        numbers = sorted(touched - self._confirmed)
+        container.file.require([*wanted, *integrity.ranges_of(self._packets, numbers)])
+        found = integrity.glance(container, syntax, self._packets, numbers)
+        opened = [number for number, flags in zip(numbers, found, strict=True) if flags & OPEN]
+        is_as_listed = all(flags | OPEN == self._model for flags in found)
+        if not is_as_listed or integrity.has_sequence_end(container, syntax, self._packets, opened):
+            container.file.require(self.evidence())
+        self._confirmed.update(numbers)

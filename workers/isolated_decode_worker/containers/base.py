@@ -1,0 +1,211 @@
+"""What a container guarantees, and how its losses are found. The base class stands for any other format.
+
+Most demuxers find their way past a break in a file's framing without a word, and take a cut for the end. So a
+container follows the units that its format is made of, be they chunks, tags, pages or packets, and says where
+they do not lead from one packet to the next.
+"""
+
+import itertools
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+import av
+
+from ..bitstream import Syntax
+from ..ffmpeg.decoder import Packet
+from ..ffmpeg.input import Input
+from ..packets import (
+    ABSENT,
+    AFTER_LOSS,
+    BROKEN,
+    ENTRY,
+    HAS_PARAMETERS,
+    HIDDEN,
+    NEW_PARAMETERS,
+    UNKNOWN,
+    PacketTable,
+)
+from ..wire.messages import Setup
+
+# Fewer bytes than this after the last whole unit are a stray tail, such as a newline, and hold no packet.
+STRAY_VIDEO_BYTES, STRAY_AUDIO_BYTES = 100, 8
+# Left alone, FFmpeg would decode frames to learn more than the header says.
+HEADER_ONLY = {"codec_whitelist": "none", "probesize": "32"}
+_LONGEST_REPEAT = 1024
+
+# Where FFmpeg's demuxer complained or failed: the next packet's position (None at the end), and what it said.
+DemuxerErrors = Mapping[int | None, str]
+# The last packet before each break, and whether the break lies within that packet.
+Breaks = dict[int, bool]
+
+
+@dataclass
+class Listing:
+    """A stream's packets, from a container's tables or from a pass."""
+
+    packets: PacketTable
+    durations: Sequence[int]  # For each packet; 0 where it is unknown.
+    every_packet_seen: bool = True
+    has_display_order: bool = False  # Whether the pts give it, though the container stores none.
+    truncated: bool = False
+    lost_frames: bool = False
+    unlisted_bytes: int = 0  # Of placeholders that the table leaves out.
+    unchecked_keyframes: Sequence[int] = ()  # A look at each would cost a request to a server.
+    ranks: Sequence[int] = ()  # From a pass: what each picture's order count says of the display order.
+
+    def entry_points(self) -> list[int]:
+        """Return the entry points, less those that would miss parameter sets sent earlier in the stream."""
+        if not self.packets.has(NEW_PARAMETERS | ABSENT):
+            return self.packets.having(ENTRY)
+        entries, parameters_changed = [], False
+        flags = self.packets.flags
+        for number in self.packets.having(ENTRY | NEW_PARAMETERS):
+            parameters_changed |= bool(flags[number] & NEW_PARAMETERS)
+            is_whole = flags[number] & HAS_PARAMETERS or not parameters_changed
+            if flags[number] & ENTRY and is_whole and not flags[number] & ABSENT:
+                entries.append(number)
+        return entries
+
+
+class Container:
+    """One file, as its format lays it out."""
+
+    signature: ClassVar[re.Pattern[bytes] | None] = None  # First bytes that leave no doubt of the format.
+    quick_options: ClassVar[Mapping[str, str]] = {}  # With these, FFmpeg opens it sooner.
+    # Whether its times say in which order frames are shown.
+    stores_display_order = False
+    # Whether FFmpeg makes the times up, by counting packets.
+    makes_up_times = False
+    # Whether it lists every frame, so that a lost one keeps its number.
+    numbers_its_frames = False
+    # Whether a packet has the same time after a seek as in the tables. Other formats' times may be guesses.
+    has_exact_times = False
+    # Whether it has no index, and its times may repeat or be missing.
+    seeks_by_byte = False
+    # Whether it may be a capture that begins anywhere.
+    may_start_mid_packet = True
+    # Whether its header has all that a decoder needs, so that a second decoder needs no second opening.
+    has_codec_header = False
+    # Whether it may have more such headers. FFmpeg remembers which one it sent last.
+    may_change_settings = False
+    # Whether its tables are quicker to read than a saved index is to fetch. Others are read at every packet.
+    tables_come_first = False
+    # Whether anything marks a packet's start. If not, bytes that are added or lost shift all later packets.
+    marks_packets = True
+    # Whether FFmpeg skips its damage with no more than a log line.
+    skips_damage_quietly = False
+    # Whether its header states the duration of the whole, and whether it states that of each stream.
+    states_duration = times_each_stream = False
+    # Whether a file that has the stated size is whole.
+    size_is_proof = False
+    # Whether a packet's position is that of a unit.
+    has_unit_per_packet = False
+    # How far a packet's bytes lie from the position that FFmpeg gives. None if that varies.
+    packet_header_bytes: int | None = None
+
+    def __init__(self, name: str, file: Input) -> None:
+        self.name, self.file = name, file
+
+    def list_packets(
+        self, stream: av.VideoStream, syntax: Syntax, first: Packet, most: int
+    ) -> Listing | None:
+        """Read the tables. Return None if there are none, or if anything is out of the ordinary."""
+        return None
+
+    def stated_size(self) -> int | None:
+        """Return the file's size by its header. A writer that cannot seek states none."""
+        return None
+
+    def stated_duration(self, stream: av.VideoStream) -> float | None:
+        return whole_duration(stream) or None
+
+    def stated_audio_duration(self, stream: av.AudioStream) -> float | None:
+        """Return the track's own duration. The container's is that of its longest track."""
+        seconds = self._audio_seconds(stream)
+        if len(stream.container.streams) == 1:
+            seconds = seconds or whole_duration(stream)
+        return seconds if seconds > 0 else None
+
+    def _audio_seconds(self, stream: av.AudioStream) -> float:
+        return float((stream.duration or 0) * (stream.time_base or 0)) if self.times_each_stream else 0
+
+    def missing_feature(self) -> str | None:
+        """Name what this build of FFmpeg lacks, if that is why no frame can be decoded."""
+        return None
+
+    def unit_size(self, at: int) -> int | None:
+        """Return None if no whole unit begins here."""
+        return None
+
+    def follow(self, at: int, stop: int) -> int:
+        """Go from unit to unit. Return where the first from `stop` on begins, or where none is whole."""
+        while at < stop and (size := self.unit_size(at)):
+            at += size
+        return at
+
+    def is_unbroken(self, start: int, stop: int) -> bool:
+        """Tell whether whole units lead from one packet's position to another's."""
+        return not self.has_unit_per_packet or self.follow(start, stop) == max(start, stop)
+
+    def prepare_pass(self, stream: av.VideoStream) -> None:
+        """Note what a pass over the packets would change."""
+
+    def find_breaks(
+        self, packets: PacketTable, stream: av.VideoStream, errors: DemuxerErrors, corrupt: list[int]
+    ) -> Breaks:
+        """After a pass, find where bytes were lost or gained. FFmpeg has called these packets `corrupt`."""
+        placed = [number for number, position in enumerate(packets.position) if position != UNKNOWN]
+        found = Breaks()
+        for number, following in itertools.pairwise([*placed, len(packets)]):
+            start, size = packets.position[number], packets.size[number]
+            stop = packets.position[following] if following < len(packets) else None
+            is_in_packet = self._break_after(start, size, stop)
+            if is_in_packet is None and (complaint := errors.get(stop)):
+                is_in_packet = self._break_at_error(complaint, start + size, stop)
+            if is_in_packet is not None:
+                found[following - 1] = is_in_packet
+        for number in corrupt:
+            packets.flags[number] |= BROKEN
+        return found
+
+    def _break_after(self, start: int, size: int, stop: int | None) -> bool | None:
+        """Return whether a break before the next packet's position lies within this one, or None for none."""
+        return None
+
+    def _break_at_error(self, complaint: str, end: int, stop: int | None) -> bool | None:
+        return False
+
+    def renumber(
+        self, listing: Listing, stream: av.VideoStream, syntax: Syntax, corrupt: list[int], setup: Setup
+    ) -> int:
+        """After a pass, keep damage from moving frames. Return how many listed packets lie past the end.
+
+        Bytes that were written twice bring packets again, which would push all later times back.
+        """
+        packets = listing.packets
+        flags, pts, size = packets.flags, packets.pts, packets.size
+        for after in packets.having(AFTER_LOSS):
+            first = max(after - 2, 1)  # A transport stream's parser lags.
+            seen = {pts[number]: number for number in range(max(first - _LONGEST_REPEAT, 0), first)}
+            for number in range(first, len(packets)):
+                twin = seen.setdefault(pts[number], number)
+                is_alike = (
+                    size[twin] == size[number] or (flags[twin] | flags[number]) & BROKEN or twin >= first - 1
+                )
+                if twin != number and pts[number] != UNKNOWN and is_alike:
+                    flags[number] = HIDDEN | BROKEN | flags[number] & AFTER_LOSS
+                elif number > after:
+                    break
+        return 0
+
+
+def whole_duration(stream: av.stream.Stream) -> float:
+    """Return the seconds that the stream's container states, or 0."""
+    assert isinstance(stream.container, av.container.InputContainer)
+    return (stream.container.duration or 0) / av.time_base
+
+
+def first_position(packets: PacketTable) -> int:
+    return next(filter(UNKNOWN.__ne__, packets.position), UNKNOWN)

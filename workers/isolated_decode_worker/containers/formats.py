@@ -1,0 +1,119 @@
+"""Which class stands for each of FFmpeg's formats, and the classes that need no module of their own."""
+
+import re
+import struct
+
+from ..ffmpeg.input import Input
+from .avi import Avi
+from .base import Container
+from .matroska import Matroska
+from .mp4 import Mp4
+from .mpegts import TransportStream
+from .riff import Riff
+
+MP4, MATROSKA, TRANSPORT_STREAM = "mov,mp4,m4a,3gp,3g2,mj2", "matroska,webm", "mpegts"
+AVI, FLV = "avi", "flv"
+_FLV_HEADER_BYTES, _TAG_HEADER_BYTES = 13, 11
+
+
+class Flv(Container):
+    stores_display_order = states_duration = has_unit_per_packet = True
+
+    def stated_size(self) -> int | None:
+        return _size_field(self.file, rb"(?s)\0\x08filesize\0(.{8})", ">d")
+
+    def unit_size(self, at: int) -> int | None:
+        head = self.file.read_at(at, _TAG_HEADER_BYTES)
+        if head.startswith(b"FLV"):  # Recordings are often joined whole.
+            return _FLV_HEADER_BYTES
+        length = _TAG_HEADER_BYTES + int.from_bytes(head[1:4])
+        if at + length > self.file.size:
+            return None
+        is_whole = length.to_bytes(4).startswith(self.file.read_at(at + length, 4))
+        if not is_whole and head[0] & 0x1F in (8, 9, 18) and head[8:] == bytes(3):
+            # A tag should end in its own length, but some writers get that wrong from the first tag on.
+            first = _TAG_HEADER_BYTES + int.from_bytes(self.file.read_at(_FLV_HEADER_BYTES + 1, 3))
+            is_whole = self.file.read_at(_FLV_HEADER_BYTES + first, 4) != first.to_bytes(4)
+        return min(length + 4, self.file.size - at) if is_whole else None
+
+    def _break_after(self, start: int, size: int, stop: int | None) -> bool | None:
+        goal = self.file.size if stop is None else stop
+        reached = self.follow(start, goal)
+        if reached == goal or (stop is None and reached > start and goal - reached <= 4):
+            return None
+        return not start < self.follow(start, start + 1) <= goal
+
+
+class Asf(Container):
+    states_duration = True
+
+    def stated_size(self) -> int | None:
+        return _size_field(self.file, rb"(?s)\xa1\xdc\xab\x8c\x47\xa9\xcf\x11.{32}(.{8})", "<q")
+
+
+class Ogg(Container):
+    times_each_stream = has_unit_per_packet = True
+
+    def unit_size(self, at: int) -> int | None:
+        head = self.file.read_at(at, 27 + 255)
+        return (
+            27 + head[26] + sum(head[27 : 27 + head[26]]) if len(head) > 26 and head[:4] == b"OggS" else None
+        )
+
+
+class ProgramStream(Container):
+    seeks_by_byte = times_each_stream = has_unit_per_packet = True
+
+    def unit_size(self, at: int) -> int | None:
+        head = self.file.read_at(at, 24)
+        zeros = head.find(b"\0\0\1")  # A video CD has 20 between its sectors.
+        if zeros or len(head) < 14:
+            return zeros if zeros > 0 and not any(head[:zeros]) else None
+        if head[3] == 0xBA:
+            return 14 + head[13] % 8 if head[4] >> 6 == 1 else 12
+        return 4 if head[3] == 0xB9 else 6 + int.from_bytes(head[4:6])
+
+
+class Mxf(Container):
+    states_duration = times_each_stream = True
+
+
+class Nut(Container):
+    stores_display_order = True
+
+
+class ElementaryStream(Container):
+    seeks_by_byte = True
+
+
+class Webp(Container):
+    def missing_feature(self) -> str | None:
+        return "animated WebP" if b"ANIM" in self.file.read_at(0, 1 << 16) else None
+
+
+CLASSES: dict[str, type[Container]] = {
+    MP4: Mp4,
+    MATROSKA: Matroska,
+    AVI: Avi,
+    TRANSPORT_STREAM: TransportStream,
+    FLV: Flv,
+    "asf": Asf,
+    "mpeg": ProgramStream,
+    "mxf": Mxf,
+    "nut": Nut,
+    "ogg": Ogg,
+    "wav": Riff,
+    "webp_pipe": Webp,
+    **dict.fromkeys(("h264", "hevc", "m4v", "mpegvideo"), ElementaryStream),
+}
+
+
+def container_of(name: str, file: Input) -> Container:
+    """`name` is FFmpeg's name for the file's format."""
+    return CLASSES.get(name, Container)(name, file)
+
+
+def _size_field(file: Input, pattern: bytes, layout: str) -> int | None:
+    field = re.search(pattern, file.read_at(0, 4096))
+    (stated,) = struct.unpack(layout, field[1]) if field else (0,)
+    return int(min(stated, 1 << 63)) if stated > 0 else None

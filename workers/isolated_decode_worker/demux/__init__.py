@@ -1,1 +1,0 @@
-"""Opens a container, and reads a stream's packets from it."""
