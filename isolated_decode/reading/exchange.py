@@ -24,7 +24,7 @@ from ..errors import SourceError, VideoError, name_source, narrow_blame
 from ..options import Options
 from ..results import Indices, VideoInfo
 from ..scheduling.runtime import Runtime
-from ..sources import FIRST_BYTES, Download, Opened, RangedSource, as_source_errors
+from ..sources import FIRST_BYTES, Download, MemberSource, Opened, RangedSource, as_source_errors
 from ..supervisor import Lease, Sink, Ticket
 from . import index_cache
 from .request import AudioRequest, Description, OpenVideo
@@ -46,19 +46,18 @@ def exchanging(
     """Open the source and borrow a worker. Errors from inside the block get the video's label."""
     pool, timeout = runtime.pool_for(options.device), options.timeout or runtime.limits.timeout
     trace, source = Trace(runtime.seconds), video.source
-    download = None
+    download, check_wanted = None, functools.partial(pool.check_wanted, ticket)
     if isinstance(source, RangedSource):
-        check_wanted = functools.partial(pool.check_wanted, ticket)
         opening = (download := Download(source, timeout, runtime.max_input, check_wanted, first_bytes)).open()
     else:
         opening = source.open()
     try:
+        listing_seconds = source.find(timeout, check_wanted) if isinstance(source, MemberSource) else 0
         with opening as opened:
             trace.lap("fetch")
             with pool.lease(ticket, timeout, video.slot, runtime.admission.wait_limit(pool)) as lease:
                 video.pool, video.slot = pool, lease.slot
-                if download:
-                    lease.count_fetching(download.seconds)
+                lease.count_fetching(download.seconds if download else listing_seconds)
                 lease.wait_for_worker()
                 trace.lap("wait")
                 yield Exchange(runtime, lease, video, opened, download, trace)

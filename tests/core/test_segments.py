@@ -54,6 +54,18 @@ def test_a_segment_of_any_video_is_a_slice_of_it(client, name):
     assert np.array_equal(clip.timestamps, expected.timestamps - expected.timestamps[0])
 
 
+@pytest.mark.parametrize("name", [*VALID, "zeroed_middle.mp4", "truncated.mkv", "truncated_faststart.mp4"])
+def test_a_segment_has_the_frames_flags_and_keyframes_of_the_whole(client, name):
+    with client.open(FILES / name, size=16, on_damage="mask") as whole:
+        first = len(whole) // 3
+        expected, keyframes = whole.read(slice(first, None)), whole.keyframes - first
+    with client.open(iso.Segment(FILES / name, frames=slice(first, None)), size=16, on_damage="mask") as part:
+        clip = part.read()
+        assert part.keyframes.tolist() == [0, *keyframes[keyframes > 0]]
+    assert np.array_equal(clip.damaged, expected.damaged)
+    assert np.array_equal(clip.data[~clip.damaged], expected.data[~clip.damaged])
+
+
 def test_a_segment_works_wherever_a_source_does(client):
     segment = iso.Segment(PLAIN, 0.8, 2.4)
     with client.open(segment) as opened:

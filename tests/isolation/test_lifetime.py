@@ -271,3 +271,15 @@ def test_a_client_that_is_never_closed_leaves_without_a_warning():
         [sys.executable, "-X", "dev", "-c", program, PLAIN], capture_output=True, check=True
     )
     assert ended.stderr == b""
+
+
+def test_a_reader_that_is_open_at_exit_goes_quietly():
+    program = """
+        import os, sys
+        import isolated_decode as iso
+        os.dup2(1, 2)
+        os.modules = list(sys.modules.values())  # As torch does. Python then empties their globals.
+        os.video = iso.open(sys.argv[1])
+        print(len(os.video))
+    """
+    assert run_python(program, PLAIN) == "100"
