@@ -24,7 +24,6 @@ from ..scanning.report.page import write_page
 from ..scanning.report.summary import Summary
 from ..scanning.report.tables import write_csv, write_parquet
 from ..sources import Location
-from .statuses import print_summary, refusing_bad_input, statuses_in
 from .terminal import (
     ColumnOption,
     EncodingOption,
@@ -32,6 +31,9 @@ from .terminal import (
     StorageOption,
     argument,
     option,
+    print_summary,
+    refusing_bad_input,
+    statuses_in,
     storage_options,
 )
 
@@ -217,6 +219,7 @@ def _replacing(target: Path, mode: int) -> Iterator[IO[bytes]]:
             _lock(file, target)
             yield file
             file.flush()
+            os.fsync(file.fileno())
             if earlier:
                 with contextlib.suppress(PermissionError):  # Only its members may give a file to a group.
                     os.fchown(file.fileno(), -1, earlier.st_gid)

@@ -22,7 +22,6 @@ from ..corpus.entries import Entry
 from ..internal import Depth
 from ..scanning.report.summary import Summary, length_of_time
 from ..scanning.run import Scan
-from .statuses import print_summary, refusing_bad_input, statuses_in
 from .terminal import (
     ColumnOption,
     EncodingOption,
@@ -30,6 +29,9 @@ from .terminal import (
     StorageOption,
     argument,
     option,
+    print_summary,
+    refusing_bad_input,
+    statuses_in,
     storage_options,
 )
 

@@ -95,6 +95,7 @@ COLUMNS = {
     "num_cuts": Column("int64", _num_cuts),
     **_from(checks_in, sha256="string", fingerprint="string"),
     **_from(_own, position="int64", etag="string", measure="string", measured="json"),
+    **_from(_own, blame="string", ctime_ns="int64", checksum="int64", measure_key="string"),
 }  # fmt: skip
 
 

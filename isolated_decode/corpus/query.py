@@ -135,7 +135,7 @@ def unchanged_records(scans: Sequence[ScanFile]) -> Iterator[ScanRecord]:
 
 def _warn_of_stale(count: int) -> None:
     if count:
-        _log.warning("%d videos have changed or gone since the scan, and are left out; scan again", count)
+        _log.warning("left out %d of the scan's videos, which have changed or gone since; scan again", count)
 
 
 def _with_staleness(records: Iterator[Fields], storage: Storage) -> Iterable[tuple[Fields, bool]]:

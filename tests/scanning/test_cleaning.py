@@ -181,7 +181,7 @@ def test_a_video_that_has_changed_since_the_scan_is_in_no_result(client, tmp_pat
     list(iso.scan(folder, client=client, output=output, depth="header"))
     write_files(folder, {"spoilt.mp4": ERROR_PAGE, "mended.mp4": SOUND})
     assert report(output, "--list", "ok,invalid").stdout == f"{folder}/same.mp4\n"
-    assert "2 videos have changed" in caplog.text
+    assert "left out 2 of" in caplog.text
     assert report(output).stdout.startswith("1 video ")
     assert len(ClipDataset.from_scan(output, 0, client=client)) == 1
     said = report(output, "--join", folder / "own", "--out", tmp_path / "out").stderr
