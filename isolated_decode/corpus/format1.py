@@ -35,9 +35,8 @@ _OF_STATUSES = {
 
 def upgrade_record(fields: Fields) -> None:
     """Change a scan file's line in place."""
-    for name in LATER_FLAGS if (info := fields.get("info")) else ():
-        if not isinstance(info.get(name), bool):
-            info[name] = None
+    if info := fields.get("info"):
+        info.update({name: None for name in LATER_FLAGS if not isinstance(info.get(name), bool)})
     if fields["status"] != "ok" and fields.get("blame") is None:
         status, message = fields["status"], fields.get("error") or ""
         blame = None if _is_doubtful(fields, status, message) else _blame_in(status, message)

@@ -150,7 +150,7 @@ def is_stale(fields: Fields, storage: Storage | None = None) -> bool:
         # Without its folder, a file may be on a disk that is not mounted.
         return os.access(os.path.dirname(location.file) + "/.", os.X_OK)
     try:
-        stamp = storage and storage.stamp_of(location.file)
+        stamp = storage.stamp_of(location.file) if storage else None
     except SourceError as error:
         return isinstance(error, SourceNotFoundError)
     # A server that names neither a time nor a version can show a change only by the size.
