@@ -4,8 +4,7 @@ import importlib
 from collections.abc import Callable, Generator, Iterator, Sized
 from typing import Any
 
-from ._order import Step
-from ._samplers import Shard
+from ._order import Shard, Step
 
 Batch = dict[str, Any]
 

@@ -1,4 +1,4 @@
-"""One batch's tensor, which reads on several threads fill in place."""
+"""One batch's tensors, which reads on several threads fill in place."""
 
 import threading
 from collections.abc import Sequence
@@ -10,9 +10,38 @@ from numpy.typing import NDArray
 from torch.utils.data import default_collate
 
 from ..common.interruptions import suppress
+from ._reading import Camera
 
 
 class Batch:
+    def __init__(self, size: int, pinned_for: int | None) -> None:
+        self._size, self._pinned_for = size, pinned_for
+        self._cameras: dict[Camera, Videos] = {}
+
+    def videos_of(self, camera: Camera) -> "Videos":
+        if camera not in self._cameras:
+            self._cameras[camera] = Videos(self._size, self._pinned_for)
+        return self._cameras[camera]
+
+    def collate(self, samples: Sequence[dict[str, Any]]) -> dict[str, Any]:
+        clips, indices = [sample["video"] for sample in samples], [sample["index"] for sample in samples]
+        rest = collated([{key: sample[key] for key in sample if key != "video"} for sample in samples])
+        if None in self._cameras:
+            return {"video": self.videos_of(None).stacked(clips, indices), **rest}
+        if any(clip.keys() != self._cameras.keys() for clip in clips):
+            raise ValueError(
+                f"samples {indices} cannot share a batch, since their cameras have different names"
+            )
+        cameras = self._cameras.items()
+        return {
+            "video": {name: own.stacked([clip[name] for clip in clips], indices) for name, own in cameras},
+            **rest,
+        }
+
+
+class Videos:
+    """The clips of one camera in a batch."""
+
     def __init__(self, size: int, pinned_for: int | None) -> None:
         """`pinned_for` is a CUDA device. Other threads would otherwise make a context on device 0 to pin."""
         self._size = size
@@ -58,21 +87,16 @@ class Batch:
             return torch.empty(shape, dtype=kind, device=device)
         return slot if views is None else slot[view]
 
-    def collate(self, samples: Sequence[dict[str, Any]]) -> dict[str, Any]:
-        clips = [sample["video"] for sample in samples]
-        rest = collated([{key: sample[key] for key in sample if key != "video"} for sample in samples])
+    def stacked(self, clips: list[Any], indices: list[int]) -> Any:
         if not isinstance(clips[0], torch.Tensor):  # A transform made something else.
-            return {"video": default_collate(clips), **rest}
-        for sample, clip in zip(samples, clips, strict=True):
+            return default_collate(clips)
+        for index, clip in zip(indices, clips, strict=True):
             if clip.shape != clips[0].shape:
                 raise ValueError(
-                    f"samples {samples[0]['index']} and {sample['index']} cannot share a batch, with shapes "
+                    f"samples {indices[0]} and {index} cannot share a batch, with shapes "
                     f"{tuple(clips[0].shape)} and {tuple(clip.shape)}; pass size= with crop=(height, width), "
-                    "and select the same number of frames from each. For buckets, pass group= to SkipErrors"
+                    "and select the same number of frames from each"
                 )
-        return {"video": self._stacked(clips), **rest}
-
-    def _stacked(self, clips: list[torch.Tensor]) -> torch.Tensor:
         first, videos, self._videos = clips[0], self._videos, None
         if videos is None or (videos.shape[1:], videos.dtype) != (first.shape, first.dtype):
             if first.device.type != "cpu" or self._pinned_for is None:

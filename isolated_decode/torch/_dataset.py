@@ -1,49 +1,66 @@
+"""`ClipDataset`, and the keys of its samples."""
+
+import copy
 import logging
 import os
 from array import array
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import chain
 from operator import itemgetter
-from types import MappingProxyType
 from typing import Any, Literal, Self, Unpack
 
+import numpy as np
 import torch
 from torch.utils.data import Dataset
 
 from .. import Client, Clip
+from ..common import arguments as checks
 from ..corpus.lists import Column, ListFile
 from ..corpus.lists import labels as listings
+from ..default_client import default_client
 from ..options import OptionKeywords
-from ..sources import SourceLike
-from . import _keeping as keeping
-from ._packing import packed, position
-from ._reading import FramesOrViews, Reading
+from ..sources import Location, SourceLike, name_of, unwrapped
+from ._axes import AxisCheck
+from ._reading import Camera, Clips, FramesOrViews, Reading, Reads, Sources, cameras_of
+from ._resuming import restore_generators, saved_generators
+from ._sharing import PackedList, packed, position
 
 _log = logging.getLogger(__package__)
+_BUILT_IN_KEYS = ("indices", "timestamps", "box", "flipped", "source")
 
 
 class ClipDataset(Dataset[dict[str, Any]]):
-    """Samples are `{"video": tensor, "index": int}`, with `"label"` where there are labels.
+    """A clip from each video. A sample is `{"video": tensor, "index": int}`, with any "label" and "audio".
 
-    `frames` and the options are those of `read`; `size` with `crop` gives every video the same shape. A list
-    of `View` as `frames` gives the tensors a first axis of views. With `audio`, samples have `"audio"`.
-    `keep` adds any of "indices", "timestamps", "box", "flipped" and "source". With `seed`, each sample has
-    draws of its own, which are the same in every epoch.
+    Args:
+        sources: Whatever `read` takes, one for each sample. A dict from names to sources is a sample with
+            several cameras. Its "video" is a dict too, and its cameras share their random draws.
+        frames: What `read` takes, or a list of `View`, which gives the tensors a first axis of views.
+        labels: Any value for each sample, such as a number, a tensor or a caption.
+        transform: A function of each view's video tensor. torchvision's need `layout="TCHW"`.
+        client: The client to read with, in place of the default one.
+        scan: A scan file. The videos that it knows to be bad are left out, and the rest are numbered afresh.
+        keep: Further keys for each sample: "indices", "timestamps", "box", "flipped" or "source".
+        **options: Those of `read`. `size` with `crop` gives every video the same shape. With `seed`, each
+            sample has draws of its own that are the same in every epoch; without, they follow torch's
+            generator.
 
-    `transform` maps the video tensor of each view. A bad video raises its `VideoError`: see `SkipErrors`.
-    The videos that a `scan` file knows to be bad are left out, and the rest are numbered afresh.
+    Raises:
+        TypeError, ValueError: For a bad argument, at once.
+        VideoError: On reading a bad video. `SkipErrors` replaces such samples.
+        ValueError: On reading, if `transform` would let torchvision work on the wrong axes.
     """
 
-    sources: Sequence[SourceLike]
+    sources: Sequence[Sources]
     labels: Sequence[Any] | None
     classes: list[str] | None = None
     """The name of each label, where `from_folder` or `from_list` knows them."""
-    columns: Mapping[Column, Sequence[Any]] = MappingProxyType({})
+    columns: Mapping[Column, Sequence[Any]]
     """The cells of each column that `from_list` was told to `keep`, one for each sample."""
-    _kept = keeping.Kept((), {})  # For pickles from a version without it.
 
     def __init__(
         self,
-        sources: Iterable[SourceLike],
+        sources: Iterable[Sources],
         frames: FramesOrViews,
         *,
         labels: Iterable[Any] | None = None,
@@ -53,17 +70,18 @@ class ClipDataset(Dataset[dict[str, Any]]):
         keep: Iterable[str] = (),
         **options: Unpack[OptionKeywords],
     ) -> None:
-        if transform is not None and not callable(transform):
-            raise TypeError(f"transform must be callable, not {type(transform).__name__}")
-        self._reading = Reading(frames, client, options)
-        self._kept = keeping.Kept.checked(keep)
-        self.transform = transform
+        self._reading = Reading(frames, transform, client, options)
+        self._kept = _Kept.checked(keep)
         self.sources = packed("sources", sources)
         self.labels = None if labels is None else packed("labels", labels)
         if self.labels is not None and len(self.labels) != len(self.sources):
             raise ValueError(f"there are {len(self.sources)} sources, but {len(self.labels)} labels")
-        own = {"video": True, "index": True, "label": labels is not None, "audio": self._reading.has_audio}
-        if taken := [key for key, is_there in own.items() if is_there and key in self._kept.columns]:
+        own = (
+            ["video", "index", "replaced"]
+            + ["label"] * (labels is not None)
+            + ["audio"] * self._reading.has_audio
+        )
+        if taken := [key for key in own if key in self._kept.columns]:
             raise ValueError(f"samples have their own {taken[0]!r}; keep the list's column by its position")
         if scan is not None:
             good = self._not_known_bad(scan)
@@ -71,15 +89,29 @@ class ClipDataset(Dataset[dict[str, Any]]):
             self._kept = self._kept.only(good)
             if (every_label := self.labels) is not None:
                 self.labels = packed("labels", [every_label[index] for index in good])
-        if self._kept.columns:  # Only then, since a subclass may have a use of its own for the name.
-            self.columns = self._kept.columns
+        self.columns = self._kept.columns
+
+    @property
+    def transform(self) -> Callable[[torch.Tensor], Any] | None:
+        return self._reading.transform
+
+    @transform.setter
+    def transform(self, transform: Callable[[torch.Tensor], Any] | None) -> None:
+        self._reading = copy.copy(
+            self._reading
+        )  # A shallow copy of the dataset may get a transform of its own.
+        self._reading.transform, self._reading.axis_check = transform, AxisCheck()
 
     def _not_known_bad(self, scan: str | os.PathLike[str]) -> Sequence[int]:
-        from ..corpus.known_bad import known_bad, knows_any  # DataLoader workers need none of that.
+        from ..corpus.scan_file import known_bad, knows_any  # DataLoader workers need none of that.
 
         is_bad = known_bad(scan, self._reading.client)
-        good = array("q", (index for index in range(len(self)) if not is_bad(self.sources[index])))
-        if 0 < len(good) == len(self) and not knows_any(scan, map(self.sources.__getitem__, good)):
+
+        def videos(index: int) -> Iterable[SourceLike]:
+            return cameras_of(self.sources[index]).values()
+
+        good = array("q", (index for index in range(len(self)) if not any(map(is_bad, videos(index)))))
+        if 0 < len(good) == len(self) and not knows_any(scan, chain.from_iterable(map(videos, good))):
             cause = "they may have been moved or changed since, or it is of another corpus"
             _log.warning("the scan %r matches none of the %d videos: %s", os.fspath(scan), len(self), cause)
         return good
@@ -109,6 +141,8 @@ class ClipDataset(Dataset[dict[str, Any]]):
         encoding: str | None = None,
         start_column: Column | Literal[False] | None = None,
         end_column: Column | Literal[False] | None = None,
+        start_frame_column: Column | Literal[False] | None = None,
+        end_frame_column: Column | Literal[False] | None = None,
         keep: Iterable[Column] = (),
         **arguments: Any,
     ) -> Self:
@@ -120,11 +154,15 @@ class ClipDataset(Dataset[dict[str, Any]]):
         `labels`, one for each video, take the place of the list's. `encoding` names the list's encoding,
         which is otherwise detected.
 
-        With `start_column` or `end_column`, in seconds or as HH:MM:SS.f, each row is a `Segment`. `False`
-        says that such columns are not to be used. `keep` may also name columns, whose cells each sample gets.
+        With `start_column` or `end_column`, in seconds or as HH:MM:SS.f, each row is a `Segment`. So it is
+        with `start_frame_column` or `end_frame_column`, whose end is exclusive. `False` says that such
+        columns are not to be used. `keep` may also name columns, whose cells each sample gets.
+
+        A list that is unclear or malformed raises a `ValueError` that names the line and the argument to
+        pass.
         """
         labels = arguments.pop("labels", None)
-        built_in, columns = keeping.split(keep)
+        built_in, columns = _split(keep)
         listing = listings.of_list(
             file,
             root=None if root is None else os.fspath(root),
@@ -133,13 +171,14 @@ class ClipDataset(Dataset[dict[str, Any]]):
             label_column=label_column if labels is None else False,
             start_column=start_column,
             end_column=end_column,
+            start_frame_column=start_frame_column,
+            end_frame_column=end_frame_column,
             keep=columns,
             other_keys=built_in,
             encoding=encoding,
         )
-        if built_in or columns:  # Only then, since a subclass's constructor need not take it.
-            cells = {column: map(itemgetter(place), listing.kept) for place, column in enumerate(columns)}
-            arguments["keep"] = keeping.Kept(built_in, cells)
+        cells = {column: map(itemgetter(place), listing.kept) for place, column in enumerate(columns)}
+        arguments["keep"] = _Kept(built_in, cells)
         return cls._of(listing if labels is None else listing._replace(labels=labels), frames, arguments)
 
     @classmethod
@@ -156,12 +195,11 @@ class ClipDataset(Dataset[dict[str, Any]]):
 
         `where` and `unique` mean what `--where` and `--unique` do in `isolated-decode report`.
         """
-        from ..corpus.query import Sieve
+        from ..corpus.query import Query
 
-        sieve = Sieve(
-            [scan], "status = 'ok'" if where is None else f"status = 'ok' and ({where}\n)", unique=unique
-        )
-        if not (sources := [record._as_source() for record in sieve.passing()]):
+        condition = "status = 'ok'" if where is None else f"status = 'ok' and ({where}\n)"
+        query = Query([scan], condition, arguments.get("client") or default_client(), unique=unique)
+        if not (sources := [record._as_source() for record in query.passing()]):
             raise ValueError(f"no video in {os.fspath(scan)!r} is ok{' and passes where' * bool(where)}")
         return cls(sources, frames, **arguments)
 
@@ -176,14 +214,79 @@ class ClipDataset(Dataset[dict[str, Any]]):
 
     def __getitem__(self, index: int) -> dict[str, Any]:
         index = position(index, len(self))
-        return self._sample(index, self._reading.clips_of(self.sources[index], index))
+        return self._sample(index, self._reading.read(self._reads(index)))
 
-    def _sample(self, index: int, clips: list[Clip]) -> dict[str, Any]:
-        join = self._reading.joined
-        videos = [clip.data if self.transform is None else self.transform(clip.data) for clip in clips]
-        sample = {"video": join("video", videos), "index": index}
+    def state_dict(self) -> dict[str, Any]:
+        """Return the state of the global random generators, for a `StatefulDataLoader`."""
+        return {"generators": saved_generators()}
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Put the global generators of `random`, NumPy and torch's CPU back as they were."""
+        restore_generators(state_dict["generators"])
+
+    def _reads(self, index: int, seed: int | None = None) -> Reads:
+        return self._reading.reads(self.sources[index], index, seed)
+
+    def _sample(self, index: int, clips: Clips) -> dict[str, Any]:
+        cameras = {camera: self._of_camera(index, camera, views) for camera, views in clips.items()}
+        keys = next(iter(cameras.values()))
+        own = (
+            keys if None in cameras else {key: {name: cameras[name][key] for name in cameras} for key in keys}
+        )
+        sample = {"video": own.pop("video"), "index": index}
         if self.labels is not None:
             sample["label"] = self.labels[index]
+        cells: dict[Any, Any] = {column: cells[index] for column, cells in self._kept.columns.items()}
+        return sample | own | cells
+
+    def _of_camera(self, index: int, camera: Camera, clips: list[Clip]) -> dict[str, Any]:
+        join = self._reading.joined
+        values = {"video": self._reading.video(clips)}
         if sounds := [clip.audio.data for clip in clips if clip.audio is not None]:
-            sample["audio"] = join("audio", sounds)
-        return sample | self._kept.of(index, self.sources, clips, join)
+            values["audio"] = join("audio", sounds)
+        for key in self._kept.built_in:
+            if key == "source":
+                values[key] = _name_of(cameras_of(self.sources[index])[camera])
+            else:
+                values[key] = join(key, [torch.from_numpy(np.array(getattr(clip, key))) for clip in clips])
+        return values
+
+
+def _split(keep: Iterable[Column]) -> tuple[list[str], list[Column]]:
+    """Return the keys that the dataset fills in, and those that must be columns of a list."""
+    if isinstance(keep, str | bytes | dict) or not isinstance(keep, Iterable):
+        raise TypeError(f'keep must be a list of names, such as ["timestamps"], not {type(keep).__name__}')
+    keys = dict.fromkeys(key if isinstance(key, str) else checks.count("keep", key, least=0) for key in keep)
+    return [key for key in _BUILT_IN_KEYS if key in keys], [key for key in keys if key not in _BUILT_IN_KEYS]
+
+
+class _Kept:
+    """The further keys that `keep=` gives. Each of the `columns` has a cell for each sample."""
+
+    def __init__(self, built_in: Sequence[str], columns: Mapping[Column, Iterable[Any]]) -> None:
+        self.built_in = built_in
+        self.columns = {column: PackedList(cells) for column, cells in columns.items()}
+
+    @classmethod
+    def checked(cls, keep: "Iterable[Column] | _Kept") -> "_Kept":
+        if isinstance(keep, _Kept):
+            return keep
+        built_in, columns = _split(keep)
+        if columns:
+            raise ValueError(
+                f"cannot keep {columns[0]!r}; the choices are {', '.join(_BUILT_IN_KEYS)}, "
+                "and with from_list, the list's columns"
+            )
+        return cls(built_in, {})
+
+    def only(self, indices: Sequence[int]) -> "_Kept":
+        columns = {column: map(cells.__getitem__, indices) for column, cells in self.columns.items()}
+        return _Kept(self.built_in, columns)
+
+
+def _name_of(source: SourceLike) -> str:
+    """A DataLoader can batch strings, but no other kind of source."""
+    whole, _ = unwrapped(source)
+    if isinstance(whole, str | os.PathLike):
+        return os.fsdecode(whole)
+    return location.name if (location := Location.of(whole)) else name_of(whole)

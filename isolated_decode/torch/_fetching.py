@@ -1,44 +1,158 @@
-"""Reading the samples of a loader's steps: ahead of the loop, and straight into their batches."""
+"""Reading the samples of a `ClipLoader`'s steps: ahead of the loop, and straight into their batches.
 
+A DataLoader would call the dataset's `__getitem__`, which reads one clip and waits. The loader instead looks
+through the `Subset`s, `ConcatDataset`s and `SkipErrors` for the `ClipDataset` that holds each sample, and
+starts its reads early. When the sample's turn comes, it goes through those layers again, so that each
+`SkipErrors` can replace it.
+"""
+
+import bisect
 import collections
 import contextlib
 import functools
 import itertools
 import math
-from collections.abc import Iterator
-from typing import NamedTuple
+import os
+from array import array
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
 
-from .. import Clip, VideoError, internal
-from ..corpus.quarantine import Sightings
-from ..options import OptionKeywords
+import numpy as np
+from numpy.typing import NDArray
+from torch.utils.data import ConcatDataset, Subset
+
+from .. import Client, Clip, VideoError, internal
+from . import _replacements as replacements
 from ._batch import Batch, use_on_this_stream
 from ._dataset import ClipDataset
-from ._draws import drawing, seed_of
-from ._nesting import Nesting, Sample
 from ._order import Step
+from ._reading import Camera, Reads, cameras_of
+from ._replacements import Route, Sampled
+from ._resuming import drawing, seed_of
+from ._sharing import position
+from ._skipping import SkipErrors
+
+Sample = dict[str, Any]
+# Reads a dataset's sample. The flag says that a worker was just lost on that very sample.
+Read = Callable[[ClipDataset, int, bool], Sample]
 
 _FEWEST_BATCHES_AHEAD = 2
 _CLIPS_AHEAD_PER_WORKER = 2
+
+
+class Nesting:
+    """The `ClipDataset`s inside `Subset`, `ConcatDataset` and `SkipErrors`, however those are nested."""
+
+    def __init__(self, dataset: Any, scan: str | os.PathLike[str] | None) -> None:
+        self._outermost = dataset
+        self._reading, *others = (clips._reading for clips in _clip_datasets(dataset))
+        if any(other.client is not self.client for other in others):
+            raise ValueError("a ClipLoader reads with one client, so give all its datasets the same client=")
+        self._not_bad: dict[Any, NDArray[np.bool_]] = {}  # For each SkipErrors, if there is a scan.
+        self.samples = range(len(dataset)) if scan is None else _indices(self._not_known_bad(dataset, scan))
+
+    def __len__(self) -> int:
+        return len(self._outermost)
+
+    @property
+    def client(self) -> Client:
+        return self._reading.client
+
+    def locate(self, index: int) -> tuple[ClipDataset, int, list[SkipErrors[Sample]]]:
+        """Return the dataset that holds a sample, its index there, and the `SkipErrors` around it."""
+        dataset, around = self._outermost, []
+        while not isinstance(dataset, ClipDataset):
+            if isinstance(dataset, SkipErrors):
+                around.append(dataset)
+            dataset, index = _step_in(dataset, index)
+        return dataset, index, around
+
+    def sample(self, index: int, read: Read, sampled: Callable[[], Sampled]) -> Sample:
+        """Return what indexing the dataset would, but leave the reads to `read`."""
+        return self._fetch(read, sampled, [self._outermost], index, False)
+
+    def _fetch(
+        self, read: Read, sampled: Callable[[], Sampled], layers: list[Any], index: int, is_again: bool
+    ) -> Sample:
+        if isinstance(dataset := layers[-1], ClipDataset):
+            return read(dataset, index, is_again)
+        if not isinstance(dataset, SkipErrors):
+            inner, index = _step_in(dataset, index)
+            return self._fetch(read, sampled, [*layers, inner], index, is_again)
+        fetch = functools.partial(self._fetch, read, sampled, [*layers, dataset.dataset])
+        sample: Sample = dataset._first_good(index, self._others(index, layers, sampled), fetch)
+        return sample
+
+    def _others(self, index: int, layers: list[Any], sampled: Callable[[], Sampled]) -> Iterator[int]:
+        parts = Route(layers, sampled()).parts(index, lambda: range(0))
+        if (is_kept := self._not_bad.get(layers[-1])) is not None:
+            parts = (part[is_kept[part]] for part in map(replacements.as_array, parts))
+        yield from replacements.positions(index, parts)
+
+    def _not_known_bad(self, dataset: Any, scan: str | os.PathLike[str]) -> NDArray[np.bool_]:
+        if isinstance(dataset, ClipDataset):
+            is_kept = np.zeros(len(dataset), bool)
+            is_kept[np.asarray(dataset._not_known_bad(scan), np.int64)] = True
+            return is_kept
+        is_kept = np.concatenate([self._not_known_bad(part, scan) for part in _parts(dataset)])
+        if isinstance(dataset, SkipErrors):
+            self._not_bad[dataset] = is_kept
+        return is_kept[np.asarray(dataset.indices, np.int64)] if isinstance(dataset, Subset) else is_kept
+
+
+def _indices(is_kept: NDArray[np.bool_]) -> Sequence[int]:
+    return array("q", np.flatnonzero(is_kept).astype(np.int64).tobytes())
+
+
+def _parts(dataset: Any) -> list[Any]:
+    return dataset.datasets if isinstance(dataset, ConcatDataset) else [dataset.dataset]
+
+
+def _step_in(dataset: Any, index: int) -> tuple[Any, int]:
+    if isinstance(dataset, ConcatDataset):
+        part = bisect.bisect_right(dataset.cumulative_sizes, index)
+        return dataset.datasets[part], index - (dataset.cumulative_sizes[part - 1] if part else 0)
+    if isinstance(dataset, Subset):
+        index = position(dataset.indices[index], len(dataset.dataset))  # type: ignore[arg-type]
+    return dataset.dataset, index
+
+
+def _clip_datasets(dataset: Any) -> list[ClipDataset]:
+    is_plain = isinstance(dataset, SkipErrors) or any(
+        isinstance(dataset, kind) and type(dataset).__getitem__ is kind.__getitem__
+        for kind in (ClipDataset, Subset, ConcatDataset)
+    )
+    if not is_plain:
+        raise TypeError(
+            f"ClipLoader does a ClipDataset's reads itself, and cannot call the __getitem__ of "
+            f"{type(dataset).__name__}; use a DataLoader"
+        )
+    if isinstance(dataset, ClipDataset):
+        return [dataset]
+    return [clips for part in _parts(dataset) for clips in _clip_datasets(part)]
 
 
 class _Request(NamedTuple):
     step: Step
     batch: Batch
     place: int
-    sightings: Sightings
+    reads: Reads
 
 
 class Fetching:
     """One loop over a loader. `seed` is that of its epoch."""
 
-    def __init__(self, nesting: Nesting, seed: int, pinned_for: int | None) -> None:
-        self._nesting, self._seed, self._pinned_for = nesting, seed, pinned_for
+    def __init__(
+        self, nesting: Nesting, seed: int, pinned_for: int | None, sampled: Callable[[], Sampled]
+    ) -> None:
+        self._nesting, self._seed, self._pinned_for, self._sampled = nesting, seed, pinned_for, sampled
         self._client = nesting.client
 
     def batches(self, steps: Iterator[Step], prefetch: int | None) -> Iterator[tuple[Step, Sample]]:
         if (first := next(steps, None)) is None:
             return
-        size = len(first.draws)
+        clips, index, _ = self._nesting.locate(first.draws[0].sample)
+        size = len(first.draws) * len(cameras_of(clips.sources[index]))
         busy = math.ceil(_CLIPS_AHEAD_PER_WORKER * internal.capacity_of(self._client).workers / size)
         ahead = (prefetch or max(busy, _FEWEST_BATCHES_AHEAD)) * size
         waiting: collections.deque[_Request] = collections.deque()
@@ -47,61 +161,59 @@ class Fetching:
             for step in itertools.chain([first], steps):
                 batch = Batch(len(step.draws), self._pinned_for)
                 for place in range(len(step.draws)):
-                    waiting.append(request := _Request(step, batch, place, {}))
-                    yield self._prepare(request)
+                    request, reads = self._prepare(step, batch, place)
+                    waiting.append(request)
+                    yield from reads
 
-        samples = []
+        samples, results = [], []
         for result in internal.read_in_order(self._client, prepared(), ahead):
+            results.append(result)
+            if len(results) < len(waiting[0].reads.sources):
+                continue
             request = waiting.popleft()
-            samples.append(self._sample(request, result))
+            samples.append(self._sample(request, results))
+            results = []
             if len(samples) == len(request.step.draws):
                 yield request.step, request.batch.collate(samples)
                 samples = []
 
-    def _prepare(self, request: _Request) -> internal.Prepared:
-        clips, index, around = self._nesting.locate(request.step.draws[request.place].sample)
-        views, options = clips._reading.views, _options(clips, index, self._seed_of(request, 0))
-        allocate: internal.Allocate | None = None
-        if clips.transform is None:  # A transform's result can only be copied into its batch.
-            axis, gpu = len(views) if clips._reading.has_view_axis else None, clips._reading.gpu
-            slot = functools.partial(request.batch.allocate_on, gpu) if gpu else request.batch.allocate
-            allocate = functools.partial(slot, request.place, axis)
+    def _prepare(self, step: Step, batch: Batch, place: int) -> tuple[_Request, list[internal.Prepared]]:
+        clips, index, around = self._nesting.locate(step.draws[place].sample)
+        reading, reads = clips._reading, clips._reads(index, seed_of(self._seed, *step.draws[place], 0))
+        axis = len(reads.views) if reading.has_view_axis else None
+
+        def allocate(camera: Camera) -> internal.Allocate | None:
+            videos = batch.videos_of(camera)
+            if reading.transform is not None:  # Its result can only be copied into the batch.
+                return None
+            slot = functools.partial(videos.allocate_on, reading.gpu) if reading.gpu else videos.allocate
+            return functools.partial(slot, place, axis)
+
         with contextlib.ExitStack() as screens:
             for skipping in around:
-                screens.enter_context(skipping._screening(request.sightings))
-            return internal.prepare_read(self._client, clips.sources[index], views, options, allocate)
+                screens.enter_context(skipping._failures.screening())
+            prepared = [reads.prepared(self._client, camera, allocate(camera)) for camera in reads.sources]
+        return _Request(step, batch, place, reads), prepared
 
-    def _sample(self, request: _Request, result: list[Clip] | VideoError) -> Sample:
-        attempt = -1
+    def _sample(self, request: _Request, results: list[list[Clip] | VideoError]) -> Sample:
+        draw, attempt = request.step.draws[request.place], -1
 
         def read(clips: ClipDataset, index: int, is_again: bool) -> Sample:
             nonlocal attempt
             attempt += not is_again
-            seed = self._seed_of(request, attempt)
-            found = self._read(clips, index, seed, is_again) if attempt or is_again else result
-            if isinstance(found, VideoError):
-                raise found
-            for clip in found:
+            seed = seed_of(self._seed, *draw, attempt)
+            if (
+                is_again
+            ):  # The client's new worker has gone on to other files, so its crash would prove nothing.
+                with internal.lone_client(self._client) as client:
+                    found = clips._reads(index, seed).read(client)
+            elif attempt:
+                found = clips._reads(index, seed).read(self._client)
+            else:
+                found = request.reads.clips(self._client, results)
+            for clip in itertools.chain.from_iterable(found.values()):
                 use_on_this_stream(clip.data)
             with drawing(seed) if clips.transform else contextlib.nullcontext():
                 return clips._sample(index, found)
 
-        return self._nesting.sample(request.step.draws[request.place].sample, read, request.sightings)
-
-    def _read(self, clips: ClipDataset, index: int, seed: int, is_again: bool) -> list[Clip]:
-        # After a lost worker, the client's new one has gone on to other files. Its crash would prove nothing.
-        with (
-            internal.lone_client(self._client) if is_again else contextlib.nullcontext(self._client) as client
-        ):
-            return client.read_views(
-                clips.sources[index], clips._reading.views, **_options(clips, index, seed)
-            )
-
-    def _seed_of(self, request: _Request, attempt: int) -> int:
-        return seed_of(self._seed, *request.step.draws[request.place], attempt)
-
-
-def _options(clips: ClipDataset, index: int, seed: int) -> OptionKeywords:
-    """A dataset's own seed wins, so that it gives the same clips as it does in a DataLoader."""
-    options = clips._reading.options_of(index)
-    return options if options.get("seed") is not None else {**options, "seed": seed}
+        return self._nesting.sample(draw.sample, read, self._sampled)

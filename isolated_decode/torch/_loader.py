@@ -1,11 +1,13 @@
 """Batches straight from a client's workers."""
 
+import functools
 import itertools
 import os
 import warnings
-from collections.abc import Generator, Iterable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, cast
 
+import numpy as np
 import torch
 from torch.utils.data import BatchSampler, DataLoader, Dataset
 
@@ -13,32 +15,39 @@ from .. import internal
 from ..common import arguments
 from . import _accelerate as accelerate
 from ._batch import collated
-from ._draws import seed_of
-from ._fetching import Fetching
-from ._nesting import Nesting, Sample
-from ._order import Dealing, Step, UsersSamplers, draws
-from ._progress import Place, Progress
-from ._samplers import DefaultSampler, Listener, Shard
+from ._fetching import Fetching, Nesting, Sample
+from ._order import DefaultSampler, Listener, RankSplit, Shard, Step, UsersSamplers, draws
+from ._replacements import Sampled
+from ._resuming import Place, Progress, seed_of
 
-
-class _NoSeed(int):
-    """Without a seed the order is that of seed 0, but the draws follow torch's seed."""
+# A sampler that does not say what it draws from is run this far ahead after a failure, to find replacements.
+_BATCHES_TO_REPLACE_FROM = 10_000
 
 
 class ClipLoader(DataLoader[Sample]):
-    """A DataLoader for `ClipDataset`s, which may be inside `SkipErrors`, `Subset` and `ConcatDataset`.
+    """A DataLoader for `ClipDataset`s that needs no DataLoader workers, and can resume in mid-epoch.
 
-    The dataset's client copies each clip from its workers into the batch's tensor. There are no DataLoader
-    workers, and nothing goes through /dev/shm. The dataset's `transform` runs on the thread that iterates.
+    The dataset's client copies each clip from its workers into the batch's tensor, and nothing goes through
+    /dev/shm. The dataset's `transform` runs on the thread that iterates. Clips, crops and flips depend only
+    on the seed, the epoch, the index and the attempt.
 
-    Samples are shuffled by `seed` and the epoch, and shared out as `DistributedSampler` does it, so that all
-    ranks have the same number of batches. `rank` and `world_size` default to torch.distributed's. A `sampler`
-    or `batch_sampler` is this rank's own, unless those two are passed. Up to `prefetch` batches are read
-    ahead: by default two, or as many as keep every worker busy. The videos that a `scan` file knows to be bad
-    are not drawn.
+    Args:
+        dataset: Any nesting of `SkipErrors`, `Subset` and `ConcatDataset` around `ClipDataset`s with one
+            client.
+        batch_size, shuffle: As in a DataLoader. The shuffled order depends on `seed` and the epoch.
+        seed: With None, the order is that of seed 0, and the random draws follow `torch.manual_seed`.
+        drop_last: Drop a short last batch, and the samples that do not divide evenly among the ranks.
+        rank, world_size: By default those of `torch.distributed`. All ranks get the same number of batches.
+        prefetch: The batches to read ahead. By default two, or as many as keep every worker busy.
+        pin_memory: Allocate each batch's tensor in pinned memory.
+        scan: A scan file, whose bad videos are neither drawn nor used as replacements.
+        sampler, batch_sampler: As in a DataLoader, but they must give integers. Each rank runs its own,
+            unless `rank` and `world_size` are passed: the ranks then take its batches in turn.
 
-    Clips, crops and flips depend only on `seed` (or else torch's seed), the epoch, the index and the attempt.
-    So a loader that is given another's `state_dict()` goes on with the batches that the other would give.
+    Raises:
+        TypeError: If the dataset has a `__getitem__` of its own, which only a DataLoader can call.
+        ValueError: In the loop, if the clips of a batch differ in shape.
+        VideoError: In the loop, when the turn of a bad sample comes and no `SkipErrors` replaces it.
     """
 
     # Trainers read these. DataLoader.__init__ is not called, since it would make samplers of its own.
@@ -51,7 +60,7 @@ class ClipLoader(DataLoader[Sample]):
         batch_size: int = 1,
         *,
         shuffle: bool = False,
-        seed: int = _NoSeed(0),
+        seed: int | None = None,
         drop_last: bool = False,
         rank: int | None = None,
         world_size: int | None = None,
@@ -62,14 +71,14 @@ class ClipLoader(DataLoader[Sample]):
         batch_sampler: Iterable[list[int]] | None = None,
     ) -> None:
         _check_samplers(sampler, batch_sampler, batch_size, shuffle, drop_last)
-        self._nesting, self._shard = Nesting(dataset, scan), _shard(rank, world_size)
+        self._nesting, self._shard = Nesting(dataset, scan), Shard.given(rank, world_size)
         self._is_pinned = bool(pin_memory) and torch.cuda.is_available()
         if pin_memory and not self._is_pinned:
             warnings.warn("pin_memory=True has no effect, since CUDA is not available", stacklevel=2)
         # To change a sampler, Lightning makes the loader again from the attributes named as its arguments.
         self.dataset, self.drop_last, self.pin_memory = dataset, bool(drop_last), self._is_pinned
         self.rank, self.world_size, self.scan = rank, world_size, scan
-        self.seed = seed if isinstance(seed, _NoSeed) else arguments.integer("seed", seed)
+        self.seed = None if seed is None else arguments.integer("seed", seed)
         self.prefetch = None if prefetch is None else arguments.count("prefetch", prefetch)
         self.batch_size = arguments.count("batch_size", batch_size) if batch_sampler is None else None
         self.collate_fn = collated
@@ -85,7 +94,7 @@ class ClipLoader(DataLoader[Sample]):
             batch_sampler = BatchSampler(Listener(sampler, progress), batch_size, self.drop_last)
         else:
             self.sampler = DefaultSampler(
-                self._nesting.samples, progress, self._shard, bool(shuffle), int(seed), self.drop_last
+                self._nesting.samples, progress, self._shard, bool(shuffle), self.seed or 0, self.drop_last
             )
             batch_sampler = BatchSampler(self.sampler, batch_size, self.drop_last)
         self.batch_sampler = batch_sampler
@@ -108,42 +117,56 @@ class ClipLoader(DataLoader[Sample]):
         self._progress.load_state_dict(state_dict, self._own_shard().rank)
 
     def __len__(self) -> int:
-        return len(self._dealing())
+        return len(self._rank_split())
 
     def __iter__(self) -> Generator[Sample, None, None]:  # type: ignore[override]
         """The epoch is settled only at the first batch, because Lightning names it after calling `iter`."""
         place = self._progress.begin()
-        seed = seed_of(place.torch_seed if isinstance(self.seed, _NoSeed) else self.seed, place.epoch)
-        fetching = Fetching(self._nesting, seed, torch.cuda.current_device() if self._is_pinned else None)
-        batches = _counted(fetching.batches(_resumed(self._steps(place), place), self.prefetch), place)
+        seed = seed_of(place.torch_seed if self.seed is None else self.seed, place.epoch)
+        steps, sampled = self._steps(place)
+        fetching = Fetching(
+            self._nesting, seed, torch.cuda.current_device() if self._is_pinned else None, sampled
+        )
+        batches = _counted(fetching.batches(_resumed(steps, place), self.prefetch), place)
         if self._is_accelerated:
             yield from accelerate.delivered(batches, self._is_pinned)
         else:
             yield from (batch for _, batch in batches)
         self._progress.finish(place)
 
-    def _steps(self, place: Place) -> Iterator[Step]:
-        dealing, drawn_by = self._dealing(), Shard()
-        batches = dealing.batch_sampler
+    def _steps(self, place: Place) -> tuple[Iterator[Step], Callable[[], Sampled]]:
+        """Return an epoch's steps, and a function that says which samples they are drawn from."""
+        split, drawn_by = self._rank_split(), Shard()
+        batches = split.batch_sampler
         if self._given:
-            is_shared = dealing.shard.ranks > 1  # All ranks must then draw alike, however torch is seeded.
-            seed = seed_of(int(self.seed), None if is_shared else place.torch_seed)
+            is_shared = split.shard.ranks > 1  # All ranks must then draw alike, however torch is seeded.
+            seed = seed_of(self.seed or 0, None if is_shared else place.torch_seed)
             batches = self._given.batches(batches, seed, place.epoch)
             if not (is_shared or self._given.is_distributed):
                 drawn_by = self._own_shard()
-        return dealing.steps(draws(batches, len(self._nesting), drawn_by))
+        length, drawn = len(self._nesting), draws(batches, len(self._nesting), drawn_by)
+        first, kept = itertools.tee(itertools.islice(drawn, _BATCHES_TO_REPLACE_FROM if self._given else 0))
 
-    def _dealing(self) -> Dealing:
+        @functools.cache
+        def sampled() -> Sampled:
+            known = Sampled.by(self._given.all[0], length) if self._given else Sampled(range(length))
+            if known.positions is not None:
+                return known
+            return Sampled(np.array([draw.sample for batch in kept for draw in batch], np.int64))
+
+        return split.steps(itertools.chain(first, drawn)), sampled
+
+    def _rank_split(self) -> RankSplit:
         sampler, shard = self.sampler, Shard()
         if self._given:
             if not self._given.is_distributed and (self._shard or self._is_accelerated):
                 shard = self._own_shard()
             if self.batch_size is None:
-                return Dealing(self._given.all[0], shard)
+                return RankSplit(self._given.all[0], shard)
         elif self._is_accelerated:  # It cuts padding only off the end, but our sampler pads inside batches.
             sampler, shard = cast(DefaultSampler, sampler).undivided(), self._own_shard()
         assert self.batch_size is not None
-        return Dealing(BatchSampler(sampler, self.batch_size, self.drop_last), shard)
+        return RankSplit(BatchSampler(sampler, self.batch_size, self.drop_last), shard)
 
     def _own_shard(self) -> Shard:
         return self._shard or (accelerate.shard() if self._is_accelerated else Shard.of_this_process())
@@ -182,15 +205,6 @@ def _counted(batches: Iterator[tuple[Step, Sample]], place: Place) -> Iterator[t
     for step, batch in batches:
         place.batches, place.checksum = place.batches + 1, step.checksum
         yield step, batch
-
-
-def _shard(rank: int | None, world_size: int | None) -> Shard | None:
-    if (rank is None) != (world_size is None):
-        raise ValueError("pass both rank and world_size, or neither")
-    if world_size is None:
-        return None
-    ranks = arguments.count("world_size", world_size)
-    return Shard(ranks, arguments.count("rank", rank, least=0, most=ranks - 1))
 
 
 def _check_samplers(

@@ -1,21 +1,46 @@
-"""Which samples a rank gets in each step of an epoch. Nothing is read here, so a resume can replay it."""
+"""Which samples a rank gets in each step of a `ClipLoader`'s epoch.
+
+Nothing is read here, so a resumed run can go through the earlier steps again at little cost. A batch
+sampler's indices become `Draw`s, and `RankSplit` gives each rank its share of the batches as `Step`s.
+Trainers tell the epoch to a loader's sampler and not to the loader, so the samplers that they see pass it on.
+"""
 
 import dataclasses
 import itertools
 import math
 import zlib
-from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import torch
-from torch.utils.data import DistributedSampler
+from torch.utils.data import DistributedSampler, Sampler
 
-from ._draws import drawing, seed_of
-from ._packing import position
-from ._samplers import Shard
+from ..common import arguments
+from ._resuming import Progress, drawing, seed_of
+from ._sharing import position
 
 _EPOCH_STRIDE = 1_000_003  # Ranks are often seeded with neighbouring numbers.
+
+
+class Shard(NamedTuple):
+    ranks: int = 1
+    rank: int = 0
+
+    @classmethod
+    def of_this_process(cls) -> "Shard":
+        if torch.distributed.is_available() and torch.distributed.is_initialized():
+            return cls(torch.distributed.get_world_size(), torch.distributed.get_rank())
+        return cls()
+
+    @classmethod
+    def given(cls, rank: int | None, world_size: int | None) -> "Shard | None":
+        if (rank is None) != (world_size is None):
+            raise ValueError("pass both rank and world_size, or neither")
+        if world_size is None:
+            return None
+        ranks = arguments.count("world_size", world_size)
+        return cls(ranks, arguments.count("rank", rank, least=0, most=ranks - 1))
 
 
 class Draw(NamedTuple):
@@ -28,6 +53,61 @@ class Step(NamedTuple):
     checksum: int  # Of the indices in this step and those before it.
     is_last: bool
     unpadded: int  # The number of real samples in all ranks' batches, or 0 if none of those is padded.
+
+
+class DefaultSampler(DistributedSampler[int]):
+    """A loader's own order. Its base class stops trainers from dividing the samples again.
+
+    It finds its rank only when it is used, because the process group may be made late.
+    """
+
+    def __init__(
+        self,
+        samples: Sequence[int],
+        progress: Progress,
+        shard: Shard | None,
+        shuffle: bool,
+        seed: int,
+        drop_last: bool,
+    ) -> None:
+        self._samples, self._progress, self._shard = samples, progress, shard
+        self.shuffle, self.seed, self.drop_last = shuffle, seed, drop_last
+
+    def set_epoch(self, epoch: int) -> None:
+        self._progress.set_epoch(epoch)
+
+    def __len__(self) -> int:
+        return len(self._places())
+
+    def __iter__(self) -> Iterator[int]:
+        return map(self._samples.__getitem__, self._places())
+
+    def undivided(self) -> "DefaultSampler":
+        return DefaultSampler(self._samples, self._progress, Shard(), self.shuffle, self.seed, False)
+
+    def _places(self) -> DistributedSampler[int]:
+        ranks, rank = self._shard or Shard.of_this_process()
+        places: DistributedSampler[int] = DistributedSampler(
+            cast(Any, self._samples), ranks, rank, self.shuffle, self.seed, self.drop_last
+        )
+        places.set_epoch(self._progress.place.epoch)
+        return places
+
+
+class Listener(Sampler[int]):
+    """Gives another sampler's indices, and hears the epoch even if that one has no `set_epoch`."""
+
+    def __init__(self, sampler: Any, progress: Progress) -> None:
+        self._sampler, self._progress = sampler, progress
+
+    def set_epoch(self, epoch: int) -> None:
+        self._progress.set_epoch(epoch)
+
+    def __len__(self) -> int:
+        return len(self._sampler)
+
+    def __iter__(self) -> Iterator[int]:
+        yield from self._sampler
 
 
 class UsersSamplers:
@@ -77,7 +157,7 @@ def draws(batches: Iterable[Any], length: int, drawn_by: Shard) -> Iterator[list
 
 
 @dataclasses.dataclass
-class Dealing:
+class RankSplit:
     """The ranks take one sampler's batches in turn, and each gets the same number of them."""
 
     batch_sampler: Any
@@ -91,18 +171,20 @@ class Dealing:
         ranks, rank = self.shard
         rounds: Iterator[list[list[Draw]]] = iter(lambda: list(itertools.islice(batches, ranks)), [])
         if self._drops_last:
-            rounds = (dealt for dealt in rounds if len(dealt) == ranks)
+            rounds = (shares for shares in rounds if len(shares) == ranks)
         checksum = 0
-        for dealt, following in itertools.pairwise(itertools.chain(rounds, [[]])):
-            padded = dealt if following else self._padded(dealt)
+        for shares, following in itertools.pairwise(itertools.chain(rounds, [[]])):
+            padded = shares if following else self._padded(shares)
             checksum = zlib.crc32(repr([draw.sample for draw in padded[rank]]).encode(), checksum)
-            yield Step(padded[rank], checksum, not following, 0 if padded == dealt else sum(map(len, dealt)))
+            yield Step(
+                padded[rank], checksum, not following, 0 if padded == shares else sum(map(len, shares))
+            )
 
-    def _padded(self, dealt: list[list[Draw]]) -> list[list[Draw]]:
+    def _padded(self, shares: list[list[Draw]]) -> list[list[Draw]]:
         """Repeat only the last batch's samples, and only at the end, where a trainer cuts them off again."""
-        *others, last = dealt
+        *others, last = shares
         if isinstance(getattr(self.batch_sampler, "batch_size", None), int):  # Else a small one may be full.
-            last = list(itertools.islice(itertools.cycle(last), max(map(len, dealt))))
+            last = list(itertools.islice(itertools.cycle(last), max(map(len, shares))))
         return others + [last] * (self.shard.ranks - len(others))
 
     @property

@@ -1,27 +1,99 @@
-"""What to read from every video, and with which client."""
+"""What a dataset reads from every video, and how the clips become a sample's tensors."""
 
+import itertools
 import zlib
-from collections.abc import Sequence
-from typing import Any, TypeAlias, cast
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias, cast
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
+from torch.utils.data import default_collate
 
-from .. import Client, Clip, VideoError, View, internal
+from .. import AtTimes, Client, Clip, RandomClip, Uniform, VideoError, View, internal
 from ..common import draws
 from ..default_client import default_client
-from ..frames import Frames
+from ..frames import Frames, checked_views
 from ..options import OptionKeywords, Options, checked_values
 from ..sources import SourceLike
-from ..views import checked_views
-from ._stacking import stacked
+from ._axes import AxisCheck
 
 FramesOrViews: TypeAlias = Frames | Sequence[View]
+Sources: TypeAlias = SourceLike | Mapping[str, SourceLike]
+Camera: TypeAlias = str | None  # None for the video of a sample that has only one.
+Clips: TypeAlias = dict[Camera, list[Clip]]  # A clip for each view.
+
+
+def cameras_of(source: Sources) -> dict[Camera, SourceLike]:
+    """A row of Hugging Face's, with "bytes" and "path", is one video."""
+    if not isinstance(source, Mapping) or (source and source.keys() <= {"bytes", "path"}):
+        return {None: cast(SourceLike, source)}
+    if not source or not all(isinstance(name, str) for name in source):
+        raise TypeError("a sample's cameras must be a dict from one or more names to sources")
+    return dict(source.items())
+
+
+class Reads(NamedTuple):
+    """The reads that make one sample: one for each camera."""
+
+    sources: dict[Camera, SourceLike]
+    views: list[View]
+    options: OptionKeywords
+
+    def read(self, client: Client, *, in_one_block: bool = False) -> Clips:
+        """With `in_one_block`, a camera's views lie side by side, so that stacking them needs no copy."""
+        if not in_one_block:
+            sources = self.sources.values()
+            return self.clips(
+                client, (client.read_views(each, self.views, **self.options) for each in sources)
+            )
+        requests = (
+            self.prepared(client, name, internal.Block(len(self.views)).empty) for name in self.sources
+        )
+        return self.clips(client, internal.read_in_order(client, requests, ahead=0))
+
+    def prepared(
+        self, client: Client, camera: Camera, allocate: internal.Allocate | None
+    ) -> internal.Prepared:
+        return internal.prepare_read(client, self.sources[camera], self.views, self.options, allocate)
+
+    def clips(self, client: Client, results: Iterable[list[Clip] | VideoError]) -> Clips:
+        """Take the result of each camera's read. If one has failed, so has the sample."""
+        clips: Clips = {}
+        for (camera, source), result in zip(self.sources.items(), results, strict=True):
+            if isinstance(result, VideoError):
+                raise result
+            first = next(iter(clips.values()), result)
+            clips[camera] = result if result is first else self._in_step(client, source, result, first)
+        return clips
+
+    def _in_step(self, client: Client, source: SourceLike, own: list[Clip], first: list[Clip]) -> list[Clip]:
+        """One seed gives two videos the same random frames only if they are equally long."""
+        views = [
+            View(AtTimes(wanted.timestamps, nearest=True), **view.options)
+            if _is_random(view.frames) and not np.array_equal(clip.indices, wanted.indices)
+            else view
+            for view, clip, wanted in zip(self.views, own, first, strict=True)
+        ]
+        return own if views == self.views else client.read_views(source, views, **self.options)
+
+
+def _is_random(frames: object) -> bool:
+    return isinstance(frames, RandomClip) or (isinstance(frames, Uniform) and frames.jitter)
 
 
 class Reading:
     """It checks its arguments when it is made, so that a mistake shows there and not in a worker."""
 
-    def __init__(self, frames: FramesOrViews, client: Client | None, options: OptionKeywords) -> None:
+    def __init__(
+        self,
+        frames: FramesOrViews,
+        transform: Callable[[torch.Tensor], Any] | None,
+        client: Client | None,
+        options: OptionKeywords,
+    ) -> None:
+        if transform is not None and not callable(transform):
+            raise TypeError(f"transform must be callable, not {type(transform).__name__}")
         if client is not None and not isinstance(client, Client):
             raise TypeError(f"client must be a Client, not {type(client).__name__}")
         if options.get("output", "torch") != "torch":
@@ -42,16 +114,7 @@ class Reading:
             raise ValueError("either all views must have audio, or none")
         (self.has_audio,) = with_audio
         self._client = client
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        if "frames" in state:  # From a version that had no views.
-            state = {
-                "views": [View(state.pop("frames"))],
-                "has_view_axis": False,
-                "has_audio": False,
-                **state,
-            }
-        vars(self).update(state)
+        self.transform, self.axis_check = transform, AxisCheck()
 
     @property
     def client(self) -> Client:
@@ -62,27 +125,64 @@ class Reading:
         device = torch.device(self.options.get("device", "cpu"))
         return None if device.type == "cpu" else device
 
-    def options_of(self, sample: int) -> OptionKeywords:
-        """With one seed for all samples, every video would get the same start, crop and flip."""
-        if (seed := self.options.get("seed")) is None:
-            return self.options
-        return {**self.options, "seed": draws.derived(int(seed), f"sample {sample}")}
+    def reads(self, source: Sources, sample: int, seed: int | None = None) -> Reads:
+        """`seed` is a loader's. The dataset's own wins, so all loaders give the same clips."""
+        sources = cameras_of(source)
+        if (own := self.options.get("seed")) is not None:
+            seed = draws.derived(int(own), f"sample {sample}")  # Or every video would get the same draws.
+        elif seed is None and len(sources) > 1:
+            seed = draws.new_seed()  # The cameras share their draws.
+        return Reads(sources, self.views, self.options if seed is None else {**self.options, "seed": seed})
 
-    def clips_of(self, source: SourceLike, sample: int) -> list[Clip]:
-        if len(self.views) == 1 or self.gpu:
-            return self.client.read_views(source, self.views, **self.options_of(sample))
-        block = internal.Block(len(self.views))  # So that stacking the views needs no copy.
-        request = internal.prepare_read(self.client, source, self.views, self.options_of(sample), block.empty)
-        (clips,) = internal.read_in_order(self.client, iter([request]), ahead=0)
-        if isinstance(clips, VideoError):
-            raise clips
-        return clips
+    def read(self, reads: Reads) -> Clips:
+        return reads.read(self.client, in_one_block=len(self.views) > 1 and not self.gpu)
+
+    def video(self, clips: list[Clip]) -> Any:
+        videos = [clip.data for clip in clips]
+        if self.transform is not None:
+            layouts = (view.options.get("layout", self.options.get("layout", "THWC")) for view in self.views)
+            videos = list(map(self.axis_check.applied, itertools.repeat(self.transform), videos, layouts))
+        return self.joined("video", videos)
 
     def joined(self, key: str, views: list[Any]) -> Any:
-        return stacked(key, views) if self.has_view_axis else views[0]
+        return _stacked(key, views) if self.has_view_axis else views[0]
 
-    def video_of(self, data: bytes) -> torch.Tensor:
+    def video_of(self, data: bytes) -> Any:
         """For a stream of videos, which have no index. Their content takes its place."""
-        clips = self.clips_of(data, 0 if self.options.get("seed") is None else zlib.crc32(data))
-        video: torch.Tensor = self.joined("video", [clip.data for clip in clips])
-        return video
+        reads = self.reads(data, 0 if self.options.get("seed") is None else zlib.crc32(data))
+        return self.video(self.read(reads)[None])
+
+
+def _stacked(key: str, views: list[Any]) -> Any:
+    """Return what each view has under `key`, along a new first axis."""
+    first = views[0]
+    if not isinstance(first, torch.Tensor):  # A transform made something else.
+        return default_collate(views)
+    for number, view in enumerate(views):
+        if (view.shape, view.dtype) != (first.shape, first.dtype):
+            remedy = "pass WithAudio(length=...)" if key == "audio" else "give them one size and frame count"
+            raise ValueError(
+                f"views 0 and {number} cannot be stacked: their {key} is {tuple(first.shape)} {first.dtype} "
+                f"and {tuple(view.shape)} {view.dtype}; {remedy}"
+            )
+    if len(views) == 1:
+        return first.unsqueeze(0)
+    if first.dtype not in (torch.uint8, torch.uint16) or not first.is_cpu:
+        return torch.stack(views)
+    arrays = [view.numpy() for view in views]
+    # Unlike torch, numpy asks for huge pages, which are much faster to fill for the first time.
+    return torch.from_numpy(np.asarray(_Run(arrays)) if _lie_in_a_run(arrays) else np.stack(arrays))
+
+
+def _lie_in_a_run(arrays: list[NDArray[Any]]) -> bool:
+    return all(array.flags.c_contiguous for array in arrays) and all(
+        one.ctypes.data + one.nbytes == following.ctypes.data for one, following in itertools.pairwise(arrays)
+    )
+
+
+class _Run:
+    """Arrays that lie one after another, as one array. It keeps all alive, since each may own its part."""
+
+    def __init__(self, arrays: list[NDArray[Any]]) -> None:
+        self._arrays = arrays
+        self.__array_interface__ = {**arrays[0].__array_interface__, "shape": (len(arrays), *arrays[0].shape)}

@@ -1,35 +1,206 @@
-"""Which samples may stand in for one that failed, and in what order."""
+"""Which samples may stand in for one that failed, and in what order.
+
+A replacement must be a sample that the same loop could have been given, or a validation video would be
+trained on. PyTorch tells a dataset nothing but the index, so `Route.of_callers` looks up the call stack for
+the `Subset`s, the `ConcatDataset`s and the DataLoader through which the index came. A forked DataLoader
+worker still has its loader on the stack. A spawned one has not, so the dataset takes a `Sampled` along in its
+pickle.
+
+A sampler is judged by its attributes alone, since to run it again could change its order, or wait for other
+ranks. If they do not say what it draws from, the replacement is a sample that it is known to have drawn.
+"""
 
 import collections
 import itertools
+import os
 import random
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from typing import Any
+import sys
+import traceback
+import weakref
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence, Sized
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch.utils.data import ConcatDataset, DistributedSampler, WeightedRandomSampler
+
+from ..common.interruptions import suppress
 
 Group = Callable[[Any], Any]
+Positions = range | NDArray[np.int64]
 
 # Random draws would take very long to find the members of a tiny group, so a sweep follows them.
 _MOST_DRAWS = 10_000
 _REMEMBERED_PER_GROUP = 256
 
 
-def positions(index: int, among: Sequence[int]) -> Iterator[int]:
-    return _shuffled(among, random.Random(index))
+class Sampled(NamedTuple):
+    """What a loop's sampler draws from."""
+
+    positions: Positions | None = None  # None if that is not known.
+    is_short: bool = False  # All ranks together draw fewer samples than the dataset has.
+
+    @classmethod
+    def by(cls, sampler: Any, length: int, *, gives_batches: bool = False) -> "Sampled":
+        for name in ("batch_sampler", "sampler"):
+            if (inner := getattr(sampler, name, None)) is not None:
+                return cls.by(inner, length, gives_batches=name == "batch_sampler")
+        if isinstance(sampler, DistributedSampler):  # Ranks are no splits: they swap samples in each epoch.
+            whole: Any = sampler.dataset
+            is_lightnings = hasattr(whole, "_sampler")  # It wraps a user's sampler as if that were a dataset.
+            return cls.by(whole._sampler, length) if is_lightnings else cls(range(len(whole)))
+        if isinstance(sampler, WeightedRandomSampler):
+            return cls(np.flatnonzero(sampler.weights.cpu().numpy()))
+        # By name, because torchdata has a class of its own.
+        kinds = {kind.__name__ for kind in type(sampler).__mro__}
+        if kinds & {"RandomSampler", "SequentialSampler"} and hasattr(sampler, "data_source"):
+            return cls(range(len(sampler.data_source)))
+        if (listed := _listed(getattr(sampler, "indices", sampler))) is not None:
+            return cls(listed)
+        ranks = int(os.environ.get("WORLD_SIZE") or 1)
+        if torch.distributed.is_available() and torch.distributed.is_initialized():
+            ranks = torch.distributed.get_world_size()
+        is_countable = isinstance(sampler, Sized) and not gives_batches
+        return cls(None, is_countable and (len(sampler) + 1) * ranks <= length)
+
+    @classmethod
+    def of_callers(cls) -> "Sampled | None":
+        """Return None if no DataLoader of a map-style dataset is on the stack."""
+        for frame, _ in traceback.walk_stack(sys._getframe()):
+            if frame.f_code.co_name in ("__init__", "__next__") and "dataloader" in frame.f_code.co_filename:
+                loop: Any = frame.f_locals.get("self")
+                if loop is not None and hasattr(loop, "_index_sampler"):
+                    with suppress(TypeError):  # The dataset or the sampler has no length after all.
+                        if loop not in _sampled_by_loop:
+                            sampler, length = loop._index_sampler, len(loop._dataset)
+                            _sampled_by_loop[loop] = cls.by(
+                                sampler, length, gives_batches=loop._auto_collation
+                            )
+                        return _sampled_by_loop[loop]
+                    break
+        return None
 
 
-def tuples(index: tuple[Any, ...], among: Sequence[int]) -> Iterator[tuple[Any, ...]]:
+_sampled_by_loop: "weakref.WeakKeyDictionary[Any, Sampled]" = weakref.WeakKeyDictionary()
+
+
+class Route(NamedTuple):
+    """How an index came to a dataset."""
+
+    datasets: Sequence[Any]  # From the outermost to that one.
+    sampled: Sampled | None = (
+        None  # None if there is no loader. This and `batch` index the outermost dataset.
+    )
+    batch: Sequence[Any] = ()
+
+    @classmethod
+    def of_callers(cls, dataset: Any, spawned_for: Sampled | None) -> "Route":
+        datasets = [dataset]
+        for frame, _ in traceback.walk_stack(sys._getframe()):
+            code = frame.f_code
+            if code.co_name in ("__getitem__", "__getitems__"):
+                if (caller := frame.f_locals.get("self", datasets[0])) is not datasets[0]:
+                    datasets.insert(0, caller)
+            elif code.co_name == "fetch" and "possibly_batched_index" in code.co_varnames:
+                fetcher, batch = frame.f_locals["self"], frame.f_locals["possibly_batched_index"]
+                if fetcher.dataset is not datasets[0]:
+                    break
+                sampled = Sampled.of_callers() or spawned_for or Sampled()
+                return cls(datasets, sampled, list(batch) if fetcher.auto_collation else [batch])
+        return cls(datasets)
+
+    def parts(self, index: int, earlier: Callable[[], Positions]) -> Iterator[Positions]:
+        """Yield the positions in the innermost dataset that may replace `index`, the safest first.
+
+        `earlier` gives those that this loop is known to have drawn before.
+        """
+        if self.sampled is not None:
+            if (drawn := self._inside(self.sampled.positions)) is not None and index in drawn:
+                yield drawn
+                return
+            if (batch := self._inside(_listed(self.batch))) is not None and index in batch:
+                yield batch
+            yield earlier()
+            if self.sampled.is_short:
+                return
+        whole = self._inside(_all_of(self.datasets[0]))
+        yield whole if whole is not None and index in whole else range(len(self.datasets[-1]))
+
+    def _inside(self, positions: Positions | None) -> Positions | None:
+        """Follow the outermost dataset's positions inwards. Return them in order, and each once."""
+        if positions is None:
+            return None
+        for outer, inner in itertools.pairwise(self.datasets):
+            positions = _one_step_in(outer, inner, positions)
+        if isinstance(positions, range):
+            return positions
+        is_there = np.zeros(len(self.datasets[-1]), bool)
+        is_there[_within(positions, len(is_there))] = True
+        return np.flatnonzero(is_there)
+
+
+def _one_step_in(outer: Any, inner: Any, positions: Positions) -> Positions:
+    length = len(_all_of(outer))
+    if isinstance(outer, ConcatDataset):
+        own = _within(positions, length)
+        parts = zip(outer.datasets, outer.cumulative_sizes, strict=True)
+        spans = [(end - len(inner), end) for part, end in parts if part is inner]
+        return np.concatenate([own[:0], *(own[(start <= own) & (own < end)] - start for start, end in spans)])
+    if (indices := _listed(getattr(outer, "indices", None))) is not None and len(indices) == length:
+        return as_array(indices)[_within(positions, length)]  # A Subset, or a class that is made like one.
+    # A wrapper that keeps the length, as one that adds a transform does, is taken to keep the order.
+    return positions if length == len(_all_of(inner)) else _all_of(inner)
+
+
+def _all_of(dataset: Any) -> range:
+    with suppress(TypeError):
+        return range(len(dataset))
+    return range(0)
+
+
+def _listed(indices: Any) -> Positions | None:
+    """Return the integers of a list, or of a list of batches. Return None for anything else."""
+    if isinstance(indices, range):
+        return indices if (indices.start, indices.step) == (0, 1) else as_array(indices)
+    if isinstance(indices, list | tuple) and indices and isinstance(indices[0], list | range | np.ndarray):
+        indices = list(itertools.chain.from_iterable(indices))
+    if isinstance(indices, Sequence | np.ndarray | torch.Tensor) and len(indices):
+        with suppress(TypeError, ValueError):
+            if (array := np.asarray(indices)).dtype.kind in "iu" and not isinstance(indices[0], tuple):
+                return array.ravel().astype(np.int64, copy=False)
+    return None
+
+
+def as_array(positions: Positions) -> NDArray[np.int64]:
+    if isinstance(positions, range):
+        return np.arange(positions.start, positions.stop, positions.step)
+    return positions
+
+
+def _within(positions: Positions, length: int) -> NDArray[np.int64]:
+    """A negative position counts from the end."""
+    array = as_array(positions)
+    return array[(-length <= array) & (array < length)] % max(length, 1)
+
+
+def positions(index: int, parts: Iterable[Positions]) -> Iterator[int]:
+    for among in parts:
+        yield from map(int, _shuffled(among, random.Random(index)))
+
+
+def tuples(index: tuple[Any, ...], length: int) -> Iterator[tuple[Any, ...]]:
     """A bucket sampler's index is a position, followed by a shape that the replacement must have too."""
     make = getattr(index, "_make", tuple)
-    return (make((position, *index[1:])) for position in positions(int(index[0]), among))
+    return (make((position, *index[1:])) for position in positions(int(index[0]), [range(length)]))
 
 
 def keys(index: Hashable, among: Sequence[Hashable]) -> Iterator[Hashable]:
     return _shuffled(among, random.Random(repr(index)))
 
 
-def candidates(index: Hashable, others: Iterator[Any], group: Group | None) -> Iterator[Any]:
-    """Yield the index, and then each of the others that is in its group, once."""
-    yield index
+def in_group(index: Hashable, others: Iterable[Any], group: Group | None) -> Iterator[Any]:
+    """Yield each of the others that is in the group of `index`, once."""
     seen, own = {index}, _group_of(index, group)
     for other in others:
         if other not in seen and _group_of(other, group) == own:
@@ -56,7 +227,7 @@ def _group_of(index: Hashable, group: Group | None) -> Any:
     return tuple(name) if isinstance(name, list) else name
 
 
-def _shuffled(among: Sequence[Any], generator: random.Random) -> Iterator[Any]:
+def _shuffled(among: Sequence[Any] | Positions, generator: random.Random) -> Iterator[Any]:
     """Yield each item at least once. Neighbours first would be no good: bad files come in runs."""
     length = len(among)
     drawn: set[int] = set()

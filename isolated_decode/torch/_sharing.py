@@ -1,24 +1,98 @@
-"""State that a dataset shares with its copies in DataLoader workers, however those are started."""
+"""Lists and sets that a dataset shares with its copies in DataLoader workers, however those are started.
 
+Reading an item of a Python list writes to its reference count, so each forked worker slowly copies the whole
+list, and a spawned one gets a copy at once. A `PackedList` pickles its items into one block, in a file in
+memory that all workers read.
+"""
+
+import array
 import contextlib
 import fcntl
 import functools
 import hashlib
-import io
 import multiprocessing.context
 import multiprocessing.reduction
+import operator
 import os
-import threading
+import pickle
 import weakref
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator, KeysView, Mapping, Sequence, Set
+from typing import Any, cast
+
+import numpy as np
+import torch
 
 from ..common.descriptors import open_memory
-from ..common.interruptions import suppress
+from ..corpus.jsonl import thread_lock
+from ..sources import OnDemand, unwrapped
 
 _CHUNK_BYTES = 8 << 20
 _DIGEST_BYTES = 16
-_thread_locks: dict[int, threading.Lock] = {}
+_SMALLEST_SHARED_BYTES = 1 << 20  # Less is not worth a descriptor: a run may have thousands of datasets.
+_OFFSET_BYTES = 8
+
+
+def packed(name: str, items: Any) -> Sequence[Any]:
+    is_iterable = isinstance(items, Iterable) or _is_indexed(items)
+    is_unordered = isinstance(items, Set) and not isinstance(items, KeysView)
+    if not is_iterable or is_unordered or isinstance(items, str | bytes | bytearray | Mapping):
+        raise TypeError(
+            f"{name} must be a list, or another iterable with an order, not {type(items).__name__}"
+        )
+    is_array = isinstance(items, torch.Tensor) or (isinstance(items, np.ndarray) and items.dtype != object)
+    # A sequence of whole videos may fetch each on demand, so it must not be walked through.
+    if is_array or (_is_indexed(items) and len(items) and _is_bulky(items[0])):
+        return cast(Sequence[Any], items)
+    return PackedList(items)
+
+
+class PackedList(Sequence[Any]):
+    def __init__(self, items: Iterable[Any]) -> None:
+        block, ends = bytearray(), array.array("q", [0])
+        self._bulky: dict[int, Any] = {}
+        for place, item in enumerate(items):
+            if type(item) not in (str, int) and _is_bulky(item):
+                self._bulky[place] = item
+            else:
+                block += pickle.dumps(item)
+            ends.append(len(block))
+        self._length, self._table = len(ends) - 1, len(block)
+        block += ends.tobytes()
+        self._block = SharedFile(block) if len(block) >= _SMALLEST_SHARED_BYTES else bytes(block)
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return [self[place] for place in range(self._length)[index]]
+        place = position(index, self._length)
+        if place in self._bulky:
+            return self._bulky[place]
+        entry = self._table + place * _OFFSET_BYTES
+        start, end = array.array("q", self._block[entry : entry + 2 * _OFFSET_BYTES])
+        return pickle.loads(self._block[start:end])
+
+
+def position(index: Any, length: int) -> int:
+    whole = operator.index(index)
+    if not -length <= whole < length:
+        raise IndexError(f"there is no sample {whole}; the dataset has {length}")
+    return whole % length
+
+
+def _is_indexed(items: Any) -> bool:
+    """By position, that is. A pandas column is indexed by its labels."""
+    return hasattr(items, "__getitem__") and hasattr(items, "__len__") and not hasattr(items, "iloc")
+
+
+def _is_bulky(item: Any) -> bool:
+    """These keep their data apart from their reference count, and would be slow or impossible to pickle."""
+    if type(item) is dict:  # The cameras of one sample.
+        return any(map(_is_bulky, item.values()))
+    whole, _ = unwrapped(item)
+    is_buffer = isinstance(whole, bytes | bytearray | memoryview | np.ndarray | torch.Tensor)
+    return is_buffer or hasattr(whole, "read") or isinstance(whole, OnDemand)
 
 
 class SharedFile:
@@ -91,21 +165,6 @@ class _Digests:
 def _digests_of_all_sets() -> _Digests:
     """A run may mix thousands of datasets, and a fork server passes on at most 256 descriptors."""
     return _Digests()
-
-
-def thread_lock() -> threading.Lock:
-    """Return this process's own lock: one that was held during a fork would stay held in the child."""
-    return _thread_locks.setdefault(os.getpid(), threading.Lock())
-
-
-@contextlib.contextmanager
-def appending(path: str) -> Iterator[io.BufferedRandom]:
-    """Open a file to which other threads, processes and machines append too."""
-    with thread_lock(), open(path, "a+b") as file:
-        # Appending is not atomic on NFS. Some cluster file systems have no locks, but there it is.
-        with suppress(OSError):
-            fcntl.lockf(file, fcntl.LOCK_EX)
-        yield file
 
 
 def _inherit(handle: Any) -> SharedFile:

@@ -1,51 +1,73 @@
 """Replacing bad samples, so that batches stay full and ranks stay in step."""
 
-import contextlib
+import collections
+import copy
 import inspect
 import itertools
-import logging
+import multiprocessing.context
 import operator
 import os
+import threading
 import traceback
-from collections.abc import Callable, Hashable, Iterator, Sequence, Sized
-from typing import Any, TypeVar, cast
+import weakref
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence, Sized
+from typing import Any, NamedTuple, TypeVar, cast
 
-from torch.utils.data import Dataset, IterableDataset
+from torch.utils.data import Dataset, IterableDataset, get_worker_info
 
-from .. import TooManyFailuresError, VideoError, WorkerError
-from ..common import arguments
-from ..common.text import printable
-from ..corpus.quarantine import Quarantine, Sightings
+from .. import VideoError
+from . import _hugging_face as hugging_face
 from . import _replacements as replacements
-from ._packing import position
-from ._sharing import SharedSet, thread_lock
-from ._skip_log import SkipLog
-from ._tally import Tally
+from ._failures import FailureRate, Failures, StreamFailures, forget, tries_of
+from ._replacements import Positions, Route, Sampled
+from ._sharing import position
 
 _T = TypeVar("_T")
-_log = logging.getLogger(__package__)
-_Tally = Tally  # Pickles from version 0.1 look for it here.
-_MOST_SIGHTINGS = 1024  # An iterable dataset may take this many sources ahead of its samples.
+_Batch = TypeVar("_Batch")
+_MOST_ROWS_REMEMBERED = 1 << 14  # More than any batch has.
+
+
+class _Given(NamedTuple):
+    """A row that may yet fail in a collate function."""
+
+    row_id: int
+    index: Hashable
+    route: Route
+
+
+class _Row(NamedTuple):
+    value: Any
+    origin: _Given | None
+    is_copy: bool = False
+
+    def holding(self, value: Any) -> "_Row":
+        """Return the row with another value, which lacks the columns that were taken from this one."""
+        if self.is_copy and isinstance(value, dict) and isinstance(self.value, dict):
+            value = {key: value[key] for key in value if key in self.value}
+        return self._replace(value=value)
 
 
 class SkipErrors(Dataset[_T]):
     """Wraps any dataset, and gives another of its samples where one raises a `VideoError`.
 
-    The replacement depends only on the index and the attempt, and has the same `group(index)`. After a
-    `WorkerError` the same index gets one more try first. An iterable dataset's next sample takes the place of
-    a bad one. No other exception is caught.
+    After a `WorkerError` the same sample gets one more try first. No other exception is caught. A replacement
+    stays inside any `Subset` around this dataset, and among the samples that the loader's sampler draws from.
+    In an iterable dataset, the next sample takes the place of a bad one. A sample that is a dict with an
+    "index" or a "replaced" key has `"replaced": True` if it stands in for another, and else False.
 
-    It raises `TooManyFailuresError` when `max_tries` samples in a row fail, or when the samples that this
-    process has tried leave no real doubt that more than `max_failure_rate` of the dataset is bad.
-    `quarantine` is a file in which workers, ranks and later runs share the videos that are bad for good.
-    Each bad file gets one warning, and `log` is a file that gets a line of JSON for every skip.
+    Args:
+        dataset: A map-style dataset, an `IterableDataset`, or a stream of Hugging Face's `datasets`.
+        max_tries: The job stops when this many samples in a row fail.
+        max_failure_rate: The job stops when the samples that this process has tried leave no real doubt that
+            more than this share of the dataset is bad.
+        quarantine: A file in which workers, ranks and later runs share the videos that are bad for good.
+        group: A function of the index. A replacement has the same `group(index)` as the sample that failed.
+        log: A file that gets a line of JSON for every skip. Each bad video also gets one logged warning.
+
+    Raises:
+        TooManyFailuresError: On reading, when a limit is passed or there is no other sample to try.
+        ValueError: If `quarantine` or `log` is a file of another kind.
     """
-
-    # Pickles from version 0.1 lack these.
-    _group: replacements.Group | None = None
-    _skip_log: SkipLog | None = None
-    _keys: Sequence[Hashable] | None = None
-    _successes: replacements.Successes | None = None
 
     def __init__(
         self,
@@ -68,139 +90,116 @@ class SkipErrors(Dataset[_T]):
             raise TypeError(f"dataset must be map-style or an IterableDataset, not {type(dataset).__name__}")
         if group is not None and not callable(group):
             raise TypeError(f"group must be a function of the index, not {type(group).__name__}")
-        if (
-            log is not None
-            and quarantine is not None
-            and os.path.realpath(log) == os.path.realpath(quarantine)
-        ):
-            raise ValueError("log and quarantine must be two files")
         self.dataset = dataset
-        self._max_tries = arguments.count("max_tries", max_tries)
-        self._max_rate = arguments.number("max_failure_rate", max_failure_rate)
-        if not 0 <= self._max_rate <= 1:
-            raise ValueError(f"max_failure_rate must be a fraction from 0 to 1, not {max_failure_rate}")
+        self._failures = Failures(max_tries, max_failure_rate, quarantine, log)
         self._group = group
-        self._quarantine = None if quarantine is None else Quarantine(quarantine)
-        self._skip_log = None if log is None else SkipLog(log)
-        self._logged = SharedSet()
-        self._tally = Tally(0)
+        self._keys: Sequence[Hashable] | None = None
+        self._successes = replacements.Successes(group)
+        self._spawned_for: Sampled | None = None
+        self._has_collate = False
+        self._thread = threading.local()  # What this thread's next batch is made of.
         _pass_on(dataset, self, "set_epoch", "state_dict", "load_state_dict")
+
+    def collate(self, function: Callable[[list[_T]], _Batch]) -> Callable[[list[_T]], _Batch]:
+        """Return a `collate_fn` that calls `function`, and replaces any row whose video fails inside it.
+
+        After a `VideoError`, `function` is called with each row alone to find the bad ones, and then with the
+        mended batch. It gets copies of rows that are dicts, so it may change those.
+        """
+        if not callable(function):
+            raise TypeError(f"collate takes a function of a list of rows, not {type(function).__name__}")
+        self._has_collate = True
+        return _Collate(self, function)
 
     def __len__(self) -> int:
         return len(self.dataset)  # type: ignore[arg-type]
 
     def __getitem__(self, index: Any) -> _T:
-        fetch, length = self.dataset.__getitem__, self._length()
-        if length is None or not hasattr(index, "__index__"):
-            return self._sample_by_key(index, fetch, length)
-        return self._sample(position(index, length), range(length), fetch, fetch, {})
+        if hasattr(index, "__index__"):
+            index = operator.index(index) if (length := self._length()) is None else position(index, length)
+        elif not isinstance(index, Hashable):
+            raise TypeError(f"an index must be hashable, as an int or a tuple is, not {type(index).__name__}")
+        given = index
+
+        def fetch(candidate: Any, _: bool) -> _T:
+            nonlocal given
+            given = candidate
+            return self._fetch(candidate)
+
+        sample = self._first_good(index, self._others(index), fetch)
+        if self._has_collate:
+            self._given().append(_Given(id(sample), given, Route.of_callers(self, self._spawned_for)))
+        return sample
+
+    def __getstate__(self) -> dict[str, Any]:
+        is_spawning = multiprocessing.context.get_spawning_popen() is not None
+        return {**vars(self), "_thread": None, "_spawned_for": Sampled.of_callers() if is_spawning else None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _thread=threading.local())
 
     def _length(self) -> int | None:
         return len(self.dataset) if isinstance(self.dataset, Sized) else None
 
-    def _screening(self, sightings: Sightings) -> contextlib.AbstractContextManager[None]:
-        return self._quarantine.screening(sightings) if self._quarantine else contextlib.nullcontext()
+    def _rate(self) -> FailureRate:
+        return self._failures.rate(self._length() or 0)
 
-    def _sample(
-        self,
-        index: int,
-        among: Sequence[int],
-        fetch: Callable[[int], _T],
-        fetch_again: Callable[[int], _T],
-        sightings: Sightings,
-    ) -> _T:
-        """`ClipLoader` comes in here, with its own samples to draw from and its own ways to fetch."""
-        return self._first_good(index, replacements.positions(index, among), fetch, fetch_again, sightings)
+    def _given(self) -> collections.deque[_Given]:
+        given: collections.deque[_Given] = collections.deque(maxlen=_MOST_ROWS_REMEMBERED)
+        return cast(collections.deque[_Given], vars(self._thread).setdefault("given", given))
 
-    def _sample_by_key(self, index: Any, fetch: Callable[[Any], _T], length: int | None) -> _T:
-        if hasattr(index, "__index__"):
-            index = operator.index(index)
-        if not isinstance(index, Hashable):
-            raise TypeError(f"an index must be hashable, as an int or a tuple is, not {type(index).__name__}")
-        if callable(keys := getattr(self.dataset, "keys", None)):
-            if self._keys is None:
-                self._keys = list(keys())
-            return self._first_good(index, replacements.keys(index, self._keys), fetch, fetch, {})
-        if length and isinstance(index, tuple) and index and hasattr(index[0], "__index__"):
-            return self._first_good(index, replacements.tuples(index, range(length)), fetch, fetch, {})
-        self._successes = self._successes or replacements.Successes(self._group)
-        successes = self._successes.like(index)
-
-        def fetch_and_remember(candidate: Hashable) -> _T:
-            sample = fetch(candidate)
-            successes.append(candidate)
-            return sample
-
-        others = replacements.keys(index, successes)
-        return self._first_good(index, others, fetch_and_remember, fetch_and_remember, {})
+    def _fetch(self, index: Any) -> _T:
+        sample = self.dataset[index]
+        if not isinstance(index, int) or self._length() is None:
+            self._successes.like(index).append(index)
+        return sample
 
     def _first_good(
         self,
         index: Hashable,
-        others: Iterator[Any],
-        fetch: Callable[[Any], _T],
-        fetch_again: Callable[[Any], _T],
-        sightings: Sightings,
+        others: Iterable[Any],
+        fetch: Callable[[Any, bool], _T],
+        known: Sequence[VideoError] = (),
     ) -> _T:
-        errors: list[VideoError] = []
-        tries = 0
-        for candidate in itertools.islice(
-            replacements.candidates(index, others, self._group), self._max_tries
-        ):
-            _forget(errors)
-            tries += 1
-            try:
-                with self._screening(sightings):
-                    sample = _fetch_twice_if_need_be(candidate, fetch, fetch_again, errors)
-            except VideoError as error:
-                errors.append(error)
-                self._report(candidate, errors, sightings)
-                self._count(self._own_tally(), candidate, error)
-            else:
-                _forget(errors)
-                self._count(self._own_tally(), candidate, None)
-                return sample
-        limit = f"max_tries={self._max_tries}"
-        if tries < self._max_tries:
-            limit = "no other is known" + (" in its group" if self._group else "")
-        failed = "it failed" if tries == 1 else f"{tries} samples in a row failed"
-        raise TooManyFailuresError(
-            f"sample {index!r} has no replacement: {failed} ({limit}). The last: {errors[-1]}"
-        ) from errors[-1]
+        """`ClipLoader` comes in here, with its own samples to draw from and its own way to fetch."""
+        others = replacements.in_group(index, others, self._group)
+        return _marked(*self._failures.first_good(index, others, fetch, self._rate(), known))
 
-    def _report(self, index: Hashable, errors: list[VideoError], sightings: Sightings) -> None:
-        error = errors[-1]
-        sample = "a sample" if index is None else f"sample {index!r}"
-        is_named = error.source is not None and not error.source.startswith("<")
-        unnamed = str(error) if index is None else sample
-        if self._logged.add_if_new(f"file {error.source}" if is_named else unnamed):
-            _log.warning("skipped %s: %s: %s", printable(sample), type(error).__name__, printable(str(error)))
-        if self._skip_log:
-            self._skip_log.write(index, error)
-        if self._quarantine:
-            self._quarantine.consider(errors, sightings)
+    def _others(self, index: Any, route: Route | None = None) -> Iterator[Any]:
+        """Yield what may replace a sample. As a generator, it does nothing until one fails."""
+        route, length = route or Route.of_callers(self, self._spawned_for), self._length()
+        if length is not None and isinstance(index, int):
+            yield from replacements.positions(index, route.parts(index, self._drawn_earlier))
+            return
+        has_positions = length and isinstance(index, tuple) and index and hasattr(index[0], "__index__")
+        has_keys = callable(keys := getattr(self.dataset, "keys", None))
+        if index in route.batch:  # Such a sampler cannot say what it draws from.
+            for other in replacements.keys(index, route.batch):
+                if has_keys or not has_positions or other[1:] == index[1:]:
+                    yield other
+        if has_keys:
+            self._keys = self._keys or list(cast(Any, keys)())
+            yield from replacements.keys(index, self._keys)
+        elif has_positions:
+            yield from replacements.tuples(index, cast(int, length))
+        else:
+            yield from replacements.keys(index, self._successes.like(index))
 
-    def _own_tally(self) -> Tally:
-        length = self._length() or 0
-        with thread_lock():
-            if not self._tally.is_for(length):
-                self._tally = Tally(length)
-            return self._tally
-
-    def _count(self, tally: Tally, index: Hashable, error: VideoError | None) -> None:
-        with thread_lock():
-            tally.record(index, error)
-            if tally.proves_rate_above(self._max_rate):
-                bad, tried = tally.bad, tally.tried
-                raise TooManyFailuresError(
-                    f"{bad} of the {tried} samples tried are bad ({bad / tried:.1%}), "
-                    f"which is over max_failure_rate={self._max_rate:g}. The last: {tally.last_failure}"
-                ) from error
+    def _drawn_earlier(self) -> Positions:
+        """A DataLoader worker serves one loader, but the main process may serve both sides of a split."""
+        return range(0) if get_worker_info() is None else self._rate().good_positions()
 
 
 class _IterableSkipErrors(SkipErrors[_T], IterableDataset[_T]):
     def __iter__(self) -> Iterator[_T]:
-        return _GoodSamples(self, iter(cast(IterableDataset[_T], self.dataset)))
+        hugging_face.install(self.dataset)
+        loop = _GoodSamples(self, iter(cast(IterableDataset[_T], self.dataset)))
+        self._thread.loop = weakref.ref(loop)
+        return loop
+
+    def _loop(self) -> "_GoodSamples[_T] | None":
+        """Return the loop that this thread began last."""
+        return cast(_GoodSamples[_T], self._thread.loop()) if hasattr(self._thread, "loop") else None
 
 
 class _GoodSamples(Iterator[_T]):
@@ -208,28 +207,19 @@ class _GoodSamples(Iterator[_T]):
 
     def __init__(self, skipping: SkipErrors[_T], samples: Iterator[_T]) -> None:
         self._skipping, self._samples = skipping, samples
-        self._tally = Tally(0)  # The loop's own: the next one would count the same samples again.
-        self._sightings: Sightings = {}
+        self.count = StreamFailures(skipping._failures)
         _pass_on(samples, self, "state_dict", "load_state_dict")
 
     def __next__(self) -> _T:
-        skipping, tries = self._skipping, self._skipping._max_tries
-        for _ in range(tries):
-            sample = self._sample_or_error()
-            if not isinstance(sample, VideoError):
-                skipping._count(self._tally, None, None)
-                return sample
-            skipping._report(None, [sample], self._sightings)
-            skipping._count(self._tally, None, sample)
-            _forget([error := sample])
-        raise TooManyFailuresError(
-            f"{tries} samples in a row failed (max_tries={tries}). The last: {error}"
-        ) from error
+        while isinstance(sample := self._sample_or_error(), VideoError):
+            self.count.bad([sample])
+        self.count.good()
+        if self._skipping._has_collate:
+            self._skipping._given().append(_Given(id(sample), None, Route([self._skipping])))
+        return sample
 
     def _sample_or_error(self) -> _T | VideoError:
-        while len(self._sightings) > _MOST_SIGHTINGS:
-            del self._sightings[next(iter(self._sightings))]
-        with self._skipping._screening(self._sightings):
+        with hugging_face.skipping(self._skipping._failures):
             try:
                 return next(self._samples)
             except VideoError as error:
@@ -240,6 +230,89 @@ class _GoodSamples(Iterator[_T]):
                     "__iter__ catch the VideoError and yield it, or return map(read_sample, rows)."
                 )
                 raise
+
+
+class _Collate:
+    """What `SkipErrors.collate` returns. It is a class so that it can be pickled for a spawned worker."""
+
+    def __init__(self, skipping: SkipErrors[Any], function: Callable[[Any], Any]) -> None:
+        self._skipping, self._function = skipping, function
+
+    def __call__(self, batch: Any) -> Any:
+        failures = self._skipping._failures
+        is_list = isinstance(batch, list)  # With batch_size=None, a DataLoader passes one row.
+        rows = self._traced(batch if is_list else [batch])
+
+        def call(some: list[Any]) -> Any:
+            copies = [copy.copy(row) if isinstance(row, dict) else row for row in some]
+            with failures.screening():
+                return self._function(copies if is_list else copies[0])
+
+        for _ in range(failures.max_tries):
+            try:
+                return call([row.value for row in rows])
+            except VideoError as error:
+                forget([first := error])
+            tried = [(row, _errors(call, row.value, first)) for row in rows]
+            good = [row for row, errors in tried if not errors]
+            mended = (self._replaced(row, errors, good, call) if errors else row for row, errors in tried)
+            if not (rows := [row for row in mended if row is not None]):
+                # The stream has ended, and a DataLoader takes this for the end of its epoch.
+                raise StopIteration
+        raise failures.in_a_row(first) from first
+
+    def _traced(self, values: list[Any]) -> list[_Row]:
+        given = list(self._skipping._given())
+        self._skipping._given().clear()
+        by_id = {origin.row_id: origin for origin in given}
+        if len(given) < len(values) or all(id(value) in by_id for value in values):
+            return [_Row(value, by_id.get(id(value))) for value in values]
+        # Hugging Face's Trainer passes copies, without the columns that the model does not take.
+        return [_Row(*pair, is_copy=True) for pair in zip(values, given[-len(values) :], strict=True)]
+
+    def _replaced(
+        self, row: _Row, errors: list[VideoError], good: list[_Row], call: Callable[[list[Any]], Any]
+    ) -> _Row | None:
+        """Return None if a stream has no row to give."""
+        skipping, origin = self._skipping, row.origin
+        if isinstance(skipping, _IterableSkipErrors) and (loop := skipping._loop()):
+            loop.count.bad(errors, was_good=True)
+            # Accelerate's wrapper shares a stream out by counting its rows, and would miss one taken here.
+            if good and Route.of_callers(skipping, None).sampled is None:
+                return None
+            return next((row.holding(value) for value in loop), None)
+        if origin is None:  # It is another dataset's, so only its batch is known to be of the same split.
+            if not good:
+                raise errors[-1]
+            skipping._failures.report(None, errors)
+            return good[0]._replace(value=_marked(good[0].value, True))
+        index = origin.index
+
+        def fetch(candidate: Any, _: bool) -> Any:
+            nonlocal index
+            index, value = candidate, skipping._fetch(candidate)
+            call([row.holding(_marked(value, True)).value])
+            return value
+
+        other = row.holding(skipping._first_good(index, skipping._others(index, origin.route), fetch, errors))
+        return other._replace(origin=origin._replace(index=index))
+
+
+def _errors(call: Callable[[list[Any]], Any], row: Any, first: VideoError) -> list[VideoError]:
+    try:
+        call([row])
+    except VideoError as error:
+        return tries_of(first, error)
+    return []
+
+
+def _marked(sample: _T, is_replacement: bool) -> _T:
+    """Other samples get no new key, since they may go to a model as they are."""
+    if not isinstance(sample, dict) or not ("index" in sample or "replaced" in sample):
+        return sample
+    marked = copy.copy(sample)
+    marked["replaced"] = is_replacement or sample.get("replaced", False)
+    return marked
 
 
 def _ended_a_generator(error: VideoError) -> bool:
@@ -253,21 +326,3 @@ def _pass_on(wrapped: object, wrapper: object, *methods: str) -> None:
     for name in methods:
         if hasattr(wrapped, name) and not hasattr(wrapper, name):
             setattr(wrapper, name, getattr(wrapped, name))
-
-
-def _fetch_twice_if_need_be(
-    index: Hashable, fetch: Callable[[Any], _T], fetch_again: Callable[[Any], _T], earlier: list[VideoError]
-) -> _T:
-    try:
-        return fetch(index)
-    except WorkerError as error:
-        earlier.append(error)
-    return fetch_again(index)
-
-
-def _forget(errors: list[VideoError]) -> None:
-    """A traceback can hold a half-filled clip, or a whole batch, until the cycle collector happens to run."""
-    while errors:
-        error: BaseException | None = errors.pop()
-        while error is not None:
-            error.__traceback__, error = None, error.__context__

@@ -1,7 +1,8 @@
 """Decoding the video members of WebDataset samples. It needs nothing from the webdataset package."""
 
 import logging
-from typing import Unpack
+from collections.abc import Callable
+from typing import Any, Unpack
 
 import torch
 
@@ -17,17 +18,23 @@ _log = logging.getLogger(__package__)
 class WebDatasetDecoder:
     """A decoder for `WebDataset.decode`: members with a video's extension become tensors.
 
-    `frames` and the options are those of `read`. Other members are left to the other decoders.
+    `frames`, `transform`, `client` and the options are those of `ClipDataset`, except that `audio` is
+    refused. With `seed`, a video's draws depend on its content. Other members are left to the other decoders.
     """
 
     def __init__(
-        self, frames: FramesOrViews, *, client: Client | None = None, **options: Unpack[OptionKeywords]
+        self,
+        frames: FramesOrViews,
+        *,
+        transform: Callable[[torch.Tensor], Any] | None = None,
+        client: Client | None = None,
+        **options: Unpack[OptionKeywords],
     ) -> None:
-        self._reading = Reading(frames, client, options)
+        self._reading = Reading(frames, transform, client, options)
         if self._reading.has_audio:
             raise ValueError("a member becomes one tensor of frames, so audio cannot be read with it")
 
-    def __call__(self, key: str, data: bytes) -> torch.Tensor | None:
+    def __call__(self, key: str, data: bytes) -> Any:
         return self._reading.video_of(data) if f".{key.lower()}".endswith(VIDEO_EXTENSIONS) else None
 
 

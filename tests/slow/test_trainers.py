@@ -193,9 +193,10 @@ def rest_and_resumed(make_loader, describe, stop):
     return list(map(describe, batches)), list(map(describe, resumed))
 
 
+@pytest.mark.parametrize("seed", [5, None])
 @pytest.mark.parametrize("workers", [0, 2])
-def test_a_stateful_dataloader_resumes_with_the_same_samples_and_replacements(sources, workers):
-    dataset = augmented(sources, seed=5)
+def test_a_stateful_dataloader_resumes_with_the_same_clips_and_replacements(sources, workers, seed):
+    dataset = augmented(sources, seed=seed)
     rest, resumed = rest_and_resumed(
         lambda: StatefulDataLoader(dataset, 2, shuffle=True, num_workers=workers), contents, 1
     )

@@ -1,5 +1,8 @@
 import io
+import json
 import pickle
+import random
+import sys
 
 import numpy as np
 import pytest
@@ -135,3 +138,26 @@ def test_from_list_takes_an_encoding(tmp_path):
     (file := tmp_path / "train.csv").write_text("영상,종류\n춤.mp4,춤\n", "cp949")
     dataset = ClipDataset.from_list(file, 0, encoding="cp949", path_column="영상")
     assert (list(dataset.sources), dataset.classes) == ([f"{tmp_path}/춤.mp4"], ["춤"])
+
+
+def test_torchvision_is_not_let_loose_on_the_wrong_axes(client, monkeypatch):
+    """tests/peers/test_transforms.py has the real one."""
+    functional = {"__name__": "torchvision.transforms.functional"}
+    exec("def hflip(image): return image.flip(-1)", functional)
+    monkeypatch.setitem(sys.modules, "torchvision.transforms", functional)
+    dataset = ClipDataset([PLAIN], 0, transform=lambda video: functional["hflip"](video), client=client)
+    with pytest.raises(ValueError, match=r'THWC .* hflip.* layout="TCHW"'):
+        dataset[0]
+    dataset.transform = lambda video: functional["hflip"](video.movedim(3, 1))
+    assert (dataset[0]["video"].shape[:2], sys.getprofile()) == ((1, 3), None)
+
+
+def test_its_state_brings_back_the_draws_of_clips_and_transforms(client, videos):
+    def noise(video):
+        return video.sum() + random.random() + np.random.rand()
+
+    dataset = ClipDataset(videos, iso.RandomClip(2), transform=noise, client=client)
+    state = json.loads(json.dumps(dataset.state_dict()))
+    first = [sample["video"].item() for sample in dataset]
+    dataset.load_state_dict(state)
+    assert [sample["video"].item() for sample in dataset] == first

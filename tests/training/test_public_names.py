@@ -33,10 +33,12 @@ def test_nothing_else_looks_public():
         "from_list",
         "from_scan",
         "labels",
+        "load_state_dict",
         "sources",
+        "state_dict",
         "transform",
     ]
-    assert visible(SkipErrors(clips)) == ["dataset"]
+    assert visible(SkipErrors(clips)) == ["collate", "dataset", "load_state_dict", "state_dict"]
     own = sorted({*visible(ClipLoader(clips))} - {*visible(DataLoader(clips))})
     assert own == [
         "load_state_dict",

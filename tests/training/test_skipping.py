@@ -12,7 +12,7 @@ from torch.utils.data import ConcatDataset, DataLoader
 
 import isolated_decode as iso
 from isolated_decode.torch import SkipErrors
-from isolated_decode.torch._tally import Tally
+from isolated_decode.torch._failures import FailureRate
 
 from ..support.slow import slow
 
@@ -134,12 +134,13 @@ def test_a_job_over_the_limit_is_stopped_soon(rate, median, processes):
 @pytest.mark.parametrize(("limit", "most"), [(0.05, 2000), slow(0.05, 100_000), slow(0.5, 20_000)])
 def test_the_chance_of_a_false_alarm_allows_for_a_check_after_every_sample(limit, most):
     """Add up the chances of all the ways in which a process at the limit itself is stopped."""
-    chances, stopped, tally = np.ones(1), 0, Tally(0)  # chances[n] is that of n bad samples and no stop yet.
-    for tally.tried in range(1, most + 1):
+    # chances[n] is that of n bad samples and no stop yet.
+    chances, stopped, rate = np.ones(1), 0, FailureRate(0)
+    for rate.tried in range(1, most + 1):
         chances = np.convolve(chances, [1 - limit, limit])
-        tally.bad = len(chances) - 1
-        while tally.proves_rate_above(limit):
-            chances, stopped, tally.bad = chances[:-1], stopped + chances[-1], tally.bad - 1
+        rate.bad = len(chances) - 1
+        while rate.is_surely_above(limit):
+            chances, stopped, rate.bad = chances[:-1], stopped + chances[-1], rate.bad - 1
     assert 0 < stopped < 1e-9
 
 

@@ -1,15 +1,65 @@
-"""How far a loader has come: its epoch, and the batches of it that are done."""
+"""What a checkpoint needs so that a run goes on as if it had not stopped.
 
+A `ClipLoader` saves only its place: the epoch, and the number of batches that it has given out. That is
+enough because none of its draws depends on an earlier one. Each has a seed of its own, from `seed_of`, and
+the order of an epoch is found again by running the sampler. Stored checkpoints rely on those seeds, so they
+must not change.
+
+A dataset in another loader is not told the epoch. It draws from the global generators, and saves those.
+"""
+
+import contextlib
 import dataclasses
-from collections.abc import Mapping, Sequence
+import hashlib
+import json
+import random
+from collections.abc import Iterator, Mapping, Sequence
 from numbers import Integral
 from typing import Any
 
+import numpy as np
 import torch
 
 from ..common import arguments
 
 _FORMAT = 1
+
+
+def seed_of(*parts: int | str | None) -> int:
+    return int.from_bytes(hashlib.blake2b(repr(parts).encode(), digest_size=7).digest())
+
+
+@contextlib.contextmanager
+def drawing(seed: int) -> Iterator[None]:
+    """Seed the global generators for a user's sampler or transform, and put them back afterwards."""
+    python, numpy, cpu = random.getstate(), np.random.get_state(legacy=False), torch.get_rng_state()
+    try:
+        # With one seed for all, the three would give the same numbers.
+        random.seed(seed_of(seed, "python"))
+        np.random.seed(seed_of(seed, "numpy") % (1 << 32))
+        torch.default_generator.manual_seed(seed_of(seed, "torch"))
+        yield
+    finally:
+        random.setstate(python)
+        np.random.set_state(numpy)
+        torch.set_rng_state(cpu)
+
+
+def saved_generators() -> str:
+    """Return the state of the global generators as text, which any checkpoint can hold."""
+    states = (
+        random.getstate(),
+        np.random.get_state(legacy=False),
+        torch.get_rng_state().numpy().tobytes().hex(),
+    )
+    return json.dumps(states, default=np.ndarray.tolist)
+
+
+def restore_generators(saved: str) -> None:
+    (version, words, spare), numpy, cpu = json.loads(saved)
+    random.setstate((version, tuple(words), spare))
+    np.random.set_state(numpy)
+    torch.set_rng_state(torch.frombuffer(bytearray.fromhex(cpu), dtype=torch.uint8))
 
 
 @dataclasses.dataclass

@@ -1,0 +1,174 @@
+"""Going on after a bad row in a stream of Hugging Face's `datasets`.
+
+Such a stream is a chain of generators, and an error ends every one that it passes through. So the error has
+to be caught in the stage that reads the video: the one that decodes features, or one that runs the function
+of a `map` or a `filter`. Neither keeps anything from row to row, so it can be started again on what is left
+of its input. The rows that it had taken and not yet given out are first tried one at a time, which finds the
+bad ones in a batch.
+
+`datasets` has no hook for this, and builds its stages anew for each worker and epoch. `install` therefore
+wraps the methods of those two classes. They behave as before in any stream that no `SkipErrors` loops over.
+"""
+
+import collections
+import contextlib
+import copy
+import functools
+import inspect
+import sys
+import weakref
+from collections.abc import Callable, Iterable, Iterator
+from contextvars import ContextVar
+from typing import Any
+
+from .. import SetupError, VideoError
+from ._failures import Failures, StreamFailures, tries_of
+
+Iterate = Callable[[Any], Iterator[Any]]
+_current: ContextVar[Failures | None] = ContextVar("failures", default=None)
+# A shuffled or interleaved stream runs its stages on other threads, but sets their state up on the loop's.
+_by_stage: "weakref.WeakKeyDictionary[Any, Failures | None]" = weakref.WeakKeyDictionary()
+
+
+@contextlib.contextmanager
+def skipping(failures: Failures) -> Iterator[None]:
+    """A stream that starts inside this block skips its bad rows. No quarantined video is read in it."""
+    token = _current.set(failures)
+    try:
+        with failures.screening():
+            yield
+    finally:
+        _current.reset(token)
+
+
+def install(dataset: object) -> None:
+    """The stream may also lie inside `dataset`, as it does in a `ChainDataset`."""
+    if module := sys.modules.get("datasets.iterable_dataset"):
+        try:
+            _wrap_stages(module)
+        except AttributeError as error:
+            if isinstance(dataset, module.IterableDataset):
+                raise SetupError(
+                    f"SkipErrors cannot skip rows in this version of datasets: {error}"
+                ) from None
+
+
+@functools.cache
+def _wrap_stages(module: Any) -> None:
+    mapping, decoding = module.MappedExamplesIterable, module.FormattedExamplesIterable
+    map_rows, decode_rows, tables_of = mapping._iter, decoding.__iter__, decoding.iter_arrow.fget
+    for kind in (mapping, decoding):
+        kind._init_state_dict = functools.partialmethod(_set_up, kind._init_state_dict)
+    mapping._iter = functools.partialmethod(_rows, map_rows)
+    decoding.__iter__ = functools.partialmethod(_rows, decode_rows)
+
+    def tables_or_none(stage: Any) -> Any:
+        """Given tables, a stream with a format would decode them outside any stage."""
+        has_videos = _current.get() and stage.formatting and "Video(" in repr(stage.features)
+        return None if has_videos and not stage.formatting.is_table else tables_of(stage)
+
+    decoding.iter_arrow = property(tables_or_none)
+
+
+def _set_up(stage: Any, set_up: Callable[[Any], Any]) -> Any:
+    _by_stage[stage] = _current.get()
+    return set_up(stage)
+
+
+class _Input:
+    """A stage's input. It outlives the stage's generator, and keeps the items that are still in the works."""
+
+    def __init__(self, source: Any, items: Iterable[Any] | None = None) -> None:
+        self._source, self._items = source, None if items is None else iter(items)
+        self.pending: collections.deque[Any] = collections.deque()
+        self.taken, self.gives_tables, self.has_failed = 0, False, False
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._source, name)
+
+    def __iter__(self) -> Iterator[Any]:
+        self._items = self._items or iter(self._source)
+        return self
+
+    def _iter_arrow(self) -> Iterator[Any]:
+        self._items, self.gives_tables = self._items or self._source._iter_arrow(), True
+        return self
+
+    def __next__(self) -> Any:
+        assert self._items is not None
+        try:
+            self.pending.append(item := next(self._items))
+        except VideoError:
+            self.has_failed = True
+            raise
+        self.taken += 1
+        return item
+
+    def pending_rows(self) -> list[Any]:
+        items, self.pending = list(self.pending), collections.deque()
+        if self.gives_tables:
+            return [(key, table.slice(row, 1)) for key, table in items for row in range(len(table))]
+        return items
+
+
+def _rows(stage: Any, iterate: Iterate) -> Iterator[Any]:
+    failures = _current.get() or _by_stage.get(stage)
+    is_concurrent = inspect.iscoroutinefunction(getattr(stage, "function", None))
+    if failures is None or (is_concurrent and stage.batched):  # Its outputs cannot be traced to their inputs.
+        return iterate(stage)
+    return _good_rows(stage, iterate, failures, is_concurrent)
+
+
+def _good_rows(stage: Any, iterate: Iterate, failures: Failures, is_concurrent: bool) -> Iterator[Any]:
+    count, source = StreamFailures(failures), _Input(stage.ex_iterable)
+    # A map's place: the rows that it has taken, and those given out since it saved its input's state.
+    state = (stage._state_dict or {}) if hasattr(stage, "function") else {}
+    start = state.get("previous_state_example_idx", 0)
+    repeated = state.get("num_examples_since_previous_state", 0)  # A resumed map gives these again.
+
+    def run(inputs: _Input, **changes: Any) -> Iterator[Any]:
+        vars(twin := copy.copy(stage)).update(changes, ex_iterable=inputs)
+        rows = iterate(twin)
+        while True:
+            with skipping(failures):
+                if (row := next(rows, None)) is None:
+                    return
+            yield row
+
+    def retried(rows: list[Any], first: VideoError) -> Iterator[Any]:
+        for index, row in enumerate(rows, start + source.taken - len(rows)):
+            place = {**state, "previous_state": None, "previous_state_example_idx": index}
+            alone = {"_state_dict": state and place, "batch_size": 1, "drop_last_batch": False}
+            try:
+                yield from list(run(_Input(stage.ex_iterable, [row]), **alone))
+            except VideoError as error:
+                count.bad(tries_of(first, error))
+
+    while True:
+        try:
+            for row in run(source):
+                if is_concurrent:
+                    source.pending.popleft()
+                else:
+                    source.pending.clear()
+                repeated = 0
+                count.good()
+                yield row
+            return
+        except VideoError as error:
+            if source.has_failed:  # A generator further in has ended.
+                raise
+            first = error
+        for number, row in enumerate(retried(source.pending_rows(), first)):
+            count.good()
+            if state and state["previous_state"] is not None:
+                state["num_examples_since_previous_state"] += 1
+            if number >= repeated:
+                yield row
+        repeated = 0
+        if state:
+            place = {
+                "num_examples_since_previous_state": 0,
+                "previous_state_example_idx": start + source.taken,
+            }
+            state.update(place, previous_state=None)

@@ -1,1 +1,0 @@
-from .frames import checked_views as checked_views
