@@ -35,7 +35,7 @@ from .reading.request import (
 from .results import Audio, Clip, Indices, VideoInfo
 from .scheduling.threads import ThreadPool
 from .selections import TimelineOf, as_indices, chosen
-from .sources import SourceLike, Storage
+from .sources import RangedSource, SourceLike, Storage
 from .supervisor import IsCancelled, Ticket, never
 
 __all__ = [  # noqa: RUF022  Operations first, then their types.
@@ -81,6 +81,7 @@ def check(
     extras: Extras = Extras(),  # noqa: B008
     *,
     device: str = "cpu",
+    stated_size: int | None = None,
     timeout_for: Callable[[VideoInfo], float] | None = None,
     is_cancelled: IsCancelled = never,
     downloading: contextlib.AbstractContextManager[Any] = contextlib.nullcontext(),  # noqa: B008
@@ -88,13 +89,15 @@ def check(
     """Look for damage in the whole video. Raises what a read would, but for damage.
 
     `timeout_for` sets the deadline from the header's description; a source's header is then read first.
-    A remote source is fetched inside `downloading`.
+    A remote source is fetched inside `downloading`, and its file must have the `stated_size`.
     """
     options, runtime = Options.checked({"device": device}), client._core.open_runtime()
     views = seeded_views(extras.views, options) if extras.views else []
+    if isinstance((video := take(client._core, source, options)).source, RangedSource):
+        video.source.stated_size = stated_size
     return checking.check(
         runtime,
-        ReadRequest(take(client._core, source, options), views, options),
+        ReadRequest(video, views, options),
         depth,
         extras,
         select=functools.partial(select, client._core),

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from .. import Client, VideoInfo
-from ..sources import without_secrets
+from ..sources import Location, is_url
 from .terminal import StorageOption, StreamOption, VideoArgument, print_fields, source_from, storage_options
 
 
@@ -25,7 +25,9 @@ def info(
     if as_json:
         print(json.dumps(dataclasses.asdict(described), indent=2))
     else:
-        print_fields([("source", without_secrets(video)), *_fields(described)])
+        print_fields(
+            [("source", Location.named(video).label if is_url(video) else video), *_fields(described)]
+        )
 
 
 def _fields(video: VideoInfo) -> Iterator[tuple[str, str]]:

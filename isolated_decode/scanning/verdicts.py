@@ -95,7 +95,7 @@ def judge(
         stamp = snapshot.stamp
         if entry.content is None:
             with downloading if location.is_remote else _OPEN:
-                stamp = internal.capacity_of(client).storage.stamp_of(location.file)
+                stamp = internal.capacity_of(client).storage.stamp_of(location.file, is_cancelled)
         snapshot = Snapshot(stamp)
         if location.stamp not in (None, stamp):
             raise SourceError("the tar has changed since it was listed")
@@ -107,6 +107,7 @@ def judge(
         check = functools.partial(
             internal.check,
             source=_source_of(entry),
+            stated_size=stamp.size,
             depth=method.depth,
             device=method.device,
             is_cancelled=is_cancelled,

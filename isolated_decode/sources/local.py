@@ -16,7 +16,7 @@ from ..common.descriptors import open_file
 from ..common.interruptions import raise_if_interruption, suppress
 from ..errors import SetupError, SourceError, VideoError
 from .failures import as_source_errors, source_error
-from .secrets import without_secrets
+from .secrets import masked_url
 from .stamp import Stamp
 
 Opened = tuple[int, messages.Window]  # A descriptor, and where in it the video is.
@@ -36,7 +36,7 @@ class ByteRange:
     size: int
 
     def __repr__(self) -> str:
-        path = without_secrets(self.path) if isinstance(self.path, str) else self.path
+        path = masked_url(self.path) if isinstance(self.path, str) else self.path
         return f"ByteRange(path={path!r}, offset={self.offset}, size={self.size})"
 
     def __post_init__(self) -> None:

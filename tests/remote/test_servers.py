@@ -150,6 +150,11 @@ def test_what_comes_in_place_of_a_video_is_the_servers_fault(client, server, kin
         assert blame_of(caught.value) is Blame.STORAGE
 
 
+def test_a_scan_files_no_verdict_under_the_size_of_another_version(client, server):
+    server.kinds["stale"] = lambda body, asked: plain(body[:9000], asked), adding(Content_Type="video/mp4")
+    assert next(iso.scan(f"{server.url}/stale/a.mp4", client=client)).status == "unreadable"
+
+
 def test_a_page_that_was_stored_as_a_video_is_a_bad_file(client, server):
     server.files["saved.mp4"] = PAGE
     server.kinds["typed"] = (lambda body, _: (200, {"Content-Type": "video/mp4"}, body),) * 2

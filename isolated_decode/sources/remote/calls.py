@@ -7,7 +7,6 @@ a call, as when an archive is listed, ends with that call's group.
 
 import _thread
 import collections
-import contextlib
 import queue
 import random
 import threading
@@ -140,16 +139,6 @@ def check_wanted() -> None:
     """Raise if this thread runs a call whose group is over."""
     if check := getattr(_this_thread, "check", None):
         check()
-
-
-@contextlib.contextmanager
-def cancellable(check: Callable[[], None]) -> Iterator[None]:
-    """The groups that this thread makes in the block end as soon as `check` raises."""
-    earlier, _this_thread.check = getattr(_this_thread, "check", None), check
-    try:
-        yield
-    finally:
-        _this_thread.check = earlier
 
 
 def _pause_after(failure: BaseException, count: int) -> float | None:

@@ -90,6 +90,7 @@ class RangedSource:
         self.label = label if window is None else f"{label}[{window[0]}:{sum(window)}]"
         self.stamp: Stamp | None = None
         self.first_bytes = b""  # Where there is no ETag, they stand in for one.
+        self.stated_size: int | None = None  # What the server said before, and a verdict is filed under.
         self.copy: Copy | None = None
         self.is_pinned = False  # Its copy is whole, and would have to be fetched whole again.
         self._key = uuid.uuid4().hex
@@ -109,6 +110,8 @@ class RangedSource:
         if self.stamp is None:
             if window_in(piece.object_size, self.window)[1] > _LARGEST_BYTES:
                 raise SourceError(f"the server claims that it has {piece.object_size} bytes")
+            if self.stated_size and self.stated_size != piece.object_size:
+                raise SourceError(f"the server stated {self.stated_size} bytes, and then {piece.object_size}")
             self.stamp = piece.stamp
             self._key = self._lasting_name().hex() or self._key  # So a worker knows it from an earlier read.
         elif piece.stamp.differs_from(self.stamp):

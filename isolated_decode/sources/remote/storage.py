@@ -1,9 +1,11 @@
 """Files that hold or name videos, wherever they lie: opening them, and telling whether they have changed."""
 
 import contextlib
+import functools
 import io
 import os
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import CancelledError
 from typing import IO, Any, TypeVar
 
 from ..failures import as_source_errors
@@ -38,13 +40,14 @@ class Storage:
     def calls(self, timeout: float | None = None) -> CallGroup:
         return CallGroup(timeout or self.timeout, timeout or self.timeout)
 
-    def stamp_of(self, source: str) -> Stamp:
+    def stamp_of(self, source: str, is_cancelled: Callable[[], bool] | None = None) -> Stamp:
         if not filesystems.is_url(source):
             with as_source_errors():
                 status = os.stat(source)
             return Stamp.of_stat(status)
         (store := Store(source, self.options)).prepare()
-        return self.calls().result(store.stamp)
+        check = functools.partial(_check_wanted, is_cancelled) if is_cancelled else None
+        return CallGroup(self.timeout, self.timeout, check).result(store.stamp)
 
     @contextlib.contextmanager
     def opened(self, source: str) -> Iterator[IO[bytes]]:
@@ -55,6 +58,11 @@ class Storage:
             io.BufferedReader(_RemoteFile(source, self)) if is_remote else open(source, "rb") as file,
         ):
             yield file
+
+
+def _check_wanted(is_cancelled: Callable[[], bool]) -> None:
+    if is_cancelled():
+        raise CancelledError
 
 
 def has_ranges(file: IO[bytes]) -> bool:
