@@ -85,7 +85,7 @@ def _copy(ours: ModuleType, real: ModuleType, names: Iterable[str]) -> None:
 def _disarm(decoder: Any) -> None:
     """A subclass, a default argument or a local variable may still hold it, and would decode unprotected."""
     if isinstance(decoder, type):
-        decoder.__init__ = _refuse  # type: ignore[misc]
+        setattr(decoder, "__new__", staticmethod(_refuse))  # noqa: B010
     else:  # The code must have as many free variables as the function has cells.
         decoder.__code__ = _refuse.__code__.replace(co_freevars=decoder.__code__.co_freevars)
 

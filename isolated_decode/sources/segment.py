@@ -4,6 +4,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, NamedTuple
 
 from ..common import arguments, times
+from .secrets import masked_url
 
 _BEYOND_ANY_VIDEO = 1 << 62
 
@@ -68,4 +69,5 @@ class Segment:
 
     def __repr__(self) -> str:
         part = f"start={self.start!r}, end={self.end!r}" if self.frames is None else f"frames={self.frames!r}"
-        return f"Segment(source={self.source!r}, {part})"
+        source = masked_url(self.source) if isinstance(self.source, str) else self.source
+        return f"Segment(source={source!r}, {part})"

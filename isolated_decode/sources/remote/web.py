@@ -52,7 +52,9 @@ class WebObject:
         """Return some of these bytes, or the whole object."""
         async with self._request("GET", span) as answer:
             stated = CONTENT_RANGE.fullmatch(answer.headers.get("Content-Range", ""))
-            if span and answer.status == PAST_THE_END:
+            if span and answer.status in (_PARTIAL, PAST_THE_END) and _compression(answer):
+                span = None  # Its ranges count compressed bytes.
+            elif span and answer.status == PAST_THE_END:
                 size = int(stated[3]) if stated else (await self._stated_size())
                 if size is not None and size <= span[0]:
                     return Piece(span[0], [], Stamp(size))
@@ -65,12 +67,12 @@ class WebObject:
                     return await self._whole(answer, max_input, may_be_text)
                 if not span:
                     raise OSError("the server sent a part, though it was asked for the whole")
-                if stated and stated[1] and not _compression(answer):
+                if stated and stated[1]:
                     piece = await _part(answer, stated, span[1], max_input)
                     if not piece.start:
                         _refuse_a_page(answer, piece.parts, may_be_text=may_be_text)
                     return piece
-                span = None  # Its ranges are of no use.
+                span = None  # It does not say how large the object is.
         return await self.get(span, max_input, may_be_text=may_be_text)
 
     async def _whole(self, answer: Any, max_input: float, may_be_text: bool) -> Piece:

@@ -1,4 +1,4 @@
-"""Takes away from the worker everything that decoding does not need. See docs/threat-model.md."""
+"""Takes away from the worker everything that decoding does not need. See docs/security.md."""
 
 import contextlib
 import os
