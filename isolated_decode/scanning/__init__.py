@@ -1,7 +1,7 @@
 """Checks a corpus, and keeps what it finds in a scan file.
 
 `inputs` lists the videos, `run` reuses what the scan file knows of them, and `runners` have the rest judged
-by `verdicts`, with the help of `checks` and `measures`. `report` reads the scan file back.
+by `verdicts`, and `measures` calls the user's function. `report` reads the scan file back.
 """
 
 from ..corpus.records import ScanRecord

@@ -28,12 +28,11 @@ from ..frames import Frames
 from ..geometry import Size
 from ..internal import Depth, capacity_of
 from ..sources import Location, Stamp, is_url
-from .checks import checked_names
 from .inputs import Input, Lister
 from .measures import Measure
 from .runners import Cluster, Local, Outcome, Runner
 from .unpacking import Unpacker
-from .verdicts import Job, Method, can_stand
+from .verdicts import Job, Method, can_stand, checked_names
 
 
 def scan(

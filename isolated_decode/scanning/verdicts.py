@@ -1,9 +1,14 @@
-"""Checks one video, and says what is wrong with it in a record."""
+"""Checks one video, and gives its record: a status, and the columns of the checks that were asked for.
+
+All of that comes from one decode. If a worker is lost in it, a fresh one decodes the video plainly, which
+alone decides the status, and then once more with the checks.
+"""
 
 import contextlib
 import functools
 import time
-from collections.abc import Callable
+from array import array
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from .. import (
@@ -12,6 +17,7 @@ from .. import (
     Clip,
     DamagedVideoError,
     LimitExceededError,
+    NoAudioError,
     SourceError,
     UnsupportedVideoError,
     VideoError,
@@ -21,13 +27,14 @@ from .. import (
     WorkerTimeoutError,
     internal,
 )
+from ..common import arguments
+from ..corpus import fingerprints
 from ..corpus.entries import Entry
 from ..corpus.known_bad import Snapshot
-from ..corpus.records import DEPTHS, ScanRecord, Status, is_verdict, snapshot_in
-from ..errors import blame_of, cause_of, is_an_archive, name_source
+from ..corpus.records import CHECKS, DEPTHS, ScanRecord, Status, is_verdict, snapshot_in
+from ..errors import Blame, blame_of, cause_of, is_an_archive, name_source
 from ..internal import Depth, Extras, Findings
 from ..sources import Location, SourceLike, Stamp
-from . import checks
 from .measures import Measure, measured
 
 Gate = contextlib.AbstractContextManager[Any]
@@ -43,6 +50,7 @@ _STATUSES: dict[type[VideoError], Status] = {
     VideoError: "invalid",
 }
 _LOW_BYTES_PER_SECOND = 12_500  # For guessing the length of a video whose header does not tell.
+_DIGITS = 4
 _SMALL_FILE_BYTES = 16 << 20
 _LONGEST_CREDIBLE_SECONDS = 24 * 3600  # A header's word must not switch the deadline off.
 
@@ -74,7 +82,7 @@ def can_stand(record: ScanRecord, method: Method) -> bool:
     # A GPU's check holds for the packets. It misses errors in the bitstream, and has crashes of its own.
     holds_for_packets = method.depth != "decode" and record.info is not None
     is_trusted = record.decoder == "software" or method.device != "cpu" or holds_for_packets
-    has_checks = checks.blank(method.checks).keys() <= (record.checks or {}).keys()
+    has_checks = _blank(method.checks).keys() <= (record.checks or {}).keys()
     is_measured = method.measure is None or method.measure.key == (record.measure_key or "")
     is_complete = is_deep_enough and has_checks and is_measured
     return is_verdict(record) and is_complete and is_trusted
@@ -86,7 +94,7 @@ def judge(
     """What is remote is fetched inside `downloading`."""
     entry, location, started = job.entry, job.entry.location, time.perf_counter()
     snapshot, clip = Snapshot(location.stamp or Stamp()), None
-    found: dict[str, Any] = {"status": "ok", "checks": checks.blank(method.checks) or None}
+    found: dict[str, Any] = {"status": "ok", "checks": _blank(method.checks) or None}
     if method.measure:
         found.update(measure=method.measure.name, measure_key=method.measure.key)
     try:
@@ -113,11 +121,9 @@ def judge(
             is_cancelled=is_cancelled,
             downloading=downloading,
         )
-        findings, has_extras = _confirmed(
-            client, check, size, checks.extras_for(method.checks, method.measure)
-        )
+        findings, has_extras = _confirmed(client, check, size, _extras_for(method.checks, method.measure))
         if has_extras:
-            found["checks"] = checks.columns_of(method.checks, findings) or None
+            found["checks"] = _columns_of(method.checks, findings) or None
             clip = findings.clips[-1] if method.measure else None
         else:  # The next scan tries again.
             found.update(checks=None, measure=None, measure_key=None)
@@ -196,3 +202,47 @@ def _record(location: Location, snapshot: Snapshot, **found: Any) -> ScanRecord:
         checksum=snapshot.checksum,
         **found,
     )
+
+
+def checked_names(checks: str | Iterable[str]) -> tuple[str, ...]:
+    names = [name.strip() for name in checks.split(",")] if isinstance(checks, str) else list(checks)
+    for name in names:
+        arguments.choice("a check", name, ("all", *CHECKS))
+    return tuple(name for name in CHECKS if name in names or "all" in names)
+
+
+def _extras_for(checks: tuple[str, ...], measure: Measure | None) -> Extras:
+    """The fingerprint's view is the first, and the measure's the last."""
+    views = [fingerprints.VIEW] * ("duplicates" in checks) + ([measure.view] if measure else [])
+    return Extras(tuple(views), "picture" in checks, "audio" in checks, "duplicates" in checks)
+
+
+def _blank(checks: tuple[str, ...]) -> dict[str, Any]:
+    return {column: None for name in checks for column in CHECKS[name]}
+
+
+def _columns_of(checks: tuple[str, ...], findings: Findings) -> dict[str, Any]:
+    columns = _blank(tuple(name for name in checks if name != "audio"))
+    if "audio" in checks:
+        columns |= _of_audio(findings)
+    if seen := findings.watched:
+        shares = {"black": seen.black, "frozen": seen.frozen, "borders": seen.borders}
+        columns |= {name: round(share, _DIGITS) for name, share in shares.items()}
+        columns["cuts"] = array("q", seen.cuts).tolist()
+    if "duplicates" in checks:
+        columns["sha256"] = findings.sha256
+        if isinstance(clip := findings.clips[0], Clip):
+            columns["fingerprint"] = fingerprints.fingerprint(clip)
+    return columns
+
+
+def _of_audio(findings: Findings) -> dict[str, Any]:
+    heard = findings.heard
+    if heard is None or isinstance(heard, NoAudioError):
+        return {"audio_status": "none", "silent": None}
+    if not isinstance(heard, VideoError):
+        seconds = max(findings.info.duration or 0, heard.length / heard.sample_rate)
+        return {"audio_status": "ok", "silent": round(max(1 - heard.seconds_of_sound / seconds, 0), _DIGITS)}
+    if blame_of(heard) not in (Blame.FILE, Blame.PART):
+        return {}  # So the next scan tries again.
+    return {"audio_status": None if isinstance(heard, UnsupportedVideoError) else "damaged", "silent": None}
