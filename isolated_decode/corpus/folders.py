@@ -2,7 +2,7 @@
 
 import glob
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from .. import SourceError
@@ -16,14 +16,19 @@ class Folder(NamedTuple):
     failure: SourceError | None = None
 
 
-def walk(storage: Storage, root: str) -> Iterator[Folder]:
-    is_remote = is_url(root)
-    trees = set() if is_remote else {os.path.realpath(root)}
+def walk(
+    storage: Storage | None, root: str, skips: Callable[[str], bool] = lambda name: False
+) -> Iterator[Folder]:
+    """Only a URL needs `storage`. `skips` is asked about each name on this machine."""
+    storage = storage if is_url(root) else None
+    trees = set() if storage else {os.path.realpath(root)}
     pending = [root]
     while pending:
         path = pending.pop()
         try:
-            names, folders = remote_folders.listing(storage, path) if is_remote else _listing(path, trees)
+            names, folders = (
+                remote_folders.listing(storage, path) if storage else _listing(path, trees, skips)
+            )
         except SourceError as error:
             yield Folder(path, [], error)
         else:
@@ -53,17 +58,19 @@ def matches(storage: Storage, pattern: str) -> Iterator[str]:
                 yield from matches(storage, os.path.join(glob.escape(folder.path), below))
 
 
-def _listing(path: str, trees: set[str]) -> tuple[list[str], list[str]]:
+def _listing(path: str, trees: set[str], skips: Callable[[str], bool]) -> tuple[list[str], list[str]]:
     """`trees` holds the real roots of this walk. Each of them is entered by one way only."""
     names, folders = [], []
     with as_source_errors(), os.scandir(path) as children:
         for child in children:
+            if skips(child.name):
+                continue
             if _is_folder(child):
                 folders.append(child.path)
             else:
                 names.append(child.name)
     names.sort()
-    return names, [folder for folder in sorted(folders) if _is_new(folder, trees)]
+    return names, [folder for folder in sorted(folders) if _is_new(folder, trees, skips)]
 
 
 def _is_folder(child: os.DirEntry[str]) -> bool:
@@ -74,7 +81,7 @@ def _is_folder(child: os.DirEntry[str]) -> bool:
         return False
 
 
-def _is_new(folder: str, trees: set[str]) -> bool:
+def _is_new(folder: str, trees: set[str], skips: Callable[[str], bool]) -> bool:
     is_link = os.path.islink(folder)
     if not is_link and len(trees) == 1:
         return True
@@ -82,13 +89,14 @@ def _is_new(folder: str, trees: set[str]) -> bool:
     if not is_link:
         return target not in trees
     leads_back = os.path.realpath(os.path.dirname(folder)).startswith(os.path.join(target, ""))
-    if leads_back or not trees.isdisjoint(_with_ancestors(target)):
+    if leads_back or not trees.isdisjoint(_ways_in(target, skips)):
         return False
     trees.add(target)
     return True
 
 
-def _with_ancestors(path: str) -> Iterator[str]:
+def _ways_in(path: str, skips: Callable[[str], bool]) -> Iterator[str]:
+    """Yield the folders from which a walk reaches this one."""
     yield path
-    while path != (path := os.path.dirname(path)):
+    while not skips(os.path.basename(path)) and path != (path := os.path.dirname(path)):
         yield path

@@ -21,7 +21,7 @@ _UNSUPPORTED = {
 def members(
     storage: Storage, file: Location, head: bytes, only: Collection[Location], is_video: Callable[[str], bool]
 ) -> Generator[Entry, None, bool]:
-    """Return whether the file is an archive. One that is broken, or that we cannot open, gets an entry too."""
+    """Return whether the file is an archive. One that is broken or cannot be opened gets an entry too."""
     wanted = {plain_member_name(location.member or ""): location for location in only}
     missing, fault = wanted.copy(), None
     try:

@@ -33,10 +33,10 @@ from .stamp import Stamp
 
 __all__ = [
     "ARCHIVES", "FIRST_BYTES", "FIRST_BYTES_TO_PROBE", "PARQUET", "ByteRange", "Download", "FileSource",
-    "Inside", "Location", "MemberSource", "MemorySource", "NoSuchColumn", "OnDemand", "Opened",
+    "Location", "MemberSource", "MemorySource", "NoSuchColumn", "OnDemand", "Opened",
     "PrivateOptions", "RangedSource", "Segment", "Source", "SourceLike", "Span", "Stamp", "Storage",
     "StorageOptions", "Unpacker", "absolute", "anew", "as_source_errors", "check_input", "extension_of",
-    "is_masked", "is_url", "is_web", "label_of", "literal_object", "local_file", "masked_url", "name_of",
+    "is_masked", "is_url", "is_web", "label_of", "literal_object", "masked_url", "name_of",
     "opened_archive", "opened_column", "placed", "plain_member_name", "remote_folders", "to_source",
     "unwrapped", "url_key", "with_links_followed", "without_file_scheme", "without_secrets",
 ]  # fmt: skip
@@ -48,43 +48,29 @@ SourceLike: TypeAlias = (
 )
 
 
-def local_file(source: SourceLike) -> tuple[str, tuple[int, int] | None] | None:
-    """Return a source's path, with the offset and size of a ByteRange. A URL or a buffer has none."""
-    name, window = _name_and_window(source)
-    if not isinstance(name, str | os.PathLike) or is_url(name := without_file_scheme(os.fsdecode(name))):
-        return None
-    return name, window
-
-
 def name_of(file: Any) -> str:
     file = file.file if isinstance(file, OnDemand) else file
     name = getattr(file, "name", None)
     return masked_url(name) if isinstance(name, str) else f"<{type(file).__name__}>"
 
 
-def _name_and_window(source: SourceLike) -> tuple[Any, tuple[int, int] | None]:
-    return (source.path, (source.offset, source.size)) if isinstance(source, ByteRange) else (source, None)
-
-
 def to_source(source: SourceLike, storage: Storage, *, may_block: bool = True) -> Source:
     """Take what must be taken before the call returns: a buffer's content, a path's folder."""
     max_input = storage.max_input
-    if isinstance(source, Location) or (
-        isinstance(source, str | os.PathLike) and "::" in os.fsdecode(source)
-    ):
-        location = source if isinstance(source, Location) else Location.named(os.fsdecode(source))
-        if location.is_inside and location.is_remote:
-            return RangedSource(MemberOrigin(location, storage), location.label)
-        if location.is_inside:
-            return MemberSource(location, storage)
-        if location is source:
-            file, offset = location.file, location.offset
-            source = file if offset is None else ByteRange(file, offset, location.size or 0)
-    if path_and_window := local_file(source):
-        return FileSource(*path_and_window)
-    url, window = _name_and_window(source)
-    if isinstance(url, str):
-        return RangedSource(Store(url, storage.options), masked_url(url), window)
+    if isinstance(source, str | os.PathLike):
+        name = os.fsdecode(source)
+        if "::" not in name or not (source := Location.named(name)).is_inside:
+            return _named(name, None, storage)
+    if isinstance(source, ByteRange):
+        return _named(os.fsdecode(source.path), (source.offset, source.size), storage)
+    if isinstance(source, Location):
+        if not source.is_inside:
+            return _named(
+                source.file, None if source.offset is None else (source.offset, source.size or 0), storage
+            )
+        if source.is_remote:
+            return RangedSource(MemberOrigin(source, storage), source.label)
+        return MemberSource(source, storage)
     if isinstance(source, OnDemand):
         with naming(label := name_of(source)):
             return file_objects.on_demand(source.file, label)
@@ -98,4 +84,7 @@ def to_source(source: SourceLike, storage: Storage, *, may_block: bool = True) -
     return MemorySource(source if type(source) is bytes else view.tobytes(), label)
 
 
-Inside = Location
+def _named(name: str, window: tuple[int, int] | None, storage: Storage) -> Source:
+    if is_url(name := without_file_scheme(name)):
+        return RangedSource(Store(name, storage.options), masked_url(name), window)
+    return FileSource(name, window)

@@ -11,6 +11,7 @@ import re
 import urllib.parse
 from typing import Any, NamedTuple, Self
 
+from ..common.interruptions import suppress
 from .local import ByteRange, absolute, sampled_checksum
 from .remote.filesystems import is_url, is_web
 from .secrets import masked_url, url_key
@@ -125,9 +126,9 @@ class Location(NamedTuple):
 
     def resolved(self) -> Self:
         """Return it with no symbolic link in its path. This asks the file system, as `key` does not."""
-        return (
-            self if self.is_remote or "\0" in self.file else self._replace(file=os.path.realpath(self.file))
-        )
+        with suppress(OSError, ValueError):  # The second: no file can have that name.
+            return self if self.is_remote else self._replace(file=os.path.realpath(self.file))
+        return self
 
     def checksum(self) -> int | None:
         """Sample the video's bytes, to notice a change that kept the size and the time.

@@ -79,7 +79,9 @@ TARS = {
     "folders": (header("d", 4096, b"5") + header("e/", 0, b"\0") + member("d/a", A, b"7"), {"d/a": A}),
     "joined": (tar_of(("a", A)) + member("b", B) + END + member("c", A), {"a": A, "b": B, "c": A}),
     "empty": (bytes(9216), {}),
-    "repeated name": (member("a", A) + header("b", 0, HARD, "a") + member("./a", B), {"a": B, "./a": B, "b": A}),
+    "repeated name": (
+        member("a", A) + header("b", 0, HARD, "a") + member("./a", B), {"a": B, "./a": B, "b": A}
+    ),
     "links": (
         header("d/ahead", 0, SOFT, f"../{LONG}") + member(f"./{LONG}", B) + header("hard", 0, HARD, LONG)
         + header("e", 0, SOFT, "d") + header("chain", 0, SOFT, "e/ahead") + header("f", 0, HARD, "chain"),
@@ -221,6 +223,20 @@ def held_listings(monkeypatch):
     monkeypatch.setattr(Tar, "entries", held)
     yield may_go_on, tries
     may_go_on.set()
+
+
+def test_a_listing_ends_with_its_read_and_is_shared(client, tmp_path, held_listings):
+    may_go_on, tries = held_listings
+    name = f"{saved(tmp_path, 'a.tar', tar_of(('a.mp4', SOUND)))}::a.mp4"
+    with pytest.raises(iso.SourceError, match="timeout") as caught:
+        client.read(name, [0], timeout=0.2)
+    assert caught.value.source == name
+    assert tries[0].wait(10)
+    futures = [client.submit(name, [frame]) for frame in range(4)]
+    threading.Timer(0.1, may_go_on.set).start()
+    assert [numbers(future.result().data) for future in futures] == [[0], [1], [2], [3]]
+    assert numbers(client.read(name, [5]).data) == [5]
+    assert len(tries) == 2
 
 
 def test_a_listing_is_dropped_with_its_file_or_for_room(tmp_path, monkeypatch, held_listings):

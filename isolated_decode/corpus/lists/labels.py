@@ -5,12 +5,14 @@ import logging
 import os
 import re
 import unicodedata
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from decimal import Decimal
 from typing import Any, Literal, NamedTuple
 
 from ... import Segment
+from ...errors import naming
 from .. import lists
+from ..folders import walk
 from . import VIDEO_EXTENSIONS, Column, ListFile, error_at
 from .names import END_NAME, LABEL_NAMES, NOT_IN_SECONDS, START_NAME, TEXT_NAME, plain
 
@@ -29,41 +31,40 @@ class Listing(NamedTuple):
 
 
 def of_folder(root: str, classes: Sequence[str] | None) -> Listing:
-    entries = _visible(root)
-    folders = [entry.name for entry in entries if entry.is_dir()]
+    names = sorted(name for name in os.listdir(root) if not _is_hidden(name))
+    folders = [name for name in names if os.path.isdir(os.path.join(root, name))]
     numbers = _numbered(folders if classes is None else classes)
     paths: list[str] = []
     labels: list[int] = []
     for name in folders:
-        found = list(_videos_under(os.path.join(root, name), {os.path.realpath(root)}))
+        folder = os.path.join(root, name)
+        found = [] if os.path.samefile(folder, root) else _videos_under(folder)  # It may be a link back up.
         if found and name not in numbers:
             raise ValueError(f"the folder {name!r} in {root!r} is not one of the classes given")
         paths += found
         labels += [numbers[name] for _ in found]
     if not paths:
         raise ValueError(f"there are no videos in the sub-folders of {root!r}; each class needs a sub-folder")
-    if loose := [entry.name for entry in entries if entry.is_file() and _is_video(entry.name)]:
+    if loose := [name for name in names if _is_video(name) and name not in folders]:
         _log.warning(
             "left out %d videos of %r that are in no class's folder: %r", len(loose), root, loose[:3]
         )
     return Listing(paths, labels, list(numbers))
 
 
-def _visible(folder: str) -> list[os.DirEntry[str]]:
+def _is_hidden(name: str) -> bool:
     """Hidden names are no data: macOS leaves "._clip.mp4", and Jupyter ".ipynb_checkpoints"."""
-    with os.scandir(folder) as entries:
-        kept = (entry for entry in entries if not entry.name.startswith(".") and entry.name != "__MACOSX")
-        return sorted(kept, key=lambda entry: entry.name)
+    return name.startswith(".") or name == "__MACOSX"
 
 
-def _videos_under(folder: str, above: set[str]) -> Iterator[str]:
-    if (real := os.path.realpath(folder)) in above:  # A link leads back up.
-        return
-    for entry in _visible(folder):
-        if entry.is_dir():
-            yield from _videos_under(entry.path, above | {real})
-        elif _is_video(entry.name):
-            yield entry.path
+def _videos_under(root: str) -> list[str]:
+    paths: list[str] = []
+    for folder in walk(None, root, _is_hidden):
+        if folder.failure:
+            with naming(folder.path):
+                raise folder.failure
+        paths += (os.path.join(folder.path, name) for name in folder.names if _is_video(name))
+    return sorted(paths, key=lambda path: path.split(os.sep))
 
 
 def _is_video(name: str) -> bool:

@@ -1,7 +1,7 @@
 """Opens a tar or a zip, and finds a member by its name in a listing that the process remembers.
 
-Listing an archive may take a pass over it, and a data set asks for one member after another, from thousands of
-shards in any order. So listings are kept compactly, and reads that need the same one wait for a single pass.
+Listing an archive may take a pass over it, and a data set asks for members of thousands of shards in any
+order. So listings are kept compactly, and reads that need the same one wait for a single pass.
 """
 
 import collections
@@ -87,7 +87,7 @@ _guards: dict[int, threading.Lock] = {}  # For each process: a lock that was hel
 
 
 def known_place(location: Location, stamp: Stamp) -> Location | None:
-    """Return where a member lies, if a scan or an earlier listing has said so of an archive with this stamp."""
+    """Return where a member lies, if a scan or a listing has said so of an archive with this stamp."""
     is_placed = location.offset is not None or location.position is not None
     if is_placed and location.stamp and stamp.vouches_for(location.stamp):
         return location._replace(stamp=stamp)

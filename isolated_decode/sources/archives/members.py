@@ -41,7 +41,7 @@ class Archive(Protocol):
 
 
 def with_links_followed(entries: Iterable[Member | Link], max_input: float) -> Iterator[Member]:
-    """Links come last, since they may point ahead. Of several with one name, the last is what unpacking leaves."""
+    """Yield the members, and then the links as members too. Those come last, since they may point ahead."""
     latest: dict[str, Member | Link] = {}
     linked: dict[str, Member] = {}
     fault, memory = None, 0
@@ -95,7 +95,7 @@ def _dangling(link: Link) -> Member:
 
 
 def anew(error: VideoError) -> VideoError:
-    """An error gathers a label and a traceback as it is raised, so one that is kept is never raised itself."""
+    """An error gathers a label and a traceback as it is raised, so one that is kept is not raised itself."""
     return type(error)(str(error))
 
 

@@ -6,6 +6,7 @@ Hugging Face writes a struct of `bytes` and `path`. Where it has bytes, the path
 import contextlib
 import itertools
 import os
+import sys
 from collections.abc import Iterator
 from concurrent.futures import CancelledError
 from typing import IO, Any, TypeAlias
@@ -13,10 +14,10 @@ from typing import IO, Any, TypeAlias
 from ...common.interruptions import raise_if_interruption
 from ...errors import DecodeError, InvalidVideoError, SourceError, SourceNotFoundError
 from ...extras import import_extra
-from ...limits import check_size
 from ..failures import reason_of
 from ..remote.calls import check_wanted
 from ..remote.storage import Storage
+from . import pages
 from .members import LEAST_MEMORY
 
 Video: TypeAlias = bytes | str | None
@@ -28,8 +29,7 @@ _LIKELY_NAMES = (
 _LIKELY_PLURALS = ("videos", "clips", "paths", "video_paths", "files", "urls")
 _VIDEOS_AT_A_TIME, _PATHS_AT_A_TIME = 4, 4096
 _BUFFER_BYTES = 1 << 20  # Without a buffer, a row group is read whole.
-_MILD_CODECS = ("UNCOMPRESSED", "SNAPPY")  # A page of these unpacks to at most some 20 times its size.
-_MOST_PAGE_FIELDS = 100
+_ARROW_BYTES_PER_ITEM = 1000  # It makes room for a list in the footer before it reads any item.
 
 
 class NoSuchColumn(ValueError):
@@ -38,45 +38,42 @@ class NoSuchColumn(ValueError):
 
 @contextlib.contextmanager
 def opened_column(storage: Storage, source: str, name: str | None) -> Iterator["Column"]:
-    parquet = import_extra("pyarrow.parquet", "parquet", "reading Parquet")
     with storage.opened(source) as file:
-        with _reading():
-            table = parquet.ParquetFile(file, buffer_size=_BUFFER_BYTES, pre_buffer=False)
-            leaves = [table.schema.column(place) for place in range(table.metadata.num_columns)]
-            kinds = {leaf.path: leaf for leaf in leaves if leaf.physical_type == "BYTE_ARRAY"}
-            sizes = [table.metadata.row_group(group).num_rows for group in range(table.num_row_groups)]
-            if min(sizes, default=0) < 0:
-                raise ValueError("a row group has fewer than no rows")
-        yield Column(file, table, sizes, kinds, name, storage.max_input)
+        yield Column(file, name, storage.max_input)
 
 
 class Column:
     """The one that is named, or else the one that is plainly meant. `video.bytes` is a struct's field."""
 
-    def __init__(
-        self,
-        file: IO[bytes],
-        table: Any,
-        group_sizes: list[int],
-        leaves: dict[str, Any],
-        name: str | None,
-        max_input: float,
-    ) -> None:
+    def __init__(self, file: IO[bytes], name: str | None, max_input: float) -> None:
+        parquet = import_extra("pyarrow.parquet", "parquet", "reading Parquet")
         self._file, self._file_size = file, file.seek(0, os.SEEK_END)
-        self._table, self._max_input = table, max_input
-        self._groups = list(
-            itertools.starmap(range, itertools.pairwise([0, *itertools.accumulate(group_sizes)]))
-        )
+        self._limit = max(max_input, LEAST_MEMORY)
+        with _reading():
+            footer = pages.footer_of(file, self._limit)
+            most_items = int(min(len(footer), self._limit / _ARROW_BYTES_PER_ITEM))
+            self._table = table = parquet.ParquetFile(
+                file, buffer_size=_BUFFER_BYTES, pre_buffer=False, thrift_container_size_limit=most_items
+            )
+            columns = [table.schema.column(place) for place in range(table.metadata.num_columns)]
+            places = {leaf.path: place for place, leaf in enumerate(columns)}
+            leaves = {leaf.path: leaf for leaf in columns if leaf.physical_type == "BYTE_ARRAY"}
+            sizes = [table.metadata.row_group(group).num_rows for group in range(table.num_row_groups)]
+            if min(sizes, default=0) < 0 or sum(sizes) > sys.maxsize:
+                raise ValueError("its count of rows is corrupt")
+        self._groups = [range(*ends) for ends in itertools.pairwise([0, *itertools.accumulate(sizes)])]
         self.name = _chosen(leaves, name)
-        self.holds_paths, self.is_list = (
-            _is_text(leaves[self.name]),
-            bool(leaves[self.name].max_repetition_level),
-        )
+        self.holds_paths = _is_text(leaves[self.name])
+        self.is_list = bool(leaves[self.name].max_repetition_level)
         self._leaves = [self.name]
         if not self.holds_paths and "." in self.name:
             self._leaves += {f"{self.name.rpartition('.')[0]}.path"} & leaves.keys() - {self.name}
         if self.is_list and _named(leaves, field := self.name.partition(".")[0]) == [self.name]:
             self.name = field  # Not "videos.list.element.bytes".
+        with _reading():
+            self._chunks = pages.chunks_in(footer, tuple(places[leaf] for leaf in self._leaves))
+            if len(self._chunks) != len(sizes):
+                raise ValueError("its list of row groups is corrupt")
         self._rest: Iterator[tuple[int, list[Video]]] = iter(())
         self._within_reach, self._cell = range(0), list[Video]()
 
@@ -93,12 +90,8 @@ class Column:
                 continue
             for row, videos in self._cells(group):
                 for item, video in enumerate(videos):
-                    yield (
-                        group,
-                        row,
-                        item if self.is_list else None,
-                        video if isinstance(video, str) else None,
-                    )
+                    path = video if isinstance(video, str) else None
+                    yield group, row, item if self.is_list else None, path
 
     def video_at(self, row: int, item: int | None) -> bytes | str:
         """Read on from the row before, because Parquet cannot seek within a row group."""
@@ -121,17 +114,10 @@ class Column:
         return video
 
     def _has_bytes_throughout(self, group: int) -> bool:
-        with _reading():
-            chunk, rows = self._chunks(group)[0], len(self._groups[group])
-            # A footer that claims more rows than its pages have bytes is not taken at its word.
-            if self.is_list or not rows <= chunk.total_compressed_size <= self._file_size:
-                return False
-            return len(self._leaves) == 1 or (chunk.is_stats_set and chunk.statistics.null_count == 0)
-
-    def _chunks(self, group: int) -> list[Any]:
-        metadata, paths = self._table.metadata.row_group(group), self._table.reader.column_paths
-        places = {".".join(path): place for place, path in enumerate(paths)}
-        return [metadata.column(places[leaf]) for leaf in self._leaves]
+        """A footer that claims more rows than its pages have bytes is not taken at its word."""
+        chunk, rows = self._chunks[group][0], len(self._groups[group])
+        is_credible = rows <= chunk.stop - chunk.start <= self._file_size
+        return is_credible and not self.is_list and (len(self._leaves) == 1 or chunk.nulls == 0)
 
     def _cells(self, group: int) -> Iterator[tuple[int, list[Video]]]:
         rows, at_a_time = (
@@ -139,29 +125,14 @@ class Column:
             _PATHS_AT_A_TIME if self.holds_paths else _VIDEOS_AT_A_TIME,
         )
         with _reading():
-            for chunk in self._chunks(group):
-                if chunk.compression not in _MILD_CODECS:
-                    self._check_pages(chunk)
+            for chunk in self._chunks[group]:
+                pages.check_pages(self._file, chunk, self._limit)
             for batch in self._table.iter_batches(at_a_time, [group], self._leaves, use_threads=False):
                 check_wanted()
                 for cell, row in zip(batch.column(0).to_pylist(), rows, strict=False):
                     yield row, [] if cell is None and self.is_list else _videos_in(cell)
             if next(rows, None) is not None:
                 raise ValueError("a row group has fewer rows than it states")
-
-    def _check_pages(self, chunk: Any) -> None:
-        """Arrow unpacks a page whole, however large its header says that it is."""
-        start = min(chunk.data_page_offset, chunk.dictionary_page_offset or chunk.data_page_offset)
-        stop = start + chunk.total_compressed_size
-        while start < stop:
-            check_wanted()
-            self._file.seek(start)
-            header, limit = _thrift_integers(self._file), max(self._max_input, LEAST_MEMORY)
-            size, packed_size = header.get(2, 0), header.get(3, 0)
-            check_size(
-                "a page of the Parquet file takes", size, "max_input", limit, "write smaller row groups"
-            )
-            start = self._file.tell() + packed_size
 
 
 def _videos_in(cell: Any) -> list[Video]:
@@ -203,33 +174,6 @@ def _chosen(leaves: dict[str, Any], name: str | None) -> str:
         else "it is unclear which column holds the videos"
     )
     raise NoSuchColumn(f"{cause}; its columns of bytes or text are {list(leaves)}")
-
-
-def _thrift_integers(file: IO[bytes], depth: int = 0) -> dict[int, int]:
-    """Read a page's header in Thrift's compact protocol, and return its whole numbers by their field."""
-    integers, field = {}, 0
-    for _ in range(_MOST_PAGE_FIELDS):
-        if not (byte := ord(file.read(1))):
-            return integers
-        field, kind = field + (byte >> 4) if byte >> 4 else _varint(file) >> 1, byte & 15
-        if kind in (4, 5, 6):
-            integers[field] = _varint(file) >> 1  # The lowest bit is the sign.
-        elif kind == 8:  # Bytes.
-            file.seek(_varint(file), os.SEEK_CUR)
-        elif kind == 12 and depth < 2:  # A struct.
-            _thrift_integers(file, depth + 1)
-        elif kind not in (1, 2):  # True and false.
-            break
-    raise ValueError("a page's header is corrupt")
-
-
-def _varint(file: IO[bytes]) -> int:
-    number = 0
-    for shift in range(0, 70, 7):
-        number |= ((byte := ord(file.read(1))) & 127) << shift
-        if byte < 128:
-            break
-    return number
 
 
 @contextlib.contextmanager

@@ -30,7 +30,8 @@ _HIGH_BYTES = bytes(range(128, 256))
 _HARD_LINK, _SYMBOLIC_LINK, _DEVICES, _FOLDER, _SPARSE, _CONTINUED = b"1", b"2", b"346", b"5", b"S", b"M"
 _LONG_FIELDS = {b"L": "path", b"K": "linkpath"}
 _PAX, _NO_MEMBER = b"xX", b"5gDVNAEI"
-_PAX_KEYS = ("path", "linkpath", "size", *(f"GNU.sparse.{key}" for key in ("name", "size", "realsize", "major", "map")))  # fmt: skip
+_SPARSE_KEYS = ("name", "size", "realsize", "major", "map")
+_PAX_KEYS = {"path", "linkpath", "size", *(f"GNU.sparse.{key}" for key in _SPARSE_KEYS)}
 
 
 class _Header(NamedTuple):
@@ -105,7 +106,7 @@ class Tar:
         return Member(header.name, header.size, header.data, obstacle=obstacle)
 
     def _header_at(self, start: int) -> _Header:
-        """Read a member's header, with those that extend it. Raise ValueError if there is none, or it is broken."""
+        """Read a member's header, with those that extend it. Raise ValueError if there is no sound one."""
         more: dict[str, bytes] = {}
         while True:
             check_wanted()
