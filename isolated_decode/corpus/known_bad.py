@@ -112,11 +112,3 @@ def _are_namesakes(one: Location, other: Location) -> bool:
     """An archive can hold two members of one name."""
     places = [(each.offset, each.position) for each in (one, other)]
     return (None, None) not in places and places[0] != places[1]
-
-
-def __getattr__(name: str) -> object:
-    if name not in ("known_bad", "knows_any"):
-        raise AttributeError(name)
-    from . import scan_file
-
-    return getattr(scan_file, name)

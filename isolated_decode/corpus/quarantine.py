@@ -35,8 +35,6 @@ _REQUIRED = {"source": str, "size": int, "mtime_ns": int, "reason": str, "messag
 _PART = {"member": str, "position": int, "column": str, "row": int}
 _OPTIONAL = {**_PART, "byte_range": list, "blame": str, "ctime_ns": int, "checksum": int}
 
-Sightings = dict[str, Any]
-
 
 class _Sighting(NamedTuple):
     """It is taken before the read, so that a download that ends just after it is not blamed."""
@@ -51,11 +49,11 @@ class Quarantine:
         self._bad = KnownBad([Blame.FILE])
         self._catch_up()
 
-    def screening(self, _: object = None) -> contextlib.AbstractContextManager[None]:
+    def screening(self) -> contextlib.AbstractContextManager[None]:
         """Inside this, a read of a quarantined video fails at once, and any other's error has a sighting."""
         return internal.screening(self._screen)
 
-    def consider(self, errors: list[VideoError], _: object = None) -> None:
+    def consider(self, errors: list[VideoError]) -> None:
         """Take the video if these errors, from the tries of one sample, prove it bad."""
         error, reason = errors[-1], _lasting_reason(errors)
         if reason is None or error.source is None:
