@@ -88,7 +88,7 @@ class OpenFileSource:
     def __init__(self, descriptor: Descriptor, label: str) -> None:
         self.label, self._descriptor = label, descriptor
         self._state = self._current_state()
-        self._window = messages.Window(uuid.uuid4().hex, 0, self._state[0])
+        self._window = messages.Window(uuid.uuid4().hex, 0, self._state.size or 0)
 
     @contextlib.contextmanager
     def open(self) -> Iterator[Opened]:

@@ -47,7 +47,7 @@ _FILE_NAME = re.compile(
 _HOLDS_A_URL = re.compile(r"[?=@;]|%(3[fd]|40)", re.I)
 _SHORTEST_SECRET = 16
 
-_AUTHORIZATION = re.compile(r"\b(Bearer|Basic) [\w.~+/=-]{8,}")
+_AUTHORIZATION = re.compile(r"\b(Bearer|Basic) (?![a-z]+\b)[\w.~+/=-]{8,}")
 _HTTP_CLIENTS = ("aiohttp", "botocore", "httpx", "huggingface_hub", "requests")  # Their errors hold headers.
 _HARMLESS_OPTIONS = ("endpoint_url", "endpoint", "region_name", "profile", "project", "account_name", "mode")
 

@@ -136,7 +136,7 @@ def test_stalled_urls_hold_up_no_local_read_and_can_be_cancelled(web, after):
         assert numbers(client.submit(PLAIN, [4]).result(20).data) == [4]
         assert numbers(client.read(f"{web.url}/short.mp4", [5]).data) == [5]
         assert all(future.cancel() for future in stalled)
-        wait_for(lambda: not client._core.runtime().admission.threads_for(fetches=True).unfinished)
+        wait_for(lambda: not web.waiting)
         web.is_closing.set()
         wait_for(lambda: psutil.Process().num_threads() <= threads + 4)  # Some serve idle connections.
         assert client.stats().restarts == 0

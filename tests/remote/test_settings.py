@@ -105,7 +105,7 @@ def test_s3_is_read_by_ranges(s3, long_video):
     clip = s3.client.read("s3://bucket/long.mp4", iso.Uniform(8))
     assert (clip.data == s3.client.read(long_video, iso.Uniform(8)).data).all()
     spans = [map(int, span.removeprefix("bytes=").split("-")) for _, span in s3.requests]
-    assert len(spans) <= 16
+    assert len(spans) <= 16 + 60  # And one for each earlier keyframe.
     assert sum(last - first for first, last in spans) < 0.2 * long_video.stat().st_size
     s3.requests.clear()
     assert numbers(s3.client.read("s3://bucket/a::b.mp4", [3]).data) == [3]

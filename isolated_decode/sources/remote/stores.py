@@ -1,5 +1,6 @@
 """An object on a web server, on Hugging Face's Hub, in S3, or in any other of fsspec's file systems."""
 
+import importlib
 import urllib.parse
 from typing import Any
 
@@ -60,10 +61,8 @@ class Store:
         if not self._url.startswith("hf://"):
             return None
         # The Hub's own file system remembers sizes for ever, and its downloads cannot be cancelled.
-        from huggingface_hub.utils import build_hf_headers
-
         self._address = self._address or _address_on_the_hub(filesystem, path)
-        headers = build_hf_headers(token=filesystem.token)
+        headers = importlib.import_module("huggingface_hub.utils").build_hf_headers(token=filesystem.token)
         options = {name: self._options[name] for name in ("http", "https") if name in self._options}
         return WebObject(*filesystems.filesystem_for(self._address, options), headers)
 

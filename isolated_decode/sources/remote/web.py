@@ -46,6 +46,8 @@ class WebObject:
             _check_status(answer)
             _refuse_a_page(answer, [await answer.content.read(_SNIFFED_BYTES)], may_be_text=True)
             size = int(stated[3]) if stated else answer.content_length if answer.status in _WHOLE else None
+            if size is None and answer.status in _WHOLE and "Transfer-Encoding" not in answer.headers:
+                return Stamp()  # A download that is cut off looks whole, so no verdict may last.
             return Stamp.of_remote(answer.headers)._replace(size=None if _compression(answer) else size)
 
     async def get(self, span: Range | None, max_input: float, *, may_be_text: bool) -> Piece:
@@ -101,13 +103,14 @@ class WebObject:
 
         import aiohttp
 
-        with contextlib.suppress(aiohttp.ClientConnectionError, TimeoutError):
+        try:
             async with asyncio.timeout(_HEAD_SECONDS), self._request("HEAD", None) as answer:
-                if answer.status == _TOO_MANY_REQUESTS:
-                    answer.raise_for_status()
-                if answer.status in _WHOLE and not _compression(answer):
-                    return answer
-        return None
+                pass
+        except (aiohttp.ClientError, TimeoutError):
+            return None
+        if answer.status == _TOO_MANY_REQUESTS:
+            answer.raise_for_status()
+        return answer if answer.status in _WHOLE and not _compression(answer) else None
 
     @contextlib.asynccontextmanager
     async def _request(self, method: str, span: Range | None) -> AsyncIterator[Any]:
