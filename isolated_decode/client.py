@@ -38,10 +38,11 @@ class Client:
 
     By default, `workers` times `threads` stays within the CPUs that this process may use. `retries` is the
     number of further tries, each on a fresh worker, after a `WorkerError`. With `sandbox="auto"` workers get
-    all that the system offers, and there is one warning without seccomp, the memory limit or, for a GPU,
-    Landlock; "required" raises instead. `index_cache`, or else ISOLATED_DECODE_INDEX_CACHE, names a folder
-    that keeps costly frame indexes for other processes and later runs. `storage_options` are passed to
-    fsspec. With `reuse_gpu_decoders=False`, no two videos share a hardware decoder.
+    all that the system offers, and there is one warning without seccomp or the memory limit; "required"
+    raises instead. A GPU worker always needs Landlock, unless the sandbox is "off". `index_cache`, or else
+    ISOLATED_DECODE_INDEX_CACHE, names a folder that keeps costly frame indexes for other processes and later
+    runs. `storage_options` are passed to fsspec. With `reuse_gpu_decoders=True`, videos share hardware
+    decoders. That is quicker, but a damaged video may then show an earlier one's pixels.
     """
 
     def __init__(
@@ -54,7 +55,7 @@ class Client:
         retries: int = 0,
         index_cache: str | os.PathLike[str] | None = None,
         storage_options: StorageOptions | None = None,
-        reuse_gpu_decoders: bool = True,
+        reuse_gpu_decoders: bool = False,
     ) -> None:
         if not isinstance(limits, Limits):
             raise TypeError(f"limits must be a Limits, not {type(limits).__name__}")

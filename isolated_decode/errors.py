@@ -164,7 +164,7 @@ class WorkerStartError(SetupError):
 
 
 class SandboxUnavailableError(SetupError):
-    """`sandbox="required"`, and this system lacks seccomp, the memory limit or, for a GPU, Landlock."""
+    """`sandbox="required"`, and this system lacks seccomp or the memory limit. Or a GPU lacks Landlock."""
 
 
 class DeviceUnavailableError(SetupError):

@@ -8,14 +8,15 @@ from pathlib import Path
 
 import torch
 
+from .. import footage
 from . import workloads
 from .readers import OURS, PEERS, READERS, SOFTWARE
 from .rounds import NO_ANSWER, Result, measure_apart
 
-PEER_TARGET, CORE_TARGET = 1.2, 4
+PEER_TARGET, CORE_TARGET, MODEL_TARGET = 1.2, 4, 0.95
 # Seconds on top of the timed ones, for videos, start-up and warm-up: in the whole run, and in one row.
-SPARE, SPARE_IN_A_ROW = 120, 30
-HEADINGS = ("clips/s", "frames/s", "CPU s/clip", "GPU MB", "pixel error")
+SPARE, SPARE_IN_A_ROW = 100, 30
+HEADINGS = ("clips/s", "frames/s", "CPU s/clip", "GPU MB", "pixel error", "model keeps")
 
 
 def row(workload, name, cells):
@@ -28,7 +29,7 @@ def figures(result, workload, reference):
     rate = result.clips_per_second
     return (
         f"{rate:12.2f}{rate * len(workload.frames):12.0f}{result.cpu_seconds:12.4f}"
-        f"{result.gpu_bytes / 1e6:12.0f}{error:12.1f}"
+        f"{result.gpu_bytes / 1e6:12.0f}{error:12.1f}{result.model_share:12.2f}"
     )
 
 
@@ -46,15 +47,20 @@ def print_ratios(workload, results):
         against(f"the best peer, {best}", ours.clips_per_second / peers[best], target)
     else:
         row(workload, "ratio", "no peer to compare with")
-    against("software, per CPU core", results[SOFTWARE].cpu_seconds / ours.cpu_seconds, CORE_TARGET)
+    if workload.has_model:
+        against("the model's speed alone", ours.model_share, MODEL_TARGET)
+    else:
+        against("software, per CPU core", results[SOFTWARE].cpu_seconds / ours.cpu_seconds, CORE_TARGET)
 
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks.gpu", description=__doc__)
     parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda", help="cpu only tries the script")
-    parser.add_argument("--seconds", type=float, default=5, help="timed, for each reader on each workload")
+    parser.add_argument("--seconds", type=float, default=3, help="timed, for each reader on each workload")
     parser.add_argument("--threads", type=int, default=4, help="reads at once, for every reader")
     parser.add_argument("--height", type=int, default=720, help="of the videos")
+    parser.add_argument("--footage", help="a video to make them from, in place of the benchmarks' own")
+    parser.add_argument("--sandbox", choices=["auto", "off"], default="auto")
     options, started = parser.parse_args(), time.monotonic()
     if options.device == "cuda" and not torch.cuda.is_available():
         sys.exit("torch finds no GPU. To try the benchmark without one, pass --device cpu.")
@@ -62,14 +68,15 @@ def main():
     print(f"{device}, torch {torch.__version__}: {options.height}p H.264, {options.threads} reads at once")
     hung, failed = set(), []
     with tempfile.TemporaryDirectory() as folder:
-        everything = workloads.make(Path(folder), options.height, options.threads)
+        original = options.footage or footage.video(footage.HD)
+        everything = workloads.make(Path(folder), original, options.height, options.threads)
         end = started + SPARE + len(everything) * len(READERS) * options.seconds
         for workload in everything:
             print(f"\n{'':29}" + "".join(f"{heading:>12}" for heading in HEADINGS))
             results = {}
             for name in READERS:
                 limit = min(options.seconds + SPARE_IN_A_ROW, end - time.monotonic())
-                arguments = name, workload, options.device, options.seconds
+                arguments = name, workload, options.device, options.seconds, options.sandbox
                 answer = "skipped, as it hung before" if name in hung else measure_apart(limit, *arguments)
                 if isinstance(answer, Result):
                     results[name] = answer

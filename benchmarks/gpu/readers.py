@@ -10,9 +10,11 @@ SIZE = (224, 224)
 BATCH = 16  # So that a peer never holds a whole video at full size.
 
 
-def ours(device, threads, decode_on=None):
+def ours(device, threads, sandbox, decode_on=None, reuses=False):
     decode_on = decode_on or device
-    client = iso.Client(threads, threads=1).start(device=decode_on)
+    client = iso.Client(threads, threads=1, sandbox=sandbox, reuse_gpu_decoders=reuses).start(
+        device=decode_on
+    )
 
     def read(path, frames):
         clip = client.read(path, frames, size=SIZE, device=decode_on, output="torch")
@@ -23,11 +25,15 @@ def ours(device, threads, decode_on=None):
     return read
 
 
-def software(device, threads):
-    return ours(device, threads, decode_on="cpu")
+def software(*arguments):
+    return ours(*arguments, decode_on="cpu")
 
 
-def torchcodec(device, _):
+def ours_reusing(*arguments):
+    return ours(*arguments, reuses=True)
+
+
+def torchcodec(device, *_):
     from torchcodec.decoders import VideoDecoder, set_cuda_backend
 
     def read(path, frames):
@@ -78,4 +84,4 @@ def _resized(frames):
 
 OURS, SOFTWARE = "ours", "software"
 PEERS = {"torchcodec": torchcodec, "PyNvVideoCodec": pynvvideocodec}
-READERS = {SOFTWARE: software, OURS: ours, **PEERS}
+READERS = {SOFTWARE: software, OURS: ours, "ours, reusing": ours_reusing, **PEERS}

@@ -1,9 +1,11 @@
 """Times one reader on one workload, in a process of its own."""
 
 import itertools
+import math
 import multiprocessing
 import os
 import statistics
+import threading
 import time
 from concurrent import futures
 from typing import NamedTuple
@@ -27,6 +29,36 @@ class Result(NamedTuple):
     cpu_seconds: float  # For each clip.
     gpu_bytes: int
     last_frame: np.ndarray
+    model_share: float  # Of its speed alone. NaN without a model.
+
+
+class Model:
+    """Keeps the device busy from a thread of the reading process, as training does."""
+
+    def __init__(self, device):
+        self._on_gpu, self._steps = device == "cuda", 0
+        side, dtype = (8192, torch.float16) if self._on_gpu else (128, torch.float32)
+        self._weights = torch.randn(side, side, device=device, dtype=dtype)
+        threading.Thread(target=self._train, daemon=True).start()
+
+    def _train(self):
+        if self._on_gpu:
+            torch.cuda.set_stream(torch.cuda.Stream())
+        earlier = None
+        while True:
+            for _ in range(4):
+                self._weights @ self._weights
+            if self._on_gpu:  # One step stays queued, so that the device never waits for this thread.
+                (done := torch.cuda.Event(blocking=True)).record()
+                if earlier:
+                    earlier.synchronize()
+                earlier = done
+            self._steps += 1
+
+    def speed_during(self, work):
+        steps, started = self._steps, time.perf_counter()
+        work()
+        return (self._steps - steps) / (time.perf_counter() - started)
 
 
 def measure_apart(limit, *arguments):
@@ -54,12 +86,16 @@ def _answer(sender, *arguments):
         sender.send(" ".join(f"{type(error).__name__}: {error}".split())[:300])
 
 
-def _measure(name, workload, device, seconds):
+def _measure(name, workload, device, seconds, sandbox):
     on_gpu, threads = device == "cuda", len(workload.files)
     torch.set_num_threads(1)
     torch.zeros(1, device=device)  # A training process has this context anyway, so it is not counted.
+    if model := workload.has_model and Model(device):
+        alone = [model.speed_during(lambda: time.sleep(seconds / 3)) for _ in range(2)][
+            -1
+        ]  # Once it is warm.
     free = [torch.cuda.mem_get_info()[0] if on_gpu else 0]
-    read = READERS[name](device, threads)
+    read = READERS[name](device, threads, sandbox)
     # Lasting threads, since a decoder may belong to one. With a stream each, none waits for another.
     own_stream = (lambda: torch.cuda.set_stream(torch.cuda.Stream())) if on_gpu else None
     lanes = [
@@ -90,8 +126,6 @@ def _measure(name, workload, device, seconds):
         while futures.wait(jobs, timeout=0.1).not_done:
             if on_gpu:
                 free.append(torch.cuda.mem_get_info()[0])  # Of the whole device, so workers count.
-        if on_gpu:
-            torch.cuda.synchronize()
         clips, spent = sum(job.result() for job in jobs), time.perf_counter() - started
         return clips / spent, (_cpu_seconds() - cpu) / clips
 
@@ -99,9 +133,17 @@ def _measure(name, workload, device, seconds):
     last_frame = lanes[0][0].submit(lambda: read_one(first_file)[-1].cpu().numpy()).result()
     one_round()  # To warm up.
     rounds, end = [], time.perf_counter() + seconds
-    while len(rounds) < FEWEST_ROUNDS or time.perf_counter() < end:
-        rounds.append(one_round())
-    return Result(*map(statistics.median, zip(*rounds, strict=True)), free[0] - min(free), last_frame)
+
+    def timed_rounds():
+        while len(rounds) < FEWEST_ROUNDS or time.perf_counter() < end:
+            rounds.append(one_round())
+
+    share = math.nan
+    if model:
+        share = model.speed_during(timed_rounds) / (alone or math.nan)
+    else:
+        timed_rounds()
+    return Result(*map(statistics.median, zip(*rounds, strict=True)), free[0] - min(free), last_frame, share)
 
 
 def _cpu_seconds():

@@ -19,7 +19,8 @@ from ..supervisor import Pool, Terms
 from ..supervisor.process import no_fork
 from .admission import Admission
 
-# By default, GPU workers leave 15/16 of a large device to the model. docs/gpu.md has the reckoning.
+# By default, GPU workers leave 15/16 of a large device to the model. Each is reckoned at 1 GiB:
+# half for its CUDA context, and the rest for its decoders, at work and idle.
 _GPU_WORKER_BYTES, _GPU_SHARE = 1 << 30, 16
 _FEWEST_GPU_WORKERS, _MOST_GPU_WORKERS = 2, 8
 _MOST_BORROWED_THREADS = 8
@@ -35,7 +36,7 @@ class Settings(NamedTuple):
     retries: int
     index_cache: str | None = None
     storage_options: PrivateOptions | None = None
-    reuse_gpu_decoders: bool = True
+    reuse_gpu_decoders: bool = False
 
 
 class ClientCore:

@@ -37,7 +37,7 @@ from .worker import Gone, Worker
 Sink = Callable[[Rows, NDArray[np.uint8]], None]
 
 _ESSENTIAL_LAYERS = ("seccomp", "memory")
-_ESSENTIAL_ON_A_GPU = (*_ESSENTIAL_LAYERS, "landlock")  # There, seccomp lets a worker open files.
+_NEEDED_ON_A_GPU = ("landlock",)  # There, seccomp lets a worker open files.
 _LONG_SLEEP_SECONDS = 2
 _MOST_DEAD_IN_A_ROW = 5
 _FETCHING_TO_BLAME = 0.05  # If the network took this share of the time, a timeout says nothing of the video.
@@ -222,8 +222,13 @@ class Pool:
         """A worker has seen no input yet, so what it says of its sandbox is true."""
         if ready.device_problem:
             raise errors.DeviceUnavailableError(ready.device_problem)
-        essential = _ESSENTIAL_LAYERS if self.setup.device is None else _ESSENTIAL_ON_A_GPU
-        lacking = "; ".join(reason for reason in ready.missing if reason.startswith(essential))
+        for reason in () if self.setup.device is None else ready.missing:
+            if reason.startswith(_NEEDED_ON_A_GPU):
+                raise errors.SandboxUnavailableError(
+                    f"nothing would keep a GPU worker from your files on this system ({reason}); decode on "
+                    'the CPU, or pass Client(sandbox="off") if you trust the videos'
+                )
+        lacking = "; ".join(reason for reason in ready.missing if reason.startswith(_ESSENTIAL_LAYERS))
         if lacking and self._sandbox == "required":
             raise errors.SandboxUnavailableError(f"this system lacks part of the sandbox ({lacking})")
         with no_fork:

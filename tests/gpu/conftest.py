@@ -1,6 +1,18 @@
 import pytest
 
 from isolated_decode.reading.exchange import Exchange
+from isolated_decode.supervisor import pool
+
+from ..isolation.test_side_doors import landlock_version
+
+
+@pytest.fixture(scope="session", autouse=True)
+def any_kernel():
+    """A GPU worker is refused without Landlock, as under gVisor. The rest can be tested there."""
+    with pytest.MonkeyPatch.context() as patch:
+        if landlock_version() < 1:
+            patch.setattr(pool, "_NEEDED_ON_A_GPU", ())
+        yield
 
 
 @pytest.hookimpl(wrapper=True)
@@ -19,7 +31,7 @@ def fallbacks(monkeypatch):
 
     def watched(*arguments, **options):
         reply = read_frames(*arguments, **options)
-        if reply.fallback_reason:
+        if reply.fallback_reason and not options.get("check"):
             reasons.append(reply.fallback_reason)
         return reply
 

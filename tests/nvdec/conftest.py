@@ -68,6 +68,12 @@ def gpu_client(faulty, driver_folder, monkeypatch):
     return faulty()
 
 
+@pytest.fixture
+def reusing_client(gpu_client):
+    with iso.Client(1, threads=1, reuse_gpu_decoders=True) as client:
+        yield client
+
+
 class HostStream:
     """Stands in for `SideStream`, so that the GPU's operations run on CPU tensors."""
 

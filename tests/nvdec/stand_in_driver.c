@@ -10,6 +10,7 @@
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 enum {
@@ -18,7 +19,7 @@ enum {
 };
 enum {
     NO_FAULT, ABORT, FAIL, RUN_OUT_OF_MEMORY, FAIL_TO_DOWNLOAD, REFUSE_TO_DOWNLOAD, FAIL_TO_SYNCHRONISE,
-    FAIL_TO_ALLOCATE, HANG, LACK_NVDEC, DECLINE, DECODE_WRONGLY
+    FAIL_TO_ALLOCATE, HANG, LACK_NVDEC, DECLINE, DECODE_WRONGLY, REFUSE_CONTEXT
 };
 enum { HOST_MEMORY = 1, CODEC_H264 = 4, CODEC_AV1 = 11, SMALLEST_SIDE = 100, SURFACES = 64, KNOWN_SIDE = 256 };
 
@@ -45,7 +46,12 @@ int cuDeviceGet(int *device, int ordinal) { *device = stand_in_device = ordinal;
 int cuDeviceGetAttribute(int *value, int attribute, int device) { *value = 512; return OK; }
 int cuDevicePrimaryCtxGetState(int device, unsigned *out, int *active) { *out = flags; *active = users > 0; return OK; }
 int cuDevicePrimaryCtxSetFlags(int device, unsigned in) { flags = in; return OK; }
-int cuDevicePrimaryCtxRetain(void **context, int device) { stand_in_contexts += !users++; *context = &users; return OK; }
+int cuDevicePrimaryCtxRetain(void **context, int device) {
+    if (stand_in_fault == REFUSE_CONTEXT) return INVALID_VALUE;
+    stand_in_contexts += !users++;
+    *context = &users;
+    return OK;
+}
 int cuDevicePrimaryCtxRelease(int device) { users--; return OK; }
 int cuCtxCreate_v2(void **context, unsigned in, int device) { stand_in_contexts++; *context = &users; return OK; }
 int cuCtxPushCurrent_v2(void *context) { depth_of_contexts++; return context == &users ? OK : INVALID_VALUE; }
@@ -136,6 +142,7 @@ static const uint8_t *known_pixels(const struct Picture *picture) {
 
 int cuvidCreateDecoder(struct Decoder **out, const struct Format *format) {
     if (stand_in_fault == RUN_OUT_OF_MEMORY) return OUT_OF_MEMORY;
+    if (setting("CUDA_STAND_IN_SETS_PRIORITY") && setpriority(PRIO_PROCESS, 0, 19)) return OPERATING_SYSTEM;
     struct Decoder *decoder = *out = calloc(1, sizeof *decoder);
     size_t bytes = format->extra_bits ? 2 : 1;
     *decoder = (struct Decoder){format->width, format->height, bytes, bytes * format->width / 256 * 256 + 512, format->codec};

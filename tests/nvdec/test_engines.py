@@ -37,37 +37,37 @@ def joined(raw, container):
     return file.getvalue()
 
 
-def test_runs_are_decoded_side_by_side_on_decoders_that_are_kept(gpu_client, monkeypatch):
+def test_runs_are_decoded_side_by_side_on_decoders_that_are_kept(reusing_client, monkeypatch):
     monkeypatch.setenv("CUDA_STAND_IN_MICROSECONDS", "5000")
-    apart = [gpu_client.read(six_gops(), [frame], size=64, device="cuda").data[0] for frame in GOP_ENDS]
-    before = driver(gpu_client)
+    apart = [reusing_client.read(six_gops(), [frame], size=64, device="cuda").data[0] for frame in GOP_ENDS]
+    before = driver(reusing_client)
     assert before["most_at_once"] == 1
     for _ in range(2):
-        clip = gpu_client.read(six_gops(), GOP_ENDS, size=64, device="cuda")
+        clip = reusing_client.read(six_gops(), GOP_ENDS, size=64, device="cuda")
         assert clip.decoder == "nvdec"
         assert np.array_equal(clip.data, apart)
-    after = driver(gpu_client)
+    after = driver(reusing_client)
     assert after["most_at_once"] > 1
     assert after["decoders"] - before["decoders"] <= 3
     assert after["pictures"] - before["pictures"] == 120
 
 
-def test_every_frame_of_open_gops_is_as_in_one_run(gpu_client, monkeypatch):
+def test_every_frame_of_open_gops_is_as_in_one_run(reusing_client, monkeypatch):
     monkeypatch.setenv("CUDA_STAND_IN_MICROSECONDS", "2000")
     frames = yuv_frames(pictures("screen", 640, 480, 90))
     video = written(
         frames, "libx264", {"g": "16", "preset": "superfast", "x264-params": "open-gop=1:b-adapt=0"}
     )
-    with gpu_client.open(video, size=32, device="cuda") as reader:
+    with reusing_client.open(video, size=32, device="cuda") as reader:
         in_one_run = reader.read()
-    assert driver(gpu_client)["most_at_once"] == 1
-    clip = gpu_client.read(video, size=32, device="cuda")
-    assert (clip.decoder, driver(gpu_client)["most_at_once"] > 1) == ("nvdec", True)
+    assert driver(reusing_client)["most_at_once"] == 1
+    clip = reusing_client.read(video, size=32, device="cuda")
+    assert (clip.decoder, driver(reusing_client)["most_at_once"] > 1) == ("nvdec", True)
     assert np.array_equal(clip.data, in_one_run.data)
 
 
 @pytest.mark.parametrize("container", ["mp4", slow("mpegts")])
-def test_gops_that_bring_their_own_parameters_do_not_cost_a_decoder_each(gpu_client, container):
+def test_gops_that_bring_their_own_parameters_do_not_cost_a_decoder_each(reusing_client, container):
     frames = yuv_frames(pictures("screen", 640, 480, 6))
     first, rest = (
         written(
@@ -79,24 +79,24 @@ def test_gops_that_bring_their_own_parameters_do_not_cost_a_decoder_each(gpu_cli
         for count, crf in ((1, "20"), (20, "30"))
     )
     video = joined(first + rest, container)
-    before = driver(gpu_client)["decoders"]
-    assert gpu_client.read(video, size=32, device="cuda").decoder == "nvdec"
-    assert driver(gpu_client)["decoders"] - before <= 5
+    before = driver(reusing_client)["decoders"]
+    assert reusing_client.read(video, size=32, device="cuda").decoder == "nvdec"
+    assert driver(reusing_client)["decoders"] - before <= 5
 
 
 @pytest.mark.parametrize("fault", [Fault.FAIL, slow(Fault.FAIL_TO_DOWNLOAD)])
-def test_a_cuda_error_in_a_lane_retires_the_worker(gpu_client, fault):
-    driver(gpu_client, fault)
+def test_a_cuda_error_in_a_lane_retires_the_worker(reusing_client, fault):
+    driver(reusing_client, fault)
     with pytest.raises(iso.WorkerCrashedError, match="retired after a CUDA error"):
-        gpu_client.read(six_gops(), GOP_ENDS, size=64, device="cuda")
+        reusing_client.read(six_gops(), GOP_ENDS, size=64, device="cuda")
 
 
 @pytest.mark.parametrize("fault", [Fault.DECLINE, slow(Fault.REFUSE_TO_DOWNLOAD)])
-def test_lanes_that_fail_leave_the_stream_to_software_and_say_so(gpu_client, fault):
-    driver(gpu_client, fault)
-    clip = gpu_client.read(six_gops(), GOP_ENDS, size=64, device="cuda")
+def test_lanes_that_fail_leave_the_stream_to_software_and_say_so(reusing_client, fault):
+    driver(reusing_client, fault)
+    clip = reusing_client.read(six_gops(), GOP_ENDS, size=64, device="cuda")
     assert clip.decoder == "software"
-    assert np.array_equal(clip.data, gpu_client.read(six_gops(), GOP_ENDS, size=64).data)
+    assert np.array_equal(clip.data, reusing_client.read(six_gops(), GOP_ENDS, size=64).data)
 
 
 @pytest.mark.parametrize(
@@ -110,7 +110,7 @@ def test_lanes_that_fail_leave_the_stream_to_software_and_say_so(gpu_client, fau
         slow(8, 2, 3, 3),
     ],
 )
-def test_the_number_of_workers(gpu_client, monkeypatch, gibibytes, cpus, workers, expected):
+def test_the_number_of_workers(reusing_client, monkeypatch, gibibytes, cpus, workers, expected):
     monkeypatch.setenv("CUDA_STAND_IN_GIB", str(gibibytes))
     monkeypatch.setattr(machine, "own_cpus", lambda: cpus)
     with iso.Client(workers, threads=1) as client:

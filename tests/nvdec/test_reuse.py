@@ -1,4 +1,4 @@
-"""Hardware decoders pass from one video to the next, and nothing else does."""
+"""Hardware decoders pass from one video to the next only on request, and then nothing else does."""
 
 import pickle
 from fractions import Fraction
@@ -25,10 +25,9 @@ def video(seed=0, size=(128, 112), codec="libx264", options=None, count=12, **ke
 
 @pytest.fixture
 def fresh_client(gpu_client, monkeypatch):
-    """Each of its reads has a new hardware decoder."""
+    """It has the default settings, so each video gets a new hardware decoder."""
     monkeypatch.setenv("CUDA_STAND_IN_COLOUR", "1")
-    with iso.Client(1, reuse_gpu_decoders=False) as client:
-        yield client
+    return gpu_client
 
 
 def decoders_made(client, fresh_client, videos, **options):
@@ -57,13 +56,13 @@ def decoders_made(client, fresh_client, videos, **options):
         slow("mpeg2video", "mpegts", {}),
     ],
 )
-def test_clips_of_one_size_make_one_decoder(gpu_client, fresh_client, codec, container, options):
+def test_clips_of_one_size_make_one_decoder(reusing_client, fresh_client, codec, container, options):
     videos = [video(seed, codec=codec, options=options, container=container) for seed in range(3)]
-    assert decoders_made(gpu_client, fresh_client, videos) == 1
-    assert driver(fresh_client)["alive"] == 0
+    assert decoders_made(reusing_client, fresh_client, videos) == 1
+    assert driver(fresh_client)["decoders"] > len(videos)
 
 
-def test_no_clip_has_anothers_parameters_colours_or_rotation(gpu_client, fresh_client):
+def test_no_clip_has_anothers_parameters_colours_or_rotation(reusing_client, fresh_client):
     videos = [
         video(0, options={"crf": "18"}, colorspace=1, color_range=1, matrix=ORIENTATIONS[3]),
         video(1, options={"crf": "35", "coder": "cavlc"}),
@@ -71,14 +70,16 @@ def test_no_clip_has_anothers_parameters_colours_or_rotation(gpu_client, fresh_c
         video(4, sample_aspect_ratio=Fraction(4, 3)),
         video(3, container="matroska", matrix=ORIENTATIONS[5]),
     ]
-    assert decoders_made(gpu_client, fresh_client, videos) == 1
+    assert decoders_made(reusing_client, fresh_client, videos) == 1
 
 
 @pytest.mark.parametrize(("codec", "container"), [("libvpx-vp9", "webm"), ("mpeg4", "matroska")])
-def test_nor_the_colours_that_only_a_container_states(gpu_client, fresh_client, codec, container):
+def test_nor_the_colours_that_only_a_container_states(reusing_client, fresh_client, codec, container):
     tags = [{"colorspace": 1, "color_range": 2}, {}, {"colorspace": 9}]
     assert (
-        decoders_made(gpu_client, fresh_client, [video(codec=codec, container=container, **t) for t in tags])
+        decoders_made(
+            reusing_client, fresh_client, [video(codec=codec, container=container, **t) for t in tags]
+        )
         == 1
     )
 
@@ -94,29 +95,32 @@ def test_nor_the_colours_that_only_a_container_states(gpu_client, fresh_client, 
         ),
     ],
 )
-def test_nor_a_transfer_that_only_a_message_states(gpu_client, fresh_client, codec, hlg, plain):
+def test_nor_a_transfer_that_only_a_message_states(reusing_client, fresh_client, codec, hlg, plain):
     videos = [video(codec=codec, options=options) for options in (hlg, plain)]
-    assert [gpu_client.probe(each).hdr for each in videos] == [True, False]
-    assert decoders_made(gpu_client, fresh_client, videos, correct="hdr") == 2
+    assert [reusing_client.probe(each).hdr for each in videos] == [True, False]
+    assert decoders_made(reusing_client, fresh_client, videos, correct="hdr") == 2
 
 
-def test_a_decoder_with_too_few_surfaces_makes_way_for_a_new_one(gpu_client, fresh_client):
+def test_a_decoder_with_too_few_surfaces_makes_way_for_a_new_one(reusing_client, fresh_client):
     few, many = video(options={"refs": "1", "bf": "0"}), video(options={"refs": "16", "g": "60"}, count=60)
-    assert decoders_made(gpu_client, fresh_client, [few, many]) == 2
+    assert decoders_made(reusing_client, fresh_client, [few, many]) == 2
 
 
-def test_each_size_has_its_own_decoder_up_to_a_bound(gpu_client, fresh_client):
+def test_each_size_has_its_own_decoder_up_to_a_bound(reusing_client, fresh_client):
     videos = [video(size=(112 + 16 * number, 112)) for number in range(10)]
-    assert decoders_made(gpu_client, fresh_client, videos[:3]) == 3
+    assert decoders_made(reusing_client, fresh_client, videos[:3]) == 3
     for each in videos:
-        gpu_client.read(each, [0], device="cuda")
-    assert driver(gpu_client)["alive"] == 8
+        reusing_client.read(each, [0], device="cuda")
+    assert driver(reusing_client)["alive"] == 8
 
 
-def test_readers_that_are_open_together_share_no_decoder(gpu_client):
+def test_readers_that_are_open_together_share_no_decoder(reusing_client):
     videos = [video(0), video(1)]
-    wanted = [gpu_client.read(each, device="cuda").data for each in videos]
-    with gpu_client.open(videos[0], device="cuda") as one, gpu_client.open(videos[1], device="cuda") as other:
+    wanted = [reusing_client.read(each, device="cuda").data for each in videos]
+    with (
+        reusing_client.open(videos[0], device="cuda") as one,
+        reusing_client.open(videos[1], device="cuda") as other,
+    ):
         for number in range(12):
             assert np.array_equal(one.read([number]).data[0], wanted[0][number])
             assert np.array_equal(other.read([number]).data[0], wanted[1][number])
@@ -125,16 +129,14 @@ def test_readers_that_are_open_together_share_no_decoder(gpu_client):
 @pytest.mark.parametrize(
     ("path", "fault"), [(FILES / "zeroed_middle.mp4", Fault.NONE), (PLAIN, Fault.REFUSE_TO_DOWNLOAD)]
 )
-def test_an_error_evicts(gpu_client, path, fault):
-    gpu_client.read(PLAIN, [0], device="cuda")
-    assert driver(gpu_client, fault)["alive"] == 1
-    assert gpu_client.read(path, on_damage="mask", device="cuda").decoder == "software"
-    assert driver(gpu_client)["alive"] == 0
+def test_an_error_evicts(reusing_client, path, fault):
+    reusing_client.read(PLAIN, [0], device="cuda")
+    assert driver(reusing_client, fault)["alive"] == 1
+    assert reusing_client.read(path, on_damage="mask", device="cuda").decoder == "software"
+    assert driver(reusing_client)["alive"] == 0
 
 
 def test_the_switch_is_checked_and_pickled():
-    assert "reuse_gpu_decoders=False" in repr(
-        pickle.loads(pickle.dumps(iso.Client(reuse_gpu_decoders=False)))
-    )
+    assert "reuse_gpu_decoders=True" in repr(pickle.loads(pickle.dumps(iso.Client(reuse_gpu_decoders=True))))
     with pytest.raises(TypeError, match="reuse_gpu_decoders"):
         iso.Client(reuse_gpu_decoders="no")

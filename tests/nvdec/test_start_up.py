@@ -17,7 +17,10 @@ from .stand_in import Fault
 @pytest.mark.parametrize(
     ("fault", "cause"),
     [
-        (Fault.LACK_NVDEC, "failed to decode a test clip.*cuvidGetDecoderCaps.*CUDA_ERROR_NO_DEVICE"),
+        (
+            Fault.LACK_NVDEC,
+            "failed to decode a test clip.*cuvidGetDecoderCaps.*CUDA_ERROR_NO_DEVICE.*container",
+        ),
         (Fault.DECODE_WRONGLY, "failed to decode a test clip.*wrong pixels"),
         slow(Fault.DECLINE, "failed to decode a test clip.*lacking required capabilities"),
         slow(Fault.FAIL, "failed to decode a test clip.*cuvidDecodePicture.*CUDA_ERROR_ILLEGAL_ADDRESS"),

@@ -1,11 +1,13 @@
 """Streams that NVDEC can take must stay on it."""
 
+import av
 import numpy as np
 import pytest
 
-from ..corpus import FILES, MORE
+from ..corpus import FILES, MORE, PLAIN
 from ..support.slow import slow
-from .stand_in import driver
+from ..support.uncorrected import written
+from .stand_in import Fault, driver
 from .unstated_depth import without_reorder_depth
 
 MORE_AV1 = ["av1.webm", "av1_hierarchy.mp4", "av1_rav1e.mp4", "av1_screen_content.mkv"]
@@ -37,3 +39,16 @@ def test_h264_that_does_not_state_its_reorder_depth(gpu_client, tmp_path, suffix
 @pytest.mark.slow
 def test_the_depth_leaves_surfaces_for_an_edited_stream(gpu_client):
     check_stays_on_nvdec(gpu_client, FILES / "editlist_two_spans.mp4")
+
+
+def test_motion_jpeg_keeps_its_colour(gpu_client):
+    for layout in "yuvj420p", "yuvj422p", "yuvj444p":
+        video = written([av.VideoFrame(128, 112, "rgb24").reformat(format=layout)], "mjpeg", container="avi")
+        clip = gpu_client.read(video, device="cuda")
+        assert clip.decoder == ("nvdec" if layout == "yuvj420p" else "software")
+        assert clip.decoder == "nvdec" or f"would reduce {layout} to nv12" in clip.fallback_reason
+
+
+def test_a_context_that_fails_is_named(gpu_client):
+    driver(gpu_client, Fault.REFUSE_CONTEXT)
+    assert "cuDevicePrimaryCtxRetain" in gpu_client.read(PLAIN, 0, device="cuda").fallback_reason

@@ -1,5 +1,6 @@
 """The machines and processes that a GPU worker may find itself in."""
 
+import os
 import warnings
 
 import pytest
@@ -8,6 +9,7 @@ import torch
 import isolated_decode as iso
 from isolated_decode import devices
 from isolated_decode.supervisor import launch
+from isolated_decode_worker.gpu import cuda
 from isolated_decode_worker.sandbox import landlock
 
 from ..corpus import PLAIN
@@ -55,19 +57,26 @@ def without_landlock(gpu_client, faulty, monkeypatch):
     return faulty
 
 
-def test_a_required_sandbox_includes_landlock_on_a_gpu(without_landlock):
-    client = without_landlock(sandbox="required")
-    with pytest.raises(iso.SandboxUnavailableError, match="landlock"):
+@pytest.mark.parametrize("sandbox", ["auto", slow("required")])
+def test_a_gpu_worker_without_landlock_is_refused(without_landlock, sandbox):
+    client = without_landlock(sandbox=sandbox)
+    with pytest.raises(iso.SandboxUnavailableError, match=r"your files.*landlock"):
         client.read(PLAIN, 0, device="cuda")
     assert client.read(PLAIN, 0).decoder == "software"  # There, seccomp alone keeps every file closed.
 
 
 @pytest.mark.slow
-def test_a_gpu_worker_without_landlock_is_warned_of(without_landlock):
-    with pytest.warns(RuntimeWarning, match="landlock"):
-        assert without_landlock().read(PLAIN, 0, device="cuda").decoder == "nvdec"
+def test_without_a_sandbox_landlock_is_not_missed(without_landlock):
     with warnings.catch_warnings(action="error"):
-        without_landlock(sandbox="off").read(PLAIN, 0, device="cuda")
+        assert without_landlock(sandbox="off").read(PLAIN, 0, device="cuda").decoder == "nvdec"
+
+
+@pytest.mark.parametrize(
+    "kernel", [("4.4.0", "#1 SMP Sun Jan 10 15:06:54 PST 2016"), ("4.19.0-gvisor", "#1")]
+)
+def test_the_advice_under_gvisor_is_not_about_our_sandbox(monkeypatch, kernel):
+    monkeypatch.setattr(os, "uname", lambda: ("Linux", "host", *kernel, "x86_64"))
+    assert "--nvproxy-allowed-driver-capabilities" in cuda.advice("CUDA_ERROR_NO_DEVICE")
 
 
 @pytest.fixture

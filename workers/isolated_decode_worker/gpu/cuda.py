@@ -2,10 +2,13 @@
 
 import contextlib
 import ctypes
+import os
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
 _NO_DEVICE = 100
+_GVISOR = "gvisor|Sun Jan 10 15:06:54 PST 2016"  # The release or the date that its kernel states.
 # NVIDIA's number for each codec, and the bit depths worth asking about.
 _CODECS = {
     "h264": (4, 8, 10), "hevc": (8, 8, 10, 12), "av1": (11, 8, 10), "vp9": (10, 8, 10, 12), "vp8": (9, 8),
@@ -53,14 +56,26 @@ def find_device(driver: ctypes.CDLL, ordinal: int) -> None:
     status = driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count))
     if status not in (0, _NO_DEVICE):
         name = _named(driver, status)
-        advice = (
-            'a sandboxed worker cannot use MPS, so it takes Client(sandbox="off") and a working MPS server'
-            if "_MPS_" in name
-            else 'check that `nvidia-smi` works, and try Client(sandbox="off") to rule out the sandbox'
-        )
-        raise OSError(f"the NVIDIA driver did not start ({name}); {advice}")
+        raise OSError(f"the NVIDIA driver did not start ({name}); {advice(name)}")
     if ordinal >= count.value:
         raise OSError(f"there is no CUDA device number {ordinal}: {count.value} can be seen from here")
+
+
+def advice(cause: str) -> str:
+    """Say what to try when the driver does not start, or does not decode."""
+    if "_MPS_" in cause:
+        return 'a sandboxed worker cannot use MPS, so it takes Client(sandbox="off") and a working MPS server'
+    if re.search(_GVISOR, " ".join(os.uname()[2:4])):
+        return "under gVisor, run with --nvproxy, and add `video` to --nvproxy-allowed-driver-capabilities"
+    if "NO_DEVICE" in cause:  # CUDA itself has found the device.
+        return (
+            "the GPU's decoders are out of reach; with drivers 570 and 580, a container that is given only "
+            "some of a machine's GPUs has none, so give it all and choose with CUDA_VISIBLE_DEVICES"
+        )
+    return (
+        'check that `nvidia-smi` and `ffmpeg -hwaccel cuda` work, and try Client(sandbox="off") to rule out '
+        "the sandbox"
+    )
 
 
 def describe(driver: ctypes.CDLL, ordinal: int) -> Device:

@@ -1,6 +1,13 @@
-"""Decoding on an NVIDIA GPU, through FFmpeg's hwaccel. docs/gpu.md gives the reasons for this route."""
+"""Decoding on an NVIDIA GPU, through FFmpeg's hwaccel.
+
+By this route, software and GPU share the code that demuxes, indexes, chooses packets and drains the decoder,
+and each frame shows whether FFmpeg has fallen back. FFmpeg's `*_cuvid` decoders rebuild the hardware decoder
+at every seek, and PyNvVideoCodec brings a second demuxer, which numbers frames in its own way. Frames go
+through host memory, because CUDA IPC would expose a whole segment of torch's allocator, weights included.
+"""
 
 import contextlib
+import functools
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
@@ -89,7 +96,9 @@ class HardwareDecoder(Decoder):
         try:
             codec = av.CodecContext.create(name, "r", hwaccel=hwaccel)
         except (ValueError, av.FFmpegError):
-            _leave_on_cuda_error(log.take_complaints())
+            _leave_on_cuda_error(complaints := log.take_complaints())
+            if complaints:
+                raise IndexMismatch(f"no hardware decoder could be made ({joined(complaints)})") from None
             codec = None
         if not isinstance(codec, av.VideoCodecContext) or not codec.is_hwaccel:
             raise IndexMismatch("no hardware decoder for this codec")
@@ -142,6 +151,10 @@ class HardwareDecoder(Decoder):
         for _, frame in output.frames:
             if frame.format.name != "cuda":
                 raise IndexMismatch(f"no hardware decoder for this profile ({frame.format.name})")
+        # For Motion JPEG, FFmpeg asks for 4:2:0 whatever the stream has.
+        surface = output.frames[0][1].sw_format if output.frames else None
+        if surface and _chroma_detail(surface.name) < _chroma_detail(self._pixel_format):
+            raise IndexMismatch(f"the hardware decoder would reduce {self._pixel_format} to {surface.name}")
         return output
 
     def _explain(self, complaints: list[log.Complaint]) -> None:
@@ -149,6 +162,13 @@ class HardwareDecoder(Decoder):
         super()._explain(complaints)
         if any("hwaccel" in complaint.text or "Hardware" in complaint.text for complaint in complaints):
             raise IndexMismatch(complaints[0].text)
+
+
+@functools.cache
+def _chroma_detail(pixel_format: str) -> int:
+    """Return the samples of colour along a block of 4x4 pixels, in the direction that has more."""
+    block = av.VideoFormat(pixel_format)
+    return max(block.chroma_width(4), block.chroma_height(4)) if len(block.components) > 2 else 0
 
 
 def _apply(traits: Traits, codec: av.VideoCodecContext) -> None:

@@ -8,6 +8,7 @@ import av
 from ..ffmpeg.checksum import checksum
 from ..ffmpeg.decoder import IndexMismatch, packet_of
 from ..wire.messages import DEVICE_FULL, Setup
+from .cuda import advice
 from .decoders import Gpu
 from .nvdec import DeviceFault, HardwareDecoder, traits_of
 
@@ -36,9 +37,6 @@ _PACKETS = (
 # The standard fixes every pixel. These are in the order shown.
 _CHECKSUMS = [0xD60654FA, 0x335086A2, 0xBCC67560]
 _NO_LIMITS = Setup(threads=1, memory=None, max_pixels=None, max_frames=None, sandbox=False)
-_ADVICE = (
-    'try Client(sandbox="off") to rule out the sandbox, and `ffmpeg -hwaccel cuda` to rule out this library'
-)
 
 
 def packets() -> list[bytes]:
@@ -55,7 +53,9 @@ def check(gpu: Gpu, tick: Callable[[], None]) -> None:
         if isinstance(failure, DeviceFault) and failure.code == DEVICE_FULL:
             raise OSError(f"CUDA device {gpu.ordinal} is out of memory") from None
         cause = str(failure)
-    raise OSError(f"NVDEC on CUDA device {gpu.ordinal} failed to decode a test clip ({cause}); {_ADVICE}")
+    raise OSError(
+        f"NVDEC on CUDA device {gpu.ordinal} failed to decode a test clip ({cause}); {advice(cause)}"
+    )
 
 
 def _decoded_checksums(gpu: Gpu, tick: Callable[[], None]) -> list[int]:

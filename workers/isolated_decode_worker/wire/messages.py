@@ -192,7 +192,7 @@ class Setup:
     max_frames: int | None
     sandbox: bool
     device: int | None = None  # The CUDA device to decode on.
-    reuse_gpu_decoders: bool = True
+    reuse_gpu_decoders: bool = False
 
 
 @_message
