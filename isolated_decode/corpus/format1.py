@@ -59,6 +59,8 @@ def _is_doubtful(fields: Fields, status: str, message: str) -> bool:
         return True  # They took a server's error page, or a stale size, for the video.
     if message.startswith(("it is an archive;", "it is a sparse member")):
         return True  # They could not read every kind of archive.
+    if message.startswith(("its sample holds", "a frame is missing")):
+        return True  # They misnumbered the frames of some valid streams.
     # They took some legal layouts of a fragmented MP4 for a loss.
     is_mp4 = "mp4" in ((fields.get("info") or {}).get("container") or "")
     return is_mp4 and message in ("frames are lost from the file", "frames before it are lost")

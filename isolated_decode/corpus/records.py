@@ -148,7 +148,7 @@ def is_stale(fields: Fields, storage: Storage | None = None) -> bool:
         if stamp := Stamp.of_path(location.file):
             return not snapshot.holds(location, stamp)
         # Without its folder, a file may be on a disk that is not mounted.
-        return os.access(os.path.dirname(location.file) + "/.", os.X_OK)
+        return os.path.isdir(os.path.dirname(location.file) + "/.")
     try:
         stamp = storage.stamp_of(location.file) if storage else None
     except SourceError as error:

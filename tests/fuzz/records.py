@@ -12,6 +12,7 @@ from isolated_decode import scanning
 from isolated_decode.corpus import lists
 from isolated_decode.corpus.quarantine import Quarantine
 from isolated_decode.corpus.scan_file import Journal, known_bad
+from isolated_decode.reading.request import source_screen
 from isolated_decode.scanning.report.summary import Summary
 
 from ..corpus import FILES, MORE
@@ -61,7 +62,7 @@ def list_seeds():
 
 def run_quarantine(data):
     with _file_holding(data) as path, Quarantine(path).screening(), contextlib.suppress(iso.VideoError):
-        iso.client.source_screen.get()(_NOT_A_VIDEO, "label", True)
+        source_screen.get()(_NOT_A_VIDEO, "label", True)
 
 
 def quarantine_seeds():

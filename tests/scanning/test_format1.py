@@ -92,6 +92,7 @@ def test_a_quarantine_of_version_0_2_opens_whole(client, tmp_path):
         ("limit_exceeded", "copying it takes 2 GiB, over the limit of 1 GiB (the limit `max_input`)"),
         ("limit_exceeded", "copying it takes 2 GiB; pass a local path, or raise Limits(max_input=...)"),
         ("invalid", "it is an archive; unpack the video first"),
+        ("damaged", "its sample holds no picture"),
         ("damaged", "frames before it are lost"),
     ],
 )
