@@ -162,9 +162,3 @@ def _needs_of(columns: list[str]) -> Iterator[_Need]:
     if "hdr" in columns or "interlaced" in columns:
         hdr = COLUMNS["hdr"].of
         yield _Need("hdr and interlaced", "--retry ok", lambda fields: hdr(fields) is not None, [])
-
-
-def Sieve(scans: Sequence[ScanFile], where: str | None, *, unique: bool) -> Query:
-    from ..default_client import default_client
-
-    return Query(scans, where, default_client(), unique=unique)

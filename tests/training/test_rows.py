@@ -15,6 +15,7 @@ import isolated_decode as iso
 from isolated_decode.torch import ClipDataset, WebDatasetDecoder
 
 from ..corpus import FILES, MORE, PLAIN
+from ..scanning import scenes
 from ..support.videos import numbers
 
 TIMES = {"start_column": "start", "end_column": "end"}
@@ -42,6 +43,21 @@ def test_each_row_is_its_own_segment_with_its_own_text(client, videos, caplog):
     assert sample["indices"].tolist() == [0, 1, 2, 3]
     assert sample["timestamps"].tolist() == pytest.approx([0, 0.04, 0.08, 0.12])
     assert (dataset.classes, caplog.messages) == (None, [])
+
+
+def test_frame_numbers_decide_over_times(client, videos):
+    text = f"path,start,end,start_frame,end_frame\n{videos[1]},0,1,4,7\n"
+    frames = {"start_frame_column": "start_frame", "end_frame_column": "end_frame"}
+    assert numbers(listed(text, client=client, **TIMES, **frames)[0]["video"]) == [104, 105, 106]
+
+
+def test_a_printed_time_chooses_its_own_frame(client, tmp_path):
+    video = scenes.write(tmp_path / "a.mp4", scenes.pan(1, 10), rate=30)
+    spellings = ["{:.3f}".format, "{:.6f}".format, "00:00:{:06.3f}".format, lambda t: float(np.float32(t))]
+    rows = [f"{video},{spell(n / 30)},{spell((n + 1) / 30)}\n" for spell in spellings for n in (1, 2, 4)]
+    dataset = listed("path,start,end\n" + "".join(rows), client=client, **TIMES)
+    expected = client.read(video, [1, 2, 4] * len(spellings)).data
+    assert np.array_equal(np.concatenate([sample["video"] for sample in dataset]), expected)
 
 
 @pytest.mark.parametrize(
