@@ -45,7 +45,7 @@ def test_motion_jpeg_keeps_its_colour(gpu_client):
     for layout in "yuvj420p", "yuvj422p", "yuvj444p":
         video = written([av.VideoFrame(128, 112, "rgb24").reformat(format=layout)], "mjpeg", container="avi")
         clip = gpu_client.read(video, device="cuda")
-        assert clip.decoder == ("nvdec" if layout == "yuvj420p" else "software")
+        assert clip.decoder == ("software" if layout == "yuvj444p" else "nvdec")  # FFmpeg has NV16 for 4:2:2.
         assert clip.decoder == "nvdec" or f"would reduce {layout} to nv12" in clip.fallback_reason
 
 

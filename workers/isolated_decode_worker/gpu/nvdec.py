@@ -151,7 +151,7 @@ class HardwareDecoder(Decoder):
         for _, frame in output.frames:
             if frame.format.name != "cuda":
                 raise IndexMismatch(f"no hardware decoder for this profile ({frame.format.name})")
-        # For Motion JPEG, FFmpeg asks for 4:2:0 whatever the stream has.
+        # For Motion JPEG, FFmpeg asks for 4:2:0 even if the stream has 4:4:4.
         surface = output.frames[0][1].sw_format if output.frames else None
         if surface and _chroma_detail(surface.name) < _chroma_detail(self._pixel_format):
             raise IndexMismatch(f"the hardware decoder would reduce {self._pixel_format} to {surface.name}")
