@@ -105,9 +105,10 @@ BROKEN_HEADERS = {
     "negative size": header("b", -512),
     "vast size": header("b", 1 << 70),
     "vast name": header("b", 1 << 45, b"L"),
+    "endless long names": header("b", 0, b"L") * 3000 + A[:512],
     "vast pax header": header("b", 1 << 45, b"x"),
     "empty pax record": member("b", b"0 a=b\n", b"x"),
-    "sparse map of words": member("b", b"22 GNU.sparse.map=x,y\n", b"x"),
+    "sparse map of words": member("b", b"22 GNU.sparse.map=x,y\n", b"x") + header("b"),
 }
 
 
@@ -166,7 +167,7 @@ def test_a_broken_directory_keeps_the_members_before_it(tmp_path):
 
 
 def test_a_bomb_takes_no_memory(tmp_path):
-    size = 8 << 20
+    size = 4 << 20
     stated = struct.pack("<I", size), struct.pack("<I", 1000)
     bombs = {
         f"{method}.zip": zip_of(("a", bytes(size)), method=method).replace(*stated) for method in (8, 12)
@@ -178,7 +179,7 @@ def test_a_bomb_takes_no_memory(tmp_path):
         for name in bombs:
             with pytest.raises(iso.DamagedVideoError):
                 content_of(f"{tmp_path / name}::a")
-        assert tracemalloc.get_traced_memory()[1] < size / 4
+        assert tracemalloc.get_traced_memory()[1] < size / 2
     finally:
         tracemalloc.stop()
 

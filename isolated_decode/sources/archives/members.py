@@ -14,7 +14,7 @@ from ..remote.calls import check_wanted
 LOSS = "so members may be missing"
 LEAST_MEMORY = 96 << 20  # An ordinary archive's bookkeeping may take this much, however low `max_input` is.
 _BYTES_PER_MEMBER = 300  # Besides its name, while an archive is being listed.
-_MOST_HOPS = 40  # Linux follows as many symbolic links.
+_MOST_STEPS = 200  # From folder to folder, in following one link.
 _PART_BYTES, _MOST_PADDING = 64 << 10, 1 << 20
 
 
@@ -76,15 +76,18 @@ def with_links_followed(entries: Iterable[Member | Link], max_input: float) -> I
 
 def _followed(link: Link, latest: dict[str, Member | Link]) -> Member:
     """A link that leads out of the archive is never followed."""
-    path, rest, hops = "", plain_member_name(link.name).split("/")[::-1], 0
-    while rest and hops <= _MOST_HOPS and path != "..":
-        check_wanted()
+    check_wanted()
+    path, _, name = plain_member_name(link.name).rpartition("/")
+    rest = [name]
+    for _step in range(_MOST_STEPS):
+        if not rest or len(rest) > _MOST_STEPS:
+            break
         path = posixpath.normpath(posixpath.join(path, rest.pop()))
         if isinstance(found := latest.get(path), Link):
             if found.target.startswith("/"):
                 break
-            path, hops = posixpath.dirname(path), hops + 1
-            rest += found.target.split("/")[::-1]
+            path = posixpath.dirname(path)
+            rest += found.target.split("/", _MOST_STEPS)[::-1]
     found = None if rest else latest.get(path)
     return found._replace(name=link.name) if isinstance(found, Member) else _dangling(link)
 

@@ -48,6 +48,7 @@ class Tar:
     def __init__(self, file: IO[bytes] | Decompressed, size: int | None) -> None:
         """A compressed tar's size is not known."""
         self._file, self._size = file, size
+        self._last_read = 0, b""  # Its start and its bytes.
 
     @classmethod
     def plain(cls, file: IO[bytes]) -> Self:
@@ -185,25 +186,31 @@ class Tar:
         return bytes(content)
 
     def _next_header(self, start: int, faults: list[str]) -> int | None:
-        """Look on from where there is no sound header. Note a fault, unless only a tar's end lies between."""
-        at, is_padding, is_found = start, True, False
+        """Look on from where there is no sound header. Note a fault, unless only a tar's end lies between.
+
+        It never goes back over what was read, which in a compressed tar would start the unpacking again.
+        """
+        last, block = self._last_read
+        if last < start or (last == start and len(block) < BLOCK):
+            raise Broken("is cut off")
+        fault, at, is_found = f"has no readable header at byte {start}", _padded(last + len(block)), False
+        if not faults and (last, block) != (start, _ZEROS):
+            faults.append(fault)
         while at - start < _LONGEST_SEARCH and len(block := self._read(at, BLOCK)) == BLOCK:
             check_wanted()
-            if is_found := at > start and _is_header(block):
+            if is_found := _is_header(block):
                 break
-            if is_padding and block != _ZEROS:
-                is_padding = False
-                faults[:] = faults or [f"has no readable header at byte {start}"]
+            if not faults and block != _ZEROS:
+                faults.append(fault)
             at += BLOCK
-        if at == start:
-            raise Broken("is cut off")
-        # More zeros than these may have been members, in a download that has not ended.
+        # More zeros than these may stand for members, as in a download that has not ended.
         least, most = (
-            (2 * BLOCK, _USUAL_PADDING) if is_found else (BLOCK, _MOST_PADDING if start else _USUAL_PADDING)
+            2 * BLOCK if is_found else BLOCK,
+            _USUAL_PADDING if is_found or not start else _MOST_PADDING,
         )
-        if not least <= at - start <= most:
-            faults[:] = faults or [f"has no readable header at byte {start}"]
-        elif not is_found and len(block) < BLOCK and block.strip(b"\0"):
+        if not faults and not least <= at - start <= most:
+            faults.append(fault)
+        if not is_found and len(block) < BLOCK and block.strip(b"\0"):
             raise Broken("is cut off")
         return at if is_found else None
 
@@ -215,9 +222,12 @@ class Tar:
     def _read(self, start: int, count: int) -> bytes:
         if self._size is not None and (count := min(count, self._size - start)) <= 0:
             return b""
+        if (start, count) == (self._last_read[0], len(self._last_read[1])):
+            return self._last_read[1]
         self._file.seek(start)
         if len(data := self._file.read(count)) < count and self._size is not None:
             raise SourceError(f"it ended before its size of {self._size} bytes")
+        self._last_read = start, data
         return data
 
 
