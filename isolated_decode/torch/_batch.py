@@ -95,7 +95,7 @@ class Videos:
                 raise ValueError(
                     f"samples {indices[0]} and {index} cannot share a batch, with shapes "
                     f"{tuple(clips[0].shape)} and {tuple(clip.shape)}; pass size= with crop=(height, width), "
-                    "and select the same number of frames from each"
+                    "and select the same number of frames from each. With Buckets, pass their sampler"
                 )
         first, videos, self._videos = clips[0], self._videos, None
         if videos is None or (videos.shape[1:], videos.dtype) != (first.shape, first.dtype):

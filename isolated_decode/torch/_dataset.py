@@ -5,7 +5,7 @@ import logging
 import os
 from array import array
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from itertools import chain
+from itertools import chain, repeat
 from operator import itemgetter
 from typing import Any, Literal, Self, Unpack
 
@@ -21,11 +21,13 @@ from ..default_client import default_client
 from ..options import OptionKeywords
 from ..sources import Location, SourceLike, name_of, unwrapped
 from ._axes import AxisCheck
+from ._buckets import Buckets, Facts, facts_in
 from ._reading import Camera, Clips, FramesOrViews, Reading, Reads, Sources, cameras_of
 from ._resuming import restore_generators, saved_generators
 from ._sharing import PackedList, packed, position
 
 _log = logging.getLogger(__package__)
+_FACTS = ("height", "width", "duration")
 _BUILT_IN_KEYS = ("indices", "timestamps", "box", "flipped", "source")
 
 
@@ -35,7 +37,8 @@ class ClipDataset(Dataset[dict[str, Any]]):
     Args:
         sources: Whatever `read` takes, one for each sample. A dict from names to sources is a sample with
             several cameras. Its "video" is a dict too, and its cameras share their random draws.
-        frames: What `read` takes, or a list of `View`, which gives the tensors a first axis of views.
+        frames: What `read` takes, or a list of `View`, which gives the tensors a first axis of views, or
+            `Buckets`.
         labels: Any value for each sample, such as a number, a tensor or a caption.
         transform: A function of each view's video tensor. torchvision's need `layout="TCHW"`.
         client: The client to read with, in place of the default one.
@@ -90,6 +93,12 @@ class ClipDataset(Dataset[dict[str, Any]]):
             if (every_label := self.labels) is not None:
                 self.labels = packed("labels", [every_label[index] for index in good])
         self.columns = self._kept.columns
+        self._bucket_table = None
+        if buckets := self._reading.buckets:
+            firsts = (
+                next(iter(cameras_of(self.sources[index]).values())) for index in range(len(self.sources))
+            )
+            self._bucket_table = buckets._table(firsts, self._kept.take_facts(), self._reading.client)
 
     @property
     def transform(self) -> Callable[[torch.Tensor], Any] | None:
@@ -178,7 +187,11 @@ class ClipDataset(Dataset[dict[str, Any]]):
             encoding=encoding,
         )
         cells = {column: map(itemgetter(place), listing.kept) for place, column in enumerate(columns)}
-        arguments["keep"] = _Kept(built_in, cells)
+        facts = None
+        if isinstance(frames, Buckets) and isinstance(file, str | os.PathLike) and os.path.isfile(file):
+            has_frames = getattr(listing.sources[0], "frames", None) is not None
+            facts = facts_in(file, has_frames, path_column=path_column, encoding=encoding)
+        arguments["keep"] = _Kept(built_in, cells, facts)
         return cls._of(listing if labels is None else listing._replace(labels=labels), frames, arguments)
 
     @classmethod
@@ -199,7 +212,13 @@ class ClipDataset(Dataset[dict[str, Any]]):
 
         condition = "status = 'ok'" if where is None else f"status = 'ok' and ({where}\n)"
         query = Query([scan], condition, arguments.get("client") or default_client(), unique=unique)
-        if not (sources := [record._as_source() for record in query.passing()]):
+        sources, facts = [], []
+        for record in query.passing():
+            sources.append(record._as_source())
+            facts.append([getattr(record.info, name, None) for name in _FACTS])
+        if isinstance(frames, Buckets):
+            arguments["keep"] = _Kept(_Kept.checked(arguments.get("keep", ())).built_in, {}, facts)
+        if not sources:
             raise ValueError(f"no video in {os.fspath(scan)!r} is ok{' and passes where' * bool(where)}")
         return cls(sources, frames, **arguments)
 
@@ -225,7 +244,10 @@ class ClipDataset(Dataset[dict[str, Any]]):
         restore_generators(state_dict["generators"])
 
     def _reads(self, index: int, seed: int | None = None) -> Reads:
-        return self._reading.reads(self.sources[index], index, seed)
+        reads = self._reading.reads(self.sources[index], index, seed)
+        if self._reading.buckets and self._bucket_table is not None:
+            return reads._replace(views=[self._reading.buckets._view(self._bucket_table[index, :3].tolist())])
+        return reads
 
     def _sample(self, index: int, clips: Clips) -> dict[str, Any]:
         cameras = {camera: self._of_camera(index, camera, views) for camera, views in clips.items()}
@@ -263,8 +285,10 @@ def _split(keep: Iterable[Column]) -> tuple[list[str], list[Column]]:
 class _Kept:
     """The further keys that `keep=` gives. Each of the `columns` has a cell for each sample."""
 
-    def __init__(self, built_in: Sequence[str], columns: Mapping[Column, Iterable[Any]]) -> None:
-        self.built_in = built_in
+    def __init__(
+        self, built_in: Sequence[str], columns: Mapping[Column, Iterable[Any]], facts: Facts | None = None
+    ) -> None:
+        self.built_in, self._facts = built_in, facts
         self.columns = {column: PackedList(cells) for column, cells in columns.items()}
 
     @classmethod
@@ -281,7 +305,13 @@ class _Kept:
 
     def only(self, indices: Sequence[int]) -> "_Kept":
         columns = {column: map(cells.__getitem__, indices) for column, cells in self.columns.items()}
-        return _Kept(self.built_in, columns)
+        facts = None if self._facts is None else map(list(self._facts).__getitem__, indices)
+        return _Kept(self.built_in, columns, facts)
+
+    def take_facts(self) -> Facts:
+        """Return what the list or the scan says of each sample's size. `Buckets` needs that only once."""
+        facts, self._facts = self._facts, None
+        return facts or zip(*(self.columns.get(name) or repeat(None) for name in _FACTS), strict=False)
 
 
 def _name_of(source: SourceLike) -> str:

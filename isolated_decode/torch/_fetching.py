@@ -22,6 +22,7 @@ from numpy.typing import NDArray
 from torch.utils.data import ConcatDataset, Subset
 
 from .. import Client, Clip, VideoError, internal
+from . import _buckets as buckets
 from . import _replacements as replacements
 from ._batch import Batch, use_on_this_stream
 from ._dataset import ClipDataset
@@ -87,7 +88,7 @@ class Nesting:
         parts = Route(layers, sampled()).parts(index, lambda: range(0))
         if (is_kept := self._not_bad.get(layers[-1])) is not None:
             parts = (part[is_kept[part]] for part in map(replacements.as_array, parts))
-        yield from replacements.positions(index, parts)
+        yield from replacements.positions(index, buckets.alike(layers[-1], index, parts))
 
     def _not_known_bad(self, dataset: Any, scan: str | os.PathLike[str]) -> NDArray[np.bool_]:
         if isinstance(dataset, ClipDataset):

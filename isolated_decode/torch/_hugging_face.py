@@ -22,6 +22,7 @@ from contextvars import ContextVar
 from typing import Any
 
 from .. import SetupError, VideoError
+from ..common.interruptions import suppress
 from ._failures import Failures, StreamFailures, tries_of
 
 Iterate = Callable[[Any], Iterator[Any]]
@@ -119,6 +120,18 @@ def _rows(stage: Any, iterate: Iterate) -> Iterator[Any]:
     return _good_rows(stage, iterate, failures, is_concurrent)
 
 
+def _close(loop: Any, tasks: list[Any]) -> None:
+    """An asynchronous map makes an event loop whenever it starts, and never closes it."""
+    import asyncio
+
+    with suppress(RuntimeError):  # The loop is the program's own, and is running.
+        for task in tasks:
+            task.cancel()
+        if tasks:
+            loop.run_until_complete(asyncio.gather(*tasks, return_exceptions=True))
+        loop.close()
+
+
 def _good_rows(stage: Any, iterate: Iterate, failures: Failures, is_concurrent: bool) -> Iterator[Any]:
     count, source = StreamFailures(failures), _Input(stage.ex_iterable)
     # A map's place: the rows that it has taken, and those given out since it saved its input's state.
@@ -127,13 +140,17 @@ def _good_rows(stage: Any, iterate: Iterate, failures: Failures, is_concurrent: 
     repeated = state.get("num_examples_since_previous_state", 0)  # A resumed map gives these again.
 
     def run(inputs: _Input, **changes: Any) -> Iterator[Any]:
-        vars(twin := copy.copy(stage)).update(changes, ex_iterable=inputs)
+        vars(twin := copy.copy(stage)).update(changes, ex_iterable=inputs, _owned_loops_and_tasks=[])
         rows = iterate(twin)
-        while True:
-            with skipping(failures):
-                if (row := next(rows, None)) is None:
-                    return
-            yield row
+        try:
+            while True:
+                with skipping(failures):
+                    if (row := next(rows, None)) is None:
+                        return
+                yield row
+        finally:
+            for loop, tasks in twin._owned_loops_and_tasks:
+                _close(loop, tasks)
 
     def retried(rows: list[Any], first: VideoError) -> Iterator[Any]:
         for index, row in enumerate(rows, start + source.taken - len(rows)):

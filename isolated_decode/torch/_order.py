@@ -98,16 +98,16 @@ class Listener(Sampler[int]):
     """Gives another sampler's indices, and hears the epoch even if that one has no `set_epoch`."""
 
     def __init__(self, sampler: Any, progress: Progress) -> None:
-        self._sampler, self._progress = sampler, progress
+        self.indices, self._progress = sampler, progress
 
     def set_epoch(self, epoch: int) -> None:
         self._progress.set_epoch(epoch)
 
     def __len__(self) -> int:
-        return len(self._sampler)
+        return len(self.indices)
 
     def __iter__(self) -> Iterator[int]:
-        yield from self._sampler
+        yield from self.indices
 
 
 class UsersSamplers:
@@ -116,13 +116,19 @@ class UsersSamplers:
     def __init__(self, given: Any) -> None:
         inner = getattr(given, "sampler", None)
         self.all = [given] if inner is None else [given, inner]
-        self.is_distributed = any(isinstance(sampler, DistributedSampler) for sampler in self.all)
         self._generators = [
             (generator, generator.initial_seed())
             for sampler in self.all
             if isinstance(generator := getattr(sampler, "generator", None), torch.Generator)
             and not hasattr(sampler, "set_epoch")
         ]
+
+    @property
+    def is_distributed(self) -> bool:
+        """Whether it shares the samples out among the ranks itself."""
+        return any(
+            isinstance(each, DistributedSampler) or getattr(each, "_ranks", 1) > 1 for each in self.all
+        )
 
     def batches(self, batch_sampler: Iterable[Any], seed: int, epoch: int) -> Iterator[Any]:
         for generator, first_seed in self._generators:

@@ -17,8 +17,9 @@ from ..frames import Frames, checked_views
 from ..options import OptionKeywords, Options, checked_values
 from ..sources import SourceLike
 from ._axes import AxisCheck
+from ._buckets import Buckets
 
-FramesOrViews: TypeAlias = Frames | Sequence[View]
+FramesOrViews: TypeAlias = Frames | Sequence[View] | Buckets
 Sources: TypeAlias = SourceLike | Mapping[str, SourceLike]
 Camera: TypeAlias = str | None  # None for the video of a sample that has only one.
 Clips: TypeAlias = dict[Camera, list[Clip]]  # A clip for each view.
@@ -101,6 +102,13 @@ class Reading:
         # The checked values are kept, because the caller's may be an iterator, or a list that changes.
         self.options = cast(OptionKeywords, checked_values(options, OptionKeywords) | {"output": "torch"})
         Options.checked(self.options)
+        self.buckets = frames if isinstance(frames, Buckets) else None
+        if isinstance(frames, Buckets):
+            if options.get("size") is not None or options.get("crop") is not None:
+                raise ValueError(
+                    "each bucket has its own shape, so size and crop cannot be passed with Buckets"
+                )
+            frames = None
         if isinstance(frames, View):
             raise TypeError("frames must be a selection or a list of views, not one View")
         self.has_view_axis = isinstance(frames, list | tuple) and any(isinstance(f, View) for f in frames)

@@ -47,7 +47,7 @@ class Sampled(NamedTuple):
             if (inner := getattr(sampler, name, None)) is not None:
                 return cls.by(inner, length, gives_batches=name == "batch_sampler")
         if isinstance(sampler, DistributedSampler):  # Ranks are no splits: they swap samples in each epoch.
-            whole: Any = sampler.dataset
+            whole: Any = getattr(sampler, "dataset", range(length))
             is_lightnings = hasattr(whole, "_sampler")  # It wraps a user's sampler as if that were a dataset.
             return cls.by(whole._sampler, length) if is_lightnings else cls(range(len(whole)))
         if isinstance(sampler, WeightedRandomSampler):

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 from torch.utils.data import Dataset, IterableDataset, get_worker_info
 
 from .. import VideoError
+from . import _buckets as buckets
 from . import _hugging_face as hugging_face
 from . import _replacements as replacements
 from ._failures import FailureRate, Failures, StreamFailures, forget, tries_of
@@ -162,14 +163,22 @@ class SkipErrors(Dataset[_T]):
         known: Sequence[VideoError] = (),
     ) -> _T:
         """`ClipLoader` comes in here, with its own samples to draw from and its own way to fetch."""
+
+        def fetch_to_fit(candidate: Any, is_again: bool) -> _T:
+            if candidate is index:
+                return fetch(candidate, is_again)
+            with buckets.replacing(self.dataset, index, candidate):
+                return fetch(candidate, is_again)
+
         others = replacements.in_group(index, others, self._group)
-        return _marked(*self._failures.first_good(index, others, fetch, self._rate(), known))
+        return _marked(*self._failures.first_good(index, others, fetch_to_fit, self._rate(), known))
 
     def _others(self, index: Any, route: Route | None = None) -> Iterator[Any]:
         """Yield what may replace a sample. As a generator, it does nothing until one fails."""
         route, length = route or Route.of_callers(self, self._spawned_for), self._length()
         if length is not None and isinstance(index, int):
-            yield from replacements.positions(index, route.parts(index, self._drawn_earlier))
+            parts = route.parts(index, self._drawn_earlier)
+            yield from replacements.positions(index, buckets.alike(self.dataset, index, parts))
             return
         has_positions = length and isinstance(index, tuple) and index and hasattr(index[0], "__index__")
         has_keys = callable(keys := getattr(self.dataset, "keys", None))

@@ -31,6 +31,8 @@ class WebDatasetDecoder:
         **options: Unpack[OptionKeywords],
     ) -> None:
         self._reading = Reading(frames, transform, client, options)
+        if self._reading.buckets:
+            raise TypeError("Buckets need a ClipDataset, which knows its videos in advance")
         if self._reading.has_audio:
             raise ValueError("a member becomes one tensor of frames, so audio cannot be read with it")
 

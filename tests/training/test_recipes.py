@@ -73,21 +73,25 @@ def test_video_generation(tmp_path):
         )
     (file := tmp_path / "clips.csv").write_text(
         "path,start,end,caption,height,width\n"
-        'wide.mp4,0,5.03,"First, wide",120,208\n'
-        "tall.mp4,00:00:01,00:00:06.03,Tall,208,120\n"
-        "wide.mp4,6,11.03,Second,120,208\n"
-        "tall.mp4,8,9,Too short,208,120\n"
+        'wide.mp4,0,5.07,"First, wide",120,208\n'
+        "tall.mp4,00:00:01,00:00:06.07,Tall,208,120\n"
+        "wide.mp4,6,11.07,Second,120,208\n"
+        "tall.mp4,11,16.1,Past the end,208,120\n"
+        "tall.mp4,8,8.5,Too short,208,120\n"
     )
     result = run("examples/video_generation.py", file)
     wide, tall = sorted(result.stdout.splitlines())
     assert re.fullmatch(r"\(2, 3, 81, 480, 832\) (?=.*'First, wide')(?=.*'Second').*", wide)
     assert tall == "(2, 3, 81, 832, 480) ['Tall', 'Tall']"
-    assert "tall.mp4[8s:9s]" in result.stderr
+    assert "tall.mp4[11s:16.1s]" in result.stderr
+    assert "1 of 5 samples are in no bucket" in result.stderr
 
-    dataset, buckets = video_generation.dataset_and_buckets(file)
-    assert sorted(map(sorted, video_generation.BucketBatches(buckets, 2))) == [[0, 2], [1, 3]]
-    sample = dataset[2]
-    assert (sample["caption"], shown(sample["video"])) == ("Second", list(range(192, 353, 2)))
+    loader = video_generation.loader(file)
+    assert sorted(map(sorted, loader.batch_sampler)) == [[0, 2], [1, 3]]
+    sample = loader.dataset[2]
+    frames = shown(sample["video"])
+    assert (sample["caption"], frames[0] in (192, 193, 194)) == ("Second", True)
+    assert frames == list(range(frames[0], frames[0] + 161, 2))
 
 
 @pytest.mark.slow
