@@ -18,10 +18,10 @@ from rich.console import Console
 
 from .. import Client, Limits
 from ..common.text import printable
-from ..corpus.entries import Entry
 from ..internal import Depth
 from ..scanning.report.summary import Summary, length_of_time
 from ..scanning.run import Scan
+from ..scanning.unpacking import Entry
 from .terminal import (
     ColumnOption,
     EncodingOption,

@@ -13,7 +13,6 @@ from typing import IO, TypeAlias
 
 from .. import LimitExceededError, SourceError, SourceNotFoundError
 from ..corpus import folders, lists
-from ..corpus.entries import Entry
 from ..errors import naming
 from ..sources import (
     ARCHIVES,
@@ -32,6 +31,7 @@ from ..sources import (
     without_file_scheme,
 )
 from . import unpacking
+from .unpacking import Entry
 
 Input: TypeAlias = str | os.PathLike[str]
 

@@ -10,7 +10,6 @@ from typing import Any, Self
 from .. import Client, Clip, SourceError, SourceNotFoundError, View, devices
 from ..common import arguments
 from ..common.interruptions import raise_if_interruption
-from ..corpus.entries import Entry
 from ..corpus.lists import VIDEO_EXTENSIONS
 from ..corpus.records import (
     DEPTHS,
@@ -31,7 +30,7 @@ from ..sources import Location, Stamp, is_url
 from .inputs import Input, Lister
 from .measures import Measure
 from .runners import Cluster, Local, Outcome, Runner
-from .unpacking import Unpacker
+from .unpacking import Entry, Unpacker
 from .verdicts import Job, Method, can_stand, checked_names
 
 

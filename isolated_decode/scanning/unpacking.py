@@ -6,7 +6,6 @@ from collections.abc import Callable, Collection, Generator, Iterator
 
 from .. import SourceError, SourceNotFoundError, UnsupportedVideoError, VideoError, sources
 from ..common.interruptions import raise_if_interruption
-from ..corpus.entries import Entry
 from ..sources import ARCHIVES, Location, Storage, extension_of, plain_member_name
 
 # Containers that may well hold good videos, by how they begin.
@@ -16,6 +15,16 @@ _UNSUPPORTED = {
     b"\x28\xb5\x2f\xfd": "Zstandard",
     b"\x04\x22\x4d\x18": "LZ4",
 }
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Entry:
+    """A video that is yet to be checked."""
+
+    location: Location  # With the archive's stamp, as it was when it was listed.
+    row_group: int | None = None
+    content: bytes | None = None  # Of a video that cannot be read in place, once it is unpacked.
+    failure: VideoError | None = None  # Then there is nothing to check.
 
 
 def members(

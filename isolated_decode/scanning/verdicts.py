@@ -29,13 +29,13 @@ from .. import (
 )
 from ..common import arguments
 from ..corpus import fingerprints
-from ..corpus.entries import Entry
 from ..corpus.known_bad import Snapshot
 from ..corpus.records import CHECKS, DEPTHS, ScanRecord, Status, is_verdict, snapshot_in
 from ..errors import Blame, blame_of, cause_of, is_an_archive, name_source
 from ..internal import Depth, Extras, Findings
 from ..sources import Location, SourceLike, Stamp
 from .measures import Measure, measured
+from .unpacking import Entry
 
 Gate = contextlib.AbstractContextManager[Any]
 _OPEN = contextlib.nullcontext()

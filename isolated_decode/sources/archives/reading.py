@@ -58,9 +58,8 @@ class Unpacker:
             check_input(len(video), max_input)
             return video
         folder = os.path.dirname(location.file.partition("?")[0] if location.is_remote else location.file)
-        with self._storage.opened(
-            Location.named(video if is_url(video) else os.path.join(folder, video)).name
-        ) as file:
+        named = Location.named(video if is_url(video) else os.path.join(folder, video))
+        with self._storage.opened(named.name) as file:
             return b"".join(parts_to_end(file, max_input, check_wanted))
 
     def _holder_of(self, location: Location) -> Archive | Column:
@@ -153,19 +152,14 @@ class MemberOrigin:
             elif isinstance(found := _found(location, storage), bytes):
                 return Piece(0, [found], Stamp(len(found)))
             else:
-                self._found = (
-                    Store(found.file, storage.options),
-                    found.stamp or Stamp(),
-                    found.offset or 0,
-                    found.size,
-                )
+                tar = Store(found.file, storage.options)
+                self._found = tar, found.stamp or Stamp(), found.offset or 0, found.size
         store, stamp, offset, size = self._found
         if size is None:
             return store.get(start, stop, max_input, group)
         piece = get_all(store, offset + start, offset + max(min(stop, size), start + 1), max_input, group)
-        if stamp.size not in (None, piece.stamp.size) or (
-            stamp.etag and piece.stamp.etag not in (None, stamp.etag)
-        ):
+        has_other_etag = stamp.etag and piece.stamp.etag not in (None, stamp.etag)
+        if has_other_etag or stamp.size not in (None, piece.stamp.size):
             raise changed()
         data = b"".join(piece.parts)[offset + start - piece.start :][: min(stop, size) - start]
         return Piece(start, [data], piece.stamp._replace(size=size))

@@ -84,9 +84,9 @@ class Tar:
 
     def unpack(self, position: int, size: int) -> bytes:
         try:
-            return (
-                self._unpack_sparse(position - 1, size) if position % BLOCK else self._exactly(position, size)
-            )
+            if position % BLOCK:
+                return self._unpack_sparse(position - 1, size)
+            return self._exactly(position, size)
         except Broken as fault:
             raise fault.in_member("tar") from None
 
@@ -124,9 +124,8 @@ class Tar:
                 break
             start += _padded(size)
         prefix = _text(block[345:500]) if block[257:263] == b"ustar\0" else b""  # GNU tar has times there.
-        name = (
-            more.get("GNU.sparse.name") or more.get("path") or (prefix and prefix + b"/") + _text(block[:100])
-        )
+        own_name = (prefix and prefix + b"/") + _text(block[:100])
+        name = more.get("GNU.sparse.name") or more.get("path") or own_name
         target = more.get("linkpath") or _text(block[157:257])
         if max(len(name), len(target)) > _LONGEST_NAME:
             raise ValueError
@@ -135,11 +134,9 @@ class Tar:
         header = _Header(kind, os.fsdecode(name), os.fsdecode(target), size, start, start + size, None)
         if kind == _SPARSE:
             return self._with_gnu_extents(header, block)
-        return (
-            self._with_pax_extents(header, more)
-            if {"GNU.sparse.map", "GNU.sparse.major"} & more.keys()
-            else header
-        )
+        if "GNU.sparse.map" in more or "GNU.sparse.major" in more:
+            return self._with_pax_extents(header, more)
+        return header
 
     def _with_gnu_extents(self, header: _Header, block: bytes) -> _Header:
         table, goes_on, data = block[386:482], block[482], header.data
@@ -155,10 +152,8 @@ class Tar:
 
     def _with_pax_extents(self, header: _Header, more: dict[str, bytes]) -> _Header:
         """The map is in the pax header, or in lines before the data: their count, and then the numbers."""
-        size, data = (
-            _decimal(more.get("GNU.sparse.realsize") or more.get("GNU.sparse.size", b"")),
-            header.data,
-        )
+        size = _decimal(more.get("GNU.sparse.realsize") or more.get("GNU.sparse.size", b""))
+        data = header.data
         if "GNU.sparse.map" in more:
             numbers = more["GNU.sparse.map"].split(b",", 2 * _MOST_EXTENTS)
         else:
@@ -204,10 +199,8 @@ class Tar:
                 faults.append(fault)
             at += BLOCK
         # More zeros than these may stand for members, as in a download that has not ended.
-        least, most = (
-            2 * BLOCK if is_found else BLOCK,
-            _USUAL_PADDING if is_found or not start else _MOST_PADDING,
-        )
+        least = 2 * BLOCK if is_found else BLOCK
+        most = _USUAL_PADDING if is_found or not start else _MOST_PADDING
         if not faults and not least <= at - start <= most:
             faults.append(fault)
         if not is_found and len(block) < BLOCK and block.strip(b"\0"):
