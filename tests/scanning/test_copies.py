@@ -35,6 +35,7 @@ def best_copies(client, folder):
     return {name_of(record): name_of(records[leader]) for record, leader in zip(records, best, strict=True)}
 
 
+@pytest.mark.timeout(600)  # The long form encodes 480 videos, and decodes the likely copies again.
 @pytest.mark.parametrize("seeds", [2, slow(15)])
 def test_copies_are_grouped_and_different_videos_are_not(client, tmp_path, seeds):
     endings = list(scenes.COPIES)
