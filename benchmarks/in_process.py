@@ -18,8 +18,7 @@ class InProcess:
     def read(self, path, frames, size=None):
         with open(path, "rb") as file:
             window = messages.Window(str(path), 0, os.fstat(file.fileno()).st_size)
-            hints = {"reads_on": bool(frames.any()), "first_frame": int(frames[0])}
-            video = messages.VideoHandle(window, None, next(self.readers), **hints)
+            video = messages.VideoHandle(window, None, next(self.readers))
             info = self.handlers.answer(messages.Describe(video, True), file.fileno(), self).info
             height, width = size or (info.height, info.width)
             self.result = destination.empty((len(frames), height, width * 3), np.uint8)

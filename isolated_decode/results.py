@@ -57,6 +57,10 @@ class Stats:
     worker_pids: tuple[int, ...]
     sandbox: tuple[str, ...]
     """The layers in force. Empty until a worker has started."""
+    direct_reads: int = 0
+    """Reads of frames that took the direct way through a worker, which ordinary, intact files do."""
+    careful_reads: int = 0
+    """Those that took the careful way. The debug log says why."""
     seconds: dict[str, float] = field(default_factory=dict, hash=False)
     """The time that all requests have spent in each stage: "wait", "fetch", "open" and "decode"."""
     queued: int = 0

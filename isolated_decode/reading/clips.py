@@ -2,12 +2,12 @@
 
 import itertools
 import operator
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, Literal, cast
+from typing import TYPE_CHECKING, Any, Literal, Protocol, cast
 
 import numpy as np
 
-from isolated_decode_worker.wire.messages import FramesRead, Output
+from isolated_decode_worker.wire.messages import FirstRead, FramesRead, Output
+from isolated_decode_worker.wire.selections import Selection
 from isolated_decode_worker.wire.timeline import nearest_place
 
 from ..common.text import frame_ranges
@@ -16,10 +16,8 @@ from ..errors import (
     FrameOutOfRangeError,
     LimitExceededError,
     VideoError,
-    WorkerError,
     advising,
     bare,
-    explaining,
 )
 from ..frames import Plain, needs_keyframes, needs_times, sendable
 from ..limits import check_size
@@ -29,13 +27,23 @@ from ..selections import as_indices, chosen
 from ..supervisor import IsCancelled, Sink, Ticket, never
 from .audio import audio_of_clip
 from .destination import Destination
-from .exchange import Exchange, exchanging, named
+from .exchange import Exchange, exchanging
+from .placement import geometry_of
 from .request import Description, Prepared, ReadRequest
 
 if TYPE_CHECKING:
     from .gpu.destination import GpuDestination
 
-Reserve = Callable[[int], None]  # It gets a result's size before any memory is taken, and may raise.
+
+class Budget(Protocol):
+    """Bounds the memory of results that nobody has asked for yet."""
+
+    def room(self) -> float:
+        """Return how many bytes a read may have without asking."""
+
+    def reserve(self, size: int, *, is_granted: bool) -> None:
+        """Take note of a result before any memory is taken. Unless it is within the room, this may raise."""
+
 
 _DAMAGE_ADVICE = 'pass on_damage="mask" or "nearest" to read on'
 _SIZE_ADVICE = "ask for fewer frames or a smaller size, go through it with iso.open(source).chunks(n)"
@@ -51,7 +59,7 @@ class _Unfinished:
 
 
 def read_clips(
-    runtime: Runtime, request: ReadRequest, is_cancelled: IsCancelled = never, reserve: Reserve | None = None
+    runtime: Runtime, request: ReadRequest, is_cancelled: IsCancelled = never, budget: Budget | None = None
 ) -> list[Clip]:
     """Take a request through its steps. `reader.select` has already run any selection of the user's own."""
     video = request.video
@@ -60,7 +68,12 @@ def read_clips(
             (ticket := Ticket(is_cancelled)),
             exchanging(runtime, ticket, video, request.options) as exchange,
         ):
-            clips = _allocate(runtime, request, _choose(runtime, exchange, request), reserve)
+            selections = [sendable(cast(Plain, view.frames), view.seed) for view in request.views]
+            if video.description is None:
+                room = min(budget.room(), runtime.max_output) if budget else runtime.max_output
+                read = _first_read(runtime, request, selections, room)
+                exchange.describe(keeps_index=runtime.retries > 0, read=read)
+            clips = _allocate(runtime, exchange, request, selections, budget)
             exchange.trace.views = [(c.indices, v.seed) for c, v in zip(clips, request.views, strict=True)]
             fallback_reason = _fill(exchange, request, clips)
             return [_finish(runtime, exchange, clip, fallback_reason) for clip in clips]
@@ -100,7 +113,8 @@ def _started(runtime: Runtime, exchange: Exchange, read: Prepared) -> _Unfinishe
     if isinstance(read, VideoError):
         return read
     try:
-        return _allocate(runtime, read, _choose(runtime, exchange, read), None)[0]
+        (view,) = read.views
+        return _allocate(runtime, exchange, read, [sendable(cast(Plain, view.frames), view.seed)], None)[0]
     except (FrameOutOfRangeError, LimitExceededError) as error:
         return bare(error)
 
@@ -110,33 +124,44 @@ def check_whole(video: Description) -> None:
         raise advising(DamagedVideoError(video.loss, indices=[]), _DAMAGE_ADVICE)
 
 
-def _choose(runtime: Runtime, exchange: Exchange, request: ReadRequest) -> list[Sequence[int]]:
-    """Open the video, and turn each view's selection into frame numbers."""
-    video, views = request.video, request.views
-    is_unopened = video.description is None and not video.spans
-    if is_unopened and all(isinstance(view.frames, np.ndarray) for view in views):
-        numbers = [frame for view in views for frame in cast(Indices, view.frames).tolist()]
-        exchange.expect(numbers, draft=request.options.draft)
-    known, frames = exchange.describe(keeps_index=runtime.retries > 0), []
-    for view in views:
-        wanted = cast(Plain, view.frames)
-        if view.options.audio or needs_times(wanted):
-            known = exchange.list_frames(keyframes=needs_keyframes(wanted))
-        frames.append(chosen(sendable(wanted, view.seed), known))
-    return frames
+def _first_read(
+    runtime: Runtime, request: ReadRequest, selections: list[Selection], room: float
+) -> FirstRead | None:
+    """Return None where the worker could not work the read out, since that takes torch or the user's code."""
+    views, lists, keyframes, shared = [], False, False, request.options
+    for (frames, options, seed), selection in zip(request.views, selections, strict=True):
+        if callable(options.size) or callable(options.crop) or shared.gives_cuda_tensors:
+            return None
+        views.append((selection, geometry_of(options, seed, runtime.limits)))
+        lists |= bool(options.audio) or needs_times(cast(Plain, frames))
+        keyframes |= needs_keyframes(cast(Plain, frames))
+    spans = [span.sendable() for span in request.video.spans] or None
+    return FirstRead(
+        views, room, shared.on_damage == "mask", shared.draft, lists or bool(spans), keyframes, spans
+    )
 
 
 def _allocate(
-    runtime: Runtime, request: ReadRequest, wanted: list[Sequence[int]], reserve: Reserve | None
+    runtime: Runtime,
+    exchange: Exchange,
+    request: ReadRequest,
+    selections: list[Selection],
+    budget: Budget | None,
 ) -> list[_Unfinished]:
+    """Turn each view's selection into frame numbers, and take the memory for them."""
+    known = exchange.describe()
+    for frames, options, _ in request.views:
+        if options.audio or needs_times(cast(Plain, frames)):
+            known = exchange.list_frames(keyframes=needs_keyframes(cast(Plain, frames)))
+    wanted = [chosen(selection, known) for selection in selections]
     forms = [request.video.output_format(view, runtime.limits) for view in request.views]
     size = sum(form.frame_bytes * len(frames) for form, frames in zip(forms, wanted, strict=True))
     if size > runtime.max_output:
         largest = max(forms, key=operator.attrgetter("frame_bytes"))
         what = f"{sum(map(len, wanted)):,} frames of {largest.width}x{largest.height} would take"
         check_size(what, size, "max_output", runtime.max_output, _SIZE_ADVICE)
-    if reserve:
-        reserve(size)
+    if budget:
+        budget.reserve(size, is_granted=exchange.is_reading)
     kind: type[Destination | GpuDestination] = Destination
     if request.options.gives_cuda_tensors:
         from .gpu import destination  # It imports torch.
@@ -198,12 +223,7 @@ def _read(exchange: Exchange, parts: list[tuple[_Unfinished, Indices | None]], *
         outputs.append(Output(frames.tobytes(), clip.destination.picture))
         orders.append(items)
     sink = sinks[0] if len(sinks) == 1 else lambda rows, data: sinks[rows.plane](rows, data)
-    try:
-        reply = exchange.read_frames(outputs, sink, **manner)
-    except WorkerError as error:
-        if error.source is None and (asked := exchange.trace.frames()):
-            explaining(error, f"it was asked for {named(asked)}").indices = asked
-        raise
+    reply = exchange.read_frames(outputs, sink, **manner)
     timestamps, at = np.frombuffer(reply.timestamps), 0
     for (clip, places), output, items in zip(parts, outputs, orders, strict=True):
         rising = timestamps[at : (at := at + len(output.frames) // 8)]

@@ -2,6 +2,9 @@
 
 A worker never waits for input. It ends the request with `Needs`, and `Exchange._ask` supplies the bytes or
 the saved index, and sends the same request again.
+
+A `Describe` may carry the read that will follow it. The worker then goes straight on, and the `ReadFrames`
+that the parent makes next is not sent: it only says what the worker's reply is checked against.
 """
 
 import contextlib
@@ -20,7 +23,7 @@ from isolated_decode_worker.wire import messages
 from isolated_decode_worker.wire.ranges import Ranges
 
 from ..common.text import frame_ranges, printable
-from ..errors import SourceError, VideoError, name_source, narrow_blame
+from ..errors import SourceError, VideoError, WorkerError, explaining, name_source, narrow_blame
 from ..options import Options
 from ..results import Indices, VideoInfo
 from ..scheduling.runtime import Runtime
@@ -34,7 +37,6 @@ Stage = Literal["wait", "fetch", "open", "decode"]
 
 _log = logging.getLogger("isolated_decode")
 _MOST_RANGES_NAMED = 128
-_LONGEST_USUAL_GOP = 300
 _HASHED_AT_A_TIME = 1 << 20
 _DECODING = (messages.ReadFrames, messages.ReadAudio)
 
@@ -83,25 +85,24 @@ class Exchange:
         self._lease, self.video = lease, video
         self._descriptor, self._window = opened
         self._cache_folder = runtime.index_cache
-        self._threads, self._reads_on = runtime.threads_now(), True
-        self._first_frame: int | None = None
+        self._threads, self._counts = runtime.threads_now(), runtime.counts
         self._identity = b""  # The stream's name in the index cache, once a worker has asked for its index.
 
-    def expect(self, frames: list[int], *, draft: bool) -> None:
-        """Say which frames will be read, so that opening the video does no work that they do not need."""
-        self._reads_on = any(0 < frame < _LONGEST_USUAL_GOP for frame in frames)
-        if not draft:  # A draft cannot go on from the exact first picture that opening would decode.
-            self._first_frame = min((frame for frame in frames if frame >= 0), default=None)
-        if not any(frames):
-            self._threads = 1
+    @property
+    def is_reading(self) -> bool:
+        return self._lease.is_reading
 
-    def describe(self, *, keeps_index: bool = False) -> Description:
+    def describe(self, *, keeps_index: bool = False, read: messages.FirstRead | None = None) -> Description:
         """With `keeps_index`, the parent gets a copy of a costly index, to spare a later worker the work."""
         if (known := self.video.description) is None:
-            reply = self._describe(messages.Describe(self._handle(self.video.number), True, keeps_index))
+            reply = self._describe(
+                messages.Describe(self._handle(self.video.number), True, keeps_index, read)
+            )
             known = Description(reply.info, reply.info, reply.margins, reply.lost_frames)
             if self.video.spans:
-                known = known.cut(self._list(known, keyframes=False))
+                known = known.cut(reply.listed or self._list(known, keyframes=False))
+            elif reply.listed:
+                known = known.listing(reply.listed)
             self.video.description = known
         return known
 
@@ -141,6 +142,8 @@ class Exchange:
         handle, count = self._handle(video.number), known.stream_info.num_frames or 0
         request = messages.ReadFrames(handle, count, sent, salvage, more_to_come, draft, check, watch)
         reply = self._ask(request, messages.FramesRead, sink)
+        self._counts["careful_reads" if reply.why_careful else "direct_reads"] += 1
+        self.trace.why_careful = self.trace.why_careful or reply.why_careful
         return known.out_of_stream(b"".join(o.frames for o in outputs), reply) if video.spans else reply
 
     def listen(self) -> messages.AudioRead:
@@ -177,6 +180,8 @@ class Exchange:
 
     def _describe(self, request: messages.Describe) -> messages.Described:
         reply = self._ask(request, messages.Described)
+        if reply.reading is not None:
+            self.trace.move_to_decoding(after=reply.seconds)
         if reply.saved_index:
             self.video.saved_index = {self._window.key: reply.saved_index}
             if self._cache_folder and self._identity:
@@ -185,15 +190,7 @@ class Exchange:
 
     def _handle(self, number: int | None) -> messages.VideoHandle:
         has_index = self._cache_folder is not None or self._window.key in self.video.saved_index
-        return messages.VideoHandle(
-            self._window,
-            self.video.stream,
-            number,
-            self._reads_on,
-            self._threads,
-            self._first_frame,
-            has_index,
-        )
+        return messages.VideoHandle(self._window, self.video.stream, number, self._threads, has_index)
 
     def _ask(
         self,
@@ -207,8 +204,7 @@ class Exchange:
             try:
                 reply = self._lease.ask(request, self._descriptor, sink, before_retry)
             except VideoError as error:
-                if self.video.spans and isinstance(request, _DECODING):  # Other segments may be fine.
-                    narrow_blame(error)
+                self._explain(error, request)
                 raise
             finally:
                 self.trace.lap("decode" if isinstance(request, _DECODING) else "open")
@@ -223,6 +219,15 @@ class Exchange:
                 before_retry()
         assert isinstance(reply, expected)
         return reply
+
+    def _explain(self, error: VideoError, request: messages.Request) -> None:
+        asked = []
+        if isinstance(error, WorkerError) and not isinstance(request, messages.ReadAudio):
+            asked = self.trace.frames() or self._lease.noted_frames()
+        if asked and isinstance(error, WorkerError):
+            explaining(error, f"it was asked for {named(asked)}").indices = asked
+        if self.video.spans and (asked or isinstance(request, _DECODING)):  # Other segments may be fine.
+            narrow_blame(error)
 
     def _fetch(self, ranges: Ranges, misses: int) -> None:
         assert self._download
@@ -251,6 +256,7 @@ class Trace:
 
     def __init__(self, totals: dict[str, float]) -> None:
         self.views: list[tuple[Indices, int | None]] = []  # The frames and the seed of each.
+        self.why_careful: str | None = None
         self._totals = totals
         self._laps: list[tuple[Stage, float]] = []
         self._last = time.perf_counter()
@@ -261,6 +267,14 @@ class Trace:
         self._totals[stage] += now - self._last
         self._laps.append((stage, now - self._last))
         self._last = now
+
+    def move_to_decoding(self, after: float) -> None:
+        """The latest lap was opening for only so many seconds, and the start of a read from then on."""
+        stage, seconds = self._laps.pop()
+        rest = seconds - min(max(after, 0), seconds)
+        self._totals[stage] -= rest
+        self._laps.append((stage, seconds - rest))
+        self._last -= rest
 
     def frames(self) -> list[int]:
         return np.unique(np.concatenate([frames for frames, _ in self.views])).tolist() if self.views else []
@@ -274,6 +288,8 @@ class Trace:
         parts = [named(frames)] if (frames := self.frames()) else []
         if seeds := [str(seed) for _, seed in self.views if seed is not None]:
             parts.append(f"seed {', '.join(seeds)}")
+        if self.why_careful:
+            parts.append(f"the careful way, since {self.why_careful}")
         parts.append(", ".join(f"{stage} {1000 * seconds:.1f} ms" for stage, seconds in stages.items()))
         _log.debug("%s: %s; %s", printable(label), "; ".join(parts), type(error).__name__ if error else "ok")
 

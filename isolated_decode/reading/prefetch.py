@@ -1,6 +1,7 @@
 """`Client.map`: results in order, a few decoded ahead, within a budget of bytes."""
 
 import collections
+import math
 import os
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import CancelledError
@@ -51,16 +52,20 @@ class _Item:
     def _read(self, is_cancelled: IsCancelled) -> list[Clip]:
         with admitted():
             self._request = self._select(self._request, is_cancelled)  # Kept, so that user code runs once.
-            return read_clips(self._runtime, self._request, is_cancelled, self._reserve)
+            return read_clips(self._runtime, self._request, is_cancelled, self)
 
-    def _reserve(self, size: int) -> None:
+    def room(self) -> float:
+        """Each worker may be at a read that has been given room, so they share what is left."""
+        held = sum(self._runtime.prefetched.copy().values())
+        return math.inf if self._is_awaited else (self._runtime.max_output - held) / self._runtime.workers
+
+    def reserve(self, size: int, *, is_granted: bool) -> None:
         # There is no lock, because the garbage collector may close an iterator at any point.
         held = self._runtime.prefetched
         if not self._is_awaited:
             held[self._key] = size
-        if self._is_dropped or not (
-            self._is_awaited or sum(held.copy().values()) <= self._runtime.max_output
-        ):
+        fits = self._is_awaited or sum(held.copy().values()) <= self._runtime.max_output
+        if not is_granted and (self._is_dropped or not fits):
             held.pop(self._key, None)
             raise _Postponed
 

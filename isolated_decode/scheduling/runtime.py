@@ -111,7 +111,8 @@ class Runtime:
         )
         self._gpu_workers = workers or min(self.workers, _FEWEST_GPU_WORKERS)
         self._sandbox = sandbox
-        self._terms = Terms(limits.stall, retries, Counter(requests=0, crashes=0, timeouts=0, restarts=0))
+        self.counts = Counter(requests=0, crashes=0, timeouts=0, restarts=0)
+        self._terms = Terms(limits.stall, retries, self.counts)
         self._pools = {"cpu": Pool(self.workers, self._setup, self._terms, sandbox)}
         self.seconds = {"wait": 0.0, "fetch": 0.0, "open": 0.0, "decode": 0.0}
         self.admission = Admission(self.workers, limits)
@@ -135,7 +136,7 @@ class Runtime:
     def stats(self) -> Stats:
         pools = list(self._pools.values())
         return Stats(
-            **self._terms.counts,
+            **self.counts,
             worker_pids=tuple(pid for pool in pools for pid in pool.worker_pids()),
             sandbox=next((tuple(pool.ready.layers) for pool in pools if pool.ready), ()),
             seconds=dict(self.seconds),

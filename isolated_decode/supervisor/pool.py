@@ -272,6 +272,7 @@ class Lease:
         self._stall, self._retries, self._counts = pool.terms
         self._worker: Worker | None = None
         self._found_dead = 0
+        self._reading: bytes | None = None  # The frames of a `FirstRead` that the worker has gone on to.
         self._fetching = self._working = 0.0  # Seconds of `timeout` that went before the worker's deadline.
 
     def __enter__(self) -> Self:
@@ -312,6 +313,15 @@ class Lease:
         if isinstance(reply, messages.Failure):
             raise refusal_of(reply, request)
         return reply
+
+    @property
+    def is_reading(self) -> bool:
+        """Whether the worker has gone on to a read. The next request must be that one."""
+        return self._reading is not None
+
+    def noted_frames(self) -> list[int]:
+        """After a worker was lost in a `FirstRead`, return the frames that it had chosen."""
+        return self._worker.arena.noted_frames(self._worker.last_request_id) if self._worker else []
 
     def count_fetching(self, seconds: float) -> None:
         self._fetching += seconds
@@ -358,15 +368,20 @@ class Lease:
         worker.is_busy = True
         request_id = worker.last_request_id = worker.last_request_id + 1
         checker = ReplyChecker(request_id, request, self._setup)
+        reading, self._reading = self._reading, None
         try:
-            worker.send(request_id, request, [descriptor], self._check)
+            if reading is None:
+                worker.send(request_id, request, [descriptor], self._check)
+            else:
+                checker.check_foreseen(reading)
             while True:
                 message = checker.check(worker.receive(checker.longest_message, self._check))
                 if sink and isinstance(message, (messages.FramesRead, messages.Chunk)):
                     for rows in message.rows:
                         sink(rows, worker.view(rows))
                 if isinstance(message, Reply):
-                    worker.is_busy = False
+                    self._reading = message.reading if isinstance(message, messages.Described) else None
+                    worker.is_busy = self._reading is not None
                     return message
                 worker.send(request_id, messages.Released(), (), self._check)
         except Gone:

@@ -20,7 +20,7 @@ _SMALL_MESSAGE_BYTES = 1 << 18
 _MOST_FRAMES = 1 << 31
 _MOST_CHANNELS = 64
 _FEW = 64  # So many numbers are checked faster in Python than in numpy.
-_SENTENCES, _LONGEST_SENTENCE = ("message", "cause", "fallback_reason"), 500
+_SENTENCES, _LONGEST_SENTENCE = ("message", "cause", "fallback_reason", "why_careful"), 500
 
 
 class ReplyChecker:
@@ -45,8 +45,15 @@ class ReplyChecker:
                     self._planes.append((output, height, row_bytes, {}))
         elif isinstance(request, messages.Describe):
             self.longest_message += messages.MAX_SAVED_INDEX_BYTES
+            if request.read:  # Its listing and its frames.
+                self.longest_message += 8 * (2 + len(request.read.views)) * (setup.max_frames or _MOST_FRAMES)
         self._samples_received = 0
         self._sample_bytes: int | None = None
+
+    def check_foreseen(self, frames: bytes) -> None:
+        """The worker has made this request up itself, from a `FirstRead`."""
+        outputs = self._request.outputs if isinstance(self._request, messages.ReadFrames) else None
+        _require(outputs and frames == b"".join(output.frames for output in outputs), "other frames")
 
     def check(self, payload: bytearray) -> Message:
         """Return the message, or raise ProtocolError."""
@@ -69,19 +76,22 @@ class ReplyChecker:
             case request, messages.Failure():
                 _require(reply.blame != "file" or reply.kind in ("invalid", "archive"), "an impossible blame")
                 _require(reply.blame != "request" or hasattr(request, "outputs"), "an impossible blame")
-                _require(
-                    reply.kind != "range" or getattr(request, "spans", None), "a range that it never got"
-                )
+                spans = getattr(getattr(request, "read", request), "spans", None)
+                _require(reply.kind != "range" or spans, "a range that it never got")
             case request, messages.Needs(index=True):
                 may_ask = getattr(getattr(request, "video", None), "may_ask_for_index", False)
                 _require(may_ask and not reply.ranges, "a call for an index that it cannot need")
             case request, messages.Needs():
                 _check_needs(reply.ranges, messages.window_of(request))
-            case messages.Describe(exact=exact), messages.Described(info=info):
+            case messages.Describe(exact=exact, read=read), messages.Described(info=info):
                 self._check_info(info, exact)
                 _check_margins(reply.margins, info)
+                _require(bool(reply.listed) == bool(read and read.lists), "another listing")
+                _require(read or reply.reading is None, "a read that was not asked for")
+                if read and reply.listed:
+                    _check_listing(reply.listed, read, info.num_frames or 0)
             case messages.ListFrames() as request, messages.FramesListed():
-                _check_listing(reply, request)
+                _check_listing(reply, request, request.num_frames)
             case messages.ListStreams(), messages.StreamsListed():
                 _check_streams(reply)
             case messages.ReadAudio(only_listen=False), messages.Chunk():
@@ -187,14 +197,16 @@ def _check_margins(margins: list[int], info: VideoInfo) -> None:
     )
 
 
-def _check_listing(reply: messages.FramesListed, request: messages.ListFrames) -> None:
-    count = len(reply.timestamps) // 8 if request.spans else request.num_frames
+def _check_listing(
+    reply: messages.FramesListed, request: messages.ListFrames | messages.FirstRead, num_frames: int
+) -> None:
+    count = len(reply.timestamps) // 8 if request.spans else num_frames
     _check_timestamps(reply.timestamps, count)
     _check_rising(reply.keyframes, count - 1)
     _require(reply.keyframes or not request.keyframes, "no keyframes")
     _require(bool(reply.part) == bool(request.spans), "another part of the video")
     if part := reply.part:
-        _require(count and 0 <= part.first <= request.num_frames - count, "frames that are not there")
+        _require(count and 0 <= part.first <= num_frames - count, "frames that are not there")
         _require(part.start >= 0 and part.duration >= TOLERANCE_SECONDS, "an impossible segment")
 
 

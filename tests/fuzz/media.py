@@ -12,10 +12,11 @@ import numpy as np
 
 from isolated_decode_worker import bitstream
 from isolated_decode_worker.bitstream import vops
-from isolated_decode_worker.bitstream.mpeg import Mpeg4
 from isolated_decode_worker.bitstream.syntax import DisplayOrder
+from isolated_decode_worker.containers.header import UNUSUAL
 from isolated_decode_worker.containers.matroska import blocks
 from isolated_decode_worker.containers.mp4 import boxes, samples
+from isolated_decode_worker.containers.mp4 import header as mp4_header
 from isolated_decode_worker.decode.damage import Damage
 from isolated_decode_worker.decode.plan import plan
 from isolated_decode_worker.decode.stream import open_stream
@@ -27,7 +28,7 @@ from isolated_decode_worker.wire.messages import Setup, Window
 
 from ..corpus import FILES, MORE, VALID
 
-_CODECS = sorted(bitstream._SYNTAXES)
+_CODECS = sorted(bitstream.SYNTAXES)
 _SEPARATOR = b"<packet>"
 _MOST_PACKETS = 5000
 _SETUP = Setup(1, None, 1 << 20, _MOST_PACKETS, False)
@@ -35,7 +36,7 @@ _SETUP = Setup(1, None, 1 << 20, _MOST_PACKETS, False)
 
 def run_bitstream(data):
     extradata, *packets = data[1:].split(_SEPARATOR)
-    syntax = bitstream._SYNTAXES[_CODECS[int.from_bytes(data[:1]) % len(_CODECS)]](extradata)
+    syntax = bitstream.SYNTAXES[_CODECS[int.from_bytes(data[:1]) % len(_CODECS)]](extradata)
     order = DisplayOrder()
     for packet in packets:
         for flags in (
@@ -67,8 +68,10 @@ def _file(data):
 
 
 def run_boxes(data):
-    with _file(data) as file:
-        track = samples.read(file, 1, _MOST_PACKETS)
+    track = None
+    with _file(data) as file, contextlib.suppress(*UNUSUAL):
+        movie = boxes.children(boxes.movie(file))
+        track = samples.read(file, movie, mp4_header.main_tracks(movie)[0], _MOST_PACKETS)
     if track:
         assert (
             len(track.position) == len(track.size) == len(track.duration) == len(track.delay) <= _MOST_PACKETS
@@ -116,10 +119,10 @@ def run_vops(data):
     def read(at, count):
         return joined[at : at + count]
 
-    for is_delayed in (False, True):
-        pictures = vops.unpack(Mpeg4(b""), positions, sizes, starts, read, is_delayed=is_delayed)
-        assert pictures is None or len(pictures) == len(packets)
-        assert all(at >= 0 <= size <= len(joined) - at for at, size, _ in pictures or ())
+    with contextlib.suppress(ValueError, IndexError):
+        pictures, _ = vops.unpack(b"", positions, sizes, starts, read)
+        assert len(pictures) == len(packets)
+        assert all(at >= 0 <= size <= len(joined) - at for at, size, _ in pictures)
 
 
 def vops_seeds():
@@ -148,10 +151,13 @@ def tables_seeds():
             file = io.BytesIO()
             with av.open(file, "w", format=name, options=muxing) as output:
                 stream = output.add_stream(codec, 25, options, width=16, height=16)
+                sound = output.add_stream("mp2" if name == "avi" else "aac", 16000)
                 for shade in range(12):
                     picture = np.full((16, 16, 3), 9 * shade, np.uint8)
                     output.mux(stream.encode(av.VideoFrame.from_ndarray(picture)))
-                output.mux(stream.encode())
+                silence = av.AudioFrame.from_ndarray(np.zeros((1, 2000), np.int16), layout="mono")
+                silence.sample_rate, silence.pts = 16000, 0
+                output.mux(stream.encode() + sound.encode(silence) + sound.encode())
             yield file.getvalue()
 
 
@@ -171,10 +177,12 @@ def index_seeds():
 
 def _index_of(data):
     with _file(data) as file:
-        stream, cursor = open_stream(
-            file, None, _SETUP, None, threads=1, reads_on=False, saved_index=lambda: None
-        )
-        cursor.close()
+        stream, demuxer = open_stream(file, None, _SETUP, lambda: None)
+        if demuxer:
+            demuxer.close()
+        else:  # The direct way vouches for its tables.
+            places = zip(stream.index.packets.position, stream.index.packets.size, strict=True)
+            assert all(at >= 0 < size <= len(data) - at for at, size in places)
     return stream.index
 
 

@@ -52,7 +52,7 @@ class Cache:
             if held[0] == key and _is_usable(held[1], file):
                 return held[1]
             self.close(video.number)  # The file may have changed.
-        cursor = None
+        demuxer = None
         if (stream := self._streams.get(key)) is None or not _is_usable(stream, file):
 
             def saved_index() -> bytes | None:
@@ -63,23 +63,14 @@ class Cache:
             # Asking ends the request, so it comes before any work. Only an MP4's tables seldom need it.
             if video.may_ask_for_index and file.read_at(4, 4) not in _FIRST_BOXES:
                 raise IndexWanted
-            stream, cursor = open_stream(
-                file,
-                video.stream,
-                self._setup,
-                self.gpu,
-                threads=video.threads,
-                reads_on=video.reads_on,
-                saved_index=saved_index,
-                first_frame=video.first_frame,
-            )
+            stream, demuxer = open_stream(file, video.stream, self._setup, saved_index)
             self._streams[key] = stream
         self._latest.put(key, stream, size := stream.size_in_bytes)
         if video.number is not None:
             for number, _ in self._open.put(video.number, (key, stream), size):
                 self.close(number)
-        if cursor:
-            self._keep(video, stream, cursor)
+        if demuxer:
+            self._keep(video, stream, stream.cursor(self.gpu, demuxer))
         return stream
 
     def cursor(self, video: VideoHandle, stream: IndexedStream) -> Cursor:

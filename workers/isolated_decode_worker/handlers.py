@@ -1,6 +1,9 @@
 """What the worker does for each kind of request."""
 
+import contextlib
 import itertools
+import operator
+import time
 from array import array
 from collections.abc import Callable, Iterable
 
@@ -9,19 +12,23 @@ import av
 from . import audio
 from .cache import Cache
 from .containers.opening import list_streams
+from .decode.cursor import Pictures
 from .decode.neighbours import NeighbourRead
 from .decode.stream import IndexedStream, describe_header
 from .ffmpeg import log
 from .ffmpeg.input import Input, Missing
 from .index.frame_index import FrameIndex
-from .index.segments import list_segment
+from .index.segments import Listed, list_segment
 from .output.corrector import send_corrected
 from .output.outbox import Item, Outbox
 from .output.scaler import Scaler
 from .output.watcher import Watcher
 from .refusal import Refusal, check_frames
 from .wire import messages
-from .wire.messages import MAX_SAVED_INDEX_BYTES, Reply, Request, Setup
+from .wire.arena import MOST_FRAMES_NOTED
+from .wire.messages import MAX_SAVED_INDEX_BYTES, PIXEL_BYTES, Reply, Request, Setup
+from .wire.placement import Geometry, place
+from .wire.selections import choose
 
 _AboutFrames = messages.Describe | messages.ListFrames | messages.ReadFrames
 _Items = list[dict[int, Item]]  # For each output, where each of its frames goes.
@@ -36,6 +43,14 @@ class Handlers:
         self._setup = setup
         self._tick = tick
         self._scaler = Scaler()
+        self._first_read: tuple[messages.ReadFrames, bool] | None = None
+        self._begun: tuple[messages.ReadFrames, Pictures] | None = None  # It has decoded its first frame.
+
+    def take_first_read(self) -> tuple[messages.ReadFrames, bool]:
+        """Return the read that a description goes on to, and whether the parent should hear first."""
+        assert self._first_read
+        found, self._first_read = self._first_read, None
+        return found
 
     def answer(self, request: Request, descriptor: int, outbox: Outbox) -> Reply:
         if isinstance(request, messages.ListStreams):
@@ -55,14 +70,9 @@ class Handlers:
     def _answer_from_stream(self, request: _AboutFrames, file: Input, outbox: Outbox) -> Reply:
         if isinstance(request, messages.ReadFrames) and request.check:
             file.require_all()
-        stream = self.cache.stream(request.video, file)
+        started, stream = time.perf_counter(), self.cache.stream(request.video, file)
         if isinstance(request, messages.Describe):
-            check_frames(len(stream.index), self._setup)  # A saved index may come from a laxer client.
-            given = request.video.saved_index
-            is_wanted = stream.is_worth_saving and (request.wants_index or given is not None)
-            saved = stream.save_index() if is_wanted else None
-            news = saved if saved and len(saved) <= MAX_SAVED_INDEX_BYTES and saved != given else None
-            return messages.Described(stream.info, stream.index.lost_frames, news, stream.margins)
+            return self._describe(request, stream, outbox, time.perf_counter() - started)
         if len(stream.index) != request.num_frames:
             stream.doubt()
             cause = "has changed since it was opened" if file.present is None else _UNLIKE_ITS_TABLES
@@ -71,13 +81,73 @@ class Handlers:
             return self._read_frames(request, stream, outbox)
         return self._list_frames(request, stream)
 
-    def _list_frames(self, request: messages.ListFrames, stream: IndexedStream) -> Reply:
+    def _describe(
+        self, request: messages.Describe, stream: IndexedStream, outbox: Outbox, seconds: float
+    ) -> Reply:
+        check_frames(len(stream.index), self._setup)  # A saved index may come from a laxer client.
+        read, given, reading = request.read, request.video.saved_index, None
+        is_wanted = stream.is_worth_saving and (request.wants_index or given is not None)
+        saved = stream.save_index() if is_wanted else None
+        news = saved if saved and len(saved) <= MAX_SAVED_INDEX_BYTES and saved != given else None
+        listed = self._list_frames(read, stream) if read and read.lists else None
+        if read:
+            with contextlib.suppress(messages.Unmet):  # The parent will meet the same, and raise its error.
+                reading = self._begin(request.video, read, stream, listed, outbox, has_news=bool(news))
+        first = stream.first
+        return messages.Described(
+            first.info, stream.index.lost_frames, news, first.margins, listed, reading, seconds
+        )
+
+    def _begin(
+        self,
+        video: messages.VideoHandle,
+        read: messages.FirstRead,
+        stream: IndexedStream,
+        listed: messages.FramesListed | None,
+        outbox: Outbox,
+        *,
+        has_news: bool,
+    ) -> bytes | None:
+        """Make the request that the parent would. Its first frame describes a stream that is new."""
+        timeline = Listed(stream.index, listed)
+        chosen = [choose(selection, timeline) for selection, _ in read.views]
+        is_plain = not self.cache.gpu and not any(Geometry._make(shape).correct for _, shape in read.views)
+        pictures = None
+        if is_plain and not stream.is_described and 0 < sum(map(len, chosen)) <= MOST_FRAMES_NOTED:
+            outbox.note_frames(frames := sorted(set().union(*chosen)))
+            frames, cursor = [timeline.first + frame for frame in frames], self.cache.cursor(video, stream)
+            if video.threads == 1 or stream.lanes_for(frames, cursor)[1] < 2:
+                stream.require(cursor, frames, stay_ready=False)
+                pictures = stream.read(
+                    cursor, frames, salvage=read.salvage, stay_ready=False, draft=read.draft
+                )
+                pictures = stream.described_by(cursor, pictures)
+        info, margins = stream.first.info, stream.first.margins
+        places = [place(shape, info, margins) for _, shape in read.views]
+        sizes = (at.height * at.width * PIXEL_BYTES[at.picture.pixel_format] for at in places)
+        if sum(map(operator.mul, sizes, map(len, chosen))) > read.most_bytes:
+            return None
+        outputs = [
+            messages.Output(
+                array("q", map(timeline.first.__add__, sorted(set(frames)))).tobytes(), at.picture
+            )
+            for frames, at in zip(chosen, places, strict=True)
+        ]
+        request = messages.ReadFrames(video, len(stream.index), outputs, read.salvage, False, read.draft)
+        # With a core to spare the parent can get ready meanwhile, and a costly index must outlive a crash.
+        self._first_read = request, video.threads > 1 or has_news or not pictures
+        self._begun = (request, pictures) if pictures else None
+        return b"".join(output.frames for output in outputs)
+
+    def _list_frames(
+        self, request: messages.ListFrames | messages.FirstRead, stream: IndexedStream
+    ) -> messages.FramesListed:
         if request.keyframes:
             stream.doubt()  # Only keyframes that have been looked at are listed.
         index, with_keyframes = stream.index, request.keyframes or stream.file.present is None
         if request.spans:
             try:
-                return list_segment(index, stream.info, request.spans, keyframes=with_keyframes)
+                return list_segment(index, stream.header.audio, request.spans, keyframes=with_keyframes)
             except messages.Unmet as unmet:
                 raise Refusal("range", unmet.message) from None
         keyframes = array("q", index.keyframes() if with_keyframes else ())
@@ -87,7 +157,10 @@ class Handlers:
         items = _items_of(request.outputs)
         frames, more = sorted(set().union(*items)), request.more_to_come
         missing, outbox.is_eager = set(frames), request.video.threads > 1
-        cursor = self.cache.cursor(request.video, stream)
+        cursor, begun, self._begun = self.cache.cursor(request.video, stream), self._begun, None
+        pictures = begun[1] if begun and begun[0] is request else None
+        if not pictures:
+            cursor.mismatch = None
         try:
             stream.require(cursor, frames, stay_ready=more)
         except Missing as lack:
@@ -100,7 +173,7 @@ class Handlers:
         )
         takes_nv12 = all(output.picture.nv12 for output in request.outputs)
         cursor.keeps_nv12 = takes_nv12 and not (is_corrected or request.check)
-        watcher = Watcher(request.num_frames, stream.info.fps or 0) if request.watch else None
+        watcher = Watcher(request.num_frames, stream.first.info.fps or 0) if request.watch else None
         if request.check:
             wanted: Iterable[int] = range(request.num_frames) if watcher else frames
             decode = request.check == "decode"
@@ -115,8 +188,8 @@ class Handlers:
             missing -= send_corrected(read.frames(frames), request.outputs, items, self._scaler, outbox)
             spoilt = read.beside_damage()
         else:
-            salvage, draft = request.salvage, request.draft
-            for number, frame in stream.read(cursor, frames, salvage=salvage, stay_ready=more, draft=draft):
+            manner = {"salvage": request.salvage, "stay_ready": more, "draft": request.draft}
+            for number, frame in pictures or stream.read(cursor, frames, **manner):
                 missing.remove(number)
                 self._send(number, frame, request.outputs, items, outbox)
         if request.check:
@@ -138,6 +211,7 @@ class Handlers:
             array("q", sorted(missing)).tobytes(),
             outbox.take_unsent(),
             watcher.result() if watcher else None,
+            stream.why_careful or cursor.mismatch or (stream.damage.cause if damaged else None),
         )
 
     def _send(

@@ -24,7 +24,7 @@ from .sandbox import Sandbox
 from .sandbox.resources import return_free_memory
 from .wire.arena import Arena
 from .wire.channel import Channel
-from .wire.messages import OUT_OF_MEMORY, CloseVideo, Needs, Ready, Reply, Request, Setup
+from .wire.messages import OUT_OF_MEMORY, CloseVideo, Described, Needs, Ready, Reply, Request, Setup
 
 # Memory that is given back costs page faults to get again, so a short pause between requests keeps it.
 _IDLE_SECONDS = 1.0
@@ -78,6 +78,11 @@ class Server:
             elif isinstance(message, Request):  # The only other is a late Released, which needs nothing.
                 self.arena.accepted = request_id
                 reply = self.answer(request_id, message, descriptors[0])
+                if isinstance(reply, Described) and reply.reading is not None:
+                    read, is_eager = self.handlers.take_first_read()
+                    (self.channel.send if is_eager else self.channel.hold)(request_id, reply)
+                    request_id = self.arena.accepted = request_id + 1
+                    reply = self.answer(request_id, read, descriptors[0])
                 os.close(descriptors[0])
                 self.channel.send(request_id, reply)
 

@@ -10,9 +10,9 @@ from .mpeg import Mpeg2, Mpeg4
 from .syntax import IntraOnly, Syntax
 from .vpx import Vp8, Vp9
 
-__all__ = ["Syntax", "syntax_for"]
+__all__ = ["SYNTAXES", "Syntax", "syntax_for"]
 
-_SYNTAXES: dict[str, type[Syntax]] = {
+SYNTAXES: dict[str, type[Syntax]] = {
     "h264": H264,
     "hevc": Hevc,
     "vp8": Vp8,
@@ -26,6 +26,5 @@ _SYNTAXES: dict[str, type[Syntax]] = {
 
 
 def syntax_for(context: av.VideoCodecContext) -> Syntax:
-    fallback = IntraOnly if context.codec.intra_only else Syntax
-    syntax = _SYNTAXES.get(context.codec.canonical_name, fallback)
-    return syntax(context.extradata or b"", context.width * context.height)
+    name, fallback = context.codec.canonical_name, IntraOnly if context.codec.intra_only else Syntax
+    return SYNTAXES.get(name, fallback)(context.extradata or b"", context.width * context.height)

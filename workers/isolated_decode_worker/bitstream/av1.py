@@ -9,6 +9,7 @@ from .syntax import ArithmeticCoded, Bits
 _SEQUENCE_HEADER, _DELIMITER, _FRAME_HEADER, _TILE_GROUP, _FRAME, _PADDING = 1, 2, 3, 4, 6, 15
 # show_existing_frame, frame_type and show_frame
 _SHOWN_KEY_FRAME, _SHOWN_INTER_FRAME = 0b0001, 0b0011
+_FRAMES = _FRAME_HEADER, _FRAME
 _EACH_FRAME_CHOOSES = 2
 
 # From a sequence header: the use of screen content tools and integer motion, and the bits of an order hint.
@@ -40,6 +41,18 @@ class Av1(ArithmeticCoded):
             is_alone &= kind in (_DELIMITER, _PADDING)
         return HIDDEN | HEADERS_ONLY
 
+    def settings_of(self, keyframe: bytes) -> object:
+        starts = {kind: (start, end) for kind, start, end in reversed(list(_units(keyframe)))}
+        start, end = starts[_SEQUENCE_HEADER]
+        sequence, frame = (
+            keyframe[start:end],
+            min(starts.get(kind, (end + len(keyframe), 0)) for kind in _FRAMES),
+        )
+        bits = Bits(keyframe[frame[0] : frame[0] + 2])
+        bits.take(5)  # Up to disable_cdf_update.
+        layout = _layout(sequence[:128])
+        return None if layout is None or _overrides_size(bits, layout) else sequence
+
     def _coded_parts(self, data: bytes) -> list[bytes]:
         return [data[start:end] for kind, start, end in _units(data) if kind in (_TILE_GROUP, _FRAME)]
 
@@ -51,11 +64,17 @@ class Av1(ArithmeticCoded):
         if bits.take(4) != _SHOWN_INTER_FRAME:
             return False
         is_error_resilient = bits.take(2) >> 1  # And disable_cdf_update.
-        tools, integer_motion, order_hint_bits = layout
-        if bits.take(1) if tools == _EACH_FRAME_CHOOSES else tools:
-            bits.take(integer_motion == _EACH_FRAME_CHOOSES)
-        bits.take(1 + order_hint_bits + (0 if is_error_resilient else 3))  # Up to primary_ref_frame.
+        _overrides_size(bits, layout)
+        bits.take(layout[2] + (0 if is_error_resilient else 3))  # Up to primary_ref_frame.
         return bits.take(8) == 0  # refresh_frame_flags
+
+
+def _overrides_size(bits: Bits, layout: _Layout) -> bool:
+    """Read a frame's header from allow_screen_content_tools to frame_size_override_flag."""
+    tools, integer_motion, _ = layout
+    if bits.take(1) if tools == _EACH_FRAME_CHOOSES else tools:
+        bits.take(integer_motion == _EACH_FRAME_CHOOSES)
+    return bool(bits.take(1))
 
 
 def _units(data: bytes) -> Iterator[tuple[int, int, int]]:

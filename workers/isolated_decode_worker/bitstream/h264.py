@@ -33,7 +33,7 @@ class H264(NalSyntax):
         self.states_delay = False  # Whether it says how long after decoding each picture is shown.
         self._colour_tags: list[tuple[int, int] | None] = []  # The first and the latest.
         sequences = self._header_sequences()
-        self.can_reorder = not sequences
+        self.can_reorder, self._sequences_in_header = not sequences, len(sequences)
         for sequence in sequences:
             self._read_sequence(sequence)
         if self.length_size == 4 and len(sequences) == 1:
@@ -55,6 +55,9 @@ class H264(NalSyntax):
         if kind == _IDR_SLICE and step == 2:
             bits.unsigned()  # idr_pic_id
         return OrderCount(bits.take(width), 1 << width, step, kind == _IDR_SLICE, unit[0] >= 0x20)
+
+    def _messages_in(self, unit: bytes) -> bytes | None:
+        return unit[1:] if unit[0] & 31 == _SEI else None
 
     def _is_keyframe(self, header: int) -> bool:
         return header & 31 == _IDR_SLICE

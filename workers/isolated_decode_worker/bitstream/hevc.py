@@ -1,5 +1,6 @@
 """HEVC (ITU-T H.265, clause 7.3)."""
 
+import contextlib
 import functools
 import itertools
 
@@ -32,6 +33,7 @@ class Hevc(NalSyntax):
         self._pictures_may_be_withheld = False
         for unit in self._header_units():
             self._read_parameters(unit)
+            self._sequences_in_header += self._sequence == unit[:_SEQUENCE_START_BYTES]
 
     def carries_picture(self, header: int) -> bool:
         return header >> 1 <= _LAST_SLICE
@@ -44,7 +46,7 @@ class Hevc(NalSyntax):
         bits, kind = bits_of(unit[2:]), unit[0] >> 1
         if kind > _CRA or not bits.take(1):  # first_slice_segment_in_pic_flag
             return None
-        plane_bits, width = _count_layout(self._sequence)
+        plane_bits, width, _ = _read_sequence(self._sequence)
         if _FIRST_IDR <= kind < _CRA:
             return OrderCount(0, 1 << width, 1, True, True)
         bits.take(kind >= _FIRST_BLA), bits.unsigned(), bits.take(self._extra_slice_bits)
@@ -52,6 +54,9 @@ class Hevc(NalSyntax):
         is_reference = kind > _LAST_SUB_LAYER_NON_REFERENCE or kind % 2 == 1
         is_anchor = is_reference and unit[1] & 7 == 1 and kind not in _LEADING_KINDS
         return OrderCount(bits.take(width), 1 << width, 1, False, is_anchor)
+
+    def _messages_in(self, unit: bytes) -> bytes | None:
+        return unit[2:] if unit[0] >> 1 in _SEI else None
 
     def _is_keyframe(self, header: int) -> bool:
         return _FIRST_IDR <= header >> 1 <= _CRA
@@ -109,6 +114,8 @@ class Hevc(NalSyntax):
             return
         if unit[0] >> 1 == _SPS:
             self._sequence = unit[:_SEQUENCE_START_BYTES]
+            with contextlib.suppress(IndexError):
+                self.b_frames_always_reorder |= _read_sequence(self._sequence)[2]
             self._top_layer = max(self._top_layer or 0, (unit[2] >> 1 & 7) + 1)
         elif unit[0] >> 1 == _PPS:
             bits = bits_of(unit[2:8])
@@ -121,8 +128,11 @@ class Hevc(NalSyntax):
 
 
 @functools.lru_cache(maxsize=16)
-def _count_layout(sequence: bytes) -> tuple[int, int]:
-    """Return the bits of a slice's colour plane, and of its order count. Raises IndexError at garbage."""
+def _read_sequence(sequence: bytes) -> tuple[int, int, bool]:
+    """Return the bits of a slice's colour plane and of its order count, and whether frames are reordered.
+
+    Raises IndexError at garbage.
+    """
     bits = bits_of(sequence[2:])
     sub_layers = bits.take(8) >> 1 & 7
     bits.take(96)  # The profile, tier and level.
@@ -133,4 +143,7 @@ def _count_layout(sequence: bytes) -> tuple[int, int]:
     bits.unsigned(), bits.unsigned()  # The size.
     for _ in range(4 * bits.take(1) + 2):  # Cropping and bit depths.
         bits.unsigned()
-    return plane_bits, min(bits.unsigned(), 12) + 4
+    count_bits = min(bits.unsigned(), 12) + 4
+    for _ in range(1 + sub_layers * bits.take(1)):  # The highest layer's limits come last.
+        _, held_back, _ = bits.unsigned(), bits.unsigned(), bits.unsigned()
+    return plane_bits, count_bits, held_back > 0

@@ -66,7 +66,7 @@ class Mpeg2(_Mpeg):
 
 class Mpeg4(_Mpeg):
     _PICTURE_DATA = b"\0\0\1\xb6"
-    _LAYERS, _PICTURE = range(0x20, 0x30), 0xB6
+    _LAYERS, _GROUP, _PICTURE = range(0x20, 0x30), 0xB3, 0xB6
     _INTRA, _BIDIRECTIONAL = 0, 2
     one_frame_per_sample = True
     placeholder_bytes = 8
@@ -78,6 +78,10 @@ class Mpeg4(_Mpeg):
         if not sign.startswith(self._PICTURE_DATA) or len(sign) < 5:
             return None
         return {self._INTRA: ENTRY | OPEN, self._BIDIRECTIONAL: B_FRAME}.get(sign[4] >> 6, 0)
+
+    def settings_of(self, keyframe: bytes) -> object:
+        headers = keyframe.partition(self._PICTURE_DATA)[0].split(b"\0\0\1")
+        return [unit for unit in headers if unit and unit[0] != self._GROUP and unit not in self.extradata]
 
     def start_of_picture(self, data: bytes) -> bytes | None:
         at = data.find(self._PICTURE_DATA)

@@ -14,6 +14,7 @@ _ZEROS_IN_PAYLOAD = re.compile(rb"\0\0\0[^\0\1]")
 # SEI messages that change no later picture: timing, filler, a picture's hash and time codes.
 _PASSING_MESSAGES = (0, 1, 3, 132, 136)
 _REGISTERED_DATA, _UNREGISTERED_DATA = 4, 5
+_WITHOUT_TAGS = (0, 3, 5, 6)  # Buffering, filler, the encoder's name and a recovery point.
 _BYTES_TO_ORDER_COUNT = 16
 _CAPTIONS_OR_HDR10_PLUS = (b"\xb5\0\x31", b"\xb5\0\x3c")
 
@@ -24,6 +25,7 @@ class NalSyntax(Syntax):
     can_reorder = True
     keeps_parameters = True
     needs_only_bytes = True
+    _sequences_in_header = 0
     _TELLING_BYTES: int  # Of a slice, up to its type.
     _SLICE_START_BYTES: int  # They hold its whole header.
 
@@ -67,6 +69,24 @@ class NalSyntax(Syntax):
                 length = kept.to_bytes(4)[4 - self.length_size :]
                 return data[: start - self.length_size] + length + data[start : start + kept]
         return None
+
+    def settings_of(self, keyframe: bytes) -> object:
+        if self._sequences_in_header > 1:  # Then each slice chooses one.
+            return None
+        settings = []
+        for start, end in self.units(keyframe):
+            if self.carries_picture(keyframe[start]):
+                break
+            unit = keyframe[start:end]
+            if payload := self._messages_in(unit):
+                settings += [message for message in sei_messages(payload) if message[0] not in _WITHOUT_TAGS]
+            elif unit.rstrip(b"\0") not in self.extradata:
+                settings.append((-1, unit))
+        return settings
+
+    def _messages_in(self, unit: bytes) -> bytes | None:
+        """Return the payload of a unit of SEI messages."""
+        raise NotImplementedError
 
     def _is_keyframe(self, header: int) -> bool:
         raise NotImplementedError

@@ -27,7 +27,7 @@ class Syntax:
     one_frame_per_sample = False
     # Whether frames may be shown in another order than they are decoded.
     can_reorder = False
-    # Whether a B-frame means that they are. HEVC encoders also use B-frames that only look back.
+    # Whether a B-frame is known to mean that they are. HEVC encoders also use B-frames that only look back.
     b_frames_always_reorder = True
     # Whether the pictures' types give their order: a B-frame is shown at once, any other at the next such.
     orders_by_type = False
@@ -83,6 +83,13 @@ class Syntax:
 
     def start_of_picture(self, data: bytes) -> bytes | None:
         """Cut a keyframe short after its headers. Return None if that would give no frame."""
+        return None
+
+    def settings_of(self, keyframe: bytes) -> object:
+        """Return what decides this keyframe's size, format and tags, besides the stream's header.
+
+        Two keyframes with equal settings describe a video alike. None stands for settings that are unknown.
+        """
         return None
 
     def judge(self, data: bytes) -> int:

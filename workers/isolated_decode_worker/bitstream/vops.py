@@ -8,7 +8,6 @@ import re
 from collections.abc import Callable, Sequence
 
 from ..packets import B_FRAME, ENTRY, HAS_PARAMETERS, HIDDEN, OPEN
-from .mpeg import Mpeg4
 from .syntax import Bits
 
 Picture = tuple[int, int, int]  # Its position, size and flags.
@@ -17,6 +16,7 @@ _VOP, _GROUP = b"\0\0\1\xb6", b"\0\0\1\xb3"
 _LAYER = re.compile(rb"(?s)\0\0\x01[\x20-\x2f](.*?)\0\0\x01")
 _PACKS, _IS_DIVX_OR_XVID = re.compile(rb"DivX\d+(?:b|Build)\d+p"), re.compile(rb"DivX\d+(?:b|Build)\d|XviD\d")
 _INTRA, _BIDIRECTIONAL = 0, 2
+_SIMPLE_KINDS, _STUDIO_KINDS = (1, 17), (14, 15)
 _HEADERS_BYTES, _VOP_HEADER_BYTES = 512, 8
 _LONGEST_IGNORED = 7  # The decoder keeps no B-frame that is shorter, counting the stuffing before it.
 _LONGEST_UNCODED = 19
@@ -24,55 +24,49 @@ _NOTHING = (0, 0, HIDDEN)
 
 
 def unpack(
-    syntax: Mpeg4,
+    settings: bytes,
     positions: Sequence[int],
     sizes: Sequence[int],
     starts: Sequence[bytes],
     read: Callable[[int, int], bytes],
-    *,
-    is_delayed: bool,
-) -> list[Picture] | None:
-    """Return what is decoded for each packet, or None unless that is certain. Its size may be 0.
+) -> tuple[list[Picture], bool]:
+    """Return what is decoded for each packet, whose size may be 0, and whether it is shown a packet late.
 
-    `starts` has each packet's first bytes. Only a decoder that `is_delayed` can show B-frames in order.
+    `starts` has each packet's first bytes. Raises ValueError or IndexError unless the answer is certain.
     """
     headers = read(positions[0], min(sizes[0], _HEADERS_BYTES)).partition(_VOP)[0]
-    known = headers + _VOP + syntax.extradata + _VOP
-    pictures, kept = list[Picture](), None
-    try:
-        clock = _Clock(known, is_delayed=is_delayed)
-        is_plain, (mask, plain) = not clock.packs and not is_delayed, clock.plain_start()
-        for position, size, start in zip(positions, sizes, starts, strict=True):
-            if is_plain and int.from_bytes(start[:8]) & mask == plain:
-                pictures.append((position, size, 0))
-            elif kept:
-                pictures.append((kept[0], kept[1], clock.take(kept[2], kept[1])))
-                kept = (position, size, start) if clock.keeps(start, size) else None
-            elif size == 1 and _IS_DIVX_OR_XVID.search(known):  # Their mark for a frame that is dropped.
-                pictures.append(_NOTHING)
-            else:
-                if clock.packs or not start.startswith(_VOP):
-                    start = read(position, size if clock.packs else min(size, _HEADERS_BYTES))
-                end = start.find(_VOP, start.index(_VOP) + 4) if clock.packs else -1
-                if end > 0:
-                    if start[end + 4] >> 6 != _BIDIRECTIONAL or size - end < _LONGEST_IGNORED:
-                        return None
-                    kept, size = (position + end, size - end, start[end : end + 4 + _VOP_HEADER_BYTES]), end
-                pictures.append((position, size, clock.take(start, size)))
-    except (IndexError, ValueError):
-        return None
-    return pictures if pictures[0][2] & ENTRY else None
+    known = headers + _VOP + settings + _VOP
+    pictures, kept, clock = list[Picture](), None, _Clock(known)
+    is_plain, (mask, plain) = not clock.packs and not clock.is_delayed, clock.plain_start()
+    for position, size, start in zip(positions, sizes, starts, strict=True):
+        if is_plain and int.from_bytes(start[:8]) & mask == plain:
+            pictures.append((position, size, 0))
+        elif kept:
+            pictures.append((kept[0], kept[1], clock.take(kept[2], kept[1])))
+            kept = (position, size, start) if clock.keeps(start, size) else None
+        elif size == 1 and _IS_DIVX_OR_XVID.search(known):  # Their mark for a frame that is dropped.
+            pictures.append(_NOTHING)
+        else:
+            if clock.packs or not start.startswith(_VOP):
+                start = read(position, size if clock.packs else min(size, _HEADERS_BYTES))
+            end = start.find(_VOP, start.index(_VOP) + 4) if clock.packs else -1
+            if end > 0:
+                if start[end + 4] >> 6 != _BIDIRECTIONAL or size - end < _LONGEST_IGNORED:
+                    raise ValueError("a packet holds two pictures, and the second is no B-frame")
+                kept, size = (position + end, size - end, start[end : end + 4 + _VOP_HEADER_BYTES]), end
+            pictures.append((position, size, clock.take(start, size)))
+    return pictures, clock.is_delayed
 
 
 class _Clock:
     """Reads each picture's time. The decoder drops a B-frame that does not lie between its two references."""
 
-    def __init__(self, headers: bytes, *, is_delayed: bool) -> None:
+    def __init__(self, headers: bytes) -> None:
         if not (layer := _LAYER.search(headers)):
             raise ValueError("the stream has no header")
-        self._layer, self._is_delayed = layer[1], is_delayed
+        self._layer = layer[1]
         self.packs, self._has_dropped = bool(_PACKS.search(headers)), False
-        self._ticks = _ticks_per_second(Bits(self._layer))
+        self._ticks, self.is_delayed = _timing(Bits(self._layer))
         self._width = max((self._ticks - 1).bit_length(), 1)
         self._second = self._second_before = 0
         self._references: tuple[int | None, int | None] = None, None
@@ -104,7 +98,7 @@ class _Clock:
         if kind == _BIDIRECTIONAL:
             time = (self._second_before + seconds) * self._ticks + ticks
             is_between = earlier is None or (later is not None and earlier < time < later)
-            if not is_between or not is_coded or not self._is_delayed:
+            if not is_between or not is_coded or not self.is_delayed:
                 raise ValueError("a B-frame may be dropped")
             return flags | B_FRAME
         self._second_before, self._second = self._second, self._second + seconds
@@ -136,12 +130,20 @@ class _Clock:
         return value >> 62, 62 - left, fields >> 2 & (1 << self._width) - 1, bool(fields & 1)
 
 
-def _ticks_per_second(layer: Bits) -> int:
-    is_studio = layer.take(9) & 0xFF in (14, 15)
+def _timing(layer: Bits) -> tuple[int, bool]:
+    """Return the ticks in a second, and whether the decoder holds a frame back, as B-frames need."""
+    kind = layer.take(9) & 0xFF
     layer.take(7 * layer.take(1))  # The version.
     layer.take(16 * (layer.take(4) == 15))  # The aspect ratio.
     if layer.take(1):  # vol_control_parameters
-        layer.take(79 * (layer.take(4) & 1))
-    if layer.take(3) != 1 or is_studio or not (ticks := layer.take(16)):  # A rectangle, and a marker.
+        is_delayed = not layer.take(3) & 1
+        layer.take(79 * layer.take(1))
+    elif kind:
+        is_delayed = kind not in _SIMPLE_KINDS
+    else:
+        raise ValueError("FFmpeg guesses whether there are B-frames")
+    if (
+        layer.take(3) != 1 or kind in _STUDIO_KINDS or not (ticks := layer.take(16))
+    ):  # A rectangle, and a marker.
         raise ValueError("the layer is unusual")
-    return ticks
+    return ticks, is_delayed

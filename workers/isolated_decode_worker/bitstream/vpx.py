@@ -31,6 +31,10 @@ class Vp9(ArithmeticCoded):
         """Only a frame that is shown and is no keyframe, in profiles 0 to 2."""
         return 0 if sign and sign[0] & 0xCE == 0x86 and sign[0] & 0x30 != 0x30 else None
 
+    def settings_of(self, keyframe: bytes) -> object:
+        is_profile_0 = not keyframe[0] & 0x30  # In the others, the size ends a few bits later.
+        return keyframe[:8], keyframe[8] >> 4 if is_profile_0 else keyframe[8:10]
+
     def _classify(self, data: bytes, marked_key: bool) -> int:
         kinds = [_frame_flags(data[start : min(end, start + _HEADER_BYTES)]) for start, end in _frames(data)]
         if BROKEN in kinds:

@@ -28,11 +28,13 @@ from ..packets import (
     PacketTable,
 )
 from ..wire.messages import Setup
+from .header import Doubt, Header
 
 # Fewer bytes than this after the last whole unit are a stray tail, such as a newline, and hold no packet.
 STRAY_VIDEO_BYTES, STRAY_AUDIO_BYTES = 100, 8
 # Left alone, FFmpeg would decode frames to learn more than the header says.
 HEADER_ONLY = {"codec_whitelist": "none", "probesize": "32"}
+DURATION_SLACK_SECONDS = 1.0  # By so much, a whole file may be shorter than it states.
 _LONGEST_REPEAT = 1024
 
 # Where FFmpeg's demuxer complained or failed: the next packet's position (None at the end), and what it said.
@@ -108,10 +110,18 @@ class Container:
     def __init__(self, name: str, file: Input) -> None:
         self.name, self.file = name, file
 
-    def list_packets(
+    def read_header(self, most: int) -> Header:
+        """Describe the one video stream, of at `most` so many packets. Raises any of `header.UNUSUAL`."""
+        raise Doubt("its format has no tables")
+
+    def list_packets(self, syntax: Syntax) -> Listing:
+        """After `read_header`, read the tables of an intact stream. Raises any of `header.UNUSUAL`."""
+        raise NotImplementedError
+
+    def list_demuxed(
         self, stream: av.VideoStream, syntax: Syntax, first: Packet, most: int
     ) -> Listing | None:
-        """Read the tables. Return None if there are none, or if anything is out of the ordinary."""
+        """Read the tables of a stream that may be damaged, if FFmpeg's reading of them agrees."""
         return None
 
     def stated_size(self) -> int | None:

@@ -1,25 +1,29 @@
 """Reads a video stream's packets: in order, or by their number in a packet table."""
 
 import collections
-import contextlib
 import functools
 import itertools
 from collections.abc import Callable, Iterator
 from fractions import Fraction
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 import av
 
 from ..ffmpeg import diagnosis, log
-from ..ffmpeg.decoder import Decoder, Packet, codec_like, copy_of, packet_of
+from ..ffmpeg.decoder import Decoder, Packet, codec_like, packet_of
 from ..ffmpeg.input import Input
 from ..packets import ABSENT, ENTRY, REPEATED, UNKNOWN, PacketTable
+from ..refusal import Refusal, check_pixels
 from ..wire.messages import Setup
 from . import opening
+from .base import Container
 from .formats import container_of
+from .header import Header
 
 # Other codecs may need a palette, which a demuxer hands over only once.
 _WITHOUT_PALETTE = {"h264", "hevc", "vp8", "vp9", "av1", "mpeg4", "mpeg2video", "mjpeg", "prores"}
+_DECODERS = {name: av.Codec(name, "r") for name in ("h264", "hevc", "vp8", "vp9", "mpeg4")}
+_DECODERS["av1"] = av.Codec("libdav1d", "r")
 _NEAR_ENOUGH_TO_READ_ON = 16
 _MAX_ERRORS_IN_A_ROW = 8
 
@@ -35,7 +39,10 @@ class Demuxer:
         self.stream = opening.video_stream(self.opened, stream)
         opening.ignore_other_streams(self.opened, self.stream)
         self.container = container_of(self.opened.format.name, self.file)
-        self.time_base = self.stream.time_base or Fraction(1, av.time_base)
+        self.time_base, self.rate = (
+            self.stream.time_base or Fraction(1, av.time_base),
+            self.stream.average_rate,
+        )
         # Where FFmpeg complained or failed: the next packet's position (None at the end), and what it said.
         self.errors: dict[int | None, str] = {}
         log.take_latest(self.container.name)
@@ -76,9 +83,18 @@ class Demuxer:
         self._upcoming.clear()
         self.opened.close()
 
-    def peek(self, ahead: int = 0) -> "Packet | None":
-        self._upcoming.extend(itertools.islice(self._packets, max(ahead + 1 - len(self._upcoming), 0)))
-        return self._upcoming[ahead] if ahead < len(self._upcoming) else None
+    def first_packet(self) -> Packet:
+        """Call it before any is taken. It refuses a stream that cannot be read at all."""
+        check_pixels(self.stream.width, self.stream.height, self.setup)
+        if (packet := self.peek()) is None:
+            raise Refusal("invalid", "its video stream holds no frames")
+        opening.refuse_if_encrypted(self.stream, packet)
+        return packet
+
+    def peek(self) -> "Packet | None":
+        if not self._upcoming:
+            self._upcoming.extend(itertools.islice(self._packets, 1))
+        return self._upcoming[0] if self._upcoming else None
 
     def __iter__(self) -> Iterator[Packet]:
         """Read on to the end, without a table."""
@@ -182,16 +198,15 @@ class Demuxer:
 
 
 class DirectDemuxer:
-    """Stands in for a `Demuxer` once a table `is_direct`. It has no position, so cursors can share it.
+    """The direct way's `Demuxer`. It has no position, so cursors can share it.
 
     FFmpeg's own takes milliseconds to open a long file, and holds a second index in memory.
     """
 
-    def __init__(self, demuxer: Demuxer, *, may_reopen: bool) -> None:
-        """If it `may_reopen` the container, it copies the codec's parameters only once they are needed."""
-        self.file, self.setup, self.container = demuxer.file, demuxer.setup, demuxer.container
-        self._stream = demuxer.stream.index
-        self._template = None if may_reopen else copy_of(demuxer.stream)
+    def __init__(self, container: Container, header: Header, setup: Setup) -> None:
+        self.file, self.setup, self.container, self.header = container.file, setup, container, header
+        self.time_base, self.rate = header.time_base, header.rate
+        self.reorder_depth = 0  # H.264 need not state it, and FFmpeg drops frames until it has learnt it.
 
     def fetch(self, table: PacketTable, number: int) -> "Packet | None":
         if table.flags[number] & ABSENT:
@@ -199,10 +214,16 @@ class DirectDemuxer:
         return packet_of(self.file.read_at(table.position[number], table.size[number]))
 
     def unused_codec(self, *, may_change: bool) -> av.VideoCodecContext:
-        if self._template is None:
-            with contextlib.closing(Demuxer(self.file, self._stream, self.setup)) as demuxer:
-                self._template = copy_of(demuxer.stream)
-        return codec_like(self._template)
+        header = self.header
+        codec = cast(av.VideoCodecContext, av.CodecContext.create(_DECODERS[header.codec], "r"))
+        codec.width, codec.height, codec.options = header.width, header.height, dict(header.colours)
+        codec.extradata, codec.reorder_depth = header.extradata or None, self.reorder_depth
+        if header.tag:
+            codec.codec_tag = header.tag
+        return codec
+
+    def strict_decoder(self) -> Decoder:
+        return Decoder(self.unused_codec(may_change=False), self.setup, self.file.tick, strict=True)
 
     def rewind(self) -> None:
         pass

@@ -106,11 +106,17 @@ CLASSES: dict[str, type[Container]] = {
     "webp_pipe": Webp,
     **dict.fromkeys(("h264", "hevc", "m4v", "mpegvideo"), ElementaryStream),
 }
+_SIGNATURES = {name: kind.signature for name, kind in CLASSES.items() if kind.signature}
 
 
 def container_of(name: str, file: Input) -> Container:
     """`name` is FFmpeg's name for the file's format."""
     return CLASSES.get(name, Container)(name, file)
+
+
+def recognised(head: bytes) -> str | None:
+    """Return the format of which a file's first twelve bytes leave no doubt."""
+    return next((name for name, signature in _SIGNATURES.items() if signature.match(head)), None)
 
 
 def _size_field(file: Input, pattern: bytes, layout: str) -> int | None:

@@ -34,6 +34,18 @@ def judge(data: bytes, number: int, table: PacketTable, syntax: Syntax, containe
     )
 
 
+def judge_all(
+    packets: list[bytes], first: int, table: PacketTable, syntax: Syntax, container: Container
+) -> list[int]:
+    """Like `judge` for the packets from `first` on. Most need only the codec's word."""
+    are_placed = container.marks_packets or all(
+        map(bytes.startswith, packets, itertools.repeat(syntax.openings))
+    )
+    if are_placed and not any(map(bytes.endswith, packets, itertools.repeat(b"\0\0"))):
+        return list(map(syntax.judge, packets))
+    return [judge(data, number, table, syntax, container) for number, data in enumerate(packets, first)]
+
+
 def is_misplaced(data: bytes, syntax: Syntax, container: Container) -> bool:
     """Whether these bytes lie beside a packet, in a container that would not show it."""
     is_strange = not data.startswith(syntax.openings)

@@ -14,14 +14,13 @@ from ..ffmpeg import decoder, diagnosis, log
 from ..ffmpeg.input import Input, InputFile
 from ..refusal import Refusal
 from ..wire.messages import Setup, StreamHeader, StreamsListed
-from .formats import CLASSES, MP4, TRANSPORT_STREAM
+from .formats import CLASSES, MP4, TRANSPORT_STREAM, recognised
 from .mp4 import boxes
 
 _FOLLOW_REFERENCES = {"concat", "dash", "hls", "image2", "imf", "lavfi",
                       "rtp", "rtsp", "sap", "sdp", "vobsub"}  # fmt: skip
 _DRAW_TEXT_AS_VIDEO = {"adf", "bin", "idf", "tty", "xbin"}
 _FORMATS = ",".join(sorted(set(av.formats_available) - _FOLLOW_REFERENCES - _DRAW_TEXT_AS_VIDEO))
-_SIGNATURES = {name: kind.signature for name, kind in CLASSES.items() if kind.signature}
 _QUICKTIME_STARTS = (b"moov", b"mdat", b"wide", b"free")
 _DTS_SYNCS = (b"\xff\x1f\0\xe8", b"\x1f\xff\xe8\0", b"\xfe\x7f\1\x80", b"\x7f\xfe\x80\1")
 _ACCESSORY = Disposition.visual_impaired | Disposition.hearing_impaired | Disposition.descriptions
@@ -34,7 +33,7 @@ _StreamT = TypeVar("_StreamT", bound=Stream)
 def open_container(file: Input, setup: Setup, *, header_only: bool = True) -> InputContainer:
     options = {"protocol_whitelist": "none", **decoder.options_for(setup)}
     head = file.read_at(0, 12)
-    known = next((name for name, signature in _SIGNATURES.items() if signature.match(head)), None)
+    known = recognised(head)
     if known is None:
         options["format_whitelist"] = _FORMATS
     elif header_only:

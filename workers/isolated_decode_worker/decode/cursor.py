@@ -13,9 +13,8 @@ from ..ffmpeg.checksum import checksum
 from ..ffmpeg.decoder import DEEPEST_H264_REORDERING, Decoder, IndexMismatch, Output, Packet
 from ..gpu.decoders import Gpu
 from ..gpu.nvdec import HardwareDecoder, Traits
-from ..index.first_picture import FirstPicture
 from ..index.frame_index import NO_FRAME, FrameIndex
-from ..packets import LEADING, NEW_PARAMETERS
+from ..packets import LEADING
 from .feed import Feed
 from .plan import Run
 
@@ -26,19 +25,21 @@ _SHORT_RUN = 4
 class Cursor:
     """`play` is the fast way through a run. `damage_search` has the slow ways."""
 
-    def __init__(self, demuxer: AnyDemuxer, index: FrameIndex, syntax: Syntax, traits: Traits) -> None:
+    def __init__(self, demuxer: AnyDemuxer, index: FrameIndex, syntax: Syntax, traits: Traits | None) -> None:
         self.index = index
         self.threads = 1  # For the next decoder that is opened.
         self.is_draft = False
         self.gpu: Gpu | None = None
         self.keeps_nv12 = False  # Whether a GPU's frames may stay in its own layout.
+        self.mismatch: str | None = None  # Why it last had to look at a run again.
         self.fallback_reason: str | None = None  # Why it has left the GPU.
         self.feed = Feed(demuxer, index, syntax)
         self.demuxer = demuxer
         self._syntax = syntax
         self._traits = traits
         self._decoder: Decoder | None = None
-        self._head_start: FirstPicture | None = None
+        # Once this is a list, it gets the next frame that comes out, with its entry point and its codec.
+        self.opening: list[tuple[int, av.VideoFrame, av.VideoCodecContext]] | None = None
         self._order = index.packet_of  # By which the frames at hand were numbered.
         self._entry = self._first_frame = 0
         self._last_frame = self._last_wanted = NO_FRAME
@@ -50,23 +51,18 @@ class Cursor:
         self._is_regular = not (index.is_measured or index.restarts)
         self._may_reuse = self._is_regular  # The hardware decoders of other videos.
 
-    def take_over(self, first: FirstPicture) -> None:
-        """Go on from where reading the first picture left off, rather than decode it twice."""
-        self._decoder, self._head_start = first.decoder, first
-        self.feed.has_new_parameters = bool(self.index.packets.flags[0] & NEW_PARAMETERS)
-
     def close(self) -> None:
         self._ready.clear()
         is_sound = self._has_played and not self.feed.has_new_parameters
         if self.gpu and is_sound and self._is_regular and isinstance(self._decoder, HardwareDecoder):
             self.gpu.keep(self._decoder)
-        self._decoder = self._head_start = None
+        self._decoder = None
         self.demuxer.close()
 
     def set_draft(self, is_draft: bool) -> None:
         """Exact and inexact pictures must not refer to one another, so a change costs a new decoder."""
         if is_draft != self.is_draft:
-            self.is_draft, self._decoder, self._head_start, self._resumes_from = is_draft, None, None, None
+            self.is_draft, self._decoder, self._resumes_from = is_draft, None, None
 
     def drop_hardware_decoder(self, reason: str) -> None:
         """After a mismatch. One made for another video may have too few surfaces, so try a new one."""
@@ -97,7 +93,11 @@ class Cursor:
         is_jump = not resumes and not 0 < run.frames[0] - self._last_wanted <= _SHORT_RUN
         stay_ready &= not (is_jump and run.length <= _SHORT_RUN)
         self._last_wanted, self._has_played = last, False
-        decoder = self._decoder if resumes else self._start(run, stay_ready)
+        decoder = (
+            self._decoder
+            if resumes
+            else self.enter(run.entry, strict=index.is_measured and len(index.entries) == 1)
+        )
         assert decoder is not None
         self._resumes_from = None
         # In a measured stream, a frame may need packets after its own.
@@ -125,18 +125,6 @@ class Cursor:
         self._has_played = True
         if stay_ready:
             self._resumes_from = last + 1
-
-    def _start(self, run: Run, stay_ready: bool) -> Decoder:
-        head = self._head_start
-        if head is None or run.entry or (head.is_drained and (stay_ready or run.last_packet)):
-            return self.enter(run.entry, strict=self.index.is_measured and len(self.index.entries) == 1)
-        self.demuxer.rewind()  # After a pass. A seek would flush the decoder.
-        self._reset(0)
-        for number, output in enumerate(head.outputs):
-            packet, _ = self.feed.take_checked()
-            self._collect(None if packet is None else output, [number])
-        assert head.decoder
-        return head.decoder
 
     def _decode_some(self, decoder: Decoder) -> None:
         """Feed the next packet, and with it more where none of them may fail."""
@@ -170,6 +158,8 @@ class Cursor:
             for shows in map(self.index.frame_of.__getitem__, fed):
                 if shows != NO_FRAME:
                     heapq.heappush(expected, shows)
+        if self.opening == [] and output and output.frames and self._decoder:
+            self.opening = [(self._entry, output.frames[0][1], self._decoder.codec)]
         for number, frame in self.numbered(output) if output and output.frames else ():
             if is_checked and (frame.is_corrupt or not expected or heapq.heappop(expected) != number):
                 raise IndexMismatch
@@ -209,6 +199,7 @@ class Cursor:
             # H.264 need not state its depth, and FFmpeg drops frames until it has learnt it. The deepest,
             # which a strict decoder assumes, would hold more surfaces than NVDEC has.
             depth = min(self.index.reorder_depth, DEEPEST_H264_REORDERING) if codec.name == "h264" else 0
+            assert self._traits
             traits = self._traits._replace(
                 reorder_depth=depth, has_plain_header=self._syntax.has_plain_header
             )
@@ -226,7 +217,7 @@ class Cursor:
         self._entry = self.feed.position = entry
         self._order = self.index.packet_of
         self._first_frame = self.index.first_frame_from(entry)
-        self._last_frame, self._resumes_from, self._head_start = NO_FRAME, None, None
+        self._last_frame, self._resumes_from = NO_FRAME, None
         self._queued.clear()
         self._expected.clear()
         self._ready.clear()

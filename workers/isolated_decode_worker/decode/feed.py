@@ -1,5 +1,9 @@
 """A stream's packets on their way to a decoder: read in order, checked, and thinned out."""
 
+import functools
+import itertools
+import operator
+from bisect import bisect_right
 from collections.abc import Callable
 
 from ..bitstream import Syntax
@@ -54,13 +58,24 @@ class Feed:
 
     def take_needed(self, last: int, is_wanted: Callable[[int], bool]) -> "list[tuple[int, Packet | None]]":
         """Read some of the packets up to `last`, at least one. Leave out those that no wanted frame needs."""
-        first, index = self.position, self._index
-        frame_of, sizes = index.frame_of, index.packets.size
-        needed, room = [], _BATCH_BYTES
-        for number in range(first, min(max(last, first) + 1, first + _BATCH_PACKETS)):
-            packet, flags = self.take_checked()
-            if not flags & DISPOSABLE or is_wanted(frame_of[number]):
-                needed.append((number, packet))
-                if (room := room - sizes[number]) < 0:
-                    break
-        return needed
+        first, table, frame_of = self.position, self._index.packets, self._index.frame_of
+        stop = min(max(last, first) + 1, first + _BATCH_PACKETS)
+        if sum(sizes := table.size[first:stop]) > _BATCH_BYTES:
+            stop = first + max(bisect_right(list(itertools.accumulate(sizes)), _BATCH_BYTES), 1)
+        known = functools.reduce(operator.or_, table.flags[first:stop])
+        if not table.is_direct or known & (BROKEN | ABSENT):
+            checked = [(number, *self.take_checked()) for number in range(first, stop)]
+            return [
+                (n, packet)
+                for n, packet, flags in checked
+                if not flags & DISPOSABLE or is_wanted(frame_of[n])
+            ]
+        data = self._demuxer.file.read_whole(table.position[first:stop], table.size[first:stop])
+        found = integrity.judge_all(data, first, table, self._syntax, self._demuxer.container)
+        self.position = stop
+        self.has_new_parameters |= bool(functools.reduce(operator.or_, found, known) & NEW_PARAMETERS)
+        return [
+            (number, None if flags & BROKEN else packet_of(content))
+            for number, content, flags in zip(range(first, stop), data, found, strict=True)
+            if not flags & DISPOSABLE or is_wanted(frame_of[number])
+        ]

@@ -40,7 +40,7 @@ class NeighbourRead:
     def frames(self, frames: Sequence[int]) -> Iterator[Neighbourhood]:
         """Yield what `IndexedStream.read` would. A progressive video costs no more than it does there."""
         waiting = set(frames)
-        if not self._stream.has_interlaced_frames:
+        if not (self._stream.has_interlaced_frames or self._stream.first.info.interlaced):
             with contextlib.closing(self._decode(frames, is_held=False)) as pictures:
                 for number, frame in pictures:
                     if self._needs_neighbours(number, frame):

@@ -3,37 +3,36 @@
 import contextlib
 import dataclasses
 import functools
+import itertools
 from array import array
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
 import av
 
-from ..bitstream import Syntax, syntax_for
+from ..bitstream import syntax_for
 from ..containers.demuxer import Demuxer, DirectDemuxer
+from ..containers.header import Doubt, Header
 from ..ffmpeg.decoder import IndexMismatch
 from ..ffmpeg.filters import Chain
 from ..ffmpeg.input import Input
 from ..gpu.decoders import Gpu
-from ..index import saved
-from ..index.build import Built, build
+from ..index import build, saved
 from ..index.checks import OrderCheck
-from ..index.first_picture import FirstPicture, first_frame_tags, first_packet, first_picture
-from ..index.frame_index import FrameIndex
-from ..packets import ENTRY, IRREGULAR, PacketTable
+from ..index.first_picture import FirstPicture, counted, first_frame, first_picture, from_header
+from ..packets import IRREGULAR
 from ..wire.info import VideoInfo
 from ..wire.messages import Setup
 from . import damage_search, fetching, lanes
 from .cursor import Cursor, Pictures
 from .damage import Damage
-from .plan import plan
+from .plan import Run, plan
 
 # Each damaged spot costs a new plan, which must not be as long as the video.
 _FRAMES_PER_PLAN = 1024
 # Within a plan, frames come in any order. A caller that holds some until others come may hold them all.
 _MOST_HELD_FRAMES, _MOST_HELD_BYTES, _HELD_SHARE, _HELD_BYTES_PER_PIXEL = 96, 256 << 20, 16, 4
-_SHORT_FILE_FRAMES, _FRAMES_TO_TELL_FILM = 1000, 8
+_FRAMES_TO_TELL_FILM = 8
 _HAVE_DRAFTS = ("h264", "hevc")
-_LONGEST_USUAL_GOP = 300
 _DECODER_BYTES, _REFERENCE_FRAMES = 1 << 20, 11
 _FIXED_BYTES = 64 << 10  # The objects around an index, and the codec's parameters.
 
@@ -41,70 +40,85 @@ _FIXED_BYTES = 64 << 10  # The objects around an index, and the codec's paramete
 def describe_header(file: Input, number: int | None, setup: Setup) -> VideoInfo:
     """Return what the header claims about a stream, without indexing it."""
     with contextlib.closing(Demuxer(file, number, setup)) as demuxer:
-        syntax, packet = syntax_for(demuxer.stream.codec_context), first_packet(demuxer)
-        return (first_frame_tags(demuxer, syntax, packet) or first_picture(demuxer)).info
+        return first_picture(demuxer, syntax_for(demuxer.stream.codec_context)).info
 
 
 def open_stream(
-    file: Input,
-    number: int | None,
-    setup: Setup,
-    gpu: Gpu | None,
-    *,
-    threads: int,
-    reads_on: bool,
-    saved_index: Callable[[], bytes | None],
-    first_frame: int | None = None,
-) -> "tuple[IndexedStream, Cursor]":
-    """Index a stream. The cursor keeps what opening has read and decoded, and the caller must close it.
-
-    `first_frame` is the earliest that will be read, if that is known. A saved index that is bad is ignored.
-    """
+    file: Input, number: int | None, setup: Setup, saved_index: build.SavedIndex
+) -> "tuple[IndexedStream, Demuxer | None]":
+    """Index a stream, the direct way if that has no doubt. The caller must close any demuxer."""
+    try:
+        return IndexedStream(build.directly(file, number, setup, saved_index)), None
+    except Doubt as doubt:
+        reason = str(doubt)
     with contextlib.ExitStack() as cleanup:
         demuxer = cleanup.enter_context(contextlib.closing(Demuxer(file, number, setup)))
-        syntax = syntax_for(demuxer.stream.codec_context)
-
-        def look(packets: PacketTable | None) -> FirstPicture:
-            is_wanted = gpu is None and first_frame is not None and _lies_in_first_gop(first_frame, packets)
-            tags = None if is_wanted else first_frame_tags(demuxer, syntax, first_packet(demuxer))
-            return tags or first_picture(demuxer, packets, threads, reads_on=reads_on and gpu is None)
-
-        built = build(demuxer, syntax, saved_index, look)
-        stream, index, first = IndexedStream(demuxer, syntax, built), built.frames, built.first
-        if not index.packets.is_direct:
-            cleanup.pop_all()
-    cursor = stream.cursor(gpu, demuxer)
-    if first.outputs and not (gpu or index.is_measured or index.restarts):
-        cursor.take_over(first)
-    return stream, cursor
-
-
-def _lies_in_first_gop(frame: int, packets: PacketTable | None) -> bool:
-    flags = packets.flags[1 : frame + 1] if packets else ()
-    return frame < _LONGEST_USUAL_GOP and not any(map(ENTRY.__and__, flags))
+        stream = IndexedStream(*build.carefully(demuxer, saved_index), reason)
+        cleanup.pop_all()
+    return stream, demuxer
 
 
 class IndexedStream:
     """What is worth remembering between requests. It holds no decoder and no container; a `Cursor` does."""
 
-    def __init__(self, demuxer: Demuxer, syntax: Syntax, built: Built) -> None:
-        index, first, identity, self._unchecked = built
-        self.file = demuxer.file
-        self.index = index
+    def __init__(
+        self, built: build.Built, first: FirstPicture | None = None, why_careful: str | None = None
+    ) -> None:
+        demuxer, syntax, index, self._identity, self._unchecked = built
+        self.file, self.index, self.why_careful = demuxer.file, index, why_careful
         self.damage = Damage(index)
-        self.info = _exact(first.info, index)
-        self.margins = first.margins
-        self.has_interlaced_frames = self.info.interlaced  # As far as is known.
-        self.is_worth_saving = identity is not None
-        self._identity = identity or b""
-        self._setup = demuxer.setup
-        self._syntax, self._traits = syntax, first.traits
-        # One read of a short file seldom needs a decoder besides the first picture's.
-        may_reopen = bool(first.outputs) and len(index) <= _SHORT_FILE_FRAMES
-        self._direct = DirectDemuxer(demuxer, may_reopen=may_reopen) if index.packets.is_direct else None
+        self.has_interlaced_frames = False  # Whether a read has met any.
+        self.is_worth_saving = self._identity is not None
+        self._setup, self._syntax = demuxer.setup, syntax
+        self._direct = demuxer if isinstance(demuxer, DirectDemuxer) else None
+        self._first = first and first._replace(info=dataclasses.replace(first.info, **counted(index)))
+        # What can be known without a picture.
+        self.header: Header | VideoInfo = self._direct.header if self._direct else self.first.info
         self._order = (
             OrderCheck(index, demuxer.container, syntax) if OrderCheck.is_needed(index, syntax) else None
         )
+
+    @property
+    def is_described(self) -> bool:
+        return self._first is not None
+
+    @property
+    def first(self) -> FirstPicture:
+        """The direct way decodes a first picture only for a request that has no frame to go by."""
+        if self._first is None:
+            assert self._direct
+            packet = self._direct.fetch(self.index.packets, 0)
+            assert packet is not None
+            frame, decoder = first_frame(self._direct, self._syntax, packet)
+            self._first = from_header(self._direct, self.index, frame, decoder.codec) if frame else None
+        if self._first is None:
+            with contextlib.closing(Demuxer(self.file, self.header.stream, self._setup)) as demuxer:
+                first = first_picture(demuxer, self._syntax)
+            self._first = first._replace(info=dataclasses.replace(first.info, **counted(self.index)))
+            self.why_careful = "its first picture is unusual"
+        return self._first
+
+    def described_by(self, cursor: Cursor, pictures: Pictures) -> Pictures:
+        """Begin a read. The first frame that it decodes stands for the video's first, if they are alike."""
+        cursor.opening, cursor.mismatch = [], None
+        taken = list(itertools.islice(pictures, 1))
+        opening, cursor.opening = cursor.opening, None
+        if opening and self._direct and not (cursor.mismatch or cursor.feed.has_new_parameters):
+            entry, frame, codec = opening[0]
+            # A decoder that starts in the middle may take film for interlaced.
+            if not entry or (not frame.interlaced_frame and self._starts_alike(entry)):
+                self._first = from_header(self._direct, self.index, frame, codec)
+        return itertools.chain(taken, pictures)
+
+    def _starts_alike(self, entry: int) -> bool:
+        table = self.index.packets
+        with contextlib.suppress(LookupError):
+            first, other = (
+                self._syntax.settings_of(self.file.read_at(table.position[n], table.size[n]))
+                for n in (0, entry)
+            )
+            return first is not None and first == other
+        return False
 
     @property
     def size_in_bytes(self) -> int:
@@ -112,11 +126,11 @@ class IndexedStream:
 
     def cursor_bytes(self, threads: int) -> int:
         """Guess the memory of a decoder with its reference frames, and of FFmpeg's own index."""
-        frames_bytes = (_REFERENCE_FRAMES + threads) * 2 * self.info.width * self.info.height
+        frames_bytes = (_REFERENCE_FRAMES + threads) * 2 * self.header.width * self.header.height
         return threads * _DECODER_BYTES + frames_bytes + (0 if self._direct else 64 * len(self.index.packets))
 
     def save_index(self) -> bytes:
-        return saved.save(self.index, self._identity)
+        return saved.save(self.index, self._identity or b"")
 
     @property
     def is_outdated(self) -> bool:
@@ -138,8 +152,8 @@ class IndexedStream:
             )
 
     def cursor(self, gpu: Gpu | None, demuxer: Demuxer | None = None) -> Cursor:
-        packets = self._direct or demuxer or Demuxer(self.file, self.info.stream, self._setup)
-        cursor = Cursor(packets, self.index, self._syntax, self._traits)
+        packets = self._direct or demuxer or Demuxer(self.file, self.header.stream, self._setup)
+        cursor = Cursor(packets, self.index, self._syntax, self.first.traits if gpu else None)
         cursor.gpu = gpu
         return cursor
 
@@ -162,7 +176,7 @@ class IndexedStream:
         sent: set[int] = set()
         # The frames of a measured stream must match their checksums.
         cursor.set_draft(
-            draft and self.info.codec in _HAVE_DRAFTS and not (self.index.is_measured or cursor.gpu)
+            draft and self.header.codec in _HAVE_DRAFTS and not (self.index.is_measured or cursor.gpu)
         )
         per_plan = self._most_held_frames() if is_held else _FRAMES_PER_PLAN
         for start in range(0, len(frames), per_plan):
@@ -201,17 +215,23 @@ class IndexedStream:
 
     def _most_held_frames(self) -> int:
         room = min((self._setup.memory or 1 << 62) // _HELD_SHARE, _MOST_HELD_BYTES)
-        fitting = room // (_HELD_BYTES_PER_PIXEL * self.info.width * self.info.height)
+        fitting = room // (_HELD_BYTES_PER_PIXEL * self.first.info.width * self.first.info.height)
         return min(max(fitting, 1), _MOST_HELD_FRAMES)
+
+    def lanes_for(
+        self, frames: Sequence[int], like: Cursor, stay_ready: bool = False
+    ) -> tuple[list[Run], int]:
+        """Return the runs, and how many of them to play side by side."""
+        # A GPU has no frame threads, so there each GOP is a run, unless a loop has to keep its place.
+        barriers = self.index.entries if like.gpu and not stay_ready else self.damage.barriers
+        runs = list(plan(self.index, [f for f in frames if f not in self.damage], barriers))
+        most = lanes.most_on(like.gpu, self.index, runs, self.first.traits) if like.gpu else like.threads
+        return runs, lanes.count_for(runs, most, self.header.width * self.header.height, self._setup.memory)
 
     def _read_in_lanes(
         self, frames: Sequence[int], like: Cursor, sent: set[int], stay_ready: bool
     ) -> Pictures:
-        # A GPU has no frame threads, so there each GOP is a run, unless a loop has to keep its place.
-        barriers = self.index.entries if like.gpu and not stay_ready else self.damage.barriers
-        runs = list(plan(self.index, [f for f in frames if f not in self.damage], barriers))
-        most = lanes.most_on(like.gpu, self.index, runs, self._traits) if like.gpu else like.threads
-        count = lanes.count_for(runs, most, self.info.width * self.info.height, self._setup.memory)
+        runs, count = self.lanes_for(frames, like, stay_ready)
 
         def new_cursor() -> Cursor:
             cursor = self.cursor(like.gpu)
@@ -234,15 +254,16 @@ class IndexedStream:
                         sent.add(number)
                         yield number, frame
                 except IndexMismatch as mismatch:
-                    reason = f"NVDEC, {self.info.codec}: {str(mismatch) or 'frames not as expected'}"
+                    reason = str(mismatch) or "frames not as expected"
                     break
             else:
                 break
             if self._order and self._order.mend_around(range(run.entry, run.last_packet + 1)):
                 continue
             if cursor.gpu:
-                cursor.drop_hardware_decoder(reason)
+                cursor.drop_hardware_decoder(f"NVDEC, {self.header.codec}: {reason}")
                 continue
+            cursor.mismatch = reason
             unsent = [frame for frame in run.frames if frame not in sent]
             yield from self._look_again(cursor, unsent, sent)
 
@@ -275,15 +296,3 @@ class IndexedStream:
             return
         if not any(frame in sent or frame in self.damage for frame in frames):
             self.damage.add_frame(frames[0], "it could not be decoded")
-
-
-def _exact(claimed: VideoInfo, index: FrameIndex) -> VideoInfo:
-    return dataclasses.replace(
-        claimed,
-        num_frames=len(index),
-        fps=len(index) / index.duration,
-        duration=index.duration,
-        start_time=index.start_time,
-        bit_rate=round(8 * index.stream_bytes / index.duration),
-        truncated=index.truncated,
-    )

@@ -42,7 +42,7 @@ def packet_of(data: bytes) -> Packet:
     return packet
 
 
-def copy_of(stream: av.VideoStream) -> av.VideoStream:
+def _copy_of(stream: av.VideoStream) -> av.VideoStream:
     """Return a stream with an unused codec context and no file. Only so can PyAV copy all parameters."""
     # Closing it breaks a cycle, in which the decoder's frames would wait for the garbage collector.
     with av.open(io.BytesIO(), "w", format="null") as container:
@@ -53,7 +53,7 @@ def copy_of(stream: av.VideoStream) -> av.VideoStream:
 
 
 def codec_like(stream: av.VideoStream) -> av.VideoCodecContext:
-    copy = copy_of(stream)
+    copy = _copy_of(stream)
     with copy.container:  # Left open, it would hold on to the decoder's memory until a garbage collection.
         return copy.codec_context
 

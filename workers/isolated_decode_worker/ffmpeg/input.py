@@ -1,8 +1,9 @@
 """A video's bytes, as FFmpeg and our own parsers read them."""
 
 import itertools
+import operator
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 from ..refusal import Refusal
 from ..wire.messages import MAX_RANGES, Window
@@ -67,6 +68,29 @@ class Input:
         if not data:
             raise Refusal("source", "the file shrank while it was being read")
         return data if len(data) == count else data + self.read_at(position + len(data), count - len(data))
+
+    def read_whole(self, positions: Sequence[int], sizes: Sequence[int]) -> list[bytes]:
+        """Like `read_at` for packets, with no Python code for each where nothing is amiss."""
+        if (
+            self.present is None
+            and min(positions) >= 0
+            and max(map(operator.add, positions, sizes)) <= self.size
+        ):
+            self.tick()
+            try:
+                found = list(
+                    map(
+                        os.pread,
+                        itertools.repeat(self.descriptor),
+                        sizes,
+                        map(self._offset.__add__, positions),
+                    )
+                )
+                if sum(map(len, found)) == sum(sizes):
+                    return found
+            except OSError:  # `read_at` will say why.
+                pass
+        return list(map(self.read_at, positions, sizes))
 
     def read_each(self, positions: Iterable[int], count: int) -> list[bytes]:
         """Like `read_at` for many places. Those that lie close together are read at once."""

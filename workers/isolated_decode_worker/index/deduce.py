@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from ..bitstream import Syntax
 from ..containers import integrity
 from ..containers.base import Listing
-from ..containers.demuxer import Demuxer
+from ..containers.demuxer import AnyDemuxer
 from ..packets import (
     ABSENT,
     AFTER_LOSS,
@@ -34,12 +34,17 @@ from .timeline import frame_duration
 _LONGEST_B_RUN = 16  # Some HEVC encoders write nothing but B-frames after a keyframe.
 
 
-def index(listing: Listing, demuxer: Demuxer, syntax: Syntax, first: FirstPicture) -> FrameIndex | None:
-    """Return None unless it is certain which packets show a frame, and in what order."""
+def index(
+    listing: Listing, demuxer: AnyDemuxer, syntax: Syntax, first: FirstPicture | None
+) -> FrameIndex | None:
+    """Return None unless it is certain which packets show a frame, and in what order.
+
+    The direct way has not decoded the `first` picture.
+    """
     packets, container = listing.packets, demuxer.container
     flags, pts = packets.flags, packets.pts
     is_orderly = container.stores_display_order and not container.may_start_mid_packet
-    starts_cleanly = flags[0] & ENTRY and first.is_of_first_packet
+    starts_cleanly = flags[0] & ENTRY and (first is None or first.is_of_first_packet)
     starts_damaged = flags[0] & (BROKEN | ABSENT) and is_orderly
     if packets.has(IRREGULAR) or not (starts_cleanly or starts_damaged):
         return None
@@ -55,9 +60,10 @@ def index(listing: Listing, demuxer: Demuxer, syntax: Syntax, first: FirstPictur
 
     entries = listing.entry_points()
     times = pts if len(shown) == len(pts) else list(map(pts.__getitem__, shown))
-    is_all_seen = listing.every_packet_seen and not (is_damaged and first.reorder_depth)
+    holds_back = first is not None and first.reorder_depth > 0
+    is_all_seen = listing.every_packet_seen and not (is_damaged and holds_back)
     # The decoder can speak only for the parameters that it has seen.
-    may_reorder = first.reorder_depth > 0 or packets.has(NEW_PARAMETERS)
+    may_reorder = holds_back or packets.has(NEW_PARAMETERS)
     b_frames_reorder = syntax.can_reorder and (syntax.b_frames_always_reorder or may_reorder)
     found = _display_order(packets, shown, times, entries) if b_frames_reorder and has_display_order else None
     if not found and b_frames_reorder and (packets.has(B_FRAME) or not is_all_seen):
@@ -116,7 +122,7 @@ def _compact(times: Sequence[int]) -> Sequence[int]:
     return even if list(times) == list(even) else times
 
 
-def _hide_lost_leading_frames(listing: Listing, demuxer: Demuxer, syntax: Syntax) -> bool:
+def _hide_lost_leading_frames(listing: Listing, demuxer: AnyDemuxer, syntax: Syntax) -> bool:
     """If a stream was cut at an open GOP, decode its leading frames to see which are lost.
 
     Return False at any sign of damage, and if the frames do not come in the order of their times.
@@ -148,7 +154,7 @@ def _hide_lost_leading_frames(listing: Listing, demuxer: Demuxer, syntax: Syntax
     return True
 
 
-def _may_lead(listing: Listing, demuxer: Demuxer, syntax: Syntax) -> set[int]:
+def _may_lead(listing: Listing, demuxer: AnyDemuxer, syntax: Syntax) -> set[int]:
     """Return the packets whose frames may be shown before the first packet's.
 
     Their times may not say so: a muxer can move the first frame back, to make the video start at zero.
@@ -178,12 +184,12 @@ def _mark_hidden_leading_frames(packets: PacketTable, entries: list[int]) -> Non
 
 
 def _mark_frames_after_last_gap(
-    listing: Listing, demuxer: Demuxer, order: Sequence[int], times: Sequence[int]
+    listing: Listing, demuxer: AnyDemuxer, order: Sequence[int], times: Sequence[int]
 ) -> None:
     """A cut can take B-frames and leave a frame that is shown after them, whose number is then wrong."""
     flags = listing.packets.flags
     last_packet = max((number for number in order if not flags[number] & ABSENT), default=order[0])
-    usual_step = frame_duration(times, demuxer.time_base, demuxer.stream.average_rate)
+    usual_step = frame_duration(times, demuxer.time_base, demuxer.rate)
     for frame in range(max(order.index(last_packet), 1), len(order)):
         if times[frame] - times[frame - 1] > 1.5 * usual_step:
             for packet in order[frame:]:

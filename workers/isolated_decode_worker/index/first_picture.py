@@ -1,22 +1,27 @@
-"""What a video's header and its first picture say about it."""
+"""What a video's header and its first picture say about it.
 
+Size, format and orientation are certain only on a frame. The direct way takes them from a frame that a read
+decodes anyway, or else from the first bytes of the first picture.
+"""
+
+import contextlib
 import math
 import struct
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import av
 
 from ..bitstream import Syntax
 from ..containers import opening
-from ..containers.demuxer import Demuxer
+from ..containers.demuxer import AnyDemuxer, Demuxer, DirectDemuxer
+from ..containers.header import orientation_of
 from ..ffmpeg import log
-from ..ffmpeg.decoder import Decoder, Output, Packet, packet_of
+from ..ffmpeg.decoder import Decoder, Packet, packet_of
 from ..ffmpeg.margins import margins_of
 from ..gpu.nvdec import Traits, traits_of
-from ..packets import PacketTable
-from ..refusal import Refusal, check_pixels
+from ..refusal import Refusal
 from ..wire.info import HDR_TRANSFERS, AudioInfo, VideoInfo
+from .frame_index import FrameIndex
 
 # The numbers of ITU-T H.273, with FFmpeg's names.
 _SPACES = {0: "gbr", 1: "bt709", 4: "fcc", 5: "bt470bg", 6: "smpte170m", 7: "smpte240m", 8: "ycgco",
@@ -27,89 +32,79 @@ _TRANSFERS = {1: "bt709", 4: "bt470m", 5: "bt470bg", 6: "smpte170m", 7: "smpte24
               10: "log316", 11: "iec61966-2-4", 12: "bt1361e", 13: "iec61966-2-1", 14: "bt2020-10",
               15: "bt2020-12", 16: "smpte2084", 17: "smpte428", 18: "arib-std-b67"}  # fmt: skip
 _RANGES = {1: "tv", 2: "pc"}
-_LONGEST_HEAD_START = 24
 LEAST_BYTES_TO_CUT_SHORT = 2000
 
 
-@dataclass
-class FirstPicture:
-    info: VideoInfo  # Its frame count and times are only the header's claims.
+class FirstPicture(NamedTuple):
+    info: VideoInfo  # From `first_picture`, its frame count and times are only the header's claims.
     margins: list[int]  # What the container says to crop, as in `Described`.
     traits: Traits
-    reorder_depth: int  # How many frames the decoder holds back to show them in order.
-    is_of_first_packet: bool
-    # A decoder that a read can go on with, and what each packet that it was fed gave.
-    decoder: Decoder | None = None
-    outputs: Sequence[Output] = ()
-    is_drained: bool = True  # Then the decoder has no pictures left to go on from.
+    reorder_depth: int = 0  # How many frames the decoder holds back to show them in order.
+    is_of_first_packet: bool = True
 
 
-def first_packet(demuxer: Demuxer) -> Packet:
-    check_pixels(demuxer.stream.width, demuxer.stream.height, demuxer.setup)
-    packet = demuxer.peek()
-    if packet is None:
-        raise Refusal("invalid", "its video stream holds no frames")
-    opening.refuse_if_encrypted(demuxer.stream, packet)
-    return packet
+def first_picture(demuxer: Demuxer, syntax: Syntax) -> FirstPicture:
+    """Decode one frame from an unused demuxer."""
+    packet = _copy(demuxer.first_packet())
+    frame, decoder = first_frame(demuxer, syntax, packet)
+    is_of_first_packet = frame is not None
+    frame, stream, codec = frame or _search(demuxer, decoder), demuxer.stream, decoder.codec
+    info = _info(
+        frame,
+        _orientation(frame) or (0, False),
+        float(stream.sample_aspect_ratio or codec.sample_aspect_ratio or 1),
+        num_frames=stream.frames if 0 < stream.frames <= (demuxer.setup.max_frames or math.inf) else None,
+        fps=float(stream.average_rate) if stream.average_rate else None,
+        duration=demuxer.container.stated_duration(stream),
+        start_time=None,
+        bit_rate=codec.bit_rate,
+        truncated=None,
+        codec=codec.codec.canonical_name,
+        container=demuxer.container.name,
+        stream=stream.index,
+        audio=_audio_track(demuxer),
+    )
+    margins = margins_of(stream, frame.width, frame.height)
+    return FirstPicture(info, margins, traits_of(frame, codec), codec.reorder_depth, is_of_first_packet)
 
 
-def first_frame_tags(demuxer: Demuxer, syntax: Syntax, packet: Packet) -> FirstPicture | None:
-    """Decode only the first bytes of the first picture. The frame has all its tags, but nearly no pixels.
+def first_frame(demuxer: AnyDemuxer, syntax: Syntax, packet: Packet) -> tuple[av.VideoFrame | None, Decoder]:
+    """Return the first packet's frame, which has all its tags but may have nearly no pixels."""
+    may_cut_short = packet.size >= LEAST_BYTES_TO_CUT_SHORT and demuxer.container.has_codec_header
+    start = syntax.start_of_picture(bytes(packet)) if may_cut_short else None
+    for fed in [packet_of(start), packet] if start else [packet]:
+        codec = demuxer.unused_codec(may_change=False)
+        if fed is not packet:  # Concealing the rest would cost half as much as decoding it.
+            codec.options |= {"ec": "0"}
+        decoder = Decoder(codec, demuxer.setup, demuxer.file.tick, draft=True)
+        with contextlib.nullcontext() if fed is packet else log.ignored():
+            if frames := decoder.decode(fed, 0).frames + decoder.drain().frames:
+                return frames[0][1], decoder
+    return None, decoder
 
-    Return None where that saves little, or the codec's decoder would not give such a frame.
-    """
-    codec = demuxer.stream.codec_context
-    if packet.size < LEAST_BYTES_TO_CUT_SHORT or not demuxer.container.has_codec_header:
+
+def from_header(
+    demuxer: DirectDemuxer, index: FrameIndex, frame: av.VideoFrame, codec: av.VideoCodecContext
+) -> FirstPicture | None:
+    """Describe the video by a frame that is like its first. Return None if that has its own orientation."""
+    if _orientation(frame):
         return None
-    if not (start := syntax.start_of_picture(bytes(packet))):
-        return None
-    codec.options = {"ec": "0"}  # Concealing the rest would cost half as much as decoding it.
-    decoder = Decoder(codec, demuxer.setup, demuxer.file.tick, draft=True)
-    with log.ignored():
-        frames = decoder.decode(packet_of(start), 0).frames + decoder.drain().frames
-    if not frames:
-        demuxer.reopen()
-        return None
-    return FirstPicture(*_described(demuxer, frames[0][1]), codec.reorder_depth, is_of_first_packet=True)
+    header, aspect = demuxer.header, demuxer.header.aspect or float(codec.sample_aspect_ratio or 1)
+    names = {"codec": header.codec, "container": demuxer.container.name, "stream": header.stream}
+    info = _info(frame, header.orientation, aspect, audio=header.audio, **names, **counted(index))
+    return FirstPicture(info, [0, 0, 0, 0], traits_of(frame, codec))
 
 
-def first_picture(
-    demuxer: Demuxer, table: PacketTable | None = None, threads: int = 1, *, reads_on: bool = False
-) -> FirstPicture:
-    """Decode one frame from an unused demuxer: size and orientation are certain only on a frame.
-
-    A decoder holds a frame back until it is drained or fed more. If a read goes on from here, it is fed more.
-    """
-    decoder = Decoder(demuxer.stream.codec_context, demuxer.setup, demuxer.file.tick, threads)
-    outputs = _feed_on(_first_packets(demuxer, table), decoder) if reads_on else []
-    if is_drained := not outputs:
-        packet = next(_first_packets(demuxer, table), None) or _copy(first_packet(demuxer))
-        fed, drained = decoder.decode(packet, 0), decoder.drain()
-        output = Output(fed.frames + drained.frames, fed.complaint or drained.complaint)
-        outputs = [output] if output.frames else []
-    described = _described(demuxer, outputs[-1].frames[0][1] if outputs else _search(demuxer, decoder))
-    return FirstPicture(*described, decoder.codec.reorder_depth, bool(outputs), decoder, outputs, is_drained)
-
-
-def _first_packets(demuxer: Demuxer, table: PacketTable | None) -> Iterator[Packet]:
-    """Yield them as a read would get them. A direct table may divide the stream otherwise than FFmpeg."""
-    for number in range(min(_LONGEST_HEAD_START, len(table)) if table else _LONGEST_HEAD_START):
-        is_direct = table and table.is_direct
-        if (packet := demuxer.fetch(table, number) if table and is_direct else demuxer.peek(number)) is None:
-            return
-        yield packet if is_direct else _copy(packet)
-
-
-def _feed_on(packets: Iterator[Packet], decoder: Decoder) -> list[Output]:
-    outputs: list[Output] = []
-    for packet in packets:
-        outputs.append(output := decoder.decode(packet, len(outputs)))
-        if output.frames and output.frames[0][0] == 0 and not output.complaint:
-            return outputs
-        if output.frames or output.complaint:
-            break
-    decoder.flush()
-    return []
+def counted(index: FrameIndex) -> dict[str, Any]:
+    """Return the fields of `VideoInfo` that an index makes exact."""
+    return {
+        "num_frames": len(index),
+        "fps": len(index) / index.duration,
+        "duration": index.duration,
+        "start_time": index.start_time,
+        "bit_rate": round(8 * index.stream_bytes / index.duration),
+        "truncated": index.truncated,
+    }
 
 
 def _copy(packet: Packet) -> Packet:
@@ -141,52 +136,31 @@ def _search(demuxer: Demuxer, decoder: Decoder) -> av.VideoFrame:
     return output.frames[0][1]
 
 
-def _described(demuxer: Demuxer, frame: av.VideoFrame) -> tuple[VideoInfo, list[int], Traits]:
-    margins = margins_of(demuxer.stream, frame.width, frame.height)
-    return _info(demuxer, frame), margins, traits_of(frame, demuxer.stream.codec_context)
-
-
-def _info(demuxer: Demuxer, frame: av.VideoFrame) -> VideoInfo:
-    stream, codec = demuxer.stream, demuxer.stream.codec_context
-    rotation, mirrored = _orientation(frame)
-    aspect = float(stream.sample_aspect_ratio or codec.sample_aspect_ratio or 1)
-    is_sideways = rotation % 180
+def _info(frame: av.VideoFrame, orientation: tuple[int, bool], aspect: float, **others: Any) -> VideoInfo:
+    is_sideways, transfer = orientation[0] % 180, _TRANSFERS.get(frame.color_trc)
     return VideoInfo(
-        num_frames=stream.frames if 0 < stream.frames <= (demuxer.setup.max_frames or math.inf) else None,
-        fps=float(stream.average_rate) if stream.average_rate else None,
-        duration=demuxer.container.stated_duration(stream),
-        start_time=None,
         width=frame.height if is_sideways else frame.width,
         height=frame.width if is_sideways else frame.height,
-        rotation=rotation,
-        mirrored=mirrored,
+        rotation=orientation[0],
+        mirrored=orientation[1],
         sample_aspect_ratio=1 / aspect if is_sideways else aspect,
-        codec=codec.codec.canonical_name,
-        container=demuxer.container.name,
         pixel_format=frame.format.name,
-        bit_rate=codec.bit_rate,
         color_space=_SPACES.get(frame.colorspace),
         color_range=_RANGES.get(frame.color_range),
         color_primaries=_PRIMARIES.get(frame.color_primaries),
-        color_transfer=_TRANSFERS.get(frame.color_trc),
-        truncated=None,
-        stream=stream.index,
-        audio=_audio_track(demuxer),
+        color_transfer=transfer,
         interlaced=frame.interlaced_frame,
-        hdr=_TRANSFERS.get(frame.color_trc) in HDR_TRANSFERS,
+        hdr=transfer in HDR_TRANSFERS,
+        **others,
     )
 
 
-def _orientation(frame: av.VideoFrame) -> tuple[int, bool]:
-    """Return the clockwise turn that follows an optional left-right flip. `frame.rotation` misses flips."""
-    matrix = frame.side_data.get("DISPLAYMATRIX")
-    if matrix is None:
-        return 0, False
+def _orientation(frame: av.VideoFrame) -> tuple[int, bool] | None:
+    """`frame.rotation` misses flips."""
+    if (matrix := frame.side_data.get("DISPLAYMATRIX")) is None:
+        return None
     a, b, _, c, d = struct.unpack_from("=5i", bytes(matrix))
-    mirrored = a * d < b * c
-    if mirrored:
-        a, b = -a, -b
-    return round(math.atan2(b, a) / (math.pi / 2)) % 4 * 90, mirrored
+    return orientation_of(a, b, c, d)
 
 
 def _audio_track(demuxer: Demuxer) -> AudioInfo | None:

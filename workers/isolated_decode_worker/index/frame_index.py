@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from ..containers.base import Listing
-from ..containers.demuxer import Demuxer
+from ..containers.demuxer import AnyDemuxer
 from ..packets import AFTER_LOSS, BROKEN, DISPOSABLE, OPEN, OTHER_COLOURS, CompactOrder, PacketTable
 from .timeline import Timestamps, timeline
 
@@ -65,7 +65,10 @@ class FrameIndex:
     @functools.cached_property
     def reorder_depth(self) -> int:
         """The most frames that are decoded before a frame and shown after it."""
-        in_decode_order = filter(NO_FRAME.__ne__, self.frame_of)
+        return self.reorder_depth_within(len(self.packets))
+
+    def reorder_depth_within(self, packets: int) -> int:
+        in_decode_order = filter(NO_FRAME.__ne__, self.frame_of[:packets])
         return max(map(operator.sub, itertools.count(), in_decode_order), default=0)
 
     @property
@@ -121,7 +124,7 @@ class FrameIndex:
 
 def index_of(
     listing: Listing,
-    demuxer: Demuxer,
+    demuxer: AnyDemuxer,
     order: Sequence[int],
     times: Sequence[int],
     entries: dict[int, int],
@@ -130,7 +133,7 @@ def index_of(
     """`order` has each frame's packet, `times` its pts, and `entries` each entry point's first frame."""
     entries = entries | {0: 0}  # Decoding from the very start defines what the frames are.
     timestamps, start_time, duration = timeline(
-        times, listing.durations[order[-1]], demuxer.time_base, demuxer.stream.average_rate
+        times, listing.durations[order[-1]], demuxer.time_base, demuxer.rate
     )
     packets = listing.packets
     packets.pts = array("q", () if packets.is_direct else packets.pts)  # Only seeks need them now.

@@ -6,7 +6,7 @@ from array import array
 from ..bitstream import Syntax
 from ..bitstream.syntax import DisplayOrder
 from ..containers import integrity, opening
-from ..containers.base import Listing, whole_duration
+from ..containers.base import DURATION_SLACK_SECONDS, Listing, whole_duration
 from ..containers.demuxer import Demuxer
 from ..packets import (
     ABSENT,
@@ -25,7 +25,6 @@ from ..refusal import check_frames
 
 # The decoder keeps these for all later packets, so only a decode from the start is certain to have them.
 _LASTING_SIDE_DATA = {"new_extradata", "palette", "param_change"}
-_DURATION_SLACK_SECONDS = 1.0
 
 
 def list_packets(demuxer: Demuxer, syntax: Syntax) -> Listing:
@@ -35,7 +34,7 @@ def list_packets(demuxer: Demuxer, syntax: Syntax) -> Listing:
     container.prepare_pass(stream)
     found, durations, ranks, corrupt = _read_all(demuxer, syntax)
     listing = Listing(
-        found, durations, truncated=_mark_breaks(found, corrupt, demuxer) or is_cut_off(demuxer, found)
+        found, durations, truncated=_mark_breaks(found, corrupt, demuxer) or _is_cut_off(demuxer, found)
     )
     unread = container.renumber(listing, stream, syntax, corrupt, demuxer.setup)
     if (packets := listing.packets) is not found:
@@ -48,7 +47,7 @@ def list_packets(demuxer: Demuxer, syntax: Syntax) -> Listing:
     return listing
 
 
-def is_cut_off(demuxer: Demuxer, packets: PacketTable) -> bool:
+def _is_cut_off(demuxer: Demuxer, packets: PacketTable) -> bool:
     """Whether the file is shorter than its stated size or duration."""
     file, container, duration = demuxer.file, demuxer.container, whole_duration(demuxer.stream)
     if container.size_is_proof and (size := container.stated_size()):
@@ -58,7 +57,7 @@ def is_cut_off(demuxer: Demuxer, packets: PacketTable) -> bool:
     times = sorted(set(map(max, packets.pts[-64:], (packets.dts or packets.pts)[-64:])) - {UNKNOWN}) or [0]
     # The last frame may last as long as any other.
     longest_step = max((b - a for a, b in itertools.pairwise(times)), default=0) * demuxer.time_base
-    end = duration - _DURATION_SLACK_SECONDS - longest_step
+    end = duration - DURATION_SLACK_SECONDS - longest_step
     return times[-1] * demuxer.time_base < end and opening.end_of_all_streams(file, demuxer.setup)[1] < end
 
 

@@ -5,7 +5,7 @@ from array import array
 from collections.abc import Iterator, Sequence
 
 from ..packets import AFTER_LOSS, BROKEN, MISNUMBERED
-from ..wire.info import VideoInfo
+from ..wire.info import AudioInfo
 from ..wire.messages import FramesListed, Part
 from ..wire.timeline import Cut, Span, cut, listed
 from .frame_index import NO_FRAME, FrameIndex
@@ -24,11 +24,26 @@ class _Timeline:
         return len(self.timestamps)
 
 
+class Listed:
+    """The `Timeline` that the parent has, once it has got this listing or none."""
+
+    def __init__(self, index: FrameIndex, listing: FramesListed | None) -> None:
+        part = listing and listing.part
+        self.timestamps = memoryview(listing.timestamps if listing else b"").cast("d")
+        self.keyframes = memoryview(listing.keyframes if listing else b"").cast("q")
+        self.first, self.duration = (part.first, part.duration) if part else (0, index.duration)
+        self._length = len(self.timestamps) or len(index)
+
+    def __len__(self) -> int:
+        return self._length
+
+
 def list_segment(
-    index: FrameIndex, info: VideoInfo, spans: Sequence[Span], *, keyframes: bool
+    index: FrameIndex, audio: AudioInfo | None, spans: Sequence[Span], *, keyframes: bool
 ) -> FramesListed:
     """The cost follows the segment's length, and not the video's. Raises `Unmet`."""
-    part = cut(spans, whole := _Timeline(index), info)
+    sound = (audio and not index.truncated and audio.duration) or 0.0
+    part = cut(spans, whole := _Timeline(index), sound)
     whole.keyframes += index.keyframes_among(part.frames) if keyframes else ()
     return FramesListed(
         array("d", listed(part.timestamps)).tobytes(),

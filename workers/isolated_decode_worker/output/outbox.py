@@ -14,7 +14,7 @@ class Outbox:
     """Carries the rows of one request, and so takes all that the parent says meanwhile."""
 
     def __init__(self, arena: Arena, channel: Channel, request_id: int) -> None:
-        self._address = arena.address
+        self._arena, self._address = arena, arena.address
         self._memory = arena.memory
         self._channel = channel
         self._request_id = request_id
@@ -55,6 +55,9 @@ class Outbox:
             self._parts.append(Rows(*item, first, fitting, row_bytes, offset, stride))
         self._used += fitting * stride
         return self._address + offset, fitting
+
+    def note_frames(self, frames: list[int]) -> None:
+        self._arena.note_frames(frames)
 
     def flush(self) -> None:
         if self._parts:

@@ -1,4 +1,4 @@
-"""The memory that one worker shares with the parent: two counters and a ring of buffers.
+"""The memory that one worker shares with the parent: a few counters and a ring of buffers.
 
 It is recycled because a fresh mapping costs several times more in page faults than copying out of an old one.
 """
@@ -7,19 +7,21 @@ import contextlib
 import ctypes
 import functools
 import mmap
+from array import array
 
 HEADER_BYTES = 4096
 BUFFER_BYTES = 6 << 20  # A frame of 1080p.
 BUFFERS = 2
 ARENA_BYTES = HEADER_BYTES + BUFFERS * BUFFER_BYTES
 
-_PROGRESS, _ACCEPTED = range(2)
+_PROGRESS, _ACCEPTED, _NOTED_FOR, _NOTED_COUNT, _FIRST_NOTED = range(5)
+MOST_FRAMES_NOTED = HEADER_BYTES // 8 - _FIRST_NOTED
 
 
 class Arena:
     def __init__(self, descriptor: int) -> None:
         self.memory = mmap.mmap(descriptor, ARENA_BYTES)
-        self._counters = memoryview(self.memory)[:16].cast("Q")
+        self._counters = memoryview(self.memory)[:HEADER_BYTES].cast("Q")
 
     @functools.cached_property
     def address(self) -> int:
@@ -41,6 +43,15 @@ class Arena:
     @accepted.setter
     def accepted(self, request_id: int) -> None:
         self._counters[_ACCEPTED] = request_id
+
+    def note_frames(self, frames: list[int]) -> None:
+        """Say which frames the accepted request is about to decode, in case no reply ever does."""
+        self._counters[_FIRST_NOTED : _FIRST_NOTED + len(frames)] = array("Q", frames)
+        self._counters[_NOTED_COUNT], self._counters[_NOTED_FOR] = len(frames), self.accepted
+
+    def noted_frames(self, request_id: int) -> list[int]:
+        count = self._counters[_NOTED_COUNT] if self._counters[_NOTED_FOR] == request_id else 0
+        return sorted(set(self._counters[_FIRST_NOTED : _FIRST_NOTED + count].tolist()))
 
     def close(self) -> None:
         self._counters.release()

@@ -24,9 +24,15 @@ class Channel:
         self._socket = connection
         self._readable = select.poll()
         self._readable.register(connection, select.POLLIN)
+        self._held = b""
 
     def send(self, request_id: int, message: Message) -> None:
-        self._socket.sendall(frame(request_id, message))
+        data, self._held = self._held + frame(request_id, message), b""
+        self._socket.sendall(data)
+
+    def hold(self, request_id: int, message: Message) -> None:
+        """Send this with the next message. On a shared core, each waking of the parent delays the work."""
+        self._held += frame(request_id, message)
 
     def has_message_within(self, seconds: float) -> bool:
         return bool(self._readable.poll(seconds * 1000))

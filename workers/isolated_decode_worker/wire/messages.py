@@ -65,9 +65,7 @@ class VideoHandle:
     window: Window
     stream: int | None = None
     number: int | None = None  # The worker keeps the video open under this number, with a cursor.
-    reads_on: bool = False  # A hint: frames after the first are likely to be asked for.
     threads: int = 1
-    first_frame: int | None = None  # A hint: the earliest frame that will be asked for.
     may_ask_for_index: bool = False  # The parent may have a saved index, which is large and seldom needed.
     saved_index: bytes | None = None  # Once the worker has asked. It is empty if the parent has none.
 
@@ -181,6 +179,23 @@ class Part:
     lost_frames: bool
 
 
+@_message
+class FirstRead:
+    """What the parent will ask for once it knows the video.
+
+    The worker runs the parent's own arithmetic on this. If that meets no error, it takes the `ReadFrames`
+    that would come next as sent, under the next id. So a read costs one message.
+    """
+
+    views: list[Any]  # For each, what `selections.choose` and `placement.place` take.
+    most_bytes: float
+    salvage: bool
+    draft: bool
+    lists: bool  # Whether to list the frames too, with these two as in `ListFrames`.
+    keyframes: bool
+    spans: list[Any] | None
+
+
 # From the parent
 
 
@@ -200,6 +215,7 @@ class Describe:
     video: VideoHandle
     exact: bool
     wants_index: bool = False  # Send an index that is worth saving, even if the worker had it already.
+    read: FirstRead | None = None
 
 
 @_message
@@ -273,19 +289,22 @@ class Ready:
 
 
 @_message
+class FramesListed:
+    timestamps: bytes
+    keyframes: bytes  # Empty if they are left out.
+    part: Part | None = None  # Then frames and times count within that segment.
+
+
+@_message
 class Described:
     info: VideoInfo
     lost_frames: bool
     saved_index: bytes | None
     # The container's crop, at the top, bottom, left and right of the frames as stored. Empty if unknown.
     margins: list[int] = field(default_factory=lambda: [0, 0, 0, 0])
-
-
-@_message
-class FramesListed:
-    timestamps: bytes
-    keyframes: bytes  # Empty if they are left out.
-    part: Part | None = None  # Then frames and times count within that segment.
+    listed: FramesListed | None = None
+    reading: bytes | None = None  # If it goes on to the `FirstRead`, the frames of each output in turn.
+    seconds: float = 0.0  # Before it began to decode.
 
 
 @_message
@@ -302,6 +321,7 @@ class FramesRead:
     missing: bytes = b""  # The damaged frames for which no picture was sent.
     rows: list[Rows] = field(default_factory=list)  # The last ones, which thus need no message of their own.
     watched: Watched | None = None
+    why_careful: str | None = None  # None if the read went the direct way.
 
 
 @_message

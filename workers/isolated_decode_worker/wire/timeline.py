@@ -13,7 +13,6 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Sequence
 from typing import Any, Generic, Protocol, TypeVar
 
-from .info import VideoInfo
 from .messages import Unmet
 
 _N = TypeVar("_N", covariant=True)
@@ -165,10 +164,13 @@ class Cut:
         return self.whole.timestamps[frame + 1] if frame + 1 < self.frames.stop else self.end
 
 
-def cut(spans: Sequence[Span], video: Timeline, info: VideoInfo) -> Cut:
-    """Return the part that these spans take, each from within the one before. Raises `Unmet`."""
+def cut(spans: Sequence[Span], video: Timeline, sound: float) -> Cut:
+    """Return the part that these spans take, each from within the one before. Raises `Unmet`.
+
+    `sound` is how long the video's sound lasts.
+    """
     kind, start, end = spans[0]
-    lasts, sound = video.duration, (info.audio and not info.truncated and info.audio.duration) or 0.0
+    lasts = video.duration
     is_range_of_time = kind == "times" and (start[0] > 0 or end is not None)
     if is_range_of_time and sound > lasts + _STILL_SECONDS:  # The last picture stays while the sound goes on.
         lasts = sound

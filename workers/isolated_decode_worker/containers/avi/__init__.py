@@ -5,12 +5,14 @@ import re
 import av
 
 from ...bitstream import Syntax
+from ...bitstream.h264 import H264
 from ...ffmpeg.decoder import Packet
 from ...packets import PacketTable
 from ...wire.messages import Setup
 from ..base import STRAY_VIDEO_BYTES, Breaks, DemuxerErrors, Listing, first_position
+from ..header import UNUSUAL, Header
 from ..riff import CHUNK_HEADER_BYTES, Riff, chunk_at
-from . import losses, tables
+from . import header, losses, tables
 
 _STATED_RATE = {"fpsprobesize": "0"}  # The header lacks much, but FFmpeg need not time the first frames.
 
@@ -21,10 +23,28 @@ class Avi(Riff):
     makes_up_times = numbers_its_frames = has_codec_header = size_is_proof = True
     may_start_mid_packet = False
 
-    def list_packets(
+    def read_header(self, most: int) -> Header:
+        found, self._entries = header.read(self.file, most)
+        self._stream = found.stream
+        return found
+
+    def list_packets(self, syntax: Syntax) -> Listing:
+        listing = tables.list_packets(self, self._entries, self._stream, syntax)
+        del self._entries  # The container stays with the index, which keeps less.
+        return listing
+
+    def list_demuxed(
         self, stream: av.VideoStream, syntax: Syntax, first: Packet, most: int
     ) -> Listing | None:
-        return tables.list_packets(self, stream, syntax, first, most)
+        if first.pts is None or first.dts is None or not isinstance(syntax, H264):
+            return None
+        self.file.require_all()
+        try:
+            found, entries = header.read(self.file, most)
+            listing = tables.list_packets(self, entries, found.stream, syntax, first.pts - first.dts)
+        except UNUSUAL:
+            return None
+        return listing if (found.stream, listing.packets.pts[0]) == (stream.index, first.pts) else None
 
     def _audio_seconds(self, stream: av.AudioStream) -> float:
         return float(stream.frames * (stream.time_base or 0))

@@ -9,19 +9,17 @@ import operator
 import struct
 from array import array
 
-import av
-
 from ...bitstream import Syntax
 from ...bitstream.h264 import H264
-from ...bitstream.mpeg import Mpeg4
 from ...bitstream.syntax import DisplayOrder
 from ...bitstream.vops import unpack
-from ...ffmpeg.decoder import Packet
 from ...ffmpeg.input import Input
 from ...packets import B_FRAME, BROKEN, HIDDEN, IRREGULAR, PacketTable
 from .. import integrity
 from ..base import Container, Listing
+from ..header import Doubt
 from ..riff import CHUNK_HEADER_BYTES, chunk_at
+from .header import Entries
 
 _HEAD_BYTES, _LAST_FRAMES = 32, 3
 _CHUNK_HEADER = struct.Struct("<2s2xI")  # The stream's number, and the size.
@@ -29,47 +27,43 @@ _AFTER_CHUNKS = (b"idx1", b"ix", b"JUNK", b"LIST", b"RIFF")
 
 
 def list_packets(
-    container: Container, stream: av.VideoStream, syntax: Syntax, first: Packet, most: int
-) -> Listing | None:
-    file, entries = container.file, stream.index_entries
-    if not isinstance(syntax, H264 | Mpeg4) or not 0 < len(entries) <= most:
-        return None
-    chunks, size, dts = zip(*map(operator.attrgetter("pos", "size", "timestamp"), entries[:]), strict=True)
-    position = array("q", map(CHUNK_HEADER_BYTES.__add__, chunks))
-    if (position[0], size[0], dts[0]) != (first.pos, first.size, first.dts) or first.pts is None:
-        return None
-    if not min(size) or chunks[0] < 0 or not all(map(operator.lt, chunks, chunks[1:])):
-        return None
+    container: Container, entries: Entries, stream: int, syntax: Syntax, delay: int | None = None
+) -> Listing:
+    """`delay` is how long after its decoding FFmpeg shows the first picture, if that is known."""
+    file, (chunks, size, dts, stated_count, data_start) = container.file, entries
+    position, name = array("q", map(CHUNK_HEADER_BYTES.__add__, chunks)), b"%02d" % stream
     end = position[-1] + size[-1] + size[-1] % 2
-    if not end <= (container.stated_size() or 0) <= file.size:
-        return None
+    if end > file.size or not all(map(operator.lt, chunks, chunks[1:])):
+        raise Doubt("its index is out of order")
     starts = file.read_each(chunks, CHUNK_HEADER_BYTES + _HEAD_BYTES)
-    name = b"%02d" % stream.index
     if list(map(_CHUNK_HEADER.unpack_from, starts)) != list(zip(itertools.repeat(name), size)):
-        return None
-    if _empty_chunks(file, name, end) != stream.frames - dts[-1] - 1:
-        return None
-    # A gap in the times should be a dropped frame, but FFmpeg also leaves one for a damaged index entry.
+        raise Doubt("a chunk is not where its index says")
+    # A gap in the times should be a dropped frame, but a damaged index entry also leaves one.
     gaps = map((1).__ne__, map(operator.sub, dts[1:], dts)) if dts[-1] - dts[0] >= len(dts) else ()
-    for n in itertools.compress(itertools.count(), gaps):
-        if _has_unlisted_chunk(file, name, position[n] + size[n] + size[n] % 2, chunks[n + 1]):
-            return None
+    between = [
+        (position[n] + size[n] + size[n] % 2, chunks[n + 1])
+        for n in itertools.compress(itertools.count(), gaps)
+    ]
+    if _empty_chunks(file, name, end) != stated_count - dts[-1] - 1 or any(
+        _has_unlisted_chunk(file, name, *span) for span in [(data_start, chunks[0]), *between]
+    ):
+        raise Doubt("its index lacks a chunk")
     starts = [
         start[CHUNK_HEADER_BYTES : CHUNK_HEADER_BYTES + n] for start, n in zip(starts, size, strict=True)
     ]
-    listed = PacketTable.direct(position, array("i", size), list(dts))
+    listed = PacketTable.direct(position, array("i", size), dts)
     if isinstance(syntax, H264):
-        packets = _h264_pictures(listed, starts, container, syntax, first.pts)
+        packets = _h264_pictures(listed, starts, container, syntax, delay)
     else:
-        packets = _mpeg4_pictures(listed, starts, file, syntax, first.pts)
-    if not packets or first.pts != packets.pts[0]:
-        return None
-    durations, unlisted = array("q", [first.duration or 0]) * len(packets), sum(size) - sum(packets.size)
+        packets = _mpeg4_pictures(listed, starts, file, syntax.extradata)
+    if not packets:
+        raise Doubt("the order of its pictures is not certain")
+    durations, unlisted = array("q", [1]) * len(packets), sum(size) - sum(packets.size)
     return Listing(packets, durations, has_display_order=True, unlisted_bytes=unlisted)
 
 
 def _empty_chunks(file: Input, name: bytes, at: int) -> int | None:
-    """Count the dropped frames from here on, which FFmpeg's index leaves out.
+    """Count the dropped frames from here on, which the entries leave out.
 
     Return None at a break, and at a frame that the index should have listed.
     """
@@ -93,19 +87,22 @@ def _has_unlisted_chunk(file: Input, name: bytes, at: int, stop: int) -> bool:
 
 
 def _h264_pictures(
-    packets: PacketTable, starts: list[bytes], container: Container, syntax: H264, first_time: int
+    packets: PacketTable, starts: list[bytes], container: Container, syntax: H264, delay: int | None
 ) -> PacketTable | None:
     """Flag the packets, and replace their decoding times with those at which they are shown."""
-    integrity.classify(
-        container, syntax, packets.position[0], packets.size[0]
-    )  # It may bring the parameter sets.
+    # The first may bring the parameter sets.
+    integrity.classify(container, syntax, packets.position[0], packets.size[0])
     was_progressive = syntax.one_frame_per_sample
     packets.flags = array("H", integrity.flags_of(starts, container, syntax, packets, range(len(packets))))
     has_hole = any(map(operator.contains, starts, itertools.repeat(bytes(8))))
     if has_hole or packets.has(BROKEN | HIDDEN | IRREGULAR) or was_progressive != syntax.one_frame_per_sample:
         return None
-    dts, delay = packets.pts, first_time - packets.pts[0]
-    times = list(map(delay.__add__, dts)) if syntax.states_delay else [*dts[1:], dts[-1] + 1]
+    if not syntax.states_delay:
+        times = [*packets.pts[1:], packets.pts[-1] + 1]
+    elif delay is None:
+        raise Doubt("its times come from messages in its packets")
+    else:
+        times = list(map(delay.__add__, packets.pts))
     packets.pts = times
     if not syntax.can_reorder:
         return packets
@@ -128,13 +125,10 @@ def _h264_pictures(
 
 
 def _mpeg4_pictures(
-    chunks: PacketTable, starts: list[bytes], file: Input, syntax: Mpeg4, first_time: int
+    chunks: PacketTable, starts: list[bytes], file: Input, settings: bytes
 ) -> PacketTable | None:
     """Replace each chunk with the picture that the decoder takes when it is fed that chunk."""
-    is_delayed = first_time != chunks.pts[0]
-    pictures = unpack(syntax, chunks.position, chunks.size, starts, file.read_at, is_delayed=is_delayed)
-    if not pictures:
-        return None
+    pictures, is_delayed = unpack(settings, chunks.position, chunks.size, starts, file.read_at)
     position, size, flags = zip(*pictures, strict=True)
     times = list(chunks.pts)
     if is_delayed:  # A picture that is no B-frame is shown when the next such one is decoded.
@@ -143,7 +137,7 @@ def _mpeg4_pictures(
             if not flags[number] & B_FRAME:
                 times[number], following = following, times[number]
         # If the stream was cut at an open GOP, FFmpeg does not count the B-frame packed with the keyframe.
-        if times[0] == first_time + 1:
+        if size[0] < chunks.size[0]:
             leading = len(list(itertools.takewhile(B_FRAME.__and__, flags[1:])))
             times[: leading + 1] = [time - 1 for time in times[: leading + 1]]
     if next(itertools.compress(reversed(flags), reversed(size))) & HIDDEN:

@@ -5,9 +5,9 @@ import re
 import av
 
 from ...bitstream import Syntax
-from ...ffmpeg.decoder import Packet
 from ..base import HEADER_ONLY, Container, Listing, whole_duration
-from . import blocks
+from ..header import Header
+from . import blocks, header
 from .blocks import BLOCK_HEADER_BYTES
 
 # What can follow a Matroska block: another, a field of its group, a cluster or the cues. Or a zeroed block.
@@ -26,10 +26,12 @@ class Matroska(Container):
     may_start_mid_packet = False
     packet_header_bytes = BLOCK_HEADER_BYTES
 
-    def list_packets(
-        self, stream: av.VideoStream, syntax: Syntax, first: Packet, most: int
-    ) -> Listing | None:
-        return blocks.list_packets(self, stream, syntax, first, most)
+    def read_header(self, most: int) -> Header:
+        self._tracks, self._most = header.read(self.file), most
+        return self._tracks.header
+
+    def list_packets(self, syntax: Syntax) -> Listing:
+        return blocks.list_packets(self, self._tracks, syntax, self._most)
 
     def stated_size(self) -> int | None:
         if not (segment := re.search(rb"(?s)\x18\x53\x80\x67([^\0].{7})", self.file.read_at(0, 256))):

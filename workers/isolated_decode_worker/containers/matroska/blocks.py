@@ -9,18 +9,16 @@ import struct
 from array import array
 from typing import NamedTuple
 
-import av
-
 from ...bitstream import Syntax
-from ...ffmpeg.decoder import Packet
 from ...ffmpeg.input import Input
-from ...packets import BROKEN, ENTRY, FARTHEST_REORDERING, OPEN, PacketTable
+from ...packets import FARTHEST_REORDERING, OPEN, PacketTable
 from .. import integrity
-from ..base import Container, Listing
+from ..base import DURATION_SLACK_SECONDS, Container, Listing
+from ..header import Doubt
+from .header import Tracks
 
 # FFmpeg gives a packet the position of its block, whose header usually has this size.
 BLOCK_HEADER_BYTES = 4
-_USUAL_TICKS = re.compile("1/10*")  # A track that scales its times has others.
 _EBML, _SEGMENT, _CLUSTER, _TIME = 0x1A45DFA3, 0x18538067, 0x1F43B675, 0xE7
 _SIMPLE_BLOCK, _GROUP, _BLOCK, _DURATION = 0xA3, 0xA0, 0xA1, 0x9B
 # Padding, checksums, the segment's other parts, and those fields of a cluster or group that move no picture.
@@ -46,46 +44,34 @@ class Blocks(NamedTuple):
     durations: dict[int, int]  # Of those that state one.
 
 
-def list_packets(
-    container: Container, stream: av.VideoStream, syntax: Syntax, first: Packet, most: int
-) -> Listing | None:
-    file, data = container.file, bytes(first)
-    if not syntax.needs_only_bytes or first.pos is None or not _USUAL_TICKS.fullmatch(str(stream.time_base)):
-        return None
-    block = file.read_at(first.pos, BLOCK_HEADER_BYTES + len(data))
-    if block[BLOCK_HEADER_BYTES:] != data or block[0] < 0x80:
-        return None  # The track is compressed, or has a long number.
-    marks = syntax.bundle_marks
-    found = read(file, block[0], len(stream.container.streams), most, with_tails=bool(marks))
+def list_packets(container: Container, tracks: Tracks, syntax: Syntax, most: int) -> Listing:
+    file, marks = container.file, syntax.bundle_marks
+    found = read(file, 0x80 + tracks.number, tracks.total, most, with_tails=bool(marks))
     if not found or not found.size:
-        return None
+        raise Doubt("its blocks are damaged or unusual")
     position, size, pts, starts, tails, _ = found
     for bundle in re.finditer(b"[%b]" % re.escape(marks), tails) if marks else ():
         starts[bundle.start()] = b""  # So that it gets more than a glance.
-    if (position[0], pts[0]) != (first.pos + BLOCK_HEADER_BYTES, first.pts):
-        return None
-    # FFmpeg takes a negative time for none. Only the leading frames of a cut stream may have one.
-    if (
-        min(pts[:1] + pts[FARTHEST_REORDERING:]) < 0
-        or min(size) <= syntax.placeholder_bytes
-        or max(size) >> 31
-    ):
-        return None
+    if min(size) <= syntax.placeholder_bytes:
+        raise Doubt("a block may hold no picture")
     packets = PacketTable.direct(array("q", position), array("i", size), pts)
-    opening = syntax.classify(data, True)  # It may bring parameters that change what a glance can tell.
+    # It may bring parameters that change what a glance can tell.
+    opening = integrity.classify(container, syntax, position[0], size[0])
     was_progressive = syntax.one_frame_per_sample
     packets.flags = array("H", integrity.flags_of(starts, container, syntax, packets, range(len(packets))))
-    if packets.has(BROKEN) or not opening & ENTRY:
-        return None
-    if min(pts[:FARTHEST_REORDERING]) < 0 and not opening & OPEN:
-        return None
     packets.flags[0] = opening
-    # FFmpeg knows the track's usual duration, which counts for the blocks that state none.
-    durations = array("q", [0 if 0 in found.durations else first.duration or 0]) * len(packets)
+    # FFmpeg takes a negative time for none. Only the leading frames of a cut stream may have one.
+    if min(pts[:1] + pts[FARTHEST_REORDERING:] if opening & OPEN else pts) < 0:
+        raise Doubt("a block's time is negative")
+    if 0 in found.durations.values() or was_progressive != syntax.one_frame_per_sample:
+        raise Doubt("its blocks are damaged or unusual")
+    durations = array("q", [tracks.frame_duration]) * len(packets)
     for number, duration in found.durations.items():
         durations[number] = duration
-    if (not durations[-1] and first.duration) or was_progressive != syntax.one_frame_per_sample:
-        return None
+    # A recording that states no size may be cut off between two blocks.
+    missing_seconds = (tracks.duration - pts[-1]) * float(tracks.header.time_base)
+    if missing_seconds > DURATION_SLACK_SECONDS and not container.stated_size():
+        raise Doubt("it is shorter than it states")
     return Listing(packets, durations)
 
 

@@ -1,17 +1,20 @@
 """MP4 and QuickTime files (ISO/IEC 14496-12), whole or in fragments."""
 
 import re
+from array import array
 from bisect import bisect_left
 from collections import Counter
+from fractions import Fraction
 
 import av
 
 from ...bitstream import Syntax
 from ...ffmpeg.decoder import Packet
-from ...packets import BROKEN, REPEATED, PacketTable
+from ...packets import ABSENT, BROKEN, HEADERS_ONLY, HIDDEN, REPEATED, PacketTable
 from ...wire.messages import Setup
-from ..base import HEADER_ONLY, Container, Listing, whole_duration
-from . import boxes, fragments, tables
+from ..base import HEADER_ONLY, Container, Listing
+from ..header import UNUSUAL, Doubt, Header
+from . import boxes, fragments, header, samples, tables
 
 
 class Mp4(Container):
@@ -22,26 +25,66 @@ class Mp4(Container):
     may_start_mid_packet = marks_packets = False
     packet_header_bytes = 0
 
-    def list_packets(
+    def read_header(self, most: int) -> Header:
+        if (file := self.file).present is not None:
+            boxes.require_movie(file)
+        movie = boxes.children(boxes.only_movie(file))
+        video, audio = header.main_tracks(movie)
+        found = header.header_of(video)
+        if b"mvex" in movie and fragments.first_fault(file, video.id):
+            raise Doubt("a fragment is lost or broken")
+        self._samples, self._edit = samples.read(file, movie, video, most), video.edit
+        if step := self._samples.duration[0] or max(self._samples.duration):
+            found.rate = Fraction(video.scale, step)
+        if audio:
+            found.audio = header.audio_of(audio, samples.ticks_of(file, movie, audio))
+        return found
+
+    def list_packets(self, syntax: Syntax) -> Listing:
+        listing = tables.list_packets(self, syntax, self._samples, self._edit)
+        del self._samples  # The container stays with the index, which may keep less.
+        return listing
+
+    def list_demuxed(
         self, stream: av.VideoStream, syntax: Syntax, first: Packet, most: int
     ) -> Listing | None:
-        return tables.list_packets(self, stream, syntax, first, most)
+        file, entries = self.file, stream.index_entries
+        try:
+            movie = boxes.children(boxes.movie(file))
+            (track,) = (track for track in header.tracks_of(movie) if track.id == stream.id)
+            if track.kind != b"vide" or (b"mvex" in movie and fragments.first_fault(file, track.id)):
+                return None
+            listing = tables.list_packets(self, syntax, samples.read(file, movie, track, most), track.edit)
+            packets = listing.packets
+            dts = tables.decode_times(entries[0].timestamp, array("i", listing.durations))
+            for number in (0, len(entries) // 2, len(entries) - 1):
+                entry, is_hidden = entries[number], packets.flags[number] & (HIDDEN | HEADERS_ONLY) == HIDDEN
+                ours = packets.position[number], packets.size[number], dts[number]
+                if (entry.pos, entry.size, entry.timestamp) != ours or is_hidden > entry.is_discard:
+                    return None
+        except UNUSUAL:
+            return None
+        # Where fragments have an index of their own, FFmpeg reads them only as it gets there.
+        if first.pts != packets.pts[0] or (len(entries) != len(packets) and b"mvex" not in movie):
+            return None
+        if not syntax.needs_only_bytes:
+            packets.dts, packets.is_direct = array("q", dts), False
+        if not boxes.fill_file(file):
+            tables.mark_splice(self, syntax, packets, len(packets) - len(packets.having(ABSENT)))
+        return listing
 
     def stated_duration(self, stream: av.VideoStream) -> float | None:
         return float((stream.duration or 0) * (stream.time_base or 0)) or super().stated_duration(stream)
 
     def _audio_seconds(self, stream: av.AudioStream) -> float:
-        seconds, whole, streams = (
-            super()._audio_seconds(stream),
-            whole_duration(stream),
-            stream.container.streams,
-        )
-        if len(streams) == 1 or abs(seconds - whole) >= 0.001 or stream.frames >= len(stream.index_entries):
-            return seconds
-        # FFmpeg gives a fragmented track the duration of the whole. But it has listed all the fragments,
-        # unless the file has an index of them.
-        is_listed = any(_listed_seconds(other) > whole - 1 for other in streams)
-        return min(_listed_seconds(stream), whole) if is_listed else 0
+        if stream.frames >= len(stream.index_entries):
+            return super()._audio_seconds(stream)
+        try:  # FFmpeg gives a fragmented track the duration of the whole.
+            movie = boxes.children(boxes.movie(self.file))
+            (track,) = (track for track in header.tracks_of(movie) if track.id == stream.id)
+            return samples.ticks_of(self.file, movie, track) / track.scale if track.kind == b"soun" else 0
+        except UNUSUAL:
+            return 0
 
     def renumber(
         self, listing: Listing, stream: av.VideoStream, syntax: Syntax, corrupt: list[int], setup: Setup
@@ -67,10 +110,3 @@ def _mark_repeats(packets: PacketTable) -> None:
     if len(plays := Counter(packets.position)) < len(packets):
         for number, position in enumerate(packets.position):
             packets.flags[number] |= REPEATED if plays[position] > 1 else 0
-
-
-def _listed_seconds(stream: av.stream.Stream) -> float:
-    if len(entries := stream.index_entries) < 2:
-        return 0.0
-    first, before_last, last = (entries[n].timestamp for n in (0, len(entries) - 2, len(entries) - 1))
-    return float((last - first + last - before_last) * (stream.time_base or 0))

@@ -80,6 +80,20 @@ def movie(file: Input) -> memoryview:
     return _content(file, *_movie_span(file))
 
 
+def only_movie(file: Input) -> memoryview:
+    """Like `movie`, for a file that whole boxes fill. Those after the first fragment are not looked at."""
+    spans, end = [], 0
+    for name, start, end in itertools.islice(_outermost(file), _MOST_BOXES_TO_FOLLOW):
+        if name in (b"moov", b"meta"):  # The second holds the pictures of a HEIF or an AVIF.
+            spans.append((start, end))
+        elif name == b"moof":
+            end = file.size
+            break
+    if end != file.size or len(spans) != 1:
+        raise ValueError("its boxes are not one whole movie")
+    return _content(file, *spans[0])
+
+
 def fragments(file: Input) -> Iterator[tuple[int, memoryview]]:
     """Yield where each fragment's box starts, and its content."""
     at = 0

@@ -3,6 +3,7 @@
 Nothing here runs Python code for each sample. Whatever is out of the ordinary is left to FFmpeg.
 """
 
+import collections
 import itertools
 import operator
 import struct
@@ -15,6 +16,7 @@ from functools import partial
 from ...ffmpeg.input import Input
 from . import boxes
 from .boxes import Children, children, only
+from .header import Track
 
 # The fields that a track fragment's header may have, and those of a run of samples.
 _BASE_OFFSET, _SETTINGS, _DEFAULTS, _BASE_IS_FRAGMENT = 0x1, 0x2, (0x8, 0x10, 0x20), 0x20000
@@ -30,39 +32,36 @@ class Samples:
     duration: "array[int]" = field(default_factory=partial(array, "i"))
     delay: "array[int]" = field(default_factory=partial(array, "i"))  # From decoding to showing.
     keyframes: list[int] = field(default_factory=list)
+    start: int = 0  # The time at which the first is decoded.
     is_fragmented: bool = False
 
 
-def read(file: Input, track_id: int, most: int) -> Samples | None:
-    """Return a track's samples before any edit. Return None if it is unusual, or has more than `most`."""
-    try:
-        movie = children(boxes.movie(file))
-        (track,) = (track for track in map(children, movie[b"trak"]) if _track_id(track) == track_id)
-        samples = _from_table(boxes.sample_table(track), most)
-        if b"mvex" in movie:
-            _add_fragments(samples, file, track_id, most)
-        return samples if samples.size and _has_one_span(track) else None
-    except (LookupError, ValueError, OverflowError, struct.error):
-        return None
+def read(file: Input, movie: Children, track: Track, most: int) -> Samples:
+    """Return a track's samples before any edit. Raises if it is unusual, or has more than `most`."""
+    samples = _from_table(track.table, most)
+    if b"mvex" in movie:
+        samples.is_fragmented = True
+        if samples.size and track.edit:
+            raise ValueError("its edit list covers only the samples before the fragments")
+        if any(jump for _, jump in _read_fragments(samples, file, movie, track.id, most)):
+            raise ValueError("the time jumps between two fragments")
+    if not samples.size:
+        raise ValueError("its track has no samples")
+    return samples
 
 
-def _track_id(track: Children) -> int:
-    header = only(track, b"tkhd")
-    return int(struct.unpack_from(">i", header, 20 if header[0] else 12)[0])
-
-
-def _has_one_span(track: Children) -> bool:
-    """Whether the edit list, apart from a pause at the start, shows one stretch of the samples."""
-    if b"edts" not in track:
-        return True
-    edits = only(children(only(track, b"edts")), b"elst")
-    starts = [start for _, start, _ in struct.iter_unpack(">QqI" if edits[0] else ">IiI", edits[8:])]
-    return set(starts[:-1]) <= {-1}
+def ticks_of(file: Input, movie: Children, track: Track) -> int:
+    """Return how long a track lasts, as FFmpeg reckons it."""
+    if b"mvex" in movie:
+        samples = _from_table(track.table, file.size)
+        collections.deque(_read_fragments(samples, file, movie, track.id, file.size, only_times=True), 0)
+        return samples.start + sum(samples.duration)
+    runs = _entries("I", only(track.table, b"stts"), width=2)
+    ticks = min(track.duration, sum(map(operator.mul, runs[::2], runs[1::2])))
+    return min(ticks, track.edit.pause + track.edit.duration) if track.edit else ticks
 
 
 def _from_table(table: Children, most: int) -> Samples:
-    if _numbers("I", only(table, b"stsd")[:8])[1] != 1:
-        raise ValueError("the decoder's settings change on the way")
     sizes = only(table, b"stsz")
     fixed_size, count = struct.unpack_from(">iI", sizes, 4)
     if not count:
@@ -109,23 +108,17 @@ def _keyframes(table: Children, count: int) -> list[int]:
     return sorted(keyframes)
 
 
-def _add_fragments(samples: Samples, file: Input, track_id: int, most: int) -> None:
-    samples.is_fragmented = True
-    for _, jump in _read_fragments(samples, file, track_id, most):
-        if jump:
-            raise ValueError("the time jumps between two fragments")
-
-
 def time_jumps(file: Input, track_id: int) -> list[tuple[int, int | None]]:
     """Return where each of a track's fragments lies, and how long after the one before it ends it begins."""
-    return list(_read_fragments(Samples(), file, track_id, file.size, only_times=True))
+    movie = children(boxes.movie(file))
+    return list(_read_fragments(Samples(), file, movie, track_id, file.size, only_times=True))
 
 
 def _read_fragments(
-    samples: Samples, file: Input, track_id: int, most: int, *, only_times: bool = False
+    samples: Samples, file: Input, movie: Children, track_id: int, most: int, *, only_times: bool = False
 ) -> Iterator[tuple[int, int | None]]:
     """Add each fragment's samples, and yield its position and the jump in its time, if it states one."""
-    tracks = (_numbers("i", track) for track in children(only(children(boxes.movie(file)), b"mvex"))[b"trex"])
+    tracks = (_numbers("i", track) for track in children(only(movie, b"mvex"))[b"trex"])
     (track_defaults,) = (track[3:6] for track in tracks if track[1] == track_id)
     time = sum(samples.duration) if samples.size else None
     for at, fragment in boxes.fragments(file):
@@ -136,6 +129,8 @@ def _read_fragments(
             base, defaults = _fragment_header(header, at, track_defaults, is_first=only_times or not place)
             start = _start_of(track, is_like_ffmpeg=not only_times)
             yield at, None if start is None or time is None else start - time
+            if time is None:
+                samples.start = start or 0
             known = len(samples.size)
             for order, run in enumerate(track.get(b"trun", ())):
                 if order and not run[3] & _DATA_OFFSET and not only_times:

@@ -1,23 +1,21 @@
 """Lists an MP4's packets from its sample tables, and looks only at the first bytes of its keyframes.
 
-FFmpeg has read the same tables and applied the edit list. The two ends of its index say which samples the
-edit shows, and confirm our reading.
+An edit list chooses the samples that are shown. It is applied here as FFmpeg applies it, so that both ways
+through a worker give a video the same frames and times.
 """
 
 import itertools
 import operator
 from array import array
-from bisect import bisect_left
-from collections.abc import Iterator, Sequence
-
-import av.index
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
 
 from ...bitstream import Syntax
-from ...ffmpeg.decoder import Packet
 from ...packets import (
     ABSENT,
     DEEPEST_REORDERING,
     ENTRY,
+    FARTHEST_REORDERING,
     HAS_PARAMETERS,
     HIDDEN,
     OPEN,
@@ -26,56 +24,36 @@ from ...packets import (
 )
 from .. import integrity
 from ..base import Container, Listing
-from . import boxes, fragments, samples
+from ..header import Doubt
+from .header import Edit
+from .samples import Samples
 
 # Parameter sets, a delimiter or a short message fit in so many bytes. So do many pictures.
 _SMALL_BYTES, _FEW_GOPS, _FEW_PICTURES = 256, 8, 4
-_REACH = 33  # A mini-GOP of this length is the longest that encoders make.
 
 
-def list_packets(
-    container: Container, stream: av.VideoStream, syntax: Syntax, first: Packet, most: int
-) -> Listing | None:
-    file, entries = container.file, stream.index_entries
-    if not syntax.one_frame_per_sample or first.pts is None or abs(first.pts) >> 62 or not len(entries):
-        return None
-    if not (track := samples.read(file, stream.id, most)):
-        return None
-    if track.is_fragmented and fragments.first_fault(file, stream.id):
-        return None
-    # An edit list drops the GOPs before and after those that it shows.
-    start = bisect_left(track.position, entries[0].pos)
-    stop = len(track.size) if track.is_fragmented else start + len(entries)
-    position, size, duration, delay = (
-        column[start:stop] for column in (track.position, track.size, track.duration, track.delay)
-    )
-    if len(size) < len(entries) or min(size) <= syntax.placeholder_bytes:
-        return None
-    if (dts := _decode_times(entries[0].timestamp, duration)) is None:
-        return None
-    for number in (0, len(entries) // 2, len(entries) - 1):
-        entry = entries[number]
-        if (entry.pos, entry.size, entry.timestamp) != (position[number], size[number], dts[number]):
-            return None
-    pts = _display_times(dts, delay, first.pts)
+def list_packets(container: Container, syntax: Syntax, samples: Samples, edit: Edit | None) -> Listing:
+    """The listing may show damage. Raises any of `header.UNUSUAL`."""
+    file, pts, kept, hidden = container.file, *_edited(samples, edit)
+    position, size, duration = samples.position, samples.size, samples.duration
+    if len(kept) < len(size):
+        position, size, duration = (column[kept.start : kept.stop] for column in (position, size, duration))
+    if not syntax.one_frame_per_sample or min(size) <= syntax.placeholder_bytes:
+        raise Doubt("a sample may hold no picture, or only half of one")
     packets = PacketTable.direct(position, size, pts)
-    if not syntax.needs_only_bytes:
-        packets.dts, packets.is_direct = array("q", dts), False
     flags, present = packets.flags, len(packets)
-    for number in _hidden(entries):
+    for number in hidden:
         flags[number] = HIDDEN
     while present and position[present - 1] + size[present - 1] > file.size:
         present -= 1
         flags[present] |= ABSENT
 
-    keyframes = set(map((-start).__add__, track.keyframes))
+    keyframes = set(map((-kept.start).__add__, samples.keyframes))
     # A muxer writes headers without a picture at either end.
     odd = {0, len(packets) - 1, *_may_lack_pictures(container, syntax, packets, keyframes, present)}
     unchecked = _mark_or_leave(container, syntax, packets, odd, keyframes, present)
-    if not boxes.fill_file(file):
-        mark_splice(container, syntax, packets, present)
-    if not syntax.one_frame_per_sample:  # A keyframe brought parameters that say otherwise.
-        return None
+    if not syntax.one_frame_per_sample:
+        raise Doubt("a keyframe allows field pictures")
     return Listing(
         packets,
         duration,
@@ -169,32 +147,49 @@ def mark_splice(
             packets.mark_broken(number)
 
 
-def _decode_times(first: int, durations: "array[int]") -> Sequence[int] | None:
-    """Return None for times that go back, or that might not fit in 64 bits."""
+def _edited(samples: Samples, edit: Edit | None) -> tuple[Sequence[int], range, list[int]]:
+    """Return the times of the samples that a decoder needs, which those are, and which it must not show."""
+    dts, delays, kept = decode_times(samples.start, samples.duration), samples.delay, range(len(samples.size))
+    if samples.is_fragmented:  # FFmpeg only moves these, and so far that none is shown before it is decoded.
+        shift = max(-min(delays), 0) + (edit.pause - edit.start if edit else 0)
+        return _display_times(dts, delays, shift), kept, []
+    if edit is None:
+        return _display_times(dts, delays, 0), kept, []
+    keyframes, end = samples.keyframes, edit.start + edit.duration
+    near_start, near_end = bisect_right(dts, edit.start), max(bisect_left(dts, end) - FARTHEST_REORDERING, 0)
+    before = reversed(keyframes[: bisect_left(keyframes, near_start)])
+    first = next((n for n in before if dts[n] + delays[n] <= edit.start), 0)
+    after = keyframes[bisect_left(keyframes, max(near_end, first)) :]
+    closing = (n for n in after if dts[n] + delays[n] + samples.duration[n] >= end)
+    # B-frames that follow the closing keyframe may still belong to the edit.
+    kept = kept[first : next(itertools.islice(closing, any(delays), None), len(kept)) + 1]
+    edges = {*kept[: near_start - first + FARTHEST_REORDERING], *kept[max(near_end - first, 0) :]}
+    times = {n: dts[n] + delays[n] for n in edges}
+    shown = [time for time in times.values() if edit.start <= time < end]
+    if not shown:
+        raise Doubt("its edit list shows nothing")
+    hidden = [n - first for n, time in times.items() if not edit.start <= time < end]
+    part = slice(kept.start, kept.stop)
+    return _display_times(dts[part], delays[part], edit.pause - min(shown)), kept, hidden
+
+
+def decode_times(first: int, durations: "array[int]") -> Sequence[int]:
     step, count = durations[0], len(durations)
-    if abs(first) >> 62:
-        return None
+    if abs(first) >> 61:
+        raise Doubt("its times might not fit in 64 bits")
     if step > 0 and durations[:-1] == array("i", [step]) * (count - 1):
         return range(first, first + step * count, step)
-    return None if min(durations) < 0 else array("q", itertools.accumulate(durations[:-1], initial=first))
+    if min(durations) < 0:
+        raise Doubt("its times go back")
+    return array("q", itertools.accumulate(durations[:-1], initial=first))
 
 
-def _display_times(dts: Sequence[int], delays: "array[int]", first: int) -> Sequence[int]:
-    shift = first - delays[0] - dts[0]
+def _display_times(dts: Sequence[int], delays: "array[int]", shift: int) -> Sequence[int]:
+    if abs(shift) >> 61:
+        raise Doubt("its times might not fit in 64 bits")
     if not isinstance(dts, range):
         return list(map(operator.add, map(shift.__add__, dts), delays))
     dts = range(dts.start + shift, dts.stop + shift, dts.step)
     if delays == delays[:1] * len(delays):
-        return range(first, first + len(dts) * dts.step, dts.step)
+        return range(dts.start + delays[0], dts.stop + delays[0], dts.step)
     return CompactOrder.of(dts, delays) or list(map(operator.add, dts, delays))
-
-
-def _hidden(entries: av.index.IndexEntries) -> Iterator[int]:
-    """Yield the samples that are shown before the edit starts or after it ends. They lie near either end."""
-    starts = range(0, len(entries), _REACH)
-    for inwards in (starts, itertools.chain([max(len(entries) - _REACH, 0)], reversed(starts[:-1]))):
-        for start in inwards:
-            marks = list(map(operator.attrgetter("is_discard"), entries[start : start + _REACH]))
-            if not any(marks):
-                break
-            yield from itertools.compress(itertools.count(start), marks)
