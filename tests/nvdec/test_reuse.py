@@ -62,6 +62,15 @@ def test_clips_of_one_size_make_one_decoder(reusing_client, fresh_client, codec,
     assert driver(fresh_client)["decoders"] > len(videos)
 
 
+def test_by_default_a_decoder_serves_only_its_own_file(gpu_client, tmp_path):
+    for seed in range(2):
+        (tmp_path / str(seed)).write_bytes(video(seed))
+    before = driver(gpu_client)["decoders"]
+    for name, made in zip("00101", (1, 1, 2, 2, 2), strict=True):
+        assert gpu_client.read(tmp_path / name, [7], device="cuda").decoder == "nvdec"
+        assert driver(gpu_client)["decoders"] - before == made
+
+
 def test_no_clip_has_anothers_parameters_colours_or_rotation(reusing_client, fresh_client):
     videos = [
         video(0, options={"crf": "18"}, colorspace=1, color_range=1, matrix=ORIENTATIONS[3]),

@@ -12,9 +12,9 @@ from typing import Generic, TypeVar
 
 from .audio import Notes
 from .decode.cursor import Cursor
+from .decode.decoders import Decoders
 from .decode.stream import IndexedStream, open_stream
 from .ffmpeg.input import Input
-from .gpu.decoders import Gpu
 from .wire.messages import Setup, VideoHandle
 
 _Key = TypeVar("_Key")
@@ -24,7 +24,6 @@ _StreamKey = tuple[str, int | None]
 # Each of these two may also take no more than its share of the worker's memory.
 _OPEN_STREAM_BYTES, _CURSOR_BYTES, _SHARE = 192 << 20, 256 << 20, 16
 _OTHER_STREAM_BYTES = 16 << 20
-_MOST_GPU_CURSORS = 8  # Their memory is the device's.
 _NOTE_BYTES, _BYTES_PER_NOTE = 8 << 20, 8 << 10
 _FIRST_BOXES = (b"ftyp", b"styp", b"moov", b"mdat", b"free", b"wide")
 
@@ -35,7 +34,7 @@ class IndexWanted(Exception):
 
 class Cache:
     def __init__(self, setup: Setup) -> None:
-        self.gpu: Gpu | None = None
+        self.decoders = Decoders(setup)
         self._setup = setup
         share = (setup.memory or 1 << 62) // _SHARE
         self._streams = weakref.WeakValueDictionary[_StreamKey, IndexedStream]()
@@ -70,13 +69,13 @@ class Cache:
             for number, _ in self._open.put(video.number, (key, stream), size):
                 self.close(number)
         if demuxer:
-            self._keep(video, stream, stream.cursor(self.gpu, demuxer))
+            self._keep(video, stream, stream.cursor(self.decoders, demuxer))
         return stream
 
     def cursor(self, video: VideoHandle, stream: IndexedStream) -> Cursor:
         assert video.number is not None
         if (cursor := self._cursors.use(video.number)) is None:
-            self._keep(video, stream, cursor := stream.cursor(self.gpu))
+            self._keep(video, stream, cursor := stream.cursor(self.decoders))
         cursor.threads = video.threads
         return cursor
 
@@ -97,7 +96,7 @@ class Cache:
         if video.number is None:
             cursor.close()
             return
-        size = max(stream.cursor_bytes(video.threads), _CURSOR_BYTES // _MOST_GPU_CURSORS if self.gpu else 0)
+        size = max(stream.cursor_bytes(video.threads), self.decoders.least_bytes)
         for _, evicted in self._cursors.put(video.number, cursor, size):
             evicted.close()
 

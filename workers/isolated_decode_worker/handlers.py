@@ -32,7 +32,6 @@ from .wire.selections import choose
 
 _AboutFrames = messages.Describe | messages.ListFrames | messages.ReadFrames
 _Items = list[dict[int, Item]]  # For each output, where each of its frames goes.
-_MEASURED = "the stream was decoded in software to build its index"
 _UNLIKE_ITS_TABLES = "has another number of frames than its tables list; download it, and read the copy"
 
 
@@ -111,7 +110,9 @@ class Handlers:
         """Make the request that the parent would. Its first frame describes a stream that is new."""
         timeline = Listed(stream.index, listed)
         chosen = [choose(selection, timeline) for selection, _ in read.views]
-        is_plain = not self.cache.gpu and not any(Geometry._make(shape).correct for _, shape in read.views)
+        is_plain = not self.cache.decoders.need_traits and not any(
+            Geometry._make(shape).correct for _, shape in read.views
+        )
         pictures = None
         if is_plain and not stream.is_described and 0 < sum(map(len, chosen)) <= MOST_FRAMES_NOTED:
             outbox.note_frames(frames := sorted(set().union(*chosen)))
@@ -202,12 +203,12 @@ class Handlers:
             if outbox.is_eager:
                 outbox.flush()  # The parent can copy while the decoder is torn down.
             self.cache.close(request.video.number)
+        decoders = cursor.decoders  # A measured stream was checked when its index was built, in software.
         return messages.FramesRead(
             array("d", map(stream.index.timestamps.__getitem__, itertools.chain(*items))).tobytes(),
             _with_frames(damaged, spoilt) if spoilt else damaged,
             stream.damage.cause,
-            cursor.fallback_reason
-            or (_MEASURED if request.check and cursor.gpu and stream.index.is_measured else None),
+            (decoders.strict() if request.check and stream.index.is_measured else decoders).fallback_reason,
             array("q", sorted(missing)).tobytes(),
             outbox.take_unsent(),
             watcher.result() if watcher else None,

@@ -14,9 +14,10 @@ import av.subtitles.codeccontext
 import av.subtitles.stream
 
 from .cache import IndexWanted
+from .decode.decoders import GpuDecoders
 from .ffmpeg.input import Missing
 from .gpu import cuda, self_test
-from .gpu.decoders import Gpu
+from .gpu.nvdec import Gpu
 from .handlers import Handlers
 from .output.outbox import Outbox
 from .refusal import Refusal
@@ -62,7 +63,8 @@ class Server:
         sandbox.close_off_files()
         self.arena.tick()  # From here on, the parent puts a crash or a hang down to the driver.
         cuda.find_device(driver, ordinal)
-        gpu = self.handlers.cache.gpu = Gpu(setup, self.arena.tick)
+        gpu = Gpu(ordinal)
+        self.handlers.cache.decoders = GpuDecoders(setup, gpu)
         sandbox.close_off_system_calls()
         self_test.check(gpu, self.arena.tick)
         return cuda.describe(driver, ordinal)

@@ -10,11 +10,11 @@ import av
 from ..bitstream import Syntax
 from ..containers.demuxer import AnyDemuxer
 from ..ffmpeg.checksum import checksum
-from ..ffmpeg.decoder import DEEPEST_H264_REORDERING, Decoder, IndexMismatch, Output, Packet
-from ..gpu.decoders import Gpu
-from ..gpu.nvdec import HardwareDecoder, Traits
+from ..ffmpeg.decoder import Decoder, IndexMismatch, Output, Packet
+from ..gpu.nvdec import Traits
 from ..index.frame_index import NO_FRAME, FrameIndex
 from ..packets import LEADING
+from .decoders import Decoders, Kind
 from .feed import Feed
 from .plan import Run
 
@@ -25,18 +25,24 @@ _SHORT_RUN = 4
 class Cursor:
     """`play` is the fast way through a run. `damage_search` has the slow ways."""
 
-    def __init__(self, demuxer: AnyDemuxer, index: FrameIndex, syntax: Syntax, traits: Traits | None) -> None:
+    def __init__(
+        self,
+        demuxer: AnyDemuxer,
+        index: FrameIndex,
+        syntax: Syntax,
+        traits: Traits | None,
+        decoders: Decoders,
+    ) -> None:
         self.index = index
         self.threads = 1  # For the next decoder that is opened.
         self.is_draft = False
-        self.gpu: Gpu | None = None
+        self.decoders = decoders
         self.keeps_nv12 = False  # Whether a GPU's frames may stay in its own layout.
         self.mismatch: str | None = None  # Why it last had to look at a run again.
-        self.fallback_reason: str | None = None  # Why it has left the GPU.
         self.feed = Feed(demuxer, index, syntax)
         self.demuxer = demuxer
         self._syntax = syntax
-        self._traits = traits
+        self.traits = traits and traits._replace(has_plain_header=syntax.has_plain_header)
         self._decoder: Decoder | None = None
         # Once this is a list, it gets the next frame that comes out, with its entry point and its codec.
         self.opening: list[tuple[int, av.VideoFrame, av.VideoCodecContext]] | None = None
@@ -49,13 +55,12 @@ class Cursor:
         self._resumes_from: int | None = None  # No frame from here on has been dropped or handed out.
         self._has_played = False  # Its latest run came to its end, so nothing went wrong in its decoder.
         self._is_regular = not (index.is_measured or index.restarts)
-        self._may_reuse = self._is_regular  # The hardware decoders of other videos.
 
     def close(self) -> None:
         self._ready.clear()
         is_sound = self._has_played and not self.feed.has_new_parameters
-        if self.gpu and is_sound and self._is_regular and isinstance(self._decoder, HardwareDecoder):
-            self.gpu.keep(self._decoder)
+        if self._decoder and is_sound and self._is_regular:
+            self.decoders.give_back(self._decoder)
         self._decoder = None
         self.demuxer.close()
 
@@ -64,16 +69,11 @@ class Cursor:
         if is_draft != self.is_draft:
             self.is_draft, self._decoder, self._resumes_from = is_draft, None, None
 
-    def drop_hardware_decoder(self, reason: str) -> None:
-        """After a mismatch. One made for another video may have too few surfaces, so try a new one."""
-        if isinstance(self._decoder, HardwareDecoder) and self._decoder.is_reused:
-            self._decoder, self._may_reuse = None, False
-        else:
-            self._leave_gpu(reason)
-
-    def _leave_gpu(self, reason: str) -> None:
-        if self.gpu:
-            self.gpu, self._decoder, self.fallback_reason = None, None, reason
+    def change_decoders(self, problem: str) -> bool:
+        """After a mismatch, turn to other decoders if these could be its cause."""
+        if others := self.decoders.instead_of(self._decoder, problem):
+            self.decoders, self._decoder = others, None
+        return others is not None
 
     def can_resume(self, run: Run) -> bool:
         """Whether the run lies just ahead, so that playing it needs no seek."""
@@ -177,41 +177,23 @@ class Cursor:
     def enter(self, entry: int, *, strict: bool) -> Decoder:
         """Stand before an entry point, and return a decoder that holds nothing from elsewhere."""
         if strict:
-            self._leave_gpu("only the software decoder can vouch for a damaged or irregular stream")
+            self.decoders = self.decoders.strict()
         # A flush leaves a decoder its parameter sets and colour tags, and whatever a damaged packet did.
         is_tainted = self.feed.has_new_parameters or self.index.restarts
         if self._decoder and not (strict or self._decoder.is_strict or is_tainted):
             self._decoder.flush()
         else:
             self._decoder = None  # Its memory goes before the next one's comes.
-            self._decoder = self._new_decoder(strict)
+            codec = self.demuxer.unused_codec(may_change=self.index.is_measured)
+            self._decoder = self.decoders.take(
+                Kind(codec, self.demuxer.file, self.index, self.traits, self.threads, strict, self.is_draft)
+            )
             needs_headers = entry and self._syntax.has_stream_headers
             if needs_headers and (first := self.demuxer.fetch(self.index.packets, 0)):
                 self._decoder.read_headers(first)
         self.feed.has_new_parameters = False
         self._reset(entry)
         return self._decoder
-
-    def _new_decoder(self, strict: bool) -> Decoder:
-        demuxer = self.demuxer
-        codec = demuxer.unused_codec(may_change=self.index.is_measured)
-        if self.gpu:
-            # H.264 need not state its depth, and FFmpeg drops frames until it has learnt it. The deepest,
-            # which a strict decoder assumes, would hold more surfaces than NVDEC has.
-            depth = min(self.index.reorder_depth, DEEPEST_H264_REORDERING) if codec.name == "h264" else 0
-            assert self._traits
-            traits = self._traits._replace(
-                reorder_depth=depth, has_plain_header=self._syntax.has_plain_header
-            )
-            return self.gpu.decoder_for(codec, traits, may_reuse=self._may_reuse)
-        return Decoder(
-            codec,
-            demuxer.setup,
-            demuxer.file.tick,
-            self.threads,
-            strict=strict,
-            draft=self.is_draft and not strict,
-        )
 
     def _reset(self, entry: int) -> None:
         self._entry = self.feed.position = entry

@@ -14,10 +14,7 @@ import av
 from ..ffmpeg import log
 from ..ffmpeg.decoder import IndexMismatch
 from ..ffmpeg.input import Missing
-from ..gpu.decoders import Gpu
-from ..gpu.nvdec import DeviceFault, Traits
-from ..index.frame_index import FrameIndex
-from ..packets import NEW_PARAMETERS
+from ..gpu.nvdec import DeviceFault
 from ..refusal import Refusal
 from .cursor import Cursor, Pictures
 from .plan import Run
@@ -26,7 +23,6 @@ from .plan import Run
 LEAST_PIXELS_TO_DECODE = 1 << 21
 # A decoder's pictures and tables, twice over, so that lanes leave half of the memory limit alone.
 _BYTES_PER_PIXEL = 128
-_MOST_GPU_LANES, _LEAST_PIXELS_PER_GPU_LANE = 4, 1 << 23
 
 
 def count_for(runs: Sequence[Run], most: int, pixels: int, memory: int | None) -> int:
@@ -36,13 +32,6 @@ def count_for(runs: Sequence[Run], most: int, pixels: int, memory: int | None) -
         return 1
     affordable = most if memory is None else memory // (_BYTES_PER_PIXEL * pixels)
     return min(most, affordable, round(sum(lengths) / max(lengths)))
-
-
-def most_on(gpu: Gpu, index: FrameIndex, runs: Sequence[Run], traits: Traits) -> int:
-    """A lane there needs no core, but a hardware decoder, which pays only if it can be kept."""
-    pixels = sum(run.length for run in runs) * traits.width * traits.height
-    most = min(pixels // _LEAST_PIXELS_PER_GPU_LANE, gpu.room_for(traits), _MOST_GPU_LANES)
-    return 1 if most > 1 and (index.restarts or index.packets.has(NEW_PARAMETERS)) else most
 
 
 def play(runs: Sequence[Run], count: int, new_cursor: Callable[[], Cursor]) -> Pictures:
@@ -93,5 +82,5 @@ def play(runs: Sequence[Run], count: int, new_cursor: Callable[[], Cursor]) -> P
 def _played(cursor: Cursor, runs: Iterator[Run]) -> Pictures:
     for run in runs:
         yield from cursor.play(run, stay_ready=False)
-        if cursor.gpu and cursor.feed.has_new_parameters:  # Each further run would need a new decoder.
+        if cursor.feed.has_new_parameters and not cursor.decoders.are_cheap:  # Each run would need a new one.
             return

@@ -15,7 +15,6 @@ from ..containers.header import Doubt, Header
 from ..ffmpeg.decoder import IndexMismatch
 from ..ffmpeg.filters import Chain
 from ..ffmpeg.input import Input
-from ..gpu.decoders import Gpu
 from ..index import build, saved
 from ..index.checks import OrderCheck
 from ..index.first_picture import FirstPicture, counted, first_frame, first_picture, from_header
@@ -25,6 +24,7 @@ from ..wire.messages import Setup
 from . import damage_search, fetching, lanes
 from .cursor import Cursor, Pictures
 from .damage import Damage
+from .decoders import Decoders
 from .plan import Run, plan
 
 # Each damaged spot costs a new plan, which must not be as long as the video.
@@ -151,11 +151,10 @@ class IndexedStream:
                 self.index, frames, self.file, self._unchecked, stay_ready=stay_ready, reads_on=reads_on
             )
 
-    def cursor(self, gpu: Gpu | None, demuxer: Demuxer | None = None) -> Cursor:
+    def cursor(self, decoders: Decoders, demuxer: Demuxer | None = None) -> Cursor:
         packets = self._direct or demuxer or Demuxer(self.file, self.header.stream, self._setup)
-        cursor = Cursor(packets, self.index, self._syntax, self.first.traits if gpu else None)
-        cursor.gpu = gpu
-        return cursor
+        traits = self.first.traits if decoders.need_traits else None
+        return Cursor(packets, self.index, self._syntax, traits, decoders)
 
     def read(
         self,
@@ -176,14 +175,19 @@ class IndexedStream:
         sent: set[int] = set()
         # The frames of a measured stream must match their checksums.
         cursor.set_draft(
-            draft and self.header.codec in _HAVE_DRAFTS and not (self.index.is_measured or cursor.gpu)
+            draft
+            and self.header.codec in _HAVE_DRAFTS
+            and cursor.decoders.have_drafts
+            and not self.index.is_measured
         )
         per_plan = self._most_held_frames() if is_held else _FRAMES_PER_PLAN
         for start in range(0, len(frames), per_plan):
             some, more = frames[start : start + per_plan], stay_ready or start + per_plan < len(frames)
             if self._order:
                 self._order.confirm(some)
-            if (cursor.threads > 1 or cursor.gpu) and not (self.index.is_measured or in_order):
+            if (cursor.threads > 1 or not cursor.decoders.have_frame_threads) and not (
+                self.index.is_measured or in_order
+            ):
                 yield from map(self._rightly_marked, self._read_in_lanes(some, cursor, sent, stay_ready))
             yield from map(self._rightly_marked, self._read_intact(cursor, some, sent, more))
         if salvage:
@@ -207,7 +211,10 @@ class IndexedStream:
         """Whether a full decode soon stops marking frames. Without field pictures, it never starts again."""
         if self.index.packets.has(IRREGULAR):
             return False
-        with contextlib.closing(self.cursor(None)) as cursor, contextlib.suppress(IndexMismatch):
+        with (
+            contextlib.closing(self.cursor(Decoders(self._setup))) as cursor,
+            contextlib.suppress(IndexMismatch),
+        ):
             for run in plan(self.index, range(min(len(self.index), _FRAMES_TO_TELL_FILM))):
                 if not all(frame.interlaced_frame for _, frame in cursor.play(run, stay_ready=False)):
                     return True
@@ -222,10 +229,12 @@ class IndexedStream:
         self, frames: Sequence[int], like: Cursor, stay_ready: bool = False
     ) -> tuple[list[Run], int]:
         """Return the runs, and how many of them to play side by side."""
-        # A GPU has no frame threads, so there each GOP is a run, unless a loop has to keep its place.
-        barriers = self.index.entries if like.gpu and not stay_ready else self.damage.barriers
+        # Without frame threads, each GOP is a run, unless a loop has to keep its place.
+        barriers = (
+            self.damage.barriers if like.decoders.have_frame_threads or stay_ready else self.index.entries
+        )
         runs = list(plan(self.index, [f for f in frames if f not in self.damage], barriers))
-        most = lanes.most_on(like.gpu, self.index, runs, self.first.traits) if like.gpu else like.threads
+        most = like.decoders.most_lanes(self.index, runs, like.traits, like.threads)
         return runs, lanes.count_for(runs, most, self.header.width * self.header.height, self._setup.memory)
 
     def _read_in_lanes(
@@ -234,7 +243,7 @@ class IndexedStream:
         runs, count = self.lanes_for(frames, like, stay_ready)
 
         def new_cursor() -> Cursor:
-            cursor = self.cursor(like.gpu)
+            cursor = self.cursor(like.decoders)
             cursor.threads = max(like.threads // count, 1)
             cursor.is_draft, cursor.keeps_nv12 = like.is_draft, like.keeps_nv12
             return cursor
@@ -260,8 +269,7 @@ class IndexedStream:
                 break
             if self._order and self._order.mend_around(range(run.entry, run.last_packet + 1)):
                 continue
-            if cursor.gpu:
-                cursor.drop_hardware_decoder(f"NVDEC, {self.header.codec}: {reason}")
+            if cursor.change_decoders(f"{self.header.codec}: {reason}"):
                 continue
             cursor.mismatch = reason
             unsent = [frame for frame in run.frames if frame not in sent]

@@ -40,6 +40,20 @@ class DeviceFault(SystemExit):
         self.code = DEVICE_FULL if "OUT_OF_MEMORY" in cause else DEVICE_FAILED
 
 
+class Gpu:
+    """Keeps a device's context alive. FFmpeg would drop it with the last decoder, and it is slow to make."""
+
+    def __init__(self, ordinal: int) -> None:
+        self.ordinal = ordinal
+        # With fallback off, a stream that NVDEC declines would look just like a corrupt one.
+        self.hwaccel = HWAccel("cuda", str(ordinal), allow_software_fallback=True, is_hw_owned=True)
+        try:
+            self._keep_alive = self.hwaccel.create(av.Codec("h264", "r"))
+        except av.FFmpegError as error:
+            detail = joined(log.take_complaints()) or error.strerror
+            raise OSError(f"no CUDA context could be made on device {ordinal} ({detail})") from None
+
+
 class Traits(NamedTuple):
     """What the software decoder has found out about a stream, which its header may not say."""
 
@@ -83,6 +97,8 @@ def _hdr_of(transfer: int) -> int | None:
 
 class HardwareDecoder(Decoder):
     """Raises IndexMismatch, with the reason, for a stream that has to be decoded in software."""
+
+    owner: object = None  # The one file that it may serve, if videos must not share it.
 
     def __init__(
         self,

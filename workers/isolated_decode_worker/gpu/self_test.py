@@ -9,8 +9,7 @@ from ..ffmpeg.checksum import checksum
 from ..ffmpeg.decoder import IndexMismatch, packet_of
 from ..wire.messages import DEVICE_FULL, Setup
 from .cuda import advice
-from .decoders import Gpu
-from .nvdec import DeviceFault, HardwareDecoder, traits_of
+from .nvdec import DeviceFault, Gpu, HardwareDecoder, traits_of
 
 # A disc that moves over a gradient, from x264 in High profile. Every NVDEC takes H.264 of this size.
 _SIDE = 256
