@@ -121,7 +121,7 @@ def _decoded(runtime: Runtime, exchange: Exchange, request: AudioRequest) -> Aud
         while len(samples):
             number, at = divmod(first, _BLOCK_SAMPLES)
             if number not in blocks:
-                blocks[number] = _block(samples.shape[1])
+                blocks[number] = _block(samples.shape[1], is_first=not blocks)
             count = min(len(samples), _BLOCK_SAMPLES - at)
             blocks[number][at : at + count] = samples[:count]
             first, samples = first + count, samples[count:]
@@ -139,7 +139,9 @@ def _decoded(runtime: Runtime, exchange: Exchange, request: AudioRequest) -> Aud
     return Audio(data=samples, sample_rate=reply.sample_rate, start=reply.start)
 
 
-def _block(channels: int) -> NDArray[np.float32]:
+def _block(channels: int, *, is_first: bool) -> NDArray[np.float32]:
+    if is_first:  # Fresh pages would cost a short read more than its samples do.
+        return np.zeros((_BLOCK_SAMPLES, channels), np.float32)
     try:
         memory = mmap.mmap(-1, _BLOCK_SAMPLES * channels * SAMPLE_BYTES, flags=mmap.MAP_PRIVATE)
     except OSError as error:

@@ -3,6 +3,7 @@
 import contextlib
 import io
 import os
+import random
 import types
 import wave
 
@@ -12,6 +13,7 @@ import pytest
 
 import isolated_decode as iso
 from isolated_decode_worker import audio
+from isolated_decode_worker.audio import direct
 from isolated_decode_worker.audio.pieces import PieceReader
 from isolated_decode_worker.audio.video_start import video_start
 from isolated_decode_worker.ffmpeg.input import Input
@@ -58,6 +60,7 @@ def test_a_far_range_is_a_slice_of_the_whole(client, name):
 
 @pytest.mark.parametrize("name", FORMATS)
 def test_a_far_range_decodes_little_more_than_itself(tmp_path, monkeypatch, name):
+    monkeypatch.setattr(direct, "read", lambda *_: None)
     (tmp_path / "audio").write_bytes(encoded(name))
     decode, seconds = PieceReader._decode, []
 
@@ -108,6 +111,20 @@ def test_earlier_damage_does_not_move_a_far_range(client, name):
                 client.read_audio(copy, start=33, end=34)
         else:
             assert np.array_equal(client.read_audio(copy, start=33, end=34).data, expected)
+
+
+def test_the_direct_way_reads_a_plain_flac_as_the_careful_way_does(client, tmp_path):
+    data, draws = encoded("flac"), random.Random(0)
+    (tmp_path / "audio").write_bytes(data)
+    for rate, channels in (None, None), (16000, 2), (4000, 1):
+        whole = client.read_audio(data, sample_rate=rate, channels=channels)
+        for start in 0, *(draws.uniform(0, 33) for _ in range(6)):
+            part = client.read_audio(data, start=start, end=start + 1, sample_rate=rate, channels=channels)
+            first = round(part.start * part.sample_rate)
+            assert np.array_equal(part.data, whole.data[:, first : first + part.sample_rate])
+            with as_input(tmp_path / "audio") as (window, file):
+                request = ReadAudio(window, None, start, start + 1, rate, channels)
+                assert direct.read(file, request, types.SimpleNamespace(put=lambda *_: None))
 
 
 def test_dts_after_silence_in_a_wav_is_not_taken_for_pcm(client):

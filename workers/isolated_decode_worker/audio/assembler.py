@@ -6,19 +6,31 @@ import av
 
 from ..output.outbox import Outbox
 from ..refusal import Refusal
-from ..wire.messages import SAMPLE_BYTES
+from ..wire.messages import SAMPLE_BYTES, ReadAudio
 from .clock import Clock
 from .listener import Listener
-from .mixing import Mixer
+from .mixing import Mixer, mixer_for
 from .pieces import TIMESTAMP_ERROR_SECONDS, Piece
 
 # Garbage can pass for a few packets before one is refused, and a decoder needs a few good ones to recover.
 _SUSPECT_BEFORE_SECONDS, _SUSPECT_AFTER_SECONDS = 0.1, 0.2
-_RESAMPLER_REACH_SAMPLES = 64  # Its filter spans about half as many.
+RESAMPLER_REACH_SAMPLES = 64  # Its filter spans about half as many.
 _MOST_SAMPLES = 1 << 53
 # The parent's work for each part that it gets outweighs copying a frame of audio.
 _PART_BYTES = 1 << 18
-_BATCH_SAMPLES = 1 << 14
+_BATCH_SAMPLES = 1 << 16
+
+
+def samples_of(request: ReadAudio, rate: int, offset: float) -> tuple[int, float]:
+    """Return the range that is asked for, where sample 0 lies at `offset` on the video's clock."""
+
+    def position(time: float) -> int:
+        return max(math.ceil((time - offset) * rate - 1e-6), 0)
+
+    end = math.inf if request.end is None else position(request.end)
+    if request.length is not None:
+        end = min(end, position((request.start or 0) + request.length / rate) + 1)
+    return 0 if request.start is None else position(request.start), end
 
 
 class Assembler:
@@ -75,7 +87,7 @@ class Assembler:
         self._next_time += gap
         if piece.is_anchor:
             self._intact_until = max(self._next_time - _SUSPECT_BEFORE_SECONDS, 0)
-        reach = duration + _RESAMPLER_REACH_SAMPLES / min(self._rate, frame.sample_rate)
+        reach = duration + RESAMPLER_REACH_SAMPLES / min(self._rate, frame.sample_rate)
         if (self._next_time + reach) * self._rate < min(self._start, self._end):
             self.flush()  # After an overlap, what follows does not go on from the samples so far.
             self._next_time += duration
@@ -107,7 +119,7 @@ class Assembler:
 
     def _start_resampler(self, frame: av.AudioFrame) -> None:
         """Begin where samples of both rates coincide, so that the output is the same from any start."""
-        self._resampler = Mixer(self._layout, self._rate, keep_level=self._keep_level)
+        self._resampler = mixer_for(frame, self._layout, self._rate, keep_level=self._keep_level)
         self._waiting = av.AudioFifo()
         first = round(self._next_time * frame.sample_rate)
         lead = first % (frame.sample_rate // math.gcd(frame.sample_rate, self._rate))
@@ -115,7 +127,7 @@ class Assembler:
         self._surplus = self._position - (first - lead) * self._rate // frame.sample_rate
         if lead:
             silence = av.AudioFrame(frame.format, frame.layout, lead)
-            silence.sample_rate, silence.time_base = frame.sample_rate, frame.time_base
+            silence.sample_rate = frame.sample_rate
             for plane in silence.planes:
                 plane.update((b"\x80" if frame.format.bytes == 1 else b"\0") * plane.buffer_size)
             self._convert(silence)

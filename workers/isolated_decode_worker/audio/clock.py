@@ -37,9 +37,9 @@ class Clock:
         pieces: Iterator[Piece],
         origin: float,
         tick: float | None,
-        on_step: Callable[[], None],
+        on_step: Callable[[], None] = lambda: None,
         *,
-        has_picture: bool,
+        has_picture: bool = False,
     ) -> None:
         self.origin = self._first_time = origin
         self.ahead = collections.deque[Piece]()

@@ -19,10 +19,8 @@ from av.container import InputContainer
 from av.stream import Discard
 
 from ..containers import opening
-from ..ffmpeg import log
-from ..ffmpeg.input import Input
+from ..containers.base import AudioPacket
 from ..index.frame_index import FrameIndex
-from ..wire.messages import Setup
 from .pieces import LEAST_GAP_SECONDS, Piece
 
 _INTERLEAVING_SECONDS = 1.0  # How far sound may lie from its picture in a file.
@@ -47,7 +45,7 @@ class _Join(NamedTuple):
     shift: float
 
 
-def splices(index: FrameIndex, file: Input, stream: int, setup: Setup) -> list[Splice]:
+def splices(index: FrameIndex, packets: Iterable[AudioPacket]) -> list[Splice]:
     """Find the audio packet at which each later recording begins."""
     if not index.timestamps.joins:
         return []
@@ -64,7 +62,7 @@ def splices(index: FrameIndex, file: Input, stream: int, setup: Setup) -> list[S
         for at, shift in sorted(index.timestamps.joins.items(), reverse=True)
     ]
     found, shift = list[Splice](), 0.0
-    for last_position, position, expected, time in _steps(file, stream, setup):
+    for last_position, position, expected, time in _steps(packets):
         # The sound ran on unbroken past these, so they are flaws of the video alone.
         while (
             joins
@@ -72,7 +70,7 @@ def splices(index: FrameIndex, file: Input, stream: int, setup: Setup) -> list[S
             and joins[-1].time + _INTERLEAVING_SECONDS < expected + shift
         ):
             joins.pop()
-        passed = []
+        passed = list[_Join]()
         while joins and _has_passed(
             joins[-1], position, -math.inf if passed else expected + shift, time + shift, shift
         ):
@@ -94,20 +92,17 @@ def _has_passed(join: _Join, position: int, expected: float, time: float, shift:
     return fits_better and abs(expected - join.time) < _INTERLEAVING_SECONDS
 
 
-def _steps(file: Input, number: int, setup: Setup) -> Iterator[tuple[int, int, float, float]]:
+def _steps(packets: Iterable[AudioPacket]) -> Iterator[tuple[int, int, float, float]]:
     """For each step of the sound's clock, yield the positions and the times before and after it."""
     expected, last_position = None, 0
-    with opening.open_container(file, setup) as opened, contextlib.suppress(av.FFmpegError):
-        opening.ignore_other_streams(opened, stream := opened.streams[number])
-        for packet in opening.packets(opened, stream):
-            if packet.pts is not None and packet.time_base:
-                time = float(packet.pts * packet.time_base)
-                if packet.pos is not None:
-                    if expected is not None and abs(time - expected) > LEAST_GAP_SECONDS:
-                        yield last_position, packet.pos, expected, time
-                    last_position = packet.pos
-                expected = time + float((packet.duration or 0) * packet.time_base)
-    log.take_complaints()  # The read itself will meet their causes.
+    for packet in packets:
+        if packet.pts is not None and packet.time_base:
+            time = float(packet.pts * packet.time_base)
+            if packet.pos is not None:
+                if expected is not None and abs(time - expected) > LEAST_GAP_SECONDS:
+                    yield last_position, packet.pos, expected, time
+                last_position = packet.pos
+            expected = time + float((packet.duration or 0) * packet.time_base)
 
 
 def spliced(pieces: Iterable[Piece], splices: list[Splice]) -> Iterator[Piece]:

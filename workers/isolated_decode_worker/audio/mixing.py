@@ -10,6 +10,7 @@ import av.filter
 from ..refusal import Refusal
 
 _MOST_GUESSED_CHANNELS = 8  # Up to so many unnamed channels are taken for the usual loudspeakers.
+_repackers: "dict[tuple[str, str, int], Mixer]" = {}
 
 
 def layout_of(first: av.AudioFrame, channels: int | None) -> av.AudioLayout:
@@ -24,12 +25,13 @@ def layout_of(first: av.AudioFrame, channels: int | None) -> av.AudioLayout:
 class Mixer:
     """Takes frames of one format. With `keep_level`, a mix of channels cannot leave [-1, 1]."""
 
-    def __init__(self, layout: av.AudioLayout, rate: int, *, keep_level: bool) -> None:
+    def __init__(self, layout: av.AudioLayout, rate: int, *, keep_level: bool, is_kept: bool = False) -> None:
         options = {"rematrix_maxval": "1"} if keep_level else {}
         self._new_resampler = functools.partial(
             av.AudioResampler, "flt", layout, rate, options=options, threads=1
         )
         self._resampler, self._channels = self._new_resampler(), layout.nb_channels
+        self._is_kept = is_kept
         self._to_mono: av.filter.Graph | None = None
 
     def convert(self, frame: av.AudioFrame | None) -> list[av.AudioFrame]:
@@ -43,7 +45,7 @@ class Mixer:
 
     def _convert(self, frame: av.AudioFrame | None) -> list[av.AudioFrame]:
         if frame is None:
-            return self._resampler.resample(None)
+            return [] if self._is_kept else self._resampler.resample(None)
         if self._to_mono is None:
             if frame.layout.nb_channels == self._channels or not _is_array(frame.layout):
                 # FFmpeg mixes only channels that it can place on both sides of a listener.
@@ -54,6 +56,17 @@ class Mixer:
         mono = self._to_mono.pull()
         assert isinstance(mono, av.AudioFrame)
         return self._resampler.resample(mono)
+
+
+def mixer_for(model: av.AudioFrame, layout: av.AudioLayout, rate: int, *, keep_level: bool) -> Mixer:
+    """Making one costs as much as converting seconds. One that only repacks holds no samples, and is kept."""
+    if model.sample_rate != rate or model.layout != layout:
+        return Mixer(layout, rate, keep_level=keep_level)
+    key = model.format.name, layout.name, rate
+    if key not in _repackers:
+        _repackers.clear()
+        _repackers[key] = Mixer(layout, rate, keep_level=False, is_kept=True)
+    return _repackers[key]
 
 
 def _is_array(layout: av.AudioLayout) -> bool:

@@ -13,12 +13,9 @@ from fractions import Fraction
 
 import av
 
-from ..containers.formats import MATROSKA, MP4, TRANSPORT_STREAM
-from ..ffmpeg.input import Input
-from . import counting, losses, time_search
+from ..containers.base import AudioPacket, AudioSeek
 from .clock import ALLOWED_ERROR_SECONDS
-from .pieces import Packet, Piece, PieceReader
-from .time_search import Landmark, Landmarks
+from .pieces import Piece, PieceReader
 
 # After a seek, these decoders soon give the very samples of a whole read. The others keep some state for
 # good, such as the seed of their noise, so for them a range near the start is read from the start.
@@ -26,38 +23,36 @@ _FORGETFUL = ("pcm_", "flac", "mp3", "vorbis")
 _SEEK_BEYOND_SECONDS, _SEEK_FORGETFUL_BEYOND_SECONDS = 30.0, 2.0
 # Codecs overlap their frames, and a loss shortly before the range must be seen.
 _PREROLL_SECONDS, _FORGETFUL_PREROLL_SECONDS = 1.0, 0.4
-_TRANSPORT_PACKET_SECONDS = 0.7  # The most that may pass between two timestamps.
-_RETREAT_SECONDS = 5.0
 # After a seek, so much sound is asked for the time. Where it disagrees, a range this near is counted out.
 _POLL_SECONDS, _COUNT_UP_TO_SECONDS = 0.3, 300.0
-_FOR_VIDEO = (MP4, MATROSKA, TRANSPORT_STREAM)  # In these, even such a stream may not be found exactly.
-_PLAIN_PCM = ("wav", "w64", "aiff", "au")
 # Their frames have one length. Those of Opus and Vorbis have multiples of a few samples.
 _ONE_LENGTH, _MULTIPLES = ("aac", "aac_latm", "mp2", "mp3", "ac3", "eac3"), {"opus": 120, "vorbis": 16}
-_MOST_TRIMMED_SAMPLES = 2 * 4095
 
 
 class Seeker:
     """Serves a reader that has given its `first` piece. `positions` is kept between the reads of a file."""
 
-    def __init__(self, reader: PieceReader, first: Piece, file: Input, positions: "array[int]") -> None:
+    def __init__(self, reader: PieceReader, first: Piece, positions: "array[int]") -> None:
         assert reader.first_packet is not None
-        self._reader, self._first, self._file, self._positions = reader, first, file, positions
-        self._stream, self._format, self._packet = reader.stream, reader.format, reader.first_packet
+        self._reader, self._first, self._positions = reader, first, positions
+        self._stream, self._container, self._packet = reader.stream, reader.container, reader.first_packet
         self._codec = self._stream.codec_context.codec.canonical_name
         self._rate, self._time_base = first.frame.sample_rate, self._stream.time_base or Fraction(0)
-        self._is_indexed = self._format in (MP4, MATROSKA)
-        self._is_forgetful = self._codec.startswith(_FORGETFUL) and self._format not in _FOR_VIDEO
+        self._is_indexed = self._container.has_audio_index
+        self._is_forgetful = self._codec.startswith(_FORGETFUL) and not self._container.seeks_audio_roughly
         self._preroll = _FORGETFUL_PREROLL_SECONDS if self._is_forgetful else _PREROLL_SECONDS
-        self._frame_samples = _MULTIPLES.get(self._codec, 1) if self._format == "ogg" else 1
+        self._frame_samples = 1 if self._is_indexed else _MULTIPLES.get(self._codec, 1)
         if self._codec in _ONE_LENGTH or self._codec == "opus":
             self._frame_samples = _MULTIPLES.get(self._codec) or self._stream.codec_context.frame_size or 1
+        tick = self._time_base * self._rate
+        self._rounding = 1.5 * float(tick) if tick.numerator > 1 else 0.01  # Of a timestamp, in samples.
+        if self._is_indexed and self._codec in _ONE_LENGTH:  # A whole read counts on through a small error.
+            self._rounding = max(self._rounding, ALLOWED_ERROR_SECONDS * self._rate)
 
     def is_worthwhile(self, seconds: float) -> bool:
         """Tell whether to seek to a range that begins so long after the first sample."""
-        is_pcm = self._format in _PLAIN_PCM and self._codec.startswith("pcm_")
         is_placed = self._packet.pos is not None and self._packet.pts is not None and self._packet.duration
-        is_searchable = is_placed and (is_pcm or self._format in (*counting.FORMATS, *time_search.FORMATS))
+        is_searchable = is_placed and self._container.can_seek_audio(self._codec)
         near = _SEEK_FORGETFUL_BEYOND_SECONDS if self._is_forgetful else _SEEK_BEYOND_SECONDS
         return seconds > near and bool(self._time_base and (self._is_indexed or is_searchable))
 
@@ -108,64 +103,36 @@ class Seeker:
         return None if samples is None else self._reader.origin + (samples - skipped) / self._rate
 
     def _whole_frames(self, samples: float) -> int | None:
-        nearest, tick = (
-            round(samples / self._frame_samples) * self._frame_samples,
-            self._time_base * self._rate,
-        )
-        error = 1.5 * float(tick) if tick.numerator > 1 else 0.01
-        if (
-            self._is_indexed and self._codec in _ONE_LENGTH
-        ):  # A whole read counts on through so small an error.
-            error = max(error, ALLOWED_ERROR_SECONDS * self._rate)
-        return nearest if abs(samples - nearest) <= error else None
+        nearest = round(samples / self._frame_samples) * self._frame_samples
+        return nearest if abs(samples - nearest) <= self._rounding else None
 
-    def _packets_from(self, pts: int) -> Iterator[Packet]:
+    def _packets_from(self, pts: int) -> Iterator[AudioPacket]:
         if self._is_indexed:
             return self._reader.packets_from(pts=pts)
-        first = Landmark(self._packet.pos or 0, self._packet.pts or 0)
-        if self._format in time_search.FORMATS:
-            return self._from_landmark(first, pts)
-        duration = self._packet.duration or 1
-        count = max(pts - first.pts, 0) // duration
-        if self._format in counting.FORMATS:
-            if not self._positions:
-                self._positions.append(first.position)
-            frames = self._stated_frames() - first.pts // duration
-            found = counting.at_constant_rate(self._file, first.position, frames, count)
-            if found and losses.ends_at(self._file, found[2]):
-                count, position, _ = found
-            else:
-                count, position = counting.last_before(self._format, self._file, self._positions, count)
-        else:
-            stored = (self._file.size - first.position) // self._packet.size
-            stated = self._stream.duration // duration if self._stream.duration else stored
-            count = max(min(count, stored - 1, stated - 1), 0)
-            position = first.position + count * self._packet.size
-        return self._timed(self._reader.packets_from(position=position), first.pts + count * duration)
-
-    def _from_landmark(self, first: Landmark, pts: float) -> Iterator[Packet]:
-        marks = Landmarks(self._format, self._file, first, self._first.frame.samples)
-        samples_per_tick = float(self._time_base * self._rate)
-
-        def is_whole_frames(ticks: int) -> bool:
-            return self._whole_frames(ticks * samples_per_tick) is not None
-
-        if self._format == TRANSPORT_STREAM:
-            pts -= _TRANSPORT_PACKET_SECONDS / self._time_base
-        found = marks.last_before(pts, is_whole_frames)
-        if found and not found[1]:  # To tell a repeat from a new recording takes the packets before it.
-            found = marks.last_before(found[0].pts - _RETREAT_SECONDS / self._time_base, is_whole_frames)
-        if found is None:
+        first, samples_per_tick = self._packet, float(self._time_base * self._rate)
+        place = self._container.seek_audio(
+            AudioSeek(
+                self._stream,
+                pts,
+                position=first.pos or 0,
+                size=first.size,
+                pts=first.pts or 0,
+                duration=first.duration or 1,
+                samples=self._first.frame.samples,
+                is_whole_frames=lambda ticks: self._whole_frames(ticks * samples_per_tick) is not None,
+                positions=self._positions,
+            )
+        )
+        if place is None:
             return iter(())
-        position = found[0].position
-        packets = self._reader.packets_from(position=position)
-        # A page or a transport packet may begin within a frame, so only the next one's time is certain.
-        first_certain = position if self._format == "flac" else position + 1
+        packets = self._reader.packets_from(position=place.position)
+        if place.pts is not None:
+            return self._timed(packets, place.pts, place.padding)
+        first_certain = place.position + place.may_split_frame
         return itertools.dropwhile(lambda packet: (packet.pos or 0) < first_certain, packets)
 
-    def _timed(self, packets: Iterator[Packet], pts: int) -> Iterator[Packet]:
+    def _timed(self, packets: Iterator[AudioPacket], pts: int, padding: range) -> Iterator[AudioPacket]:
         """After a seek by bytes, FFmpeg counts from 0 again, and so trims an MP3 in the wrong places."""
-        padding = self._mp3_padding()
         for packet in packets:
             if packet.size:
                 duration = packet.duration or self._packet.duration or 0
@@ -176,18 +143,8 @@ class Seeker:
                     _trim(packet, round(min(pts - padding.start, duration) * self._time_base * self._rate))
             yield packet
 
-    def _stated_frames(self) -> int:
-        return (self._format == "mp3" and losses.stated_mp3_frames(self._file, self._packet.pos)) or 0
 
-    def _mp3_padding(self) -> range:
-        """Return the times that an MP3's header declares to be padding, unless FFmpeg distrusts it."""
-        start, duration = self._stream.start_time or 0, self._stream.duration or 0
-        end = self._stated_frames() * (self._packet.duration or 0)
-        is_trusted = start and 0 < (end - duration) * self._time_base * self._rate <= _MOST_TRIMMED_SAMPLES
-        return range(start + duration, end) if is_trusted else range(0)
-
-
-def _trim(packet: Packet, last_samples: int) -> None:
+def _trim(packet: AudioPacket, last_samples: int) -> None:
     side_data = av.packet.PacketSideData(av.packet.packet_sidedata_type_from_literal("skip_samples"), 10)  # type: ignore[call-arg]
     side_data.update(struct.pack("<IIxx", 0, last_samples))
     packet.set_sidedata(side_data)

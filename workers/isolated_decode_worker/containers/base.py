@@ -6,10 +6,12 @@ they do not lead from one packet to the next.
 """
 
 import itertools
+import math
 import re
-from collections.abc import Mapping, Sequence
+from array import array
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, Literal, NamedTuple, Protocol, TypeAlias
 
 import av
 
@@ -71,6 +73,51 @@ class Listing:
         return entries
 
 
+AudioPacket: TypeAlias = "av.Packet[av.AudioStream]"
+PacketsAgain = Callable[[], Iterator[AudioPacket]]  # Reads an audio stream's packets from the start.
+
+
+class AudioSeek(NamedTuple):
+    """The time that is `wanted`, and what the stream's first packet is like. Times are in its ticks."""
+
+    stream: av.AudioStream
+    wanted: int
+    position: int
+    size: int
+    pts: int
+    duration: int
+    samples: int
+    is_whole_frames: Callable[
+        [int], bool
+    ]  # Whether counting samples leads to a time so long after the first.
+    positions: "array[int]"  # Kept between the reads of a file, for a format whose frames have to be counted.
+
+    @property
+    def packets_before(self) -> int:
+        """If all are as long as the first."""
+        return max(self.wanted - self.pts, 0) // self.duration
+
+    def counted_positions(self) -> "array[int]":
+        if not self.positions:
+            self.positions.append(self.position)
+        return self.positions
+
+
+class AudioPlace(NamedTuple):
+    position: int
+    pts: int | None = None  # Of the packet there, if the format stores no times.
+    padding: range = range(0)  # The times of samples that are not to be played.
+    may_split_frame: bool = False  # Then only the time of the next unit is certain.
+
+
+class AudioFollower(Protocol):
+    """Follows the file along with a demuxer that counts time only by the packets that it finds."""
+
+    def reach(self, packet: AudioPacket) -> bool: ...
+
+    def resume_at(self, packet: AudioPacket) -> float | None: ...
+
+
 class Container:
     """One file, as its format lays it out."""
 
@@ -107,6 +154,27 @@ class Container:
     # How far a packet's bytes lie from the position that FFmpeg gives. None if that varies.
     packet_header_bytes: int | None = None
 
+    # Whether it stores its sound's times. In others FFmpeg counts packets, so those after a loss come early.
+    stores_audio_times = False
+    # Whether those times can leave the count of samples.
+    can_pause = True
+    # Whether its sound begins with a whole frame, near time 0.
+    audio_begins_cleanly = False
+    # Whether FFmpeg can seek its sound by an index.
+    has_audio_index = False
+    # Whether a seek may miss the very sample of a whole read, with any codec.
+    seeks_audio_roughly = False
+    # How much FFmpeg reads to open it. What it complains of then can lie anywhere in that.
+    opening_reads: Literal["header", "packet", "seconds"] = "seconds"
+    # Whether FFmpeg calls a packet corrupt only if that is cut short.
+    flags_cut_packets = False
+    # Whether a music player may have added a tag to its end, which FFmpeg would take for part of a packet.
+    may_end_in_tag = False
+    # Whether FFmpeg's parser puts junk into the next frame's packet, rather than into the last one's.
+    junk_precedes_frames = False
+    # Whether older FFmpeg (5.1, say) made room for Opus's lead-in twice, and so started the video that late.
+    may_double_codec_delay = False
+
     def __init__(self, name: str, file: Input) -> None:
         self.name, self.file = name, file
 
@@ -140,6 +208,75 @@ class Container:
 
     def _audio_seconds(self, stream: av.AudioStream) -> float:
         return float((stream.duration or 0) * (stream.time_base or 0)) if self.times_each_stream else 0
+
+    def stated_audio_end(self, stream: av.AudioStream, first_position: int) -> tuple[float, bool]:
+        """Return the time by which the header says that the sound ends, and whether it must last so long."""
+        return math.inf, False
+
+    def _exact_audio_end(self, stream: av.AudioStream) -> tuple[float, bool]:
+        seconds = float((stream.duration or 0) * (stream.time_base or 0))
+        return seconds or math.inf, bool(seconds)
+
+    def may_be_joined(self, stream: av.VideoStream) -> bool:
+        """Tell whether the stream's clock can start again."""
+        return not self.makes_up_times
+
+    def can_seek_audio(self, codec: str) -> bool:
+        return False
+
+    def seek_audio(self, seek: AudioSeek) -> AudioPlace | None:
+        """Without an index, find where to read on from. None means from the start."""
+        return None
+
+    def audio_follower(self, stream: av.AudioStream) -> AudioFollower | None:
+        return None
+
+    def keeps_count(self, packet: AudioPacket, previous: AudioPacket, *, is_bad: bool, is_lost: bool) -> bool:
+        """Tell whether a packet is one frame, in a format that stores no times. Junk could be any number."""
+        if not is_bad or bytes(packet).startswith((b"ID3", b"TAG")):
+            return True
+        has_usual_size = self.junk_precedes_frames or abs(packet.size - previous.size) <= 2
+        return has_usual_size and bytes(packet)[:2] == bytes(previous)[:2]
+
+    def is_audio_shifted(self, stream: av.AudioStream, first_position: int, again: PacketsAgain) -> bool:
+        """Tell whether the length contradicts the header, and nothing shows where sound has come or gone."""
+        return False
+
+    def is_misaligned(self, start: int, stop: int) -> bool:
+        """Tell from two packets' positions alone that bytes have come or gone between them."""
+        return False
+
+    def ends_whole(self, last_position: int | None) -> bool:
+        """Tell whether nothing is lost after the last audio packet that FFmpeg has found."""
+        if self._is_short():
+            return False
+        if last_position is None or not self.has_unit_per_packet:
+            return True
+        return self.ends_at(self.follow(last_position, self.file.size))
+
+    def _is_short(self) -> bool:
+        return (
+            self.stated_size() or 0
+        ) > self.file.size + STRAY_AUDIO_BYTES  # Some writers count the header.
+
+    def is_at_end(self, position: int) -> bool:
+        return self.file.size - position < STRAY_AUDIO_BYTES
+
+    def ends_at(self, position: int) -> bool:
+        """A file may go on with a few stray bytes, or with a tag that a music player has added."""
+        rest = self.file.read_at(position, 64)
+        is_stray = self.is_at_end(position) or (len(rest) < 64 and not any(rest))
+        return position <= self.file.size and (is_stray or rest.startswith((b"TAG", b"ID3", b"APE")))
+
+    def size_without_tags(self) -> int:
+        """Return where the ID3v1 and APE tags at the end begin."""
+        file = self.file
+        if not self.may_end_in_tag:
+            return file.size
+        size = file.size - 128 if file.read_at(file.size - 128, 3) == b"TAG" else file.size
+        if (footer := file.read_at(size - 32, 32)).startswith(b"APETAGEX"):
+            size -= int.from_bytes(footer[12:16], "little") + (32 if footer[23] & 0x80 else 0)
+        return size if size > 0 else file.size
 
     def missing_feature(self) -> str | None:
         """Name what this build of FFmpeg lacks, if that is why no frame can be decoded."""

@@ -1,23 +1,28 @@
 """Which class stands for each of FFmpeg's formats, and the classes that need no module of their own."""
 
+import functools
 import re
 import struct
 
 from ..ffmpeg.input import Input
+from .audio_formats import Adts, Aiff, Au, BareAudio, Mp3, Wav, Wave64
 from .avi import Avi
-from .base import Container
+from .base import AudioPlace, AudioSeek, Container
+from .flac import Flac
 from .matroska import Matroska
 from .mp4 import Mp4
 from .mpegts import TransportStream
-from .riff import Riff
+from .time_search import Landmarks, head_at
 
 MP4, MATROSKA, TRANSPORT_STREAM = "mov,mp4,m4a,3gp,3g2,mj2", "matroska,webm", "mpegts"
 AVI, FLV = "avi", "flv"
 _FLV_HEADER_BYTES, _TAG_HEADER_BYTES = 13, 11
+_OGG_PAGE, _LAST_PAGE = struct.Struct("<5xBq4s"), 4
 
 
 class Flv(Container):
     stores_display_order = states_duration = has_unit_per_packet = True
+    stores_audio_times = audio_begins_cleanly = flags_cut_packets = True
 
     def stated_size(self) -> int | None:
         return _size_field(self.file, rb"(?s)\0\x08filesize\0(.{8})", ">d")
@@ -43,9 +48,16 @@ class Flv(Container):
             return None
         return not start < self.follow(start, start + 1) <= goal
 
+    def ends_whole(self, last_position: int | None) -> bool:
+        # FFmpeg stops at the stated size, even if another recording follows.
+        stated = self.stated_size() or 0
+        is_joined = (last_position or 0) < stated and self.file.read_at(stated, 3) == b"FLV"
+        return not is_joined and super().ends_whole(last_position)
+
 
 class Asf(Container):
     states_duration = True
+    stores_audio_times = True
 
     def stated_size(self) -> int | None:
         return _size_field(self.file, rb"(?s)\xa1\xdc\xab\x8c\x47\xa9\xcf\x11.{32}(.{8})", "<q")
@@ -53,6 +65,7 @@ class Asf(Container):
 
 class Ogg(Container):
     times_each_stream = has_unit_per_packet = True
+    stores_audio_times = audio_begins_cleanly = True
 
     def unit_size(self, at: int) -> int | None:
         head = self.file.read_at(at, 27 + 255)
@@ -60,9 +73,19 @@ class Ogg(Container):
             27 + head[26] + sum(head[27 : 27 + head[26]]) if len(head) > 26 and head[:4] == b"OggS" else None
         )
 
+    def can_seek_audio(self, codec: str) -> bool:
+        return True
+
+    def seek_audio(self, seek: AudioSeek) -> AudioPlace | None:
+        pts_of = functools.partial(_end_of_ogg_page, head_at(self.file, seek.position))
+        marks = Landmarks(self.file, seek.position, b"OggS\0", pts_of)
+        position = marks.start_for(seek.wanted, float(seek.stream.time_base or 1), seek.is_whole_frames)
+        return None if position is None else AudioPlace(position, may_split_frame=True)
+
 
 class ProgramStream(Container):
     seeks_by_byte = times_each_stream = has_unit_per_packet = True
+    stores_audio_times = True
 
     def unit_size(self, at: int) -> int | None:
         head = self.file.read_at(at, 24)
@@ -76,10 +99,16 @@ class ProgramStream(Container):
 
 class Mxf(Container):
     states_duration = times_each_stream = True
+    stores_audio_times = True
 
 
 class Nut(Container):
     stores_display_order = True
+    stores_audio_times = True
+
+
+class TimedFormat(Container):
+    stores_audio_times = True
 
 
 class ElementaryStream(Container):
@@ -102,7 +131,15 @@ CLASSES: dict[str, type[Container]] = {
     "mxf": Mxf,
     "nut": Nut,
     "ogg": Ogg,
-    "wav": Riff,
+    "wav": Wav,
+    "w64": Wave64,
+    "aiff": Aiff,
+    "au": Au,
+    "flac": Flac,
+    "mp3": Mp3,
+    "aac": Adts,
+    **dict.fromkeys(("ac3", "eac3", "dts", "wv"), BareAudio),
+    **dict.fromkeys(("rm", "wtv"), TimedFormat),
     "webp_pipe": Webp,
     **dict.fromkeys(("h264", "hevc", "m4v", "mpegvideo"), ElementaryStream),
 }
@@ -123,3 +160,10 @@ def _size_field(file: Input, pattern: bytes, layout: str) -> int | None:
     field = re.search(pattern, file.read_at(0, 4096))
     (stated,) = struct.unpack(layout, field[1]) if field else (0,)
     return int(min(stated, 1 << 63)) if stated > 0 else None
+
+
+def _end_of_ogg_page(model: bytes, head: bytes) -> int | None:
+    """RFC 3533, section 6. A page on which no packet ends states no time, and the last may be trimmed."""
+    flags, granule, serial = _OGG_PAGE.unpack_from(head)
+    is_ours = serial == _OGG_PAGE.unpack_from(model)[2]
+    return granule if is_ours and granule >= 0 and not flags & _LAST_PAGE else None

@@ -1,22 +1,59 @@
 """MPEG transport streams (ITU-T H.222.0), which state no lengths, but come in counted units of one size."""
 
+import functools
+import struct
+
 import av
 
 from ..ffmpeg.input import Input
 from ..packets import ENTRY, UNKNOWN, PacketTable
-from .base import STRAY_AUDIO_BYTES, STRAY_VIDEO_BYTES, Breaks, Container, DemuxerErrors, first_position
+from .base import (
+    STRAY_AUDIO_BYTES,
+    STRAY_VIDEO_BYTES,
+    AudioPlace,
+    AudioSeek,
+    Breaks,
+    Container,
+    DemuxerErrors,
+    first_position,
+)
+from .time_search import Landmarks, head_at
 
 TS_PACKET_BYTES, TS_UNITS, TS_SYNC = 188, (188, 192, 204), 0x47
-_TS_FILLER = 0x1FFF
+_TS_FILLER, _TS_CLOCK = 0x1FFF, 1 << 33
+_TIMESTAMP_SECONDS = 0.7  # The most that may pass between two timestamps.
 _MAX_GAP_TO_SEARCH = 16 << 20
 
 
 class TransportStream(Container):
     stores_display_order = seeks_by_byte = times_each_stream = True
+    stores_audio_times = seeks_audio_roughly = True
 
     def is_unbroken(self, start: int, stop: int) -> bool:
         # A counter that has wrapped right round shows nothing, so those of the streams nearby are asked too.
         return is_continuous(self.file, start, stop, margin=64)
+
+    def is_misaligned(self, start: int, stop: int) -> bool:
+        return all((stop - start) % unit for unit in TS_UNITS)
+
+    def ends_whole(self, last_position: int | None) -> bool:
+        return last_position is None or is_continuous(self.file, last_position, self.file.size)
+
+    def can_seek_audio(self, codec: str) -> bool:
+        return True
+
+    def seek_audio(self, seek: AudioSeek) -> AudioPlace | None:
+        start, time_base = (
+            seek.position + ts_layout(self.file, seek.position)[1],
+            float(seek.stream.time_base or 1),
+        )
+        marks = Landmarks(
+            self.file, start, head_at(self.file, start)[:3], functools.partial(_pts_of, seek.pts)
+        )
+        position = marks.start_for(
+            seek.wanted - _TIMESTAMP_SECONDS / time_base, time_base, seek.is_whole_frames
+        )
+        return None if position is None else AudioPlace(position, may_split_frame=True)
 
     def find_breaks(
         self, packets: PacketTable, stream: av.VideoStream, errors: DemuxerErrors, corrupt: list[int]
@@ -70,3 +107,13 @@ def is_continuous(file: Input, start: int, stop: int, margin: int = 0) -> bool:
             return False
         counters[stream] = counter
     return True
+
+
+def _pts_of(first_pts: int, head: bytes) -> int | None:
+    """ISO/IEC 13818-1, section 2.4.3. The clock wraps round after 26 hours."""
+    pes = head[5 + head[4] :] if head[3] & 0x20 else head[4:]
+    if len(pes) < 14 or not pes.startswith(b"\0\0\1") or not pes[7] & 0x80:
+        return None
+    high, middle, low = struct.unpack_from(">BHH", pes, 9)
+    pts: int = (high >> 1 & 7) << 30 | middle >> 1 << 15 | low >> 1
+    return first_pts + (pts - first_pts) % _TS_CLOCK

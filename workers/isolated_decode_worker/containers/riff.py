@@ -26,6 +26,17 @@ class Riff(Container):
         is_whole = _NAME.match(name) and at + CHUNK_HEADER_BYTES + size <= self.file.size
         return CHUNK_HEADER_BYTES + size + size % 2 if is_whole else None
 
+    def ends_whole(self, last_position: int | None) -> bool:
+        """What lies past the stated end was pushed there, unless it is zeros, a tag, or more chunks."""
+        if not (stated := self.stated_size()):
+            return True
+        if self._is_short() or (end := self._end_of_chunks(stated)) is None:
+            return False
+        return self.ends_at(min(stated, self.file.size)) or not self.file.read_at(end, 1 << 16).strip(b"\0")
+
+    def _end_of_chunks(self, stated_size: int) -> int | None:
+        return self.follow(0, self.file.size)
+
 
 def chunk_at(file: Input, at: int) -> tuple[bytes, int]:
     """Return the name and the size of a RIFF chunk."""

@@ -1,5 +1,7 @@
 """AVI files, with or without OpenDML's extensions. They count frames, and store no times."""
 
+import collections
+import math
 import re
 
 import av
@@ -9,10 +11,20 @@ from ...bitstream.h264 import H264
 from ...ffmpeg.decoder import Packet
 from ...packets import PacketTable
 from ...wire.messages import Setup
-from ..base import STRAY_VIDEO_BYTES, Breaks, DemuxerErrors, Listing, first_position
+from ..base import (
+    STRAY_AUDIO_BYTES,
+    STRAY_VIDEO_BYTES,
+    AudioFollower,
+    Breaks,
+    DemuxerErrors,
+    Listing,
+    PacketsAgain,
+    first_position,
+)
 from ..header import UNUSUAL, Header
 from ..riff import CHUNK_HEADER_BYTES, Riff, chunk_at
 from . import header, losses, tables
+from .audio import AudioChunks
 
 _STATED_RATE = {"fpsprobesize": "0"}  # The header lacks much, but FFmpeg need not time the first frames.
 
@@ -22,6 +34,7 @@ class Avi(Riff):
     quick_options = _STATED_RATE
     makes_up_times = numbers_its_frames = has_codec_header = size_is_proof = True
     may_start_mid_packet = False
+    flags_cut_packets = True
 
     def read_header(self, most: int) -> Header:
         found, self._entries = header.read(self.file, most)
@@ -48,6 +61,26 @@ class Avi(Riff):
 
     def _audio_seconds(self, stream: av.AudioStream) -> float:
         return float(stream.frames * (stream.time_base or 0))
+
+    def stated_audio_end(self, stream: av.AudioStream, first_position: int) -> tuple[float, bool]:
+        # FFmpeg shortens the duration of a file that is cut off, but not this count.
+        return self._audio_seconds(stream) or math.inf, False
+
+    def audio_follower(self, stream: av.AudioStream) -> AudioFollower:
+        return AudioChunks(self, stream)
+
+    def is_audio_shifted(self, stream: av.AudioStream, first_position: int, again: PacketsAgain) -> bool:
+        size = self.file.size
+        if self.stated_size() in (None, size) or not stream.frames or not self.ends_at(self.follow(0, size)):
+            return False  # If anything is lost, a break in its chunks shows the place.
+        last = collections.deque(again(), maxlen=1)
+        return any(
+            abs((each.pts or 0) + (each.duration or 0) - stream.frames) >= (each.duration or 1)
+            for each in last
+        )
+
+    def _end_of_chunks(self, stated_size: int) -> int | None:
+        return stated_size if self.follow(0, self.file.size) >= stated_size - STRAY_AUDIO_BYTES else None
 
     def prepare_pass(self, stream: av.VideoStream) -> None:
         self._chunks = losses.ffmpegs_chunks(stream)

@@ -1,5 +1,6 @@
 """Matroska and WebM files (RFC 9559)."""
 
+import math
 import re
 
 import av
@@ -25,6 +26,9 @@ class Matroska(Container):
     stores_display_order = has_codec_header = skips_damage_quietly = states_duration = size_is_proof = True
     may_start_mid_packet = False
     packet_header_bytes = BLOCK_HEADER_BYTES
+    stores_audio_times = audio_begins_cleanly = has_audio_index = seeks_audio_roughly = True
+    may_double_codec_delay = True
+    opening_reads = "packet"
 
     def read_header(self, most: int) -> Header:
         self._tracks, self._most = header.read(self.file), most
@@ -49,6 +53,12 @@ class Matroska(Container):
                 if seconds and ("-" not in key or seconds <= whole_duration(stream) + 0.1):
                     return seconds
         return 0
+
+    def stated_audio_end(self, stream: av.AudioStream, first_position: int) -> tuple[float, bool]:
+        return self.stated_audio_duration(stream) or whole_duration(stream) or math.inf, False
+
+    def ends_whole(self, last_position: int | None) -> bool:
+        return True  # FFmpeg complains of a block that is cut.
 
     def _break_at_error(self, complaint: str, end: int, stop: int | None) -> bool | None:
         place = _LAST_POSITION.search(complaint) if stop is None else None

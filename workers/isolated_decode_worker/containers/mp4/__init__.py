@@ -24,6 +24,10 @@ class Mp4(Container):
     has_codec_header = may_change_settings = tables_come_first = True
     may_start_mid_packet = marks_packets = False
     packet_header_bytes = 0
+    stores_audio_times = audio_begins_cleanly = has_audio_index = seeks_audio_roughly = flags_cut_packets = (
+        True
+    )
+    opening_reads = "header"
 
     def read_header(self, most: int) -> Header:
         if (file := self.file).present is not None:
@@ -85,6 +89,14 @@ class Mp4(Container):
             return samples.ticks_of(self.file, movie, track) / track.scale if track.kind == b"soun" else 0
         except UNUSUAL:
             return 0
+
+    def may_be_joined(self, stream: av.VideoStream) -> bool:
+        return not stream.frames or stream.frames < len(stream.index_entries)  # It has fragments.
+
+    def ends_whole(self, last_position: int | None) -> bool:
+        """A plain one lists its packets, so its demuxer misses none."""
+        fault = fragments.first_fault(self.file)
+        return not (fault and fault.is_broken) or (fault.is_garbage and self.ends_at(fault.position))
 
     def renumber(
         self, listing: Listing, stream: av.VideoStream, syntax: Syntax, corrupt: list[int], setup: Setup

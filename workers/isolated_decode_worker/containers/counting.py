@@ -9,9 +9,7 @@ from bisect import bisect_right
 
 from ..ffmpeg.input import Input
 
-_HEADER_BYTES = {"mp3": 3, "aac": 7}  # As many as it takes to tell a frame's size.
-FORMATS = tuple(_HEADER_BYTES)
-
+MPEG_HEADER_BYTES, ADTS_HEADER_BYTES = 3, 7  # As many as it takes to tell a frame's size.
 _STRIDE = 8  # The position of one frame in so many is kept.
 _READ_BYTES, _QUICK_TO_COUNT = 1 << 18, 1024
 # An MP3 frame may begin in the 511 bytes of audio before it, which at the lowest rates lie this far back.
@@ -25,12 +23,13 @@ _KILOBITS = {
 _KILOBITS_AFTER_MPEG_1 = (8, 16, 24, 32, 40, 48, 56, 64, 80, 96, 112, 128, 144, 160)
 
 
-def last_before(format_name: str, file: Input, positions: "array[int]", frame: int) -> tuple[int, int]:
+def last_before(file: Input, length: int, positions: "array[int]", frame: int) -> tuple[int, int]:
     """Return the number and the position of a frame from which this one can be decoded.
 
-    It lies before any break. `positions` starts with that of frame 0, and grows to serve later calls.
+    It lies before any break. `length` is that of a header. `positions` starts with that of frame 0, and grows
+    to serve later calls.
     """
-    wanted, length = frame // _STRIDE, _HEADER_BYTES[format_name]
+    wanted = frame // _STRIDE
     sizes, known, stride = _Sizes(file.read_at(positions[0], length)), 0, range(_STRIDE)
     while known < len(positions) <= wanted + 1:
         known, start, at = len(positions), positions[-1], 0
@@ -42,14 +41,14 @@ def last_before(format_name: str, file: Input, positions: "array[int]", frame: i
                 break
             positions.append(start + at)
     wanted = max(min(wanted, len(positions) - 2), 0)
-    if format_name == "mp3":
+    if length == MPEG_HEADER_BYTES:
         wanted = max(bisect_right(positions, positions[wanted] - _RESERVOIR_BYTES) - 1, 0)
     return wanted * _STRIDE, positions[wanted]
 
 
 def count_frames(file: Input, start: int) -> tuple[int, int]:
     """Return how many whole MP3 frames follow each other from here, and where they end."""
-    length, count = _HEADER_BYTES["mp3"], 0
+    length, count = MPEG_HEADER_BYTES, 0
     sizes = _Sizes(file.read_at(start, length))
     while True:
         data, at = file.read_at(start, _READ_BYTES), 0
@@ -65,7 +64,7 @@ def at_constant_rate(file: Input, start: int, frames: int, frame: int) -> tuple[
 
     The third number is where the last of them ends.
     """
-    model = file.read_at(start, _HEADER_BYTES["mp3"])
+    model = file.read_at(start, MPEG_HEADER_BYTES)
     if min(frame, frames) < _QUICK_TO_COUNT or not (sizes := _Sizes(model))[model]:
         return None
     average = _mean_mpeg_size(model, model)
@@ -91,11 +90,11 @@ class _Sizes(dict[bytes, int]):
     def __missing__(self, header: bytes) -> int:
         if len(header) != len(self._model) or not header.startswith(b"\xff"):
             size = 0
-        elif len(header) == _HEADER_BYTES["mp3"]:
+        elif len(header) == MPEG_HEADER_BYTES:
             mean = _mean_mpeg_size(header, self._model)
             size = int(mean) + (header[2] >> 1 & 1) if mean else 0
         else:
-            size = _adts_size(header, self._model) if len(header) == _HEADER_BYTES["aac"] else 0
+            size = _adts_size(header, self._model) if len(header) == ADTS_HEADER_BYTES else 0
         if len(self) < 1 << 14:
             self[header] = size
         return size
