@@ -156,12 +156,12 @@ def _video_merit(stream: av.VideoStream) -> tuple[int, ...]:
     return bool(stream.disposition & Disposition.default), codec.width * codec.height, codec.bit_rate or 0
 
 
-def _audio_merit(stream: av.AudioStream) -> tuple[bool, ...]:
+def _audio_merit(stream: av.AudioStream) -> tuple[int, ...]:
     if (codec := stream.codec_context) is None:
         return ()
     # A broadcast may list a track of which it sends no packet. Its rate is then unknown.
     is_main, is_default = not stream.disposition & _ACCESSORY, bool(stream.disposition & Disposition.default)
-    return bool(codec.sample_rate), is_main, is_default
+    return bool(codec.sample_rate), is_main, is_default, codec.sample_rate
 
 
 def _numbered(streams: tuple[_StreamT, ...], index: int, kind: str) -> _StreamT:
