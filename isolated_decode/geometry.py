@@ -15,9 +15,12 @@ _LONGEST_SIDE = 1 << 16
 class Fit:
     """A `size` that shrinks frames to these bounds, keeping their shape, and rounds down to `multiple_of`.
 
-    No side gets shorter than one `multiple_of`.
+    No side gets shorter than one `multiple_of`. With `min_pixels`, it is the rule of Qwen-VL: smaller frames
+    grow to that many pixels, and a frame within the bounds is rounded to the nearest multiple. If no size
+    meets every bound, the upper bounds hold.
     """
 
+    min_pixels: int | None = None
     max_pixels: int | None = None
     max_side: int | None = None
     multiple_of: int = 1
@@ -27,6 +30,9 @@ class Fit:
         for name, least in (("max_pixels", self.multiple_of**2), ("max_side", self.multiple_of)):
             if (bound := getattr(self, name)) is not None:
                 object.__setattr__(self, name, arguments.count(name, bound, least=least))
+        if self.min_pixels is not None:
+            most = self.max_pixels or (self.max_side or _LONGEST_SIDE) ** 2
+            object.__setattr__(self, "min_pixels", arguments.count("min_pixels", self.min_pixels, most=most))
 
 
 @dataclass(frozen=True)
@@ -112,7 +118,7 @@ def can_ever_hold(size: FixedSize, height: int, width: int) -> bool:
 
 def sendable_size(size: FixedSize) -> tuple[Any, ...] | None:
     if isinstance(size, Fit):
-        return "fit", size.max_pixels, size.max_side, size.multiple_of
+        return "fit", size.min_pixels, size.max_pixels, size.max_side, size.multiple_of
     if isinstance(size, Cover):
         return "cover", size.height, size.width
     if isinstance(size, tuple):

@@ -14,7 +14,7 @@ _MOST_AUTOMATIC_BYTES = 4 << 30
 class Limits:
     """Bounds on what one input may cost. Sizes are bytes or strings like "2GiB"; `math.inf` turns one off.
 
-    "auto" is 4 GiB or half of the memory available, whichever is less.
+    "auto" is 4 GiB or half of the memory available, whichever is less. A drop-in's result may take all of it.
     """
 
     timeout: float = 600
@@ -68,6 +68,12 @@ def settled_bytes(name: str, size: float | str) -> float:
     if size == "auto":
         return min(_MOST_AUTOMATIC_BYTES, machine.available_memory() / 2)
     return in_bytes(name, size)
+
+
+def output_limit(limits: Limits, settled: float, size: int, may_fill_memory: bool) -> float:
+    """A drop-in must not refuse what its peer would read, so for it "auto" is all the memory that is free."""
+    is_lifted = size > settled and may_fill_memory and limits.max_output == "auto"
+    return max(settled, machine.available_memory()) if is_lifted else settled
 
 
 def or_none(limit: float) -> int | None:

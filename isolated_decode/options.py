@@ -83,7 +83,9 @@ class Options:
     stream: int | None = None
     timeout: float | None = None
     draft: bool = False
-    bicubic_chroma: bool = False  # Not a keyword: only the torchcodec drop-in sets it.
+    # These are not keywords: only the drop-ins set them.
+    bicubic_chroma: bool = False
+    may_fill_memory: bool = False
 
     @classmethod
     def checked(cls, keywords: OptionKeywords) -> "Options":

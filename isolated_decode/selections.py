@@ -109,29 +109,37 @@ class Uniform(_BuiltIn):
 class AtRate(_BuiltIn):
     """The frame on screen at `start + k / fps`.
 
-    Where that makes fewer than `min_frames` or more than `max_frames`, it is `Uniform` of that bound.
+    Where that makes fewer than `min_frames` or more than `max_frames`, it is `Uniform` of that bound. The
+    count is a multiple of `multiple_of`: the last times are left out, and the bounds are rounded inward.
     """
 
     fps: float
     _: KW_ONLY
     min_frames: int | None = None
     max_frames: int | None = None
+    multiple_of: int = 1
     start: float | None = None
     end: float | None = None
     snap: bool = False
 
     def __post_init__(self) -> None:
         _check_rate(self)
+        _check_count(self, "multiple_of", most=arithmetic.MOST_FRAMES_SELECTED)
         if self.min_frames is not None:
             _check_count(self, "min_frames", least=0)
         if self.max_frames is not None:
-            _check_count(self, "max_frames", least=self.min_frames or 1)
+            _check_count(self, "max_frames", least=self._least or self.multiple_of)
         _check_times(self)
+
+    @property
+    def _least(self) -> int:
+        return -(self.min_frames or 0) // self.multiple_of * -self.multiple_of
 
     def _sendable(self, seed: int | None) -> Selection:
         start, end = times.with_allowance(self.start), times.with_allowance(self.end)
+        most = self.max_frames and self.max_frames - self.max_frames % self.multiple_of
         return (
-            "at_rate", float(self.fps), times.drift(self.fps), self.min_frames or 0, self.max_frames,
+            "at_rate", float(self.fps), times.drift(self.fps), self._least, most, self.multiple_of,
             start, times.arithmetic_error(max(self.start or 0, 0)), end, bool(self.snap),
         )  # fmt: skip
 

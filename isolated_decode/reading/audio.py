@@ -14,7 +14,7 @@ from isolated_decode_worker.wire.timeline import end_of
 
 from ..devices import as_tensor
 from ..errors import NoAudioError, VideoError, advising, narrow_blame
-from ..limits import check_size
+from ..limits import check_size, output_limit
 from ..options import Options
 from ..results import Audio, Indices
 from ..scheduling.runtime import Runtime
@@ -106,17 +106,19 @@ def _delivered(samples: NDArray[np.float32], rate: int, start: float, options: O
     return Audio(data=data, sample_rate=rate, start=start)
 
 
-def _check_size(runtime: Runtime, size: int) -> None:
-    check_size("the audio would take at least", size, "max_output", runtime.max_output, _ADVICE)
+def _check_size(runtime: Runtime, size: int, is_for_drop_in: bool = False) -> None:
+    limit = output_limit(runtime.limits, runtime.max_output, size, is_for_drop_in)
+    check_size("the audio would take at least", size, "max_output", limit, _ADVICE)
 
 
 def _decoded(runtime: Runtime, exchange: Exchange, request: AudioRequest) -> Audio:
     # Samples wait in blocks until their number is known. Each block is a mapping of its own. Unlike memory
     # from malloc, it goes back to the system once it is copied, so the peak is little above the result.
     blocks: dict[int, NDArray[np.float32]] = {}
+    is_for_drop_in = not request.keep_level
 
     def gather(rows: Rows, data: NDArray[np.uint8]) -> None:
-        _check_size(runtime, (rows.first + rows.count) * rows.row_bytes)
+        _check_size(runtime, (rows.first + rows.count) * rows.row_bytes, is_for_drop_in)
         first, samples = rows.first, data[0].view(np.float32)
         while len(samples):
             number, at = divmod(first, _BLOCK_SAMPLES)
@@ -130,7 +132,7 @@ def _decoded(runtime: Runtime, exchange: Exchange, request: AudioRequest) -> Aud
     if reply.has_joins and not request.follows_joins:
         blocks.clear()
         return _decoded(runtime, exchange, dataclasses.replace(request, follows_joins=True))
-    _check_size(runtime, reply.length * reply.channels * SAMPLE_BYTES)
+    _check_size(runtime, reply.length * reply.channels * SAMPLE_BYTES, is_for_drop_in)
     samples = np.zeros((reply.channels, reply.length), np.float32)
     while blocks:
         number, block = blocks.popitem()

@@ -20,7 +20,7 @@ from ..errors import (
     bare,
 )
 from ..frames import Plain, needs_keyframes, needs_times, sendable
-from ..limits import check_size
+from ..limits import check_size, output_limit
 from ..results import Clip, Indices
 from ..scheduling.runtime import Runtime
 from ..selections import as_indices, chosen
@@ -159,7 +159,8 @@ def _allocate(
     if size > runtime.max_output:
         largest = max(forms, key=operator.attrgetter("frame_bytes"))
         what = f"{sum(map(len, wanted)):,} frames of {largest.width}x{largest.height} would take"
-        check_size(what, size, "max_output", runtime.max_output, _SIZE_ADVICE)
+        limit = output_limit(runtime.limits, runtime.max_output, size, request.options.may_fill_memory)
+        check_size(what, size, "max_output", limit, _SIZE_ADVICE)
     if budget:
         budget.reserve(size, is_granted=exchange.is_reading)
     kind: type[Destination | GpuDestination] = Destination

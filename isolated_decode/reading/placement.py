@@ -55,8 +55,8 @@ class OutputFormat:
         self.options, flip = options, options.flip
         self.is_flipped = flip == 1 or (flip > 0 and draws.stream(seed or 0, "flip").random() < flip)
         self.frame_bytes = self.height * self.width * PIXEL_BYTES[options.pixel_format]
-        self.dtype = np.dtype(np.uint16 if options.pixel_format == "rgb48" else np.uint8)
-        self.channels = 1 if options.pixel_format == "gray" else 3
+        self.dtype = np.dtype(np.uint16 if options.pixel_format in ("rgb48", "gray16") else np.uint8)
+        self.channels = 1 if options.pixel_format in ("gray", "gray16") else 3
         lengths = {"H": self.height, "W": self.width, "C": self.channels}
         self.frame_shape = tuple(lengths[axis] for axis in options.layout if axis != "T")
         self.axes = tuple(map(options.layout.index, "THWC"))

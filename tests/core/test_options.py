@@ -24,6 +24,11 @@ from ..support.videos import encode, full_decode, numbers
         (iso.Fit(max_pixels=10_000), (81, 122)),
         (iso.Fit(max_pixels=10_000, multiple_of=28), (56, 112)),
         (iso.Fit(multiple_of=28), (112, 168)),
+        (iso.Fit(min_pixels=10_000, multiple_of=28), (140, 196)),
+        (iso.Fit(min_pixels=100_352, max_pixels=602_112, multiple_of=28), (280, 392)),
+        (iso.Fit(min_pixels=3_136, max_pixels=10_000, multiple_of=28), (56, 112)),
+        (iso.Fit(min_pixels=100_352, max_pixels=105_000, multiple_of=28), (252, 392)),
+        (iso.Fit(min_pixels=80_000, max_side=300), (200, 300)),
     ],
 )
 def test_size(client, size, shape):

@@ -42,6 +42,12 @@ from ..support.videos import numbers
         (iso.AtRate(1, max_frames=2), [0, 99]),
         (iso.AtRate(0.1, min_frames=3), [0, 50, 99]),
         (iso.AtRate(1, min_frames=4, max_frames=4), [0, 25, 50, 75]),
+        (iso.AtRate(1, multiple_of=2), [0, 25, 50, 75]),
+        (iso.AtRate(1, multiple_of=3), [0, 25, 50]),
+        (iso.AtRate(0.1, multiple_of=2), [0, 99]),
+        (iso.AtRate(1, max_frames=3, multiple_of=2), [0, 99]),
+        (iso.AtRate(0.5, min_frames=3, multiple_of=2), [0, 33, 66, 99]),
+        (iso.AtRate(1, start=9, multiple_of=2), []),
         (iso.AtRate(1, snap=True), [0, 24, 48, 72]),
         (iso.AtRate(1, start=9, min_frames=2), []),
         (iso.AtTimes([0.039, 0.04, 0.1 + 0.02, 4, 0]), [0, 1, 3, 99, 0]),
@@ -89,6 +95,8 @@ def test_an_index_must_be_an_int(client, frames):
 @pytest.mark.parametrize(
     "make",
     [lambda: iso.Uniform(0), lambda: iso.AtRate(0), lambda: iso.AtRate(1, min_frames=3, max_frames=2),
+     lambda: iso.AtRate(1, min_frames=3, max_frames=3, multiple_of=2), lambda: iso.AtRate(1, multiple_of=0),
+     lambda: iso.AtRate(1, max_frames=1, multiple_of=2), lambda: iso.Fit(min_pixels=9, max_pixels=8),
      lambda: iso.RandomClip(2, stride=0), lambda: iso.Between(float("nan"), 1)],
 )  # fmt: skip
 def test_a_senseless_selection_is_refused_when_made(make):

@@ -32,6 +32,7 @@ def is_convertible(info: VideoInfo, picture: PictureFormat) -> bool:
     """libswscale has ways of its own with an odd size and with fields, so those frames are left to it."""
     return (
         info.pixel_format in NV12_OF
+        and picture.pixel_format != "gray16"
         and info.color_space in _MATRICES
         and info.width % 2 == info.height % 2 == 0
         and max(info.width, info.height) <= _WIDEST_FRAME

@@ -11,6 +11,7 @@ from ..ffmpeg import swscale
 from ..ffmpeg.swscale import YUV420P, YUV422P, Shape
 from ..refusal import Refusal
 from ..wire.messages import PIXEL_BYTES, PictureFormat
+from . import depth
 from .cropping import Box, box_in, resized_box
 from .nv12 import Nv12Sender
 from .outbox import Item, Outbox
@@ -22,7 +23,7 @@ _FILTERS = {
     "lanczos": Interpolation.LANCZOS,
     "nearest": Interpolation.POINT,
 }
-_FFMPEG_NAMES = {"rgb48": "rgb48le" if sys.byteorder == "little" else "rgb48be"}
+_FFMPEG_NAMES = {"rgb48": "rgb48le" if sys.byteorder == "little" else "rgb48be", "gray16": depth.FORMAT}
 _USUAL_SOURCES, _USUAL_TARGETS = ("yuv420p", "yuvj420p"), {"rgb24": swscale.RGB24, "bgr24": swscale.BGR24}
 _USUAL_MATRICES, _RESERVED_MATRIX = (1, 2, 5, 6, 9), 3  # AVColorSpace
 _PLAIN_MATRICES = (0, 1, 2, 3, 4, 5, 6, 7, 9)  # `swscale` would take any other for BT.601.
@@ -45,6 +46,8 @@ class Scaler:
     def send(self, frame: av.VideoFrame, item: Item, picture: PictureFormat, outbox: Outbox) -> None:
         if picture.nv12 and self._nv12.send(frame, item, picture.nv12, outbox):
             return
+        if picture.pixel_format == "gray16":
+            frame = depth.stored_values(frame)
         try:
             if self._send_usual(frame, item, picture, outbox):
                 return

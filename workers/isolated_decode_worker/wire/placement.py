@@ -23,7 +23,7 @@ _WIDEST_FRAME = 1 << 18  # A row must fit in a buffer of the arena.
 class Geometry(NamedTuple):
     """A view's options as plain values, which the parent has checked."""
 
-    # ("stretch", height, width), ("cover", height, width) or ("fit", max_pixels, max_side, multiple_of)
+    # "stretch" or "cover" with a height and a width, or "fit" with the fields of a `Fit`.
     size: Sequence[Any] | None
     # A kind, a height and a width: "centre", "random", "at" with a position, "resized" with scale and ratio.
     crop: Sequence[Any] | None
@@ -118,13 +118,33 @@ def _resized(height: int, width: int, size: Sequence[Any] | None) -> tuple[int, 
     if size is None:
         return height, width
     if size[0] == "fit":
-        return _fitted(height, width, *size[1:]), _fitted(width, height, *size[1:])
+        _, min_pixels, max_pixels, max_side, multiple_of = size
+        if min_pixels:
+            high, wide = _budgeted(height, width, min_pixels, max_pixels or math.inf, multiple_of)
+            if high * wide <= (max_pixels or math.inf) and max(high, wide) <= (max_side or math.inf):
+                return high, wide
+            growth = math.ceil(max(high, wide) / max(height, width))  # `_fitted` only shrinks.
+            height, width = height * growth, width * growth
+        return _fitted(height, width, *size[2:]), _fitted(width, height, *size[2:])
     kind, least_height, least_width = size
     if kind == "stretch":
         return least_height, least_width
     is_height_tight = least_height * width >= least_width * height
     new, old = (least_height, height) if is_height_tight else (least_width, width)
     return (2 * height * new + old) // (2 * old), (2 * width * new + old) // (2 * old)
+
+
+def _budgeted(height: int, width: int, least: int, most: float, multiple_of: int) -> tuple[int, int]:
+    """In floats, as Qwen-VL's preprocessing has it, so that a model sees the sizes that it was trained on."""
+    steps = [max(round(side / multiple_of), 1) for side in (height, width)]
+    pixels = math.prod(steps) * multiple_of**2
+    if pixels > most:
+        shrink = math.sqrt(height * width / most)
+        steps = [max(math.floor(side / shrink / multiple_of), 1) for side in (height, width)]
+    elif pixels < least:
+        growth = math.sqrt(least / (height * width))
+        steps = [math.ceil(side * growth / multiple_of) for side in (height, width)]
+    return steps[0] * multiple_of, steps[1] * multiple_of
 
 
 def _fitted(side: int, other: int, max_pixels: int | None, max_side: int | None, multiple_of: int) -> int:
@@ -167,8 +187,9 @@ def _picture(
             raise Unmet("max_pixels", f"frames of {width}x{height} are too large")
     is_box_resized = sent != (columns.length, rows.length)
     interpolation = wanted.interpolation if is_box_resized or is_frame_resized else None
+    tone_map = "hdr" in wanted.correct and wanted.pixel_format != "gray16"  # That gives the stored values.
     return PictureFormat(
         columns.whole, rows.whole, columns.start, rows.start, columns.length, rows.length,
         wanted.pixel_format, interpolation, wanted.bicubic_chroma,
-        list(sent) if is_box_resized else None, "hdr" in wanted.correct, "interlacing" in wanted.correct,
+        list(sent) if is_box_resized else None, tone_map, "interlacing" in wanted.correct,
     )  # fmt: skip

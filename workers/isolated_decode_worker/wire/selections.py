@@ -85,6 +85,7 @@ def _at_rate(
     drift: float,
     least: int,
     most: int | None,
+    multiple_of: int,
     start: Time | None,
     start_error: float,
     end: Time | None,
@@ -98,6 +99,8 @@ def _at_rate(
     # A last time that may be the end itself is left out, but an allowance never costs a whole step.
     span -= min(start_error + end_error + drift * span, 0.5 / fps, span / 2)
     count = math.ceil(min(span * fps, sys.maxsize))
+    if count:
+        count, least = max(count - count % multiple_of, 1), max(least, multiple_of)
     bounded = min(max(count, least), most or count + least)
     if bounded == count:
         # Less than a whole tick of a clock that rounds, and far less than a frame.
