@@ -5,13 +5,15 @@ so it pickles, as the error of a DataLoader worker must.
 """
 
 import builtins
+import contextlib
 import functools
 import sys
+from collections.abc import Iterator
 from typing import Any
 
 import isolated_decode
 
-from .. import DamagedVideoError, DecodeError, VideoError
+from .. import DamagedVideoError, DecodeError, FrameOutOfRangeError, VideoError
 from ..errors import name_source, narrow_blame, without_advice
 
 
@@ -24,7 +26,12 @@ class DECORDLimitReachedError(Exception):
 
 
 # A program that has loaded one of these packages may be catching its class.
-_PACKAGE_OF = {"DECORDError": "decord", "DECORDLimitReachedError": "decord", "InvalidDataError": "av"}
+_PACKAGE_OF = {
+    "DECORDError": "decord",
+    "DECORDLimitReachedError": "decord",
+    "FrameTimestampError": "lerobot.datasets.video_utils",
+    "InvalidDataError": "av",
+}
 
 
 def failure(ours: type[VideoError], source: str, message: str, *theirs: str) -> VideoError:
@@ -39,6 +46,17 @@ def bad_argument(message: str, *theirs: str) -> ValueError:
     """Return a ValueError that is also an instance of the classes named."""
     error: ValueError = _joined("ValueError", *theirs)(message)
     return error
+
+
+@contextlib.contextmanager
+def unfit_is_skippable(source: str) -> Iterator[None]:
+    """Libraries raise a ValueError for a video with too few frames. As a `VideoError`, it ends no epoch."""
+    try:
+        yield
+    except VideoError:
+        raise
+    except ValueError as error:
+        raise failure(FrameOutOfRangeError, source, str(error), "ValueError") from error
 
 
 class also_raising:

@@ -1,18 +1,24 @@
 """A video stream and an audio stream, on the container's own clock as the peers have them."""
 
+import contextlib
 import functools
+import urllib.request
 from fractions import Fraction
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .. import InvalidVideoError, NoAudioError, VideoReader
+from .. import InvalidVideoError, NoAudioError, VideoInfo, VideoReader
 from ..default_client import default_client
 from ..internal import MediaFile, StreamHeader
 from ..sources import SourceLike
 
 
 def container_of(source: SourceLike) -> MediaFile:
+    if isinstance(source, str) and source.startswith("data:"):  # FFmpeg reads these, and so do the peers.
+        with contextlib.suppress(ValueError), urllib.request.urlopen(source) as inline:
+            source = inline.read()
     return MediaFile(default_client(), source)
 
 
@@ -28,6 +34,14 @@ def missing_stream_error(container: MediaFile, kind: str) -> type[InvalidVideoEr
 
 def time_base(stream: StreamHeader) -> Fraction:
     return Fraction(stream.time_base_numerator, stream.time_base_denominator)
+
+
+def as_stored(frames: NDArray[Any], info: VideoInfo) -> NDArray[Any]:
+    """Undo the turn and flip of (..., height, width, channels). torchvision and PyAV apply neither."""
+    if not (info.rotation or info.mirrored):
+        return frames
+    frames = np.rot90(frames, info.rotation // 90, axes=(-3, -2))
+    return (frames[..., ::-1, :] if info.mirrored else frames).copy()
 
 
 class FrameTimes:

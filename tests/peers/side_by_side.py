@@ -15,6 +15,9 @@ import torch
 from ..corpus import FILES
 
 WITH_AUDIO = str(FILES / "h264_bframes.mp4")
+QUIET = dict.fromkeys(
+    ["DO_NOT_TRACK", "HF_HUB_DISABLE_TELEMETRY", "HF_HUB_OFFLINE", "VLLM_NO_USAGE_STATS"], "1"
+)
 
 
 def paths(*names):

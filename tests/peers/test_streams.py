@@ -10,6 +10,7 @@ from torch.utils.data import ChainDataset, DataLoader
 
 import isolated_decode as iso
 from isolated_decode.compat.torchcodec.decoders import VideoDecoder
+from isolated_decode.default_client import default_client
 from isolated_decode.torch import SkipErrors
 
 from ..corpus import FILES, PLAIN
@@ -62,7 +63,7 @@ def read_batch(rows, indices):
 
 
 async def read_concurrently(row):
-    return {"shown": numbers((await iso.default_client().aread(row["video"], row["n"])).data)[0]}
+    return {"shown": numbers((await default_client().aread(row["video"], row["n"])).data)[0]}
 
 
 def decode(row):

@@ -1,5 +1,10 @@
+from ._arguments import (
+    CpuFallbackStatus,
+    get_nvdec_cache_capacity,
+    set_cuda_backend,
+    set_nvdec_cache_capacity,
+)
 from ._audio_decoder import AudioDecoder, WavDecoder
-from ._devices import CpuFallbackStatus, get_nvdec_cache_capacity, set_cuda_backend, set_nvdec_cache_capacity
 from ._metadata import AudioStreamMetadata, StreamMetadata, VideoStreamMetadata
 from ._video_decoder import VideoDecoder
 

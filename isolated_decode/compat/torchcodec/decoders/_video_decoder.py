@@ -15,7 +15,7 @@ from ..._errors import also_raising, bad_argument, failure
 from ..._streams import FrameTimes
 from .._frames import Frame, FrameBatch
 from . import _arguments
-from ._devices import CpuFallbackStatus
+from ._arguments import CpuFallbackStatus
 from ._metadata import video_metadata
 from ._pictures import Indices, Pictures
 

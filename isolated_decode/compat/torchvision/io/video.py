@@ -8,12 +8,13 @@ import torch
 from .... import VideoReader
 from ....internal import MediaFile, StreamHeader, check_whole
 from ..._errors import also_raising
-from ..._streams import FrameTimes, Sound, container_of, streams_of, time_base
-from ._conventions import ERRORS, as_stored
+from ..._streams import FrameTimes, Sound, as_stored, container_of, streams_of, time_base
 
 __all__ = ["read_video", "read_video_timestamps"]
 
 Time = float | Fraction
+# torchvision's C++ backend raised the first, and its PyAV backend the others.
+ERRORS = ("RuntimeError", "InvalidDataError", "ValueError")
 
 
 def read_video(
@@ -46,7 +47,8 @@ def read_video(
         if videos or not sounds:
             with _open_first_video(container) as reader:
                 if chosen := _frames_between(reader, videos[0], start, end):
-                    frames = as_stored(reader.read(slice(chosen.start, chosen.stop)).data, reader.info)
+                    upright = reader.read(slice(chosen.start, chosen.stop)).data
+                    frames = torch.from_numpy(as_stored(upright, reader.info))
                 rates["video_fps"] = videos[0].average_rate or reader.info.fps
         if sounds:
             sound = Sound(container, sounds[0])
