@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import multiprocessing.context
 import os
 from collections.abc import Callable, Coroutine, Generator, Iterable, Iterator
 from concurrent.futures import Future
@@ -273,9 +274,13 @@ class Client:
         self._core.open_runtime().pool_for(devices.checked(device)).start()
         return self
 
-    def stats(self) -> Stats:
-        """Return what this client has done in this process, and where the time went."""
-        return self._core.runtime().stats()
+    def stats(self, *, children: bool = False) -> Stats:
+        """Return what this client has done in this process, and where the time went.
+
+        With `children`, the counts and the seconds include those of its copies in this process's descendants,
+        such as DataLoader workers, whether or not they still run.
+        """
+        return self._core.runtime().stats(children=children)
 
     def close(self) -> None:
         """End the workers now. Unfinished futures are cancelled."""
@@ -288,7 +293,9 @@ class Client:
         self.close()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return functools.partial(type(self), **self._core.settings._asdict()), ()
+        # A child's copy keeps the core's name, under which it reports its stats.
+        state = {"_core": self._core} if multiprocessing.context.get_spawning_popen() else None
+        return functools.partial(type(self), **self._core.settings._asdict()), (), state
 
     def __repr__(self) -> str:
         hidden = {**Settings._field_defaults, "storage_options": self._core.settings.storage_options}

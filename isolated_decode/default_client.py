@@ -8,12 +8,14 @@ from .frames import Frames, View
 from .options import ArrayKind, OptionKeywords
 from .reader import VideoReader
 from .results import Audio, Clip, VideoInfo
+from .scheduling.children import set_default_family
 from .sources import SourceLike
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 
 # A client starts nothing until it is used.
 _client = Client()
+set_default_family(_client._core.name)
 
 
 def default_client() -> Client:
@@ -26,6 +28,7 @@ def set_default_client(client: Client) -> None:
     if not isinstance(client, Client):
         raise TypeError(f"client must be a Client, not {type(client).__name__}")
     _client = client
+    set_default_family(client._core.name)
 
 
 def _documented(function: _F) -> _F:

@@ -24,6 +24,7 @@ from .reading.exchange import exchanging
 from .reading.request import (
     Allocate,
     AudioRequest,
+    Observer,
     OpenVideo,
     Prepared,
     ReadRequest,
@@ -41,7 +42,8 @@ from .supervisor import IsCancelled, Ticket, never
 __all__ = [  # noqa: RUF022  Operations first, then their types.
     "capacity_of", "check", "check_whole", "indices_of", "lone_client", "prepare_read", "read_ahead",
     "read_in_order", "screening", "worker_report",
-    "Allocate", "Block", "Depth", "Extras", "Findings", "MediaFile", "Prepared", "StreamHeader", "ThreadPool",
+    "Allocate", "Block", "Depth", "Extras", "Findings", "MediaFile", "Observer", "Prepared",
+    "StreamHeader", "ThreadPool",
 ]  # fmt: skip
 
 
@@ -108,11 +110,22 @@ def check(
 
 
 def prepare_read(
-    client: Client, source: SourceLike, views: list[View], options: OptionKeywords, allocate: Allocate | None
+    client: Client,
+    source: SourceLike,
+    views: list[View],
+    options: OptionKeywords,
+    allocate: Allocate | None,
+    observer: Observer | None = None,
 ) -> Prepared:
-    """Return a request for `read_in_order`, whose frames are copied into the arrays from `allocate`."""
+    """Return a request for `read_in_order`, whose frames are copied into the arrays from `allocate`.
+
+    `observer` is called at the end of each of its exchanges with a worker, on the thread that served it.
+    """
     shared = Options.checked(options)
-    return prepare(client._core, source, seeded_views(views, shared), shared, allocate)
+    request = prepare(client._core, source, seeded_views(views, shared), shared, allocate)
+    if isinstance(request, ReadRequest):
+        request.video.observer = observer
+    return request
 
 
 def read_in_order(

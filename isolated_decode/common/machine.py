@@ -1,10 +1,12 @@
-"""How much of the machine this process may really use, containers and launchers included."""
+"""How much of the machine this process may really use, containers and launchers included, and what runs it."""
 
+import contextlib
 import math
 import os
 import sys
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from .interruptions import suppress
 
@@ -94,3 +96,10 @@ def read_text(file: str | Path) -> str:
     with suppress(OSError), open(file, "rb", buffering=0) as opened:
         return os.fsdecode(opened.read())
     return ""
+
+
+def profiled(name: str) -> contextlib.AbstractContextManager[object]:
+    """Return a span of `torch.profiler`, if that is running."""
+    profiler: Any = sys.modules.get("torch.autograd.profiler")
+    is_running = getattr(profiler, "_is_profiler_enabled", False)
+    return profiler.record_function(name) if is_running else contextlib.nullcontext()

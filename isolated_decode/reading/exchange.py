@@ -22,6 +22,7 @@ import numpy as np
 from isolated_decode_worker.wire import messages
 from isolated_decode_worker.wire.ranges import Ranges
 
+from ..common.machine import profiled
 from ..common.text import frame_ranges, printable
 from ..errors import SourceError, VideoError, WorkerError, explaining, name_source, narrow_blame
 from ..options import Options
@@ -55,7 +56,7 @@ def exchanging(
         opening = source.open()
     try:
         listing_seconds = source.find(timeout, check_wanted) if isinstance(source, MemberSource) else 0
-        with opening as opened:
+        with profiled("isolated_decode.read"), opening as opened:
             trace.lap("fetch")
             with pool.lease(ticket, timeout, video.slot, runtime.admission.wait_limit(pool)) as lease:
                 video.pool, video.slot = pool, lease.slot
@@ -68,7 +69,12 @@ def exchanging(
         if isinstance(error, VideoError):
             name_source(error, video.label, video.sighting)
         raise
-    trace.log(video.label, None)
+    else:
+        trace.log(video.label, None)
+    finally:
+        runtime.tell_ancestors()
+        if video.observer:
+            video.observer(video.label, trace.stages())
 
 
 class Exchange:
@@ -276,15 +282,19 @@ class Trace:
         self._laps.append((stage, seconds - rest))
         self._last -= rest
 
+    def stages(self) -> dict[str, float]:
+        stages = dict.fromkeys(self._totals, 0.0)
+        for stage, seconds in self._laps:
+            stages[stage] += seconds
+        return stages
+
     def frames(self) -> list[int]:
         return np.unique(np.concatenate([frames for frames, _ in self.views])).tolist() if self.views else []
 
     def log(self, label: str, error: BaseException | None) -> None:
         if not _log.isEnabledFor(logging.DEBUG):
             return
-        stages = dict.fromkeys(self._totals, 0.0)
-        for stage, seconds in self._laps:
-            stages[stage] += seconds
+        stages = self.stages()
         parts = [named(frames)] if (frames := self.frames()) else []
         if seeds := [str(seed) for _, seed in self.views if seed is not None]:
             parts.append(f"seed {', '.join(seeds)}")

@@ -6,7 +6,7 @@ only by gaining caches.
 
 import dataclasses
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -33,6 +33,9 @@ Allocate = Callable[[int, tuple[int, ...], Any], Any]
 # See `internal.screening`.
 Screen = Callable[[SourceLike, str, bool], object]
 source_screen: ContextVar[Screen | None] = ContextVar("screen", default=None)
+
+# It gets a video's label, and the seconds of each stage of one request.
+Observer = Callable[[str, Mapping[str, float]], None]
 
 _numbers = itertools.count()
 
@@ -123,6 +126,7 @@ class OpenVideo:
         self.source, self.stream, self.spans = source, stream, spans
         self.label = source.label + "".join(map(label_of, spans))
         self.sighting = sighting  # What a screen made of the source. It goes with any error.
+        self.observer: Observer | None = None
         self.description: Description | None = None
         # By the key of the bytes that it describes. It is opaque here: only workers parse it.
         self.saved_index: dict[str, bytes] = {}

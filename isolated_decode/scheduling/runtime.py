@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 import os
 import uuid
 import weakref
@@ -18,12 +19,14 @@ from ..sources import PrivateOptions, Storage
 from ..supervisor import Pool, Terms
 from ..supervisor.process import no_fork
 from .admission import Admission
+from .children import Slots
 
 # By default, GPU workers leave 15/16 of a large device to the model. Each is reckoned at 1 GiB:
 # half for its CUDA context, and the rest for its decoders, at work and idle.
 _GPU_WORKER_BYTES, _GPU_SHARE = 1 << 30, 16
 _FEWEST_GPU_WORKERS, _MOST_GPU_WORKERS = 2, 8
 _MOST_BORROWED_THREADS = 8
+_COUNTED = ("requests", "crashes", "timeouts", "restarts", "direct_reads", "careful_reads")
 
 
 class Settings(NamedTuple):
@@ -47,16 +50,16 @@ class ClientCore:
 
     def __init__(self, settings: Settings, name: str | None = None) -> None:
         self.settings, self.is_closed = settings, False
-        self._name = name or uuid.uuid4().hex
+        self.name = name or uuid.uuid4().hex
         self._latest: Runtime | None = None
-        _by_name[self._name] = self
+        _by_name[self.name] = self
 
     def runtime(self) -> "Runtime":
         """Return this process's."""
         if self._latest is None or self._latest.pid != os.getpid():
             with no_fork:
                 if self._latest is None or self._latest.pid != os.getpid():
-                    self._latest = Runtime(self.settings)
+                    self._latest = Runtime(self.settings, self.name)
                     weakref.finalize(self, self._latest.close).atexit = False
         return self._latest
 
@@ -70,7 +73,7 @@ class ClientCore:
         self.runtime().close()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _find_or_create, (self.settings, self._name)
+        return _find_or_create, (self.settings, self.name)
 
 
 _by_name: "weakref.WeakValueDictionary[str, ClientCore]" = weakref.WeakValueDictionary()
@@ -84,7 +87,7 @@ def _find_or_create(settings: Settings, name: str) -> ClientCore:
 class Runtime:
     """Defaults are settled here, because a DataLoader worker's differ from its parent's."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, name: str) -> None:
         workers, threads, limits, sandbox, retries, index_cache, storage_options, reuse_gpu_decoders = (
             settings
         )
@@ -111,7 +114,8 @@ class Runtime:
         )
         self._gpu_workers = workers or min(self.workers, _FEWEST_GPU_WORKERS)
         self._sandbox = sandbox
-        self.counts = Counter(requests=0, crashes=0, timeouts=0, restarts=0)
+        self.counts = Counter(dict.fromkeys(_COUNTED, 0))
+        self._slots = Slots(name)
         self._terms = Terms(limits.stall, retries, self.counts)
         self._pools = {"cpu": Pool(self.workers, self._setup, self._terms, sandbox)}
         self.seconds = {"wait": 0.0, "fetch": 0.0, "open": 0.0, "decode": 0.0}
@@ -133,13 +137,20 @@ class Runtime:
             )
         return self._pools[device]
 
-    def stats(self) -> Stats:
-        pools = list(self._pools.values())
+    def tell_ancestors(self) -> None:
+        if self._slots.has_ancestors():
+            self._slots.write(itertools.chain(self.counts.values(), self.seconds.values()))
+
+    def stats(self, *, children: bool = False) -> Stats:
+        pools, counts, seconds = list(self._pools.values()), dict(self.counts), dict(self.seconds)
+        for totals in map(iter, self._slots.of_children() if children else ()):
+            counts = {name: count + int(next(totals)) for name, count in counts.items()}
+            seconds = {stage: spent + next(totals) for stage, spent in seconds.items()}
         return Stats(
-            **self.counts,
+            **counts,
             worker_pids=tuple(pid for pool in pools for pid in pool.worker_pids()),
             sandbox=next((tuple(pool.ready.layers) for pool in pools if pool.ready), ()),
-            seconds=dict(self.seconds),
+            seconds=seconds,
             queued=sum(pool.queued for pool in pools) + self.admission.backlog,
             busy=sum(pool.busy for pool in pools),
         )

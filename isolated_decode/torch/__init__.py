@@ -9,6 +9,6 @@ from ._buckets import Buckets
 from ._dataset import ClipDataset
 from ._loader import ClipLoader
 from ._skipping import SkipErrors
-from ._webdataset import WebDatasetDecoder, skip_bad_videos
+from ._streams import WebDatasetDecoder, skip_bad_videos
 
 __all__ = ["Buckets", "ClipDataset", "ClipLoader", "SkipErrors", "WebDatasetDecoder", "skip_bad_videos"]

@@ -80,7 +80,7 @@ class Buckets:
         self._fps, self._position = arguments.positive("fps", fps), position
         buckets = [(length, *shape) for length in self._lengths for shape in self._shapes]
         self._batch_sizes = {bucket: _batch_size(batch_size, bucket) for bucket in buckets}
-        self._view(buckets[0])  # It checks the position.
+        self._view_of(buckets[0])  # It checks the position.
 
     def sampler(
         self,
@@ -112,7 +112,7 @@ class Buckets:
         shard, seed = Shard.given(rank, world_size), arguments.integer("seed", seed)
         return BucketSampler(members, len(table), shard, seed if shuffle else None, bool(drop_last))
 
-    def _view(self, bucket: Bucket) -> View:
+    def _view_of(self, bucket: Bucket) -> View:
         length, height, width = _replacing.get() or bucket
         frames: RandomClip | ClipAt = RandomClip(length, fps=self._fps, short="raise")
         if self._position is not None:

@@ -20,9 +20,8 @@ from ..corpus.lists import labels as listings
 from ..default_client import default_client
 from ..options import OptionKeywords
 from ..sources import Location, SourceLike, name_of, unwrapped
-from ._axes import AxisCheck
 from ._buckets import Buckets, Facts, facts_in
-from ._reading import Camera, Clips, FramesOrViews, Reading, Reads, Sources, cameras_of
+from ._reading import AxisCheck, Camera, Clips, FramesOrViews, Reading, Reads, Sources, cameras_of
 from ._resuming import restore_generators, saved_generators
 from ._sharing import PackedList, packed, position
 
@@ -246,7 +245,9 @@ class ClipDataset(Dataset[dict[str, Any]]):
     def _reads(self, index: int, seed: int | None = None) -> Reads:
         reads = self._reading.reads(self.sources[index], index, seed)
         if self._reading.buckets and self._bucket_table is not None:
-            return reads._replace(views=[self._reading.buckets._view(self._bucket_table[index, :3].tolist())])
+            return reads._replace(
+                views=[self._reading.buckets._view_of(self._bucket_table[index, :3].tolist())]
+            )
         return reads
 
     def _sample(self, index: int, clips: Clips) -> dict[str, Any]:
@@ -319,4 +320,4 @@ def _name_of(source: SourceLike) -> str:
     whole, _ = unwrapped(source)
     if isinstance(whole, str | os.PathLike):
         return os.fsdecode(whole)
-    return location.name if (location := Location.of(whole)) else name_of(whole)
+    return location.label if (location := Location.of(whole)) else name_of(whole)

@@ -22,16 +22,18 @@ from numpy.typing import NDArray
 from torch.utils.data import ConcatDataset, Subset
 
 from .. import Client, Clip, VideoError, internal
+from ..common.machine import profiled
 from . import _buckets as buckets
 from . import _replacements as replacements
 from ._batch import Batch, use_on_this_stream
 from ._dataset import ClipDataset
 from ._order import Step
-from ._reading import Camera, Reads, cameras_of
+from ._reading import Camera, Clips, Reads, cameras_of
 from ._replacements import Route, Sampled
 from ._resuming import drawing, seed_of
 from ._sharing import position
 from ._skipping import SkipErrors
+from ._stats import Stopwatch
 
 Sample = dict[str, Any]
 # Reads a dataset's sample. The flag says that a worker was just lost on that very sample.
@@ -144,10 +146,15 @@ class Fetching:
     """One loop over a loader. `seed` is that of its epoch."""
 
     def __init__(
-        self, nesting: Nesting, seed: int, pinned_for: int | None, sampled: Callable[[], Sampled]
+        self,
+        nesting: Nesting,
+        seed: int,
+        pinned_for: int | None,
+        sampled: Callable[[], Sampled],
+        stopwatch: Stopwatch,
     ) -> None:
         self._nesting, self._seed, self._pinned_for, self._sampled = nesting, seed, pinned_for, sampled
-        self._client = nesting.client
+        self._client, self._stopwatch = nesting.client, stopwatch
 
     def batches(self, steps: Iterator[Step], prefetch: int | None) -> Iterator[tuple[Step, Sample]]:
         if (first := next(steps, None)) is None:
@@ -166,14 +173,16 @@ class Fetching:
                     waiting.append(request)
                     yield from reads
 
-        samples, results = [], []
-        for result in internal.read_in_order(self._client, prepared(), ahead):
-            results.append(result)
-            if len(results) < len(waiting[0].reads.sources):
-                continue
-            request = waiting.popleft()
-            samples.append(self._sample(request, results))
-            results = []
+        samples = []
+        results = internal.read_in_order(self._client, prepared(), ahead)
+        while True:
+            # The profiler sees only this thread, unless it is told otherwise.
+            with profiled("isolated_decode.wait_for_read"):
+                if (result := next(results, None)) is None:
+                    return
+                request = waiting.popleft()
+                found = [result, *itertools.islice(results, len(request.reads.sources) - 1)]
+            samples.append(self._sample(request, found))
             if len(samples) == len(request.step.draws):
                 yield request.step, request.batch.collate(samples)
                 samples = []
@@ -181,6 +190,7 @@ class Fetching:
     def _prepare(self, step: Step, batch: Batch, place: int) -> tuple[_Request, list[internal.Prepared]]:
         clips, index, around = self._nesting.locate(step.draws[place].sample)
         reading, reads = clips._reading, clips._reads(index, seed_of(self._seed, *step.draws[place], 0))
+        reads = reads._replace(observer=self._stopwatch.observer())
         axis = len(reads.views) if reading.has_view_axis else None
 
         def allocate(camera: Camera) -> internal.Allocate | None:
@@ -203,18 +213,25 @@ class Fetching:
             nonlocal attempt
             attempt += not is_again
             seed = seed_of(self._seed, *draw, attempt)
-            if (
-                is_again
-            ):  # The client's new worker has gone on to other files, so its crash would prove nothing.
-                with internal.lone_client(self._client) as client:
-                    found = clips._reads(index, seed).read(client)
-            elif attempt:
-                found = clips._reads(index, seed).read(self._client)
+            if attempt or is_again:
+                found = self._read_now(clips._reads(index, seed), is_again)
             else:
                 found = request.reads.clips(self._client, results)
             for clip in itertools.chain.from_iterable(found.values()):
                 use_on_this_stream(clip.data)
-            with drawing(seed) if clips.transform else contextlib.nullcontext():
+            if clips.transform is None:
+                return clips._sample(index, found)
+            with self._stopwatch.timing("transform"), drawing(seed):
                 return clips._sample(index, found)
 
-        return self._nesting.sample(draw.sample, read, self._sampled)
+        self._stopwatch.count(sample := self._nesting.sample(draw.sample, read, self._sampled))
+        return sample
+
+    def _read_now(self, reads: Reads, is_again: bool) -> Clips:
+        reads = reads._replace(observer=self._stopwatch.observer())
+        with self._stopwatch.timing("replace"):
+            if not is_again:
+                return reads.read(self._client)
+            # The client's new worker has gone on to other files, so its crash would prove nothing.
+            with internal.lone_client(self._client) as client:
+                return reads.read(client)

@@ -1,10 +1,11 @@
-"""Batches straight from a client's workers."""
+"""Batches straight from a client's workers, and what Lightning and Accelerate expect of a loader."""
 
 import functools
+import importlib
 import itertools
 import os
 import warnings
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sized
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
@@ -13,12 +14,12 @@ from torch.utils.data import BatchSampler, DataLoader, Dataset
 
 from .. import internal
 from ..common import arguments
-from . import _accelerate as accelerate
 from ._batch import collated
 from ._fetching import Fetching, Nesting, Sample
 from ._order import DefaultSampler, Listener, RankSplit, Shard, Step, UsersSamplers, draws
 from ._replacements import Sampled
 from ._resuming import Place, Progress, seed_of
+from ._stats import LoaderStats, Stopwatch
 
 # A sampler that does not say what it draws from is run this far ahead after a failure, to find replacements.
 _BATCHES_TO_REPLACE_FROM = 10_000
@@ -82,7 +83,7 @@ class ClipLoader(DataLoader[Sample]):
         self.prefetch = None if prefetch is None else arguments.count("prefetch", prefetch)
         self.batch_size = arguments.count("batch_size", batch_size) if batch_sampler is None else None
         self.collate_fn = collated
-        self._is_accelerated = False
+        self._is_accelerated, self._stopwatch = False, Stopwatch()
 
         given = sampler if batch_sampler is None else batch_sampler
         self._given = None if given is None else UsersSamplers(given)
@@ -116,6 +117,10 @@ class ClipLoader(DataLoader[Sample]):
         """Make the next loop go on from there. `set_epoch` keeps that place if it names the same epoch."""
         self._progress.load_state_dict(state_dict, self._own_shard().rank)
 
+    def stats(self) -> LoaderStats:
+        """Return how long its loops have waited so far, and for what. Print it for advice."""
+        return self._stopwatch.stats(internal.capacity_of(self._nesting.client).workers)
+
     def __len__(self) -> int:
         return len(self._rank_split())
 
@@ -124,12 +129,13 @@ class ClipLoader(DataLoader[Sample]):
         place = self._progress.begin()
         seed = seed_of(place.torch_seed if self.seed is None else self.seed, place.epoch)
         steps, sampled = self._steps(place)
-        fetching = Fetching(
-            self._nesting, seed, torch.cuda.current_device() if self._is_pinned else None, sampled
+        pinned_for = torch.cuda.current_device() if self._is_pinned else None
+        fetching = Fetching(self._nesting, seed, pinned_for, sampled, self._stopwatch)
+        batches = _counted(
+            self._stopwatch.timed(fetching.batches(_resumed(steps, place), self.prefetch)), place
         )
-        batches = _counted(fetching.batches(_resumed(steps, place), self.prefetch), place)
         if self._is_accelerated:
-            yield from accelerate.delivered(batches, self._is_pinned)
+            yield from _accelerated(batches, self._is_pinned)
         else:
             yield from (batch for _, batch in batches)
         self._progress.finish(place)
@@ -169,7 +175,7 @@ class ClipLoader(DataLoader[Sample]):
         return RankSplit(BatchSampler(sampler, self.batch_size, self.drop_last), shard)
 
     def _own_shard(self) -> Shard:
-        return self._shard or (accelerate.shard() if self._is_accelerated else Shard.of_this_process())
+        return self._shard or (_accelerates_shard() if self._is_accelerated else Shard.of_this_process())
 
     def _loop_from(self, batch: int) -> Generator[Sample, None, None]:
         self._progress.skip_to(batch)
@@ -181,7 +187,7 @@ class ClipLoader(DataLoader[Sample]):
             """`Accelerator.prepare` asks this of a DataLoader, and otherwise swaps it for a plain one."""
             if name != "_is_accelerate_prepared":
                 raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
-            relay = accelerate.Relay(self, self._loop_from)
+            relay = _Relay(self, self._loop_from)
             self.batch_sampler, self.collate_fn, self.pin_memory = relay, relay.collate, False
             self._is_accelerated = True
             return True
@@ -217,3 +223,57 @@ def _check_samplers(
     for name, given in (("sampler", sampler), ("batch_sampler", batch_sampler)):
         if given is not None and not isinstance(given, Iterable):
             raise TypeError(f"{name} must be iterable, not {type(given).__name__}")
+
+
+def _accelerates_shard() -> Shard:
+    state = importlib.import_module("accelerate.state").PartialState()
+    return Shard(state.num_processes, state.process_index)
+
+
+class _AcceleratedLoop:
+    """`gather_for_metrics` and `accumulate` read these from the loop that is under way."""
+
+    end_of_dataloader = False
+    remainder = 0
+
+
+def _accelerated(batches: Iterator[tuple[Step, Sample]], is_pinned: bool) -> Iterator[Sample]:
+    """Do what Accelerate expects of a loader that it has prepared."""
+    state, utils = map(importlib.import_module, ("accelerate.state", "accelerate.utils"))
+    loop = _AcceleratedLoop()
+    state.GradientState()._add_dataloader(loop)
+    try:
+        for step, batch in batches:
+            loop.end_of_dataloader, loop.remainder = step.is_last, step.unpadded
+            yield utils.send_to_device(batch, state.PartialState().device, non_blocking=is_pinned)
+    finally:
+        state.GradientState()._remove_dataloader(loop)
+
+
+class _Relay:
+    """A batch sampler and a collate function that make a DataLoader pass on a `ClipLoader`'s batches.
+
+    `skip_first_batches` builds a plain DataLoader from those two, which would read one clip at a time and
+    make other draws. Given empty lists of indices, it reads nothing, and the first list that it collates
+    shows how many it skipped.
+    """
+
+    def __init__(self, loader: Sized, loop_from: Callable[[int], Generator[Sample, None, None]]) -> None:
+        self._loader, self._loop_from = loader, loop_from
+        self._number = 0
+        self._loop: Generator[Sample, None, None] | None = None
+
+    def __len__(self) -> int:
+        return len(self._loader)
+
+    def __iter__(self) -> Iterator[list[int]]:
+        try:
+            for self._number in range(len(self)):  # noqa: B020
+                yield []
+            next(self._loop or self._loop_from(len(self)), None)  # That ends the epoch.
+        finally:
+            self._loop = None
+
+    def collate(self, _: object) -> Sample:
+        self._loop = self._loop or self._loop_from(self._number)
+        return next(self._loop)

@@ -1,8 +1,11 @@
 """What a dataset reads from every video, and how the clips become a sample's tensors."""
 
 import itertools
+import re
+import sys
 import zlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from types import FrameType
 from typing import Any, NamedTuple, TypeAlias, cast
 
 import numpy as np
@@ -16,13 +19,19 @@ from ..default_client import default_client
 from ..frames import Frames, checked_views
 from ..options import OptionKeywords, Options, checked_values
 from ..sources import SourceLike
-from ._axes import AxisCheck
 from ._buckets import Buckets
 
 FramesOrViews: TypeAlias = Frames | Sequence[View] | Buckets
 Sources: TypeAlias = SourceLike | Mapping[str, SourceLike]
 Camera: TypeAlias = str | None  # None for the video of a sample that has only one.
 Clips: TypeAlias = dict[Camera, list[Clip]]  # A clip for each view.
+
+# Watching costs time. After this many clips, even a transform that applies to one in fifty has shown itself.
+_CLIPS_WATCHED = 500
+_FINE_WITH_CHANNELS_LAST = re.compile(
+    r"is_|to_dtype|to_image|to_tensor|convert_|invert|posterize|solarize|gaussian_noise|uniform_temporal"
+)
+_WRONG_WITH_CHANNELS_FIRST = re.compile(r"normalize|adjust_(?!gamma)|gray|channels|temporal|jpeg")
 
 
 def cameras_of(source: Sources) -> dict[Camera, SourceLike]:
@@ -40,43 +49,52 @@ class Reads(NamedTuple):
     sources: dict[Camera, SourceLike]
     views: list[View]
     options: OptionKeywords
+    observer: internal.Observer | None = None
 
     def read(self, client: Client, *, in_one_block: bool = False) -> Clips:
         """With `in_one_block`, a camera's views lie side by side, so that stacking them needs no copy."""
-        if not in_one_block:
-            sources = self.sources.values()
-            return self.clips(
-                client, (client.read_views(each, self.views, **self.options) for each in sources)
-            )
-        requests = (
-            self.prepared(client, name, internal.Block(len(self.views)).empty) for name in self.sources
+        return self.clips(client, (self._read_one(client, camera, in_one_block) for camera in self.sources))
+
+    def _read_one(self, client: Client, camera: Camera, in_one_block: bool = False) -> list[Clip]:
+        if not (in_one_block or self.observer):
+            return client.read_views(self.sources[camera], self.views, **self.options)
+        request = self.prepared(
+            client, camera, internal.Block(len(self.views)).empty if in_one_block else None
         )
-        return self.clips(client, internal.read_in_order(client, requests, ahead=0))
+        (clips,) = internal.read_in_order(client, iter([request]), ahead=0)
+        if isinstance(clips, VideoError):
+            raise clips
+        return clips
 
     def prepared(
         self, client: Client, camera: Camera, allocate: internal.Allocate | None
     ) -> internal.Prepared:
-        return internal.prepare_read(client, self.sources[camera], self.views, self.options, allocate)
+        source = self.sources[camera]
+        return internal.prepare_read(client, source, self.views, self.options, allocate, self.observer)
 
     def clips(self, client: Client, results: Iterable[list[Clip] | VideoError]) -> Clips:
         """Take the result of each camera's read. If one has failed, so has the sample."""
         clips: Clips = {}
-        for (camera, source), result in zip(self.sources.items(), results, strict=True):
+        for camera, result in zip(self.sources, results, strict=True):
             if isinstance(result, VideoError):
                 raise result
             first = next(iter(clips.values()), result)
-            clips[camera] = result if result is first else self._in_step(client, source, result, first)
+            clips[camera] = result if result is first else self._in_step(client, camera, result, first)
         return clips
 
-    def _in_step(self, client: Client, source: SourceLike, own: list[Clip], first: list[Clip]) -> list[Clip]:
-        """One seed gives two videos the same random frames only if they are equally long."""
+    def _in_step(self, client: Client, camera: Camera, own: list[Clip], first: list[Clip]) -> list[Clip]:
+        """One seed gives two videos the same random moments only if their lengths and rates are equal."""
         views = [
             View(AtTimes(wanted.timestamps, nearest=True), **view.options)
-            if _is_random(view.frames) and not np.array_equal(clip.indices, wanted.indices)
+            if _is_random(view.frames) and not _show_the_same_moments(clip, wanted)
             else view
             for view, clip, wanted in zip(self.views, own, first, strict=True)
         ]
-        return own if views == self.views else client.read_views(source, views, **self.options)
+        return own if views == self.views else self._replace(views=views)._read_one(client, camera)
+
+
+def _show_the_same_moments(clip: Clip, other: Clip) -> bool:
+    return bool(np.allclose(clip.timestamps, other.timestamps, rtol=0, atol=0.5 / (clip.info.fps or 1)))
 
 
 def _is_random(frames: object) -> bool:
@@ -194,3 +212,57 @@ class _Run:
     def __init__(self, arrays: list[NDArray[Any]]) -> None:
         self._arrays = arrays
         self.__array_interface__ = {**arrays[0].__array_interface__, "shape": (len(arrays), *arrays[0].shape)}
+
+
+class AxisCheck:
+    """Refuses a transform that lets torchvision work on the wrong axes.
+
+    torchvision takes the last three axes for channels, height and width, and the one before them for time.
+    Given other axes it seldom raises: a flip swaps red and blue, and a resize makes 64 channels. A
+    transform's class does not show whether that will happen. It may call torchvision from a function of the
+    user's, or move the axes first. So the calls are watched, with Python's profiling hook, and judged by the
+    tensor that torchvision's functions really get.
+    """
+
+    def __init__(self) -> None:
+        self._watched = 0
+
+    def applied(self, transform: Callable[[torch.Tensor], Any], video: torch.Tensor, layout: str) -> Any:
+        is_at_risk = layout != "TCHW" and "torchvision.transforms" in sys.modules
+        # A profiler that is running could not be put back.
+        if not is_at_risk or self._watched >= _CLIPS_WATCHED or sys.getprofile() is not None:
+            return transform(video)
+        channels, misused = video.shape[layout.index("C")], list[str]()
+
+        def watch(frame: FrameType, event: str, _: object) -> None:
+            if event == "call" and not misused and _is_misuse(frame, layout, channels):
+                misused.append(frame.f_code.co_name)
+
+        sys.setprofile(watch)
+        try:
+            result = transform(video)
+        finally:
+            sys.setprofile(None)
+            if misused:  # It is also the cause of any error that the transform raised.
+                raise ValueError(
+                    f"the transform gives {layout} frames to torchvision's {misused[0]}(), which "
+                    'would work on the wrong axes; pass layout="TCHW"'
+                )
+        self._watched += 1
+        return result
+
+
+def _is_misuse(frame: FrameType, layout: str, channels: int) -> bool:
+    module, code = frame.f_globals.get("__name__") or "", frame.f_code
+    if not (module.startswith("torchvision.transforms") and "functional" in module and code.co_argcount):
+        return False
+    name, frames = code.co_name, frame.f_locals.get(code.co_varnames[0])
+    if name.startswith("_") or name == "wrapper" or not isinstance(frames, torch.Tensor) or frames.ndim < 3:
+        return False
+    if frames.shape[-1] == channels != frames.shape[-3]:
+        return not _FINE_WITH_CHANNELS_LAST.match(name)
+    if layout != "CTHW" or frames.ndim != 4 or module.endswith("_functional_video"):  # That one takes CTHW.
+        return False
+    # With as many frames as channels, only the order in memory shows whether the axes were moved.
+    is_unmoved = frames.shape[1] != channels or frames.stride(0) > frames.stride(1)
+    return frames.shape[0] == channels and is_unmoved and bool(_WRONG_WITH_CHANNELS_FIRST.search(name))

@@ -145,7 +145,7 @@ def _one_step_in(outer: Any, inner: Any, positions: Positions) -> Positions:
     if isinstance(outer, ConcatDataset):
         own = _within(positions, length)
         parts = zip(outer.datasets, outer.cumulative_sizes, strict=True)
-        spans = [(end - len(inner), end) for part, end in parts if part is inner]
+        spans = [(end - len(_all_of(inner)), end) for part, end in parts if part is inner]
         return np.concatenate([own[:0], *(own[(start <= own) & (own < end)] - start for start, end in spans)])
     if (indices := _listed(getattr(outer, "indices", None))) is not None and len(indices) == length:
         return as_array(indices)[_within(positions, length)]  # A Subset, or a class that is made like one.

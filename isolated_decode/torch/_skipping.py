@@ -17,8 +17,8 @@ from torch.utils.data import Dataset, IterableDataset, get_worker_info
 
 from .. import VideoError
 from . import _buckets as buckets
-from . import _hugging_face as hugging_face
 from . import _replacements as replacements
+from . import _streams as streams
 from ._failures import FailureRate, Failures, StreamFailures, forget, tries_of
 from ._replacements import Positions, Route, Sampled
 from ._sharing import position
@@ -32,7 +32,7 @@ class _Given(NamedTuple):
     """A row that may yet fail in a collate function."""
 
     row_id: int
-    index: Hashable
+    key: Hashable  # Its index.
     route: Route
 
 
@@ -183,7 +183,8 @@ class SkipErrors(Dataset[_T]):
         has_positions = length and isinstance(index, tuple) and index and hasattr(index[0], "__index__")
         has_keys = callable(keys := getattr(self.dataset, "keys", None))
         if index in route.batch:  # Such a sampler cannot say what it draws from.
-            for other in replacements.keys(index, route.batch):
+            batch: Iterator[Any] = replacements.keys(index, route.batch)
+            for other in batch:
                 if has_keys or not has_positions or other[1:] == index[1:]:
                     yield other
         if has_keys:
@@ -201,7 +202,7 @@ class SkipErrors(Dataset[_T]):
 
 class _IterableSkipErrors(SkipErrors[_T], IterableDataset[_T]):
     def __iter__(self) -> Iterator[_T]:
-        hugging_face.install(self.dataset)
+        streams.install(self.dataset)
         loop = _GoodSamples(self, iter(cast(IterableDataset[_T], self.dataset)))
         self._thread.loop = weakref.ref(loop)
         return loop
@@ -228,7 +229,7 @@ class _GoodSamples(Iterator[_T]):
         return sample
 
     def _sample_or_error(self) -> _T | VideoError:
-        with hugging_face.skipping(self._skipping._failures):
+        with streams.skipping(self._skipping._failures):
             try:
                 return next(self._samples)
             except VideoError as error:
@@ -295,7 +296,7 @@ class _Collate:
                 raise errors[-1]
             skipping._failures.report(None, errors)
             return good[0]._replace(value=_marked(good[0].value, True))
-        index = origin.index
+        index = origin.key
 
         def fetch(candidate: Any, _: bool) -> Any:
             nonlocal index
@@ -304,7 +305,7 @@ class _Collate:
             return value
 
         other = row.holding(skipping._first_good(index, skipping._others(index, origin.route), fetch, errors))
-        return other._replace(origin=origin._replace(index=index))
+        return other._replace(origin=origin._replace(key=index))
 
 
 def _errors(call: Callable[[list[Any]], Any], row: Any, first: VideoError) -> list[VideoError]:

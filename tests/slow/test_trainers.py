@@ -9,10 +9,10 @@ import sys
 
 import pytest
 import torch
-from torch.utils.data import IterableDataset, WeightedRandomSampler
+from torch.utils.data import DataLoader, IterableDataset, WeightedRandomSampler
 
 import isolated_decode as iso
-from isolated_decode.torch import ClipLoader, SkipErrors
+from isolated_decode.torch import Buckets, ClipDataset, ClipLoader, SkipErrors
 
 from ..support.processes import ROOT
 from ..support.videos import numbers
@@ -210,6 +210,46 @@ def test_a_stateful_dataloader_finds_an_iterable_datasets_state(sources, workers
 
     assert rest_and_resumed(make_loader, torch.Tensor.tolist, 1) == ([[0, 100, 200, 300, 400]],) * 2
     assert "fast-forwarding" not in caplog.text
+
+
+def bucketed(sources, make_loader, **arguments):
+    buckets = Buckets([(128, 192)], [2, 3], fps=10, batch_size=3)
+    parts = [iso.Segment(source, 0, 0.2 + index % 2 / 10) for index, source in enumerate(sources)]
+    dataset = SkipErrors(ClipDataset(parts, buckets))
+    return make_loader(dataset, batch_sampler=buckets.sampler(dataset), **arguments)
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_a_stateful_dataloader_resumes_buckets(sources, workers):
+    rest, resumed = rest_and_resumed(
+        lambda: bucketed(sources, StatefulDataLoader, num_workers=workers), contents, 1
+    )
+    assert (len(rest), resumed) == (3, rest)
+
+
+@pytest.mark.parametrize("make_loader", [DataLoader, ClipLoader])
+def test_lightning_tells_buckets_the_epoch(sources, tmp_path, make_loader):
+    def fit(*callbacks, checkpoint=None):
+        trainer(*callbacks, max_epochs=3).fit(
+            model := Model(), bucketed(sources, make_loader), ckpt_path=checkpoint
+        )
+        return [[index for index, _, _ in batch] for _, batch in model.seen]
+
+    unbroken = fit(ModelCheckpoint(tmp_path, "{step}", save_top_k=-1, auto_insert_metric_name=False))
+    assert unbroken[:4] != unbroken[4:8] != unbroken[8:]
+    assert fit(checkpoint=tmp_path / "4.ckpt") == unbroken[4:]
+
+
+def test_a_trainers_wrappers_do_not_hide_the_part_that_a_sampler_draws_from(dataset):
+    part = [BAD, 9]
+    wrapped = lightning.fabric.utilities.distributed.DistributedSamplerWrapper(part, 1, 0)
+    for loader in (
+        DataLoader(dataset, sampler=wrapped),
+        accelerate.Accelerator(cpu=True).prepare(DataLoader(dataset, sampler=part)),
+    ):
+        assert [batch["index"].item() for batch in loader] == [9, 9]
+    skipped = accelerate.skip_first_batches(ClipLoader(dataset, 4), 1)
+    assert next(iter(skipped))["replaced"].tolist() == [True, False, False, False]
 
 
 def test_torchdatas_sampler_resumes_in_a_clip_loader(dataset):

@@ -48,6 +48,7 @@ def test_nothing_else_looks_public():
         "seed",
         "set_epoch",
         "state_dict",
+        "stats",
         "world_size",
     ]
     assert visible(isolated_decode.torch.WebDatasetDecoder(0)) == []

@@ -1,10 +1,10 @@
-"""Going on after a bad row in a stream of Hugging Face's `datasets`.
+"""Going on after a bad video in other libraries' streams. Neither library is imported here.
 
-Such a stream is a chain of generators, and an error ends every one that it passes through. So the error has
-to be caught in the stage that reads the video: the one that decodes features, or one that runs the function
-of a `map` or a `filter`. Neither keeps anything from row to row, so it can be started again on what is left
-of its input. The rows that it had taken and not yet given out are first tried one at a time, which finds the
-bad ones in a batch.
+WebDataset has hooks for a decoder and for errors. A stream of Hugging Face's `datasets` is a chain of
+generators, and an error ends every one that it passes through. So the error has to be caught in the stage
+that reads the video: the one that decodes features, or one that runs the function of a `map` or a `filter`.
+Neither keeps anything from row to row, so it can be started again on what is left of its input. The rows that
+it had taken and not yet given out are first tried one at a time, which finds the bad ones in a batch.
 
 `datasets` has no hook for this, and builds its stages anew for each worker and epoch. `install` therefore
 wraps the methods of those two classes. They behave as before in any stream that no `SkipErrors` loops over.
@@ -15,20 +15,67 @@ import contextlib
 import copy
 import functools
 import inspect
+import logging
 import sys
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, Unpack
 
-from .. import SetupError, VideoError
+import torch
+
+from .. import Client, SetupError, VideoError
 from ..common.interruptions import suppress
+from ..common.text import printable
+from ..corpus.lists import VIDEO_EXTENSIONS
+from ..options import OptionKeywords
 from ._failures import Failures, StreamFailures, tries_of
+from ._reading import FramesOrViews, Reading
 
+_log = logging.getLogger(__package__)
 Iterate = Callable[[Any], Iterator[Any]]
 _current: ContextVar[Failures | None] = ContextVar("failures", default=None)
 # A shuffled or interleaved stream runs its stages on other threads, but sets their state up on the loop's.
 _by_stage: "weakref.WeakKeyDictionary[Any, Failures | None]" = weakref.WeakKeyDictionary()
+
+
+class WebDatasetDecoder:
+    """A decoder for `WebDataset.decode`: members with a video's extension become tensors.
+
+    `frames`, `transform`, `client` and the options are those of `ClipDataset`, except that `audio` is
+    refused. With `seed`, a video's draws depend on its content. Other members are left to the other decoders.
+    """
+
+    def __init__(
+        self,
+        frames: FramesOrViews,
+        *,
+        transform: Callable[[torch.Tensor], Any] | None = None,
+        client: Client | None = None,
+        **options: Unpack[OptionKeywords],
+    ) -> None:
+        self._reading = Reading(frames, transform, client, options)
+        if self._reading.buckets:
+            raise TypeError("Buckets need a ClipDataset, which knows its videos in advance")
+        if self._reading.has_audio:
+            raise ValueError("a member becomes one tensor of frames, so audio cannot be read with it")
+
+    def __call__(self, key: str, data: bytes) -> Any:
+        return self._reading.video_of(data) if f".{key.lower()}".endswith(VIDEO_EXTENSIONS) else None
+
+
+def skip_bad_videos(error: Exception) -> bool:
+    """A WebDataset error handler that logs and skips a sample whose video is bad, and raises all else.
+
+    `warn_and_continue` would also skip every sample of a machine on which no worker can start.
+    """
+    is_wrapped = type(error).__name__ == "DecodingError" and error.__cause__ is not None
+    cause = error.__cause__ if is_wrapped else error
+    if not isinstance(cause, VideoError):
+        raise cause or error
+    member = "{key}.{k} in {url}".format_map(vars(error)) if is_wrapped else "a sample"
+    _log.warning("skipped %s: %s: %s", printable(member), type(cause).__name__, printable(str(cause)))
+    return True
 
 
 @contextlib.contextmanager
