@@ -3,6 +3,7 @@ import fcntl
 import functools
 import gzip
 import itertools
+import math
 import os
 import re
 import shutil
@@ -21,6 +22,7 @@ from ..corpus.query import Query, unchanged_records
 from ..corpus.records import ScanRecord, location_in
 from ..scanning.report.joining import Joined, join
 from ..scanning.report.page import write_page
+from ..scanning.report.shot_list import ShotList, rows_to_join
 from ..scanning.report.summary import Summary
 from ..scanning.report.tables import write_csv, write_parquet
 from ..sources import Location
@@ -58,8 +60,14 @@ def report(
     parquet: Annotated[Path | None, option("FILE", "The records as Parquet.")] = None,
     thumbnails: Annotated[int, option("N", "How many videos of each section get pictures.", min=0)] = 200,
     force: Annotated[bool, option(None, "Replace files that exist.", "--force")] = False,
+    shots: Annotated[Path | None, option("FILE", "The shots as CSV. --where then judges shots.")] = None,
+    max_duration: Annotated[float | None, option("SECONDS", "Split the shots that are longer.")] = None,
     own_list: Annotated[
-        Path | None, option("LIST", "Write this list again, with the rows that pass.", "--join")
+        Path | None,
+        option("LIST", "Keep the rows of this list that pass, or add its columns to --shots.", "--join"),
+    ] = None,
+    segments: Annotated[
+        str | None, option("START,END", "The list's columns to which shots are cut, or none.")
     ] = None,
     out: Annotated[Path | None, option("FILE", "Where --join writes.")] = None,
     column: ColumnOption = None,
@@ -67,7 +75,7 @@ def report(
     encoding: EncodingOption = None,
     storage_option: StorageOption = None,
 ) -> None:
-    """Sum up a scan, export it, or clean a list with it.
+    """Sum up a scan, export it, list its shots, or clean a list with it.
 
     A SCAN is a scan file. Several, such as all shards, are read as one.
     """
@@ -75,23 +83,37 @@ def report(
         statuses = statuses_in(listed)
         if null and not statuses:
             raise ValueError("-0 goes with --list")
-        if (own_list is None) != (out is None) or (not own_list and (column or root or encoding)):
+        _check_shot_options(shots, max_duration, own_list, segments, out)
+        if (own_list and not (out or shots)) or (not own_list and (out or column or root or encoding)):
             raise ValueError(
                 "--join LIST and --out FILE go together, and --column, --root and --encoding with them"
             )
         if own_list and (html or csv or parquet or statuses):
             raise ValueError("--join writes only the list; ask for --list, --csv, --parquet or --html apart")
-        _check_targets(filter(None, [csv, parquet, html, out]), filter(None, [*scans, own_list]), force)
+        _check_targets(
+            filter(None, [csv, parquet, html, out, shots]), filter(None, [*scans, own_list]), force
+        )
         client = stack.enter_context(Client(storage_options=storage_options(storage_option)))
+        if own_list and own_list.exists() and not own_list.is_file():
+            raise ValueError(f"--join reads its list twice, so {own_list} must be a regular file")
         if own_list and out:
-            if own_list.exists() and not own_list.is_file():
-                raise ValueError(f"--join reads its list twice, so {own_list} must be a regular file")
             query = Query(scans, where, client, unique=unique, ok_by_default=True)
             _clean(query, own_list, out, root, column, encoding, unique=unique)
             return
         scans = [stack.enter_context(_rereadable(scan)) for scan in scans]
         records: Callable[[], Iterable[ScanRecord]] = functools.partial(unchanged_records, scans)
-        if where is not None or unique or statuses:
+        if shots:
+            rows = None
+            if own_list:
+                start = Location.named(_root_of(own_list, root, column, encoding) or ".").file
+                rows = rows_to_join(
+                    str(own_list), segments, root=start, path_column=column, encoding=encoding
+                )
+            found = ShotList(scans, where, client, unique=unique, longest=max_duration or math.inf, rows=rows)
+            _export(found.write, shots, _mode_like(own_list) if own_list else 0o666)
+            _print_counts(found.counts)
+            records = found.records if where is not None or unique else records
+        elif where is not None or unique or statuses:
             records = Query(scans, where, client, unique=unique).passing
         if csv:
             _export(functools.partial(write_csv, records()), csv)
@@ -102,11 +124,34 @@ def report(
             _export(functools.partial(write_page, records, title, thumbnails, client), html)
         if statuses:
             _print_names((record for record in records() if record.status in statuses), null)
-        elif not (csv or parquet or html):
+        elif not (csv or parquet or html or shots):
             summary = Summary()
             for record in records():
                 summary.add(record)
             print_summary(summary)
+
+
+def _check_shot_options(
+    shots: Path | None, longest: float | None, own_list: Path | None, segments: str | None, out: Path | None
+) -> None:
+    if longest is not None and arguments.positive("--max-duration", longest) and not shots:
+        raise ValueError("--max-duration goes with --shots")
+    if segments is not None and not (shots and own_list):
+        raise ValueError("--segments goes with --shots and --join")
+    if shots and out:
+        raise ValueError("--shots names its own file, so leave out --out")
+    if shots and shots.suffix.lower() in (".parquet", ".json", ".jsonl", ".tsv", ".gz"):
+        raise ValueError(f"--shots writes CSV, and not {shots.suffix}")
+
+
+def _root_of(file: Path, root: str | None, column: str | None, encoding: str | None) -> str:
+    paths = functools.partial(lists.read_paths, file, column=column, encoding=encoding)
+    return lists.likely_root(str(file), lambda start: paths(root=start)) if root is None else root
+
+
+def _mode_like(file: Path) -> int:
+    """A private list may hold signed URLs."""
+    return file.stat().st_mode & 0o666 | 0o600
 
 
 @contextlib.contextmanager
@@ -131,9 +176,6 @@ def _clean(
     *,
     unique: bool,
 ) -> None:
-    def paths(start: str) -> Iterable[str]:
-        return lists.read_paths(file, root=start, column=column, encoding=encoding)
-
     def write(target: IO[bytes]) -> None:
         with file.open("rb") as source:
             if out.suffix.lower() != ".gz":
@@ -142,18 +184,18 @@ def _clean(
             with gzip.open(target, "wb", compresslevel=6) as packed:
                 lists.copy_without(source, joined.removed, packed, encoding)
 
-    start = lists.likely_root(str(file), paths) if root is None else root
+    start = _root_of(file, root, column, encoding)
     joined = join(query, str(file), root=Location.named(start or ".").file, column=column, encoding=encoding)
-    _export(write, out, file.stat().st_mode & 0o666 | 0o600)  # A private list may hold signed URLs.
-    _print_counts(joined, unique)
-    is_relative = not all(os.path.isabs(path) or "://" in path for path in itertools.islice(paths(""), 1))
+    _export(write, out, _mode_like(file))
+    _print_counts(_counts_of(joined, unique))
+    paths = lists.read_paths(file, column=column, encoding=encoding)
+    is_relative = not all(os.path.isabs(path) or "://" in path for path in itertools.islice(paths, 1))
     if is_relative and start and os.path.realpath(start) != os.path.realpath(out.parent):
         print(printable(f"Its relative paths still start at {start}."), file=sys.stderr)
 
 
-def _print_counts(joined: Joined, unique: bool) -> None:
-    """On standard error, since the list itself may go to standard output."""
-    lines = [
+def _counts_of(joined: Joined, unique: bool) -> list[tuple[int, str]]:
+    return [
         (joined.rows, "rows"),
         (joined.unseen, "removed: the scan has not seen them"),
         *[(joined.stale, "removed: they have changed or gone since the scan")] * bool(joined.stale),
@@ -161,8 +203,12 @@ def _print_counts(joined: Joined, unique: bool) -> None:
         *[(joined.copies, "removed by --unique")] * unique,
         (joined.rows - len(joined.removed), "kept"),
     ]
+
+
+def _print_counts(lines: list[tuple[int, str]]) -> None:
+    """On standard error, since the list itself may go to standard output."""
     for count, text in lines:
-        print(printable(f"{count:>{len(f'{joined.rows:,}')},} {text}"), file=sys.stderr)
+        print(printable(f"{count:>{len(f'{lines[0][0]:,}')},} {text}"), file=sys.stderr)
 
 
 def _check_targets(targets: Iterable[Path], inputs: Iterable[Path], force: bool) -> None:

@@ -3,21 +3,22 @@
 import contextlib
 import difflib
 import json
+import operator
 import re
 import sqlite3
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from ..common.text import printable
 from ..sources import masked_url, without_secrets
-from .records import Fields, checks_in
+from .records import Fields, checks_in, location_in
 from .scan_file import temporary_trouble
 
 PASSES = -1
 _AFFINITIES = {"string": "TEXT", "int64": "INTEGER", "float64": "REAL", "bool": "INTEGER"}
 _TEXT_OR_COMMENT = r"'[^']*'|--.*|(?s:/\*.*?\*/)"
 _TOKEN = re.compile(rf"{_TEXT_OR_COMMENT}|\w+|[()]")
-_DEPTHS = {"(": 1, "case": 1, ")": -1, "end": -1}
+_CLOSERS = {"(": ")", "case": "end"}
 # SQLite would run these, and give a wrong answer: to it, any text is greater than any number, and a word in
 # double quotes is a column or else text.
 _TRAPS = {
@@ -97,6 +98,16 @@ COLUMNS = {
     **_from(_own, position="int64", etag="string", measure="string", measured="json"),
     **_from(_own, blame="string", ctime_ns="int64", checksum="int64", measure_key="string"),
 }  # fmt: skip
+# A shot's fields are its video's, with the shot under "shot". Where both have a column, the shot's counts.
+SHOT_COLUMNS = {
+    **COLUMNS,
+    "path": Column("string", lambda fields: location_in(fields).label),
+    **_from(
+        operator.itemgetter("shot"), start="float64", end="float64", start_frame="int64", end_frame="int64",
+        duration="float64", num_frames="int64", fps="float64", shot="int64", black="float64",
+        frozen="float64", silent="float64", motion="float64",
+    ),
+}  # fmt: skip
 
 
 def as_scalar(value: Any) -> Any:
@@ -113,7 +124,7 @@ def as_scalar(value: Any) -> Any:
 class Where:
     """A condition, which SQLite runs on a temporary table of the columns that it names."""
 
-    def __init__(self, *conditions: str) -> None:
+    def __init__(self, *conditions: str, table: dict[str, Column] = COLUMNS) -> None:
         for condition in conditions:
             if not isinstance(condition, str):
                 raise TypeError(f"where must be a condition in SQL, not {type(condition).__name__}")
@@ -122,9 +133,10 @@ class Where:
                     raise ValueError(f"the condition cannot be run: {advice}")
         self.rules = [rule for condition in conditions for rule in _rules_in(condition)]
         self.columns: list[str] = []
+        self._table = table
         cases = (f"WHEN ({rule}\n) IS NOT TRUE THEN {place}" for place, rule in enumerate(self.rules))
         self._query = f"SELECT rowid, CASE {' '.join(cases)} ELSE {PASSES} END FROM videos"
-        with _database(COLUMNS) as database, self._explained():
+        with _database(table) as database, self._explained():
             database.set_authorizer(self._note_column)
             database.execute(self._query)
 
@@ -135,10 +147,11 @@ class Where:
 
         `overruled` is read once all the videos are.
         """
-        getters = [COLUMNS[name].of for name in self.columns]
+        named = {name: self._table[name] for name in self.columns}
+        getters = [column.of for column in named.values()]
         rows = ((number, *[as_scalar(of(fields)) for of in getters]) for number, fields in videos)
         names, marks = "".join(f', "{name}"' for name in self.columns), ", ?" * len(getters)
-        with _database(self.columns) as database:
+        with _database(named) as database:
             try:
                 database.executemany(f"INSERT INTO videos (rowid{names}) VALUES (?{marks})", rows)
                 database.executemany("DELETE FROM videos WHERE rowid = ?", zip(overruled))
@@ -149,7 +162,11 @@ class Where:
                 yield from database.execute(self._query)
 
     def _note_column(self, action: int, table: str | None, column: str | None, *_: Any) -> int:
-        if action == sqlite3.SQLITE_READ and table == "videos" and column in COLUMNS.keys() - self.columns:
+        if (
+            action == sqlite3.SQLITE_READ
+            and table == "videos"
+            and column in self._table.keys() - self.columns
+        ):
             self.columns.append(column)
         return sqlite3.SQLITE_OK
 
@@ -160,14 +177,16 @@ class Where:
         except sqlite3.Error as error:
             cause = str(error)
             if (name := cause.removeprefix("no such column: ")) != cause:
-                near = difflib.get_close_matches(name, COLUMNS, 1)
+                near = difflib.get_close_matches(name, self._table, 1)
+                if name in SHOT_COLUMNS:
+                    near = [f"{name} of each shot, which needs --shots"]
                 cause += f"; did you mean {near[0]}?" if near else f"; write text in quotes, as '{name}'"
             raise ValueError(printable(f"the condition cannot be run: {cause}")) from None
 
 
 @contextlib.contextmanager
-def _database(columns: Collection[str]) -> Iterator[sqlite3.Connection]:
-    described = "".join(f', "{name}" {_AFFINITIES.get(COLUMNS[name].kind, "")}' for name in columns)
+def _database(columns: dict[str, Column]) -> Iterator[sqlite3.Connection]:
+    described = "".join(f', "{name}" {_AFFINITIES.get(columns[name].kind, "")}' for name in columns)
     with contextlib.closing(sqlite3.connect("")) as database:
         database.execute("PRAGMA journal_mode = OFF")
         database.execute(f"CREATE TABLE videos (rowid INTEGER PRIMARY KEY{described})")
@@ -176,11 +195,15 @@ def _database(columns: Collection[str]) -> Iterator[sqlite3.Connection]:
 
 def _rules_in(condition: str) -> list[str]:
     """Split at each outermost AND, so that a report can say which part removed how much."""
-    rules, start, depth, is_between = [], 0, 0, False
+    rules, start, is_between = [], 0, False
+    awaited: list[str] = []
     for token in _TOKEN.finditer(condition):
         word = token[0].lower()
-        depth += _DEPTHS.get(word, 0)
-        if depth:
+        if word in _CLOSERS:
+            awaited.append(_CLOSERS[word])
+        elif awaited[-1:] == [word]:  # Outside a CASE, "end" is a shot's column.
+            awaited.pop()
+        if awaited:
             continue
         if word == "or":
             return [condition.strip()]

@@ -39,6 +39,7 @@ class Query:
     """Reads the scan files once, and keeps little of each video. A video's number is its record's place.
 
     With `ok_by_default`, only videos that are ok pass, unless the condition itself names the status.
+    `needs` are columns that the scan must have, besides those of the condition.
     """
 
     def __init__(
@@ -49,6 +50,7 @@ class Query:
         *,
         unique: bool,
         ok_by_default: bool = False,
+        needs: Iterable[str] = (),
     ) -> None:
         condition = Where("true" if where is None else where)
         if ok_by_default and "status" not in condition.columns:
@@ -57,7 +59,7 @@ class Query:
         self._copies = Copies(client) if unique else None
         self._numbers: dict[bytes, int] = {}
         self._aliases: dict[bytes, int] = {}  # Of members, by their bare names and their ranges of bytes.
-        self._needs = list(_needs_of(condition.columns + ["sha256"] * unique))
+        self._needs = list(_needs_of([*condition.columns, *needs, *["sha256"] * unique]))
         self._are_ok = bytearray()
         overruled: list[int] = []
         pairs = condition.verdicts(self._read(capacity_of(client).storage, overruled), overruled)
@@ -88,8 +90,14 @@ class Query:
 
     def passing(self) -> Iterator[ScanRecord]:
         kept = self._kept
-        records = latest_records(self._scans)
-        return (record for record in records if self._numbers.get(location_in(vars(record)).key) in kept)
+        return (record for number, record in self.numbered() if number in kept)
+
+    def numbered(self) -> Iterator[tuple[int, ScanRecord]]:
+        """Yield the videos that meet the condition, copies included."""
+        for record in latest_records(self._scans):
+            number = self._numbers.get(location_in(vars(record)).key)
+            if number is not None and self.verdicts[number] == PASSES:
+                yield number, record
 
     @functools.cached_property
     def _kept(self) -> set[int]:
@@ -154,6 +162,9 @@ def _needs_of(columns: list[str]) -> Iterator[_Need]:
     def has_check(column: str) -> Callable[[Fields], bool]:
         return lambda fields: column in (fields.get("checks") or ())
 
+    if "shots" in columns:
+        yield _Need("shots", "--check picture", has_check("shots"), [])
+        columns = [name for name in columns if name not in (*CHECKS["picture"], "silent")]
     for check, its_columns in CHECKS.items():
         if any(name.removeprefix("num_") in its_columns for name in columns):
             yield _Need(f"the check {check}", f"--check {check}", has_check(next(iter(its_columns))), [])

@@ -27,7 +27,12 @@ _SHARE = (int, float)
 # Each check's columns, and the types of their values.
 CHECKS: dict[str, dict[str, tuple[type, ...]]] = {
     "audio": {"audio_status": (str,), "silent": _SHARE},
-    "picture": {"black": _SHARE, "frozen": _SHARE, "borders": _SHARE, "cuts": (list,)},
+    "picture": {
+        **dict.fromkeys(("black", "frozen", "borders"), _SHARE),
+        "cuts": (list,),
+        "shots": (list,),
+        "frame_log": (str,),
+    },
     "duplicates": {"sha256": (str,), "fingerprint": (str,)},
 }
 

@@ -31,6 +31,7 @@ from ..common import arguments
 from ..corpus import fingerprints
 from ..corpus.known_bad import Snapshot
 from ..corpus.records import CHECKS, DEPTHS, ScanRecord, Status, is_verdict, snapshot_in
+from ..corpus.shots import FrameLog
 from ..errors import Blame, blame_of, cause_of, is_an_archive, name_source
 from ..internal import Depth, Extras, Findings
 from ..sources import Location, SourceLike, Stamp
@@ -214,7 +215,8 @@ def checked_names(checks: str | Iterable[str]) -> tuple[str, ...]:
 def _extras_for(checks: tuple[str, ...], measure: Measure | None) -> Extras:
     """The fingerprint's view is the first, and the measure's the last."""
     views = [fingerprints.VIEW] * ("duplicates" in checks) + ([measure.view] if measure else [])
-    return Extras(tuple(views), "picture" in checks, "audio" in checks, "duplicates" in checks)
+    listens = "audio" in checks or "picture" in checks  # Each shot has its share of silence.
+    return Extras(tuple(views), "picture" in checks, listens, "duplicates" in checks)
 
 
 def _blank(checks: tuple[str, ...]) -> dict[str, Any]:
@@ -228,12 +230,35 @@ def _columns_of(checks: tuple[str, ...], findings: Findings) -> dict[str, Any]:
     if seen := findings.watched:
         shares = {"black": seen.black, "frozen": seen.frozen, "borders": seen.borders}
         columns |= {name: round(share, _DIGITS) for name, share in shares.items()}
-        columns["cuts"] = array("q", seen.cuts).tolist()
+        columns |= _of_shots(findings)
+        if _is_doubtful(findings.heard):
+            del columns["shots"]  # So the next scan tries again.
     if "duplicates" in checks:
         columns["sha256"] = findings.sha256
         if isinstance(clip := findings.clips[0], Clip):
             columns["fingerprint"] = fingerprints.fingerprint(clip)
     return columns
+
+
+def _of_shots(findings: Findings) -> dict[str, Any]:
+    seen, heard = findings.watched, findings.heard
+    assert seen is not None
+    sounds = None if heard is None or isinstance(heard, VideoError) else heard.sounds
+    log = FrameLog.of(seen.timestamps, findings.info.duration or 0, seen.marks, seen.steps, sounds or b"")
+    bounds = array("q", seen.shots)
+    spans = zip(bounds[::2], bounds[1::2], strict=True)
+    after_damage = {stop for _, stop in findings.damaged}
+    return {
+        "cuts": [start for start in bounds[2::2] if start not in after_damage],
+        "shots": [log.shot(*span, sounds is not None) for span in spans],
+        "frame_log": log.packed(),
+    }
+
+
+def _is_doubtful(heard: object) -> bool:
+    if not isinstance(heard, VideoError) or isinstance(heard, NoAudioError):
+        return False
+    return blame_of(heard) not in (Blame.FILE, Blame.PART)
 
 
 def _of_audio(findings: Findings) -> dict[str, Any]:
@@ -242,7 +267,9 @@ def _of_audio(findings: Findings) -> dict[str, Any]:
         return {"audio_status": "none", "silent": None}
     if not isinstance(heard, VideoError):
         seconds = max(findings.info.duration or 0, heard.length / heard.sample_rate)
-        return {"audio_status": "ok", "silent": round(max(1 - heard.seconds_of_sound / seconds, 0), _DIGITS)}
-    if blame_of(heard) not in (Blame.FILE, Blame.PART):
+        times = array("d", heard.sounds)
+        sound = sum(times[1::2]) - sum(times[::2])
+        return {"audio_status": "ok", "silent": round(max(1 - sound / seconds, 0), _DIGITS)}
+    if _is_doubtful(heard):
         return {}  # So the next scan tries again.
     return {"audio_status": None if isinstance(heard, UnsupportedVideoError) else "damaged", "silent": None}

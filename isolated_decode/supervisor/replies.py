@@ -19,6 +19,7 @@ from ..common.text import printable
 _SMALL_MESSAGE_BYTES = 1 << 18
 _MOST_FRAMES = 1 << 31
 _MOST_CHANNELS = 64
+_MOST_BYTES_OF_SOUNDS = 1 << 24  # A pause takes 16, so this is days of the shortest ones.
 _FEW = 64  # So many numbers are checked faster in Python than in numpy.
 _SENTENCES, _LONGEST_SENTENCE = ("message", "cause", "fallback_reason", "why_careful"), 500
 
@@ -47,6 +48,8 @@ class ReplyChecker:
             self.longest_message += messages.MAX_SAVED_INDEX_BYTES
             if request.read:  # Its listing and its frames.
                 self.longest_message += 8 * (2 + len(request.read.views)) * (setup.max_frames or _MOST_FRAMES)
+        elif isinstance(request, messages.ReadAudio) and request.only_listen:
+            self.longest_message += _MOST_BYTES_OF_SOUNDS
         self._samples_received = 0
         self._sample_bytes: int | None = None
 
@@ -101,7 +104,8 @@ class ReplyChecker:
                 as_asked = request.sample_rate in (None, rate) and request.channels in (None, channels)
                 as_sent = self._sample_bytes in (None, channels * SAMPLE_BYTES)
                 _require(reply.length >= self._samples_received, "too short a length")
-                _require(0 <= reply.seconds_of_sound < math.inf, "an impossible amount of sound")
+                _check_timestamps(reply.sounds, len(reply.sounds) // 16 * 2)
+                _require(abs(sum(memoryview(reply.sounds).cast("d"))) < math.inf, "endless sound")
                 _require(
                     as_asked and as_sent and rate > 0 and 0 < channels <= _MOST_CHANNELS,
                     "a wrong audio format",
@@ -168,7 +172,13 @@ class ReplyChecker:
         if watched := reply.watched:
             shares = watched.black, watched.frozen, watched.borders
             _require(all(0 <= share <= 1 for share in shares), "an impossible share")
-            _check_rising(watched.cuts, request.num_frames - 1)
+            count, bounds = request.num_frames, watched.shots
+            _check_timestamps(watched.timestamps, count)
+            _require(len(watched.marks) == len(watched.steps) == count, "notes on other frames")
+            _require(len(bounds) % 16 == 0, "half a shot")
+            starts, stops = np.frombuffer(bounds, np.int64).reshape(-1, 2).T
+            are_in_order = (np.append(0, stops) <= np.append(starts, count)).all() and (starts < stops).all()
+            _require(are_in_order, "impossible shots")
 
     def _check_samples(self, rows: messages.Rows) -> None:
         _check_in_arena(rows)

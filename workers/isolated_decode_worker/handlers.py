@@ -174,7 +174,9 @@ class Handlers:
         )
         takes_nv12 = all(output.picture.nv12 for output in request.outputs)
         cursor.keeps_nv12 = takes_nv12 and not (is_corrected or request.check)
-        watcher = Watcher(request.num_frames, stream.first.info.fps or 0) if request.watch else None
+        watcher = (
+            Watcher(stream.index.timestamps.tobytes(), stream.first.info.fps or 0) if request.watch else None
+        )
         if request.check:
             wanted: Iterable[int] = range(request.num_frames) if watcher else frames
             decode = request.check == "decode"

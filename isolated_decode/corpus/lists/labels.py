@@ -14,7 +14,7 @@ from ...errors import naming
 from .. import lists
 from ..folders import walk
 from . import VIDEO_EXTENSIONS, Column, ListFile, error_at
-from .names import END_NAME, LABEL_NAMES, NOT_IN_SECONDS, START_NAME, TEXT_NAME, plain
+from .names import END_NAME, LABEL_NAMES, NOT_IN_SECONDS, START_NAME, TEXT_NAME, lists_shots, plain
 
 _log = logging.getLogger(__package__)
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
@@ -90,6 +90,7 @@ def of_list(
     if any(column is True for column in bounds):
         raise TypeError("start_column, end_column and their kin take a column's name or position, not True")
     start, end, start_frame, end_frame = (None if column is False else column for column in bounds)
+    is_uncut = {*map(type, bounds)} - {type(None)} == {bool}
     # Not for a pipe, which can be read only once.
     if root is None and isinstance(file, str | os.PathLike) and os.path.isfile(file):
         paths_from = functools.partial(lists.read_paths, file, column=path_column, encoding=encoding)
@@ -110,7 +111,7 @@ def of_list(
         keep=keep,
         encoding=encoding,
     ):
-        sources.append(_source_of(row))
+        sources.append(row.path if is_uncut else _source_of(row))
         labels.append(row.label)
         kept.append(row.kept)
         first_lines.setdefault(row.label, row.line)
@@ -142,7 +143,7 @@ def _unused_bounds(
     header: list[str], bounds: Sequence[Column | Literal[False] | None], keep: Sequence[Column]
 ) -> str | None:
     """Only the user knows whether to cut: Kinetics and others have such columns for files that are cut."""
-    if any(column is False for column in bounds):
+    if any(column is False for column in bounds) or lists_shots(header):
         return None
     kept = {plain(column) for column in keep if isinstance(column, str)}
     names = [name for place, name in enumerate(header) if place not in keep and plain(name) not in kept]

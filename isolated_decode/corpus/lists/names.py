@@ -50,6 +50,14 @@ END_NAME = re.compile(rf"{_BEFORE}(?:end|stop|finish){_AFTER}|to(?:time|timestam
 NOT_IN_SECONDS = re.compile(r"frame(?:start|begin|end|stop)|.*(?:frames?|ms|msec|milliseconds|idx|index)")
 TEXT_NAME = re.compile(r".*(?:caption|description|narration|prompt|sentence|transcript).*|te?xts?|cap")
 
+# What `report --shots` writes. Its lists need no arguments, since their meaning is known.
+SHOT_HEADER = (
+    "path", "start", "end", "start_frame", "end_frame", "duration", "num_frames", "fps", "width", "height",
+    "shot", "black", "frozen", "silent", "motion",
+)  # fmt: skip
+# There, a cell like this has one more apostrophe in front, so that no spreadsheet runs it.
+FORMULA = re.compile(r"(?!-[\d.]+$)'* *[-=+@\t\r\n]")
+
 SEPARATORS = "\t,;|"
 
 EXTENSION = rf"(?i:{'|'.join(map(re.escape, VIDEO_EXTENSIONS))})(?:\?[^\s,;|\"]*)?"  # A URL has its query.
@@ -59,6 +67,10 @@ ENDS_AS_VIDEO = re.compile(rf"{EXTENSION}$")
 def places_of(header: list[str], names: tuple[str, ...]) -> list[int]:
     present = list(map(plain, header))
     return [present.index(name) for name in names if name in present]
+
+
+def lists_shots(header: list[str]) -> bool:
+    return set(SHOT_HEADER).issubset(header)
 
 
 def names_a_time(name: str) -> bool:

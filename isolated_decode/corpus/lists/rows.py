@@ -12,11 +12,13 @@ from .lines import Unclear
 from .names import (
     ENDS_AS_VIDEO,
     EXTENSION,
+    FORMULA,
     LABEL_NAMES,
     NOT_IN_SECONDS,
     PATH_NAMES,
     Column,
     Columns,
+    lists_shots,
     names_a_time,
     places_of,
     plain,
@@ -46,10 +48,15 @@ class Row(NamedTuple):
     label_at: int | None
     extent: range
     """Its lines, or its place in a JSON array. The videos of one cell are rows that share it."""
+    cells: list[str]
 
 
 def rows_of(header: list[str], records: Iterator[Record], columns: Columns) -> Iterator[Row]:
     records = (record for record in records if record.cells != header)  # Joined files repeat it.
+    if lists_shots(header):
+        records = map(_unescaped, records)
+        if not columns.times:
+            columns = columns._replace(start_frame="start_frame", end_frame="end_frame")
     if (first := next(records, None)) is None:
         return
     width = len(header or first.cells)
@@ -75,7 +82,7 @@ def rows_of(header: list[str], records: Iterator[Record], columns: Columns) -> I
         # A label, though the first row had none.
         if width == 1 and len(cells) == 2 and cells[0] and not (header or has_times):
             label = None if columns.label is False else cells[1] or None
-            yield Row(cells[0], label, line, None, _kept(record, kept_at), header, 0, 1, extent)
+            yield Row(cells[0], label, line, None, _kept(record, kept_at), header, 0, 1, extent, cells)
             continue
         if any(cells[width:]) and not (reads_only_paths and ENDS_AS_VIDEO.search(cells[path_at])):
             raise Unclear(
@@ -97,7 +104,15 @@ def rows_of(header: list[str], records: Iterator[Record], columns: Columns) -> I
             times = _cell(cells, start_at), _cell(cells, end_at)
             span = _frames_of(frames[0], frames[1], line) if any(frames) else _span_of(*times, line)
         label = _cell(cells, label_at) or None
-        yield Row(path, label, line, span, _kept(record, kept_at), header, path_at, label_at, extent)
+        yield Row(path, label, line, span, _kept(record, kept_at), header, path_at, label_at, extent, cells)
+
+
+def _unescaped(record: Record) -> Record:
+    cells, written = (
+        [cell[1:] if cell[:1] == "'" and FORMULA.match(cell[1:]) else cell for cell in part]
+        for part in (record.cells, record.written)
+    )
+    return record._replace(cells=cells, written=written)
 
 
 def _cell(cells: list[str], place: int | None) -> str:
@@ -166,7 +181,9 @@ def _label_position(header: list[str], first: Record, path_at: int, columns: Col
         taken.update(place for place, name in enumerate(header) if names_a_time(name))
     if named := [place for place in places_of(header, LABEL_NAMES) if place not in taken]:
         return named[0]
-    if header and columns.keep:  # Beside captions stand scores and sizes, which are no labels.
+    if header and (
+        columns.keep or lists_shots(header)
+    ):  # Beside captions stand scores and sizes, which are no labels.
         return None
     # A nameless column before the path is the index that pandas adds.
     others = [place for place, cell in enumerate(header or first.cells) if place not in taken and cell]

@@ -5,6 +5,7 @@ import collections
 import contextlib
 import hashlib
 import io
+import math
 from collections.abc import Callable, Iterable
 from importlib import resources
 from typing import IO, Any, NamedTuple
@@ -17,6 +18,7 @@ from ... import Client, Clip, DecodeError, Fit, Uniform
 from ...common.text import byte_count, printable
 from ...corpus.copies import Copies
 from ...corpus.records import ScanRecord, fields_of, location_in, stamp_in
+from ...corpus.shots import Shots
 from ...extras import import_extra
 from ...frames import Frames
 from ...internal import capacity_of
@@ -24,7 +26,7 @@ from ...sources import without_secrets
 from .plots import Plots
 from .summary import Summary, flaws_of, length_of_time
 
-_MOST_RANGES, _MOST_EXAMPLES, _MOST_GROUPS = 4, 6, 50
+_MOST_RANGES, _MOST_EXAMPLES, _MOST_GROUPS, _MOST_SHOTS = 4, 6, 50, 24
 _THUMBNAIL, _SECONDS = Fit(max_side=160), 30
 
 
@@ -48,6 +50,12 @@ class _Cards:
         return _Card(_name_of(record), " · ".join(facts), picture)
 
 
+class _Strip(NamedTuple):
+    name: str
+    shots: int
+    cards: list[_Card]
+
+
 def write_page(
     records: Callable[[], Iterable[ScanRecord]],
     title: str,
@@ -59,6 +67,7 @@ def write_page(
     summary, plots, copies = Summary(), Plots(), Copies(client)
     failures: list[dict[str, Any]] = []
     examples: dict[str, list[_Card]] = collections.defaultdict(list)
+    strips: list[_Strip] = []
     cards = _Cards(client, most_illustrated)
     for record in records():
         summary.add(record)
@@ -68,6 +77,9 @@ def write_page(
             is_illustrated = record.status == "damaged" and summary.statuses["damaged"] <= most_illustrated
             failures.append(_failure(record, _pictures_of_damage(client, record) if is_illustrated else []))
             continue
+        is_edited = len((record.checks or {}).get("shots") or ()) > 1
+        if is_edited and len(strips) < min(_MOST_EXAMPLES, most_illustrated):
+            strips.append(_strip(client, record))
         for flaw in flaws_of(record):
             if len(examples[flaw]) < _MOST_EXAMPLES:
                 examples[flaw].append(cards.of(record))
@@ -84,6 +96,7 @@ def write_page(
         summary=summary,
         plots=plots.by_title(),
         examples=examples,
+        strips=strips,
         groups=groups,
         group_sizes=list(sizes.values()),
         failures=failures,
@@ -106,6 +119,19 @@ def _groups(
         elif leader in shown and len(shown[leader]) < _MOST_EXAMPLES:
             shown[leader].append(record)
     return [(sizes[leader], list(map(cards.of, group[:_MOST_EXAMPLES]))) for leader, group in shown.items()]
+
+
+def _strip(client: Client, record: ScanRecord) -> _Strip:
+    """Show the middle frame of each of a video's first shots."""
+    shots = list(Shots(fields_of(record)).within(None, math.inf))
+    shown = shots[:_MOST_SHOTS]
+    clip = _read(client, record, [(shot["start_frame"] + shot["end_frame"]) // 2 for shot in shown])
+    pictures = [None] * len(shown) if clip is None else map(_data_url, clip.data)
+    cards = [
+        _Card(f"{shot['start']:.2f} to {shot['end']:.2f} s", f"motion {shot['motion']:.2f}", picture)
+        for shot, picture in zip(shown, pictures, strict=True)
+    ]
+    return _Strip(_name_of(record), len(shots), cards)
 
 
 def _name_of(record: ScanRecord) -> str:

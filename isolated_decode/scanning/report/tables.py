@@ -1,10 +1,11 @@
 """Writes records as CSV or Parquet, one flat row each."""
 
+import contextlib
 import csv
 import io
 import itertools
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import IO, Any
 
 from ...corpus.columns import COLUMNS, as_scalar
@@ -16,17 +17,22 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 _ROWS_PER_GROUP = 20_000
 
 
-def write_csv(records: Iterable[ScanRecord], file: IO[bytes]) -> None:
-    text = io.TextIOWrapper(file, "utf-8", newline="")
+@contextlib.contextmanager
+def csv_writer(file: IO[bytes]) -> Iterator[Callable[[Iterable[Any]], object]]:
+    """Yield what writes a row. All text is quoted, for spreadsheets that split at semicolons."""
+    text = io.TextIOWrapper(file, "utf-8", "surrogateescape", newline="")
     try:
-        # All text is quoted, for spreadsheets that split at semicolons.
-        writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
-        writer.writerow(COLUMNS)
-        for record in records:
-            damaged = " ".join(f"[{start},{stop})" for start, stop in record.damaged)
-            writer.writerow(map(_inert, (_row(record) | {"damaged": damaged}).values()))
+        yield csv.writer(text, quoting=csv.QUOTE_NONNUMERIC).writerow
     finally:
         text.detach()
+
+
+def write_csv(records: Iterable[ScanRecord], file: IO[bytes]) -> None:
+    with csv_writer(file) as write_row:
+        write_row(COLUMNS)
+        for record in records:
+            damaged = " ".join(f"[{start},{stop})" for start, stop in record.damaged)
+            write_row(map(_inert, (_row(record) | {"damaged": damaged}).values()))
 
 
 def write_parquet(records: Iterable[ScanRecord], file: IO[bytes]) -> None:

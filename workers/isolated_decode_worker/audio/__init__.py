@@ -136,7 +136,7 @@ class _Read:
             self._assemble(clock, assembler)
         except joins.HasJoins:
             return AudioRead(rate, layout.nb_channels, 0.0, assembler.length, has_joins=True)
-        sound = listener.seconds_of_sound if listener else 0.0
+        sound = listener.sounds(offset + start / rate) if listener else b""
         return AudioRead(rate, layout.nb_channels, offset + start / rate, assembler.length, sound)
 
     def _assemble(self, clock: Clock, assembler: Assembler) -> None:

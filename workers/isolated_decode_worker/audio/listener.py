@@ -1,5 +1,6 @@
 """Plays the samples to FFmpeg's detector of silence, instead of sending them."""
 
+from array import array
 from fractions import Fraction
 
 import av
@@ -21,16 +22,19 @@ class Listener:
             graph.add("silencedetect", duration=str(_SHORTEST_SILENCE_SECONDS)),
             graph.add("abuffersink"),
         )
-        self._samples, self._silent_seconds = 0, 0.0
-        self._silent_since: float | None = None
+        self._samples = 0
+        self._turns = [0.0]  # When a sound starts and ends, in turn. All is sound until a silence is noted.
 
-    @property
-    def seconds_of_sound(self) -> float:
-        end = self._samples / self._rate if self._silent_since is None else self._silent_since
-        return max(end - self._silent_seconds, 0.0)
+    def sounds(self, offset: float) -> bytes:
+        self._turn(self._samples / self._rate, to_sound=False)
+        return array("d", (offset + time for time in self._turns)).tobytes()
 
     def put(self, item: Item, first: int, count: int, row_bytes: int, data: memoryview, stride: int) -> None:
-        """As `Outbox.put`. A gap has no sound, so it is simply left out."""
+        """As `Outbox.put`. A gap has no sound."""
+        if first > self._samples and len(self._turns) % 2:
+            self._turn(self._samples / self._rate, to_sound=False)
+            self._turn(first / self._rate, to_sound=True)
+        self._samples = max(self._samples, first)
         step = max(int(_PART_SECONDS * self._rate), 1)
         for start in range(0, count, step):
             frame = av.AudioFrame("flt", self._layout, min(step, count - start))
@@ -40,6 +44,10 @@ class Listener:
             self._graph.push(frame)
             notes = self._graph.pull().metadata
             if since := notes.get("lavfi.silence_start"):
-                self._silent_since = float(since)
-            if seconds := notes.get("lavfi.silence_duration"):
-                self._silent_since, self._silent_seconds = None, self._silent_seconds + float(seconds)
+                self._turn(float(since), to_sound=False)
+            if until := notes.get("lavfi.silence_end"):
+                self._turn(float(until), to_sound=True)
+
+    def _turn(self, time: float, *, to_sound: bool) -> None:
+        if len(self._turns) % 2 != to_sound:
+            self._turns.append(max(time, self._turns[-1]))

@@ -1,5 +1,6 @@
-"""Shows each frame to FFmpeg's detectors of black frames, freezes, cuts and borders."""
+"""Shows each frame to FFmpeg's detectors of black frames, freezes and borders, and finds the shots."""
 
+import itertools
 from array import array
 
 import av
@@ -7,42 +8,53 @@ from av.video.reformatter import ColorRange, Interpolation, VideoReformatter
 
 from ..ffmpeg.filters import Chain, refusing
 from ..wire.messages import Watched
+from .transitions import HEIGHT, WIDTH, Run, Span, merged
 
 # The detectors get a small grey copy. That costs little, and averages out the encoder's noise.
 _SIDE = 96
 _BORDERS = "bbox=min_val=10:enable=not(mod(n,8))"  # It logs each frame that it sees, which costs the most.
+_SHRINK = f"scale={WIDTH}:{HEIGHT}:flags=area"
 _FREEZE_SECONDS = 0.4  # Not FFmpeg's 2 s: a frozen picture changes a little at each keyframe.
 _UNSPECIFIED_MATRIX = 2
 _EDGES = [f"lavfi.bbox.{edge}" for edge in ("x1", "y1", "x2", "y2")]
+_BLACK, _FROZEN = 1, 2
+# Transitions are sought in overlapping windows, so that memory does not grow with the video.
+_WINDOW_SECONDS, _MARGIN_SECONDS = 120, 4
+_LOWEST_FPS, _HIGHEST_FPS = 1, 120
 
 
 class Watcher:
-    def __init__(self, num_frames: int, fps: float) -> None:
-        self._shortest_freeze = max(min(round(_FREEZE_SECONDS * fps), num_frames - 1), 2)  # In frames.
+    def __init__(self, timestamps: bytes, fps: float) -> None:
+        count, self._timestamps = len(timestamps) // 8, timestamps
+        self._shortest_freeze = max(min(round(_FREEZE_SECONDS * fps), count - 1), 2)  # In frames.
         self._reformatter = VideoReformatter()
         self._chain: Chain | None = None
-        self._latest = -1
-        self._frames = self._black = self._frozen = 0
+        self._frames = 0
         self._is_black = self._is_frozen = False
+        self._marks = bytearray(count)
         self._boxes: set[tuple[str, ...]] = set()
-        self._cuts = array("q")
+        self._shots = _Shots(count, min(max(fps, _LOWEST_FPS), _HIGHEST_FPS))
 
     def add(self, number: int, frame: av.VideoFrame) -> None:
         """Frames must come in order. Damaged ones are left out."""
+        if number < self._shots.stop:
+            return
         with refusing("look into", frame):
-            notes = self._notes_on(frame)
+            tiny = self._filtered(frame)
+        notes = tiny.metadata
         self._frames += 1
         self._is_black = "lavfi.black_start" in notes or (self._is_black and "lavfi.black_end" not in notes)
-        self._black += self._is_black
         if "lavfi.freezedetect.freeze_start" in notes:  # It is noted only when it has lasted long enough.
-            self._is_frozen, self._frozen = True, self._frozen + self._shortest_freeze
+            self._is_frozen = True
+            for earlier in range(max(number - self._shortest_freeze, 0), number):
+                self._marks[earlier] |= _FROZEN
         self._is_frozen &= "lavfi.freezedetect.freeze_end" not in notes
-        self._frozen += self._is_frozen
-        if "lavfi.scd.time" in notes and number == self._latest + 1:
-            self._cuts.append(number)
+        self._marks[number] = _BLACK * self._is_black | _FROZEN * self._is_frozen
         if _EDGES[0] in notes:
             self._boxes.add(tuple(notes[edge] for edge in _EDGES))
-        self._latest = max(self._latest, number)
+        plane = tiny.planes[0]
+        rows = memoryview(plane).cast("B", (plane.buffer_size // WIDTH, WIDTH))[:: plane.line_size // WIDTH]
+        self._shots.add(number, rows.tobytes())
 
     def result(self) -> Watched | None:
         if not self._frames:
@@ -51,10 +63,14 @@ class Watcher:
         if self._boxes:
             lefts, tops, rights, bottoms = (list(map(int, edges)) for edges in zip(*self._boxes, strict=True))
             area = (max(rights) + 1 - min(lefts)) * (max(bottoms) + 1 - min(tops))
-        shares = self._black / self._frames, self._frozen / self._frames, 1 - area / _SIDE**2
-        return Watched(*shares, self._cuts.tobytes())
+        black, frozen = (
+            min((self._marks.count(mark) + self._marks.count(_BLACK | _FROZEN)) / self._frames, 1.0)
+            for mark in (_BLACK, _FROZEN)
+        )
+        shots, marks, steps = self._shots.bounds().tobytes(), bytes(self._marks), bytes(self._shots.steps)
+        return Watched(black, frozen, 1 - area / _SIDE**2, shots, self._timestamps, marks, steps)
 
-    def _notes_on(self, frame: av.VideoFrame) -> dict[str, str]:
+    def _filtered(self, frame: av.VideoFrame) -> av.VideoFrame:
         small = self._reformatter.reformat(
             frame, _SIDE, _SIDE, "gray", interpolation=Interpolation.AREA, dst_color_range=ColorRange.JPEG,
             threads=1,
@@ -62,6 +78,42 @@ class Watcher:
         small.colorspace = _UNSPECIFIED_MATRIX  # A chain takes only frames of one kind.
         if self._chain is None:
             freezes = f"freezedetect=duration={self._shortest_freeze}"  # Here a frame lasts 1 s.
-            self._chain = Chain(small, ["blackdetect", freezes, "scdet", _BORDERS])
+            self._chain = Chain(small, ["blackdetect", freezes, _BORDERS, _SHRINK])
         self._chain.push(small)
-        return self._chain.pull().metadata
+        return self._chain.pull()
+
+
+class _Shots:
+    """A shot is what lies between two transitions. Frames that never come count as one."""
+
+    def __init__(self, count: int, fps: float) -> None:
+        self._fps, self._window, self._margin = fps, int(_WINDOW_SECONDS * fps), int(_MARGIN_SECONDS * fps)
+        self._pictures: list[bytes] = []
+        self._transitions: list[Span] = []
+        self._done = 0  # The transitions before this frame are known.
+        self.stop = 0  # The frame after the last picture.
+        self.steps = bytearray(count)
+
+    def add(self, number: int, picture: bytes) -> None:
+        if number != self.stop:
+            self._search(self.stop)
+            self._transitions.append((self.stop, number))
+        elif len(self._pictures) == self._window:
+            self._search(self.stop - self._margin)
+        self._pictures.append(picture)
+        self.stop = number + 1
+
+    def bounds(self) -> "array[int]":
+        self._search(self.stop)
+        between = merged([(0, 0), *self._transitions, (self.stop, self.stop)])
+        return array("q", list(itertools.chain(*between))[1:-1])
+
+    def _search(self, until: int) -> None:
+        if not self._pictures:
+            return
+        run, first = Run(self._pictures, self._fps), self.stop - len(self._pictures)
+        spans = ((first + start, first + stop) for start, stop in run.transitions())
+        self._transitions += (span for span in spans if span[1] >= self._done and span[0] <= until)
+        self.steps[first + 1 : self.stop] = (min(round(4 * step), 255) for step in run.steps[1:])
+        self._pictures = self._pictures[-2 * self._margin :] if until < self.stop else []
+        self._done = until

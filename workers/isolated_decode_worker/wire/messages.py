@@ -166,7 +166,11 @@ class Watched:
     black: float
     frozen: float
     borders: float
-    cuts: bytes
+    shots: bytes  # The first frame of each, and the frame after its last.
+    # These have an entry for every frame.
+    timestamps: bytes
+    marks: bytes  # 1 stands for black, and 2 for frozen.
+    steps: bytes  # How far it is from the frame before, in quarters of a grey level.
 
 
 @_message
@@ -259,7 +263,7 @@ class ReadAudio:
     follows_joins: bool = False  # Index the video first, to place each of several recordings by its picture.
     length: int | None = None  # End at most so many samples after `start`.
     origin: float | None = None  # The container's time for the first frame, if the parent knows it.
-    only_listen: bool = False  # Send no samples, and say how much of them is sound.
+    only_listen: bool = False  # Send no samples, and say when there is sound.
 
 
 @_message
@@ -339,7 +343,7 @@ class AudioRead:
     channels: int
     start: float
     length: int  # In samples. It may end in silence that was not sent.
-    seconds_of_sound: float = 0.0
+    sounds: bytes = b""  # With `only_listen`, the times at which a sound starts and ends, in turn.
     has_joins: bool = False  # The samples are void. The request has to be made with `follows_joins`.
 
 
