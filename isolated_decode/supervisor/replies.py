@@ -172,11 +172,11 @@ class ReplyChecker:
         if watched := reply.watched:
             shares = watched.black, watched.frozen, watched.borders
             _require(all(0 <= share <= 1 for share in shares), "an impossible share")
-            count, bounds = request.num_frames, watched.shots
+            count = request.num_frames
             _check_timestamps(watched.timestamps, count)
             _require(len(watched.marks) == len(watched.steps) == count, "notes on other frames")
-            _require(len(bounds) % 16 == 0, "half a shot")
-            starts, stops = np.frombuffer(bounds, np.int64).reshape(-1, 2).T
+            _require(len(watched.shots) % 16 == 0, "half a shot")
+            starts, stops = np.frombuffer(watched.shots, np.int64).reshape(-1, 2).T
             are_in_order = (np.append(0, stops) <= np.append(starts, count)).all() and (starts < stops).all()
             _require(are_in_order, "impossible shots")
 

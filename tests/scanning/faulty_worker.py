@@ -26,6 +26,7 @@ class FaultyScanServer(FaultyServer):
 
     def lie_about_watching(self, changes):
         result = Watcher.result
+        changes = {name: lie.encode() if isinstance(lie, str) else lie for name, lie in changes.items()}
         Watcher.result = lambda watcher: dataclasses.replace(result(watcher), **changes)
 
     def send_no_pictures(self):
