@@ -1,4 +1,4 @@
-"""How much of the machine this process may really use, containers and launchers included, and what runs it."""
+"""How much of the machine this process may really use, and what launches or profiles it."""
 
 import contextlib
 import math

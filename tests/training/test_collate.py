@@ -25,7 +25,7 @@ def checked(batch):
 
 
 @pytest.mark.parametrize("workers", [0, 2])
-def test_batches_stay_full_and_the_bad_videos_are_logged_and_quarantined(corpus, tmp_path, workers):
+def test_batches_stay_full_and_the_bad_videos_are_logged_and_quarantined(client, corpus, tmp_path, workers):
     sources, labels = corpus.make(8, bad=[1, 2])
     log, quarantine = tmp_path / "skips.jsonl", tmp_path / "quarantine.jsonl"
     dataset = SkipErrors(
@@ -33,10 +33,9 @@ def test_batches_stay_full_and_the_bad_videos_are_logged_and_quarantined(corpus,
     )
 
     def first_frames(batch):
-        with iso.Client(1) as client:
-            return [
-                (numbers(client.read(row["path"], 0).data)[0], row["index"], row["replaced"]) for row in batch
-            ]
+        return [
+            (numbers(client.read(row["path"], 0).data)[0], row["index"], row["replaced"]) for row in batch
+        ]
 
     context = "fork" if workers else None
     batches = list(
