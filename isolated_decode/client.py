@@ -89,7 +89,7 @@ class Client:
             flip: The chance, from 0 (the default) to 1, of a flip from left to right.
             correct: "all", or any of "hdr", "aspect" and "interlacing". By default frames are as stored.
             interpolation: "bilinear" (the default), "bicubic", "area", "lanczos" or "nearest".
-            pixel_format: "rgb24" (the default), "bgr24", "gray" or "rgb48".
+            pixel_format: "rgb24" (the default), "bgr24", "gray", "rgb48", or "gray16" for depth as stored.
             layout: "THWC" (the default), "TCHW" or "CTHW".
             audio: A `WithAudio`, to get the frames' sound as `clip.audio`.
             seed: An int that fixes the random draws of the frames, the crop and the flip.

@@ -13,7 +13,7 @@ from .client import Client
 from .common import times
 from .errors import VideoError, naming
 from .frames import Frames, Plain, View, seeded_views, sendable
-from .limits import check_size
+from .limits import check_size, output_limit
 from .options import OptionKeywords, Options
 from .reader import ReadAhead, VideoReader, select
 from .reading import checking, prefetch
@@ -186,7 +186,9 @@ class MediaFile:
 
     def open(self, *, bicubic_chroma: bool = False, **keywords: Any) -> VideoReader:
         options = dataclasses.replace(
-            Options.checked(cast(OptionKeywords, keywords)), bicubic_chroma=bicubic_chroma
+            Options.checked(cast(OptionKeywords, keywords)),
+            bicubic_chroma=bicubic_chroma,
+            may_fill_memory=True,
         )
         # A failure of a stream that is chosen by number would not count against the file.
         is_main = self._streams and options.stream == self._streams.best_video
@@ -204,8 +206,9 @@ class MediaFile:
 
     def check_output(self, what: str, size: int) -> None:
         """Hold a result that a tool puts together to the client's limit."""
+        limit = output_limit(self._core.settings.limits, self.max_output, size, may_fill_memory=True)
         with naming(self.label):
-            check_size(f"{what} would take", size, "max_output", self.max_output, "ask for less")
+            check_size(f"{what} would take", size, "max_output", limit, "ask for less")
 
     def _video(self, stream: int | None) -> OpenVideo:
         return OpenVideo(self._taken.source, stream, self._taken.spans, self._taken.sighting)

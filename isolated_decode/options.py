@@ -10,7 +10,7 @@ from .common import arguments
 from .geometry import Crop, RandomCrop, RandomResizedCrop, Size, checked_crop, checked_size
 
 Interpolation = Literal["bilinear", "bicubic", "area", "lanczos", "nearest"]
-PixelFormat = Literal["rgb24", "bgr24", "gray", "rgb48"]
+PixelFormat = Literal["rgb24", "bgr24", "gray", "rgb48", "gray16"]
 Layout = Literal["THWC", "TCHW", "CTHW"]
 ArrayKind = Literal["numpy", "torch"]
 OnDamage = Literal["raise", "mask", "nearest"]

@@ -1,5 +1,6 @@
 """The three reports that this project began with, in their reporters' own calls."""
 
+import base64
 import io
 import itertools
 import random
@@ -9,7 +10,10 @@ import pytest
 import torch
 
 import isolated_decode as iso
+from isolated_decode import limits
+from isolated_decode.common import machine
 from isolated_decode.compat import decord, torchvision
+from isolated_decode.compat.torchcodec.decoders import VideoDecoder
 
 from ..corpus import FILES, HUGE, PLAIN
 from ..support.videos import full_decode, numbers
@@ -36,7 +40,8 @@ def test_a_video_reader_over_a_tensor_of_bytes():
     assert numbers(first_frames(valid)) == list(range(10))
 
 
-def test_read_video_refuses_a_file_too_large_for_memory_without_decoding_it():
+def test_read_video_refuses_a_file_too_large_for_memory_without_decoding_it(monkeypatch):
+    monkeypatch.setattr(machine, "available_memory", lambda: 32 << 30)
     with iso.Client(1, limits=iso.Limits(timeout=10)) as impatient:
         iso.set_default_client(impatient)
         with raises_all(iso.LimitExceededError, RuntimeError, match=r"41\.7 GiB"):
@@ -70,3 +75,24 @@ def test_an_error_in_a_dataloader_keeps_both_its_types():
     with raises_all(iso.DamagedVideoError, decord.DECORDError):
         next(batches)
     assert list(batches) == []  # This ends its workers. Left to the garbage collector, that takes 5 s.
+
+
+def test_a_drop_in_reads_what_fits_in_memory_unless_a_limit_is_set(monkeypatch):
+    def frames_and_samples():
+        frames, samples, _ = torchvision.io.read_video(str(FILES / "h264_bframes.mp4"), pts_unit="sec")
+        return frames.shape, samples.shape, VideoDecoder(PLAIN, output_dtype=torch.float32)[:].shape
+
+    expected = frames_and_samples()
+    monkeypatch.setattr(limits, "_MOST_AUTOMATIC_BYTES", 100_000)
+    with iso.Client(1) as automatic, iso.Client(1, limits=iso.Limits(max_output=100_000)) as limited:
+        iso.set_default_client(automatic)
+        assert frames_and_samples() == expected
+        with pytest.raises(iso.LimitExceededError):
+            automatic.read(PLAIN)
+        iso.set_default_client(limited)
+        with pytest.raises(iso.LimitExceededError):
+            frames_and_samples()
+
+
+def test_a_data_url_is_read_as_ffmpeg_reads_it():
+    assert len(VideoDecoder("data:video/mp4;base64," + base64.b64encode(PLAIN.read_bytes()).decode())) == 100

@@ -152,3 +152,43 @@ def test_a_bad_option_is_named(client, options, error):
     for method in (client.read, client.submit, client.aread, client.open):
         with pytest.raises(error, match=next(iter(options))):
             method(PLAIN, **options)
+
+
+@pytest.mark.parametrize(
+    ("codec", "stored", "dtype", "top"),
+    [
+        ("ffv1", "gray12le", "<u2", 4095),
+        ("ffv1", "gray16le", "<u2", 65535),
+        ("png", "gray16be", ">u2", 65535),
+        ("ffv1", "yuv420p10le", "<u2", 1023),
+        ("ffv1", "yuv420p", "u1", 255),
+    ],
+)
+def test_gray16_gives_the_stored_values(client, tmp_path, codec, stored, dtype, top):
+    values = np.random.default_rng(0).integers(0, top + 1, (2, 24, 38)).astype(dtype)
+    values[1] = top // 3
+    with av.open(path := tmp_path / "depth.nut", "w") as file:
+        stream = file.add_stream(codec, 10, width=38, height=24, pix_fmt=stored)
+        for picture in values:
+            for plane in (frame := av.VideoFrame(38, 24, stored)).planes:
+                plane.update(bytes(plane.buffer_size))
+            np.frombuffer(frame.planes[0], dtype).reshape(24, -1)[:, :38] = picture
+            file.mux(stream.encode(frame))
+        file.mux(stream.encode())
+
+    def read(**options):
+        return client.read(path, pixel_format="gray16", **options).data
+
+    assert (read().dtype, read().shape) == (np.uint16, (2, 24, 38, 1))
+    assert np.array_equal(read(correct="all")[..., 0], values)
+    assert np.array_equal(read(crop=(10, 20), flip=1, layout="TCHW")[:, 0], values[:, 7:17, 28:8:-1])
+    for options in ({"size": (12, 19)}, {"crop": iso.RandomResizedCrop((8, 8))}):
+        nearest = read(interpolation="nearest", **options)
+        assert np.isin(nearest[0], values[0]).all()
+        assert (read(**options)[1] == top // 3).all()
+
+
+def test_gray16_of_rgb_is_refused_and_not_held_against_the_file(client, tmp_path):
+    with pytest.raises(iso.UnsupportedVideoError, match="no plane of grey") as caught:
+        client.read(encode(tmp_path / "rgb.nut", [0], codec="png", pix_fmt="rgb24"), pixel_format="gray16")
+    assert caught.value.blame == "request"

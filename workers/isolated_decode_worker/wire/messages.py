@@ -20,7 +20,7 @@ FailureKind = Literal[
     "source", "invalid", "archive", "no_audio", "unsupported", "damaged", "range", "limit", "argument"
 ]
 Culprit = Literal["file", "request"]  # The container itself, or a crop, a size or a correction.
-PIXEL_BYTES = {"rgb24": 3, "bgr24": 3, "gray": 1, "rgb48": 6}
+PIXEL_BYTES = {"rgb24": 3, "bgr24": 3, "gray": 1, "rgb48": 6, "gray16": 2}
 # The pixel formats that may cross as NV12, or as P010, its twin with 10 bits at the top of 16.
 NV12_OF = {"yuv420p": "nv12", "yuvj420p": "nv12", "yuv420p10le": "p010le"}
 SAMPLE_BYTES = 4
