@@ -14,6 +14,7 @@ from .common.interruptions import raise_if_interruption
 from .errors import DamagedVideoError, VideoError, bare, naming
 from .frames import Frames, SeededView, seeded
 from .options import Options
+from .reading import short
 from .reading.clips import check_whole, read_clips
 from .reading.exchange import exchanging
 from .reading.request import Description, OpenVideo, Prepared, ReadRequest
@@ -37,7 +38,7 @@ class VideoReader:
         self, core: ClientCore, video: OpenVideo, options: Options, is_cancelled: IsCancelled = never
     ) -> None:
         self._core, self._options, self._is_cancelled = core, options, is_cancelled
-        self._label = video.label
+        self._label, self._is_short = video.label, short.serves(video, options)
         if isinstance(video.source, FileSource):
             video.source.is_kept = True
         with (
@@ -94,9 +95,14 @@ class VideoReader:
 
     def _read(self, seed: int | None, frames: Frames, frames_apart: bool = True) -> Clip:
         video = self._video  # A signal handler may close the reader meanwhile.
-        request = ReadRequest(video, [self._view(frames, seed)], self._options, None, True, frames_apart)
+        runtime, options = self._core.open_runtime(), self._options
         try:
-            return read_clips(self._core.open_runtime(), request, self._is_cancelled)[0]
+            if self._is_short and (
+                clip := short.read(runtime, video, options, frames, frames_apart, self._is_cancelled)
+            ):
+                return clip
+            request = ReadRequest(video, [self._view(frames, seed)], options, None, True, frames_apart)
+            return read_clips(runtime, request, self._is_cancelled)[0]
         except VideoError as error:
             raise bare(error) from error.__cause__
 
@@ -108,7 +114,7 @@ class VideoReader:
         """Return one frame for an int, and an array of frames for a slice or a list."""
         if frames is None:
             raise TypeError("a frame index must be an int, not NoneType")
-        if frames_argument.is_single(frames):
+        if type(frames) is int or frames_argument.is_single(frames):
             return self._read(self._options.seed, frames).data[0]
         return self.read(frames).data
 

@@ -98,8 +98,18 @@ def read_text(file: str | Path) -> str:
     return ""
 
 
-def profiled(name: str) -> contextlib.AbstractContextManager[object]:
+def is_profiling() -> bool:
+    return getattr(sys.modules.get("torch.autograd.profiler"), "_is_profiler_enabled", False)
+
+
+def profiled(name: str) -> contextlib.AbstractContextManager[Any]:
     """Return a span of `torch.profiler`, if that is running."""
-    profiler: Any = sys.modules.get("torch.autograd.profiler")
-    is_running = getattr(profiler, "_is_profiler_enabled", False)
-    return profiler.record_function(name) if is_running else contextlib.nullcontext()
+    if not is_profiling():
+        return _NO_SPAN
+    span: contextlib.AbstractContextManager[Any] = sys.modules["torch.autograd.profiler"].record_function(
+        name
+    )
+    return span
+
+
+_NO_SPAN = contextlib.nullcontext()

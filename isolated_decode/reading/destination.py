@@ -54,7 +54,7 @@ class Destination:
     def sinks(self, places: Indices | None = None, items: Indices | None = None) -> list[Sink]:
         """Return a sink for each plane. It draws frame `items[n]` at `places[n]`, or else all in order."""
         if places is None or items is None:
-            return [self._draw_in_order]
+            return [self.draw_in_order]
         places_of = places_by_item(places, items)
 
         def scatter(rows: Rows, data: NDArray[np.uint8]) -> None:
@@ -64,7 +64,7 @@ class Destination:
 
         return [scatter]
 
-    def _draw_in_order(self, rows: Rows, data: NDArray[np.uint8]) -> None:
+    def draw_in_order(self, rows: Rows, data: NDArray[np.uint8]) -> None:
         frames, lines = slice(rows.item, rows.item + rows.items), slice(rows.first, rows.first + rows.count)
         if not self._is_apart and (target := self._frames[frames, lines]).flags.c_contiguous:
             target[...] = self._pixels(data)

@@ -36,7 +36,7 @@ from .request import AudioRequest, Description, OpenVideo
 _T = TypeVar("_T")
 Stage = Literal["wait", "fetch", "open", "decode"]
 
-_log = logging.getLogger("isolated_decode")
+log = logging.getLogger("isolated_decode")
 _MOST_RANGES_NAMED = 128
 _HASHED_AT_A_TIME = 1 << 20
 _DECODING = (messages.ReadFrames, messages.ReadAudio)
@@ -230,8 +230,7 @@ class Exchange:
         asked = []
         if isinstance(error, WorkerError) and not isinstance(request, messages.ReadAudio):
             asked = self.trace.frames() or self._lease.noted_frames()
-        if asked and isinstance(error, WorkerError):
-            explaining(error, f"it was asked for {named(asked)}").indices = asked
+            explain(error, asked)
         if self.video.spans and (asked or isinstance(request, _DECODING)):  # Other segments may be fine.
             narrow_blame(error)
 
@@ -292,7 +291,7 @@ class Trace:
         return np.unique(np.concatenate([frames for frames, _ in self.views])).tolist() if self.views else []
 
     def log(self, label: str, error: BaseException | None) -> None:
-        if not _log.isEnabledFor(logging.DEBUG):
+        if not log.isEnabledFor(logging.DEBUG):
             return
         stages = self.stages()
         parts = [named(frames)] if (frames := self.frames()) else []
@@ -301,7 +300,13 @@ class Trace:
         if self.why_careful:
             parts.append(f"the careful way, since {self.why_careful}")
         parts.append(", ".join(f"{stage} {1000 * seconds:.1f} ms" for stage, seconds in stages.items()))
-        _log.debug("%s: %s; %s", printable(label), "; ".join(parts), type(error).__name__ if error else "ok")
+        log.debug("%s: %s; %s", printable(label), "; ".join(parts), type(error).__name__ if error else "ok")
+
+
+def explain(error: VideoError, frames: list[int]) -> None:
+    """Say which frames a lost worker was decoding, so that the read can be tried again."""
+    if frames and isinstance(error, WorkerError):
+        explaining(error, f"it was asked for {named(frames)}").indices = frames
 
 
 def named(frames: list[int]) -> str:

@@ -133,7 +133,7 @@ class OpenVideo:
         self.number = next(_numbers)  # A worker keeps it open under this number.
         self.pool: Pool | None = None
         self.slot: Slot | None = None  # Of the worker that served it last.
-        self._format: OutputFormat | None = None
+        self.latest_format: OutputFormat | None = None
 
     @property
     def described(self) -> Description:
@@ -146,10 +146,10 @@ class OpenVideo:
 
     def output_format(self, view: SeededView, limits: Limits) -> OutputFormat:
         """All the reads of a reader have the same options, so the latest format is kept."""
-        latest, options = self._format, view.options
+        latest, options = self.latest_format, view.options
         if latest is None or latest.options is not options or options.is_random:
             known = self.described
-            latest = self._format = OutputFormat(known.info, known.margins, options, view.seed, limits)
+            latest = self.latest_format = OutputFormat(known.info, known.margins, options, view.seed, limits)
         return latest
 
     def close_in_worker(self) -> None:

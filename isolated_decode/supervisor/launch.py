@@ -28,6 +28,8 @@ _KEPT_VARIABLES = (
 )
 # Keeps freed frames in the heap, where reusing them costs no page faults. An idle worker gives them back.
 _MALLOC_SETTINGS = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(256 << 20)}
+# In huge pages, a new worker's heap takes a few faults and not thousands.
+_MALLOC_SETTINGS["GLIBC_TUNABLES"] = "glibc.malloc.hugetlb=1"
 
 
 def command() -> list[str]:

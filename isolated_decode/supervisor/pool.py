@@ -172,6 +172,10 @@ class Pool:
             self._wake_next()
 
     def _take_free_slot(self, ticket: Ticket, preferred: Slot | None) -> Slot | None:
+        worker = preferred.worker if preferred and preferred in self._slots else None
+        if preferred and worker and worker.is_ready and preferred.take_if_free(ticket):
+            return preferred
+
         def merit(slot: Slot) -> tuple[bool, ...]:
             return (worker.is_ready, slot is preferred) if (worker := slot.worker) else ()
 
@@ -347,7 +351,8 @@ class Lease:
                 self._give_up_on(death)
                 continue
             self._deadline = Deadline(self._timeout, self._stall, worker.progress, worker.process.activity)
-            self._deadline.count(self._fetching + self._working)
+            if spent := self._fetching + self._working:
+                self._deadline.count(spent)
             self._first_request_id = worker.last_request_id + 1
             worker.forget_stderr()
         return self._worker

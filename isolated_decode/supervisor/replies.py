@@ -1,14 +1,16 @@
 """The one place where a worker's word is checked. Nothing it says is used before it has passed here."""
 
+import functools
 import math
 from bisect import bisect_right
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
+from typing import Any
 
 import numpy as np
 
 from isolated_decode_worker.wire import messages
-from isolated_decode_worker.wire.arena import ARENA_BYTES, HEADER_BYTES
-from isolated_decode_worker.wire.encoding import ProtocolError, decode
+from isolated_decode_worker.wire.arena import ARENA_BYTES, BUFFER_BYTES, HEADER_BYTES
+from isolated_decode_worker.wire.encoding import ProtocolError, build, encode, unpack
 from isolated_decode_worker.wire.info import VideoInfo
 from isolated_decode_worker.wire.messages import SAMPLE_BYTES, Message, Request, Setup
 from isolated_decode_worker.wire.ranges import Ranges
@@ -27,47 +29,72 @@ _SENTENCES, _LONGEST_SENTENCE = ("message", "cause", "fallback_reason", "why_car
 class ReplyChecker:
     """Follows the replies to one request."""
 
+    _samples_received = 0
+    _sample_bytes: int | None = None
+
     def __init__(self, request_id: int, request: Request | Setup, setup: Setup) -> None:
-        self._request_id = request_id
-        self._request = request
-        self._setup = setup
+        self._request_id, self._request, self._setup = request_id, request, setup
         self.longest_message = _SMALL_MESSAGE_BYTES + 24 * getattr(request, "num_frames", 0)
-        # For each plane: its output, its rows, the bytes in a row, and the rows received of each item.
-        self._planes: list[tuple[messages.Output, int, int, dict[int, int]]] = []
-        self._whole: dict[messages.Output, set[int]] = {}  # The items that have come whole, in any plane.
-        self._begun: tuple[int, int] | None = (
-            None  # The plane and the item of which only some rows have come.
-        )
+        self._is_first = True
         if isinstance(request, messages.ReadFrames):
-            for output in request.outputs:
-                self.longest_message += len(output.frames)
-                self._whole[output] = set()
-                for height, row_bytes in output.picture.planes():
-                    self._planes.append((output, height, row_bytes, {}))
+            self.longest_message += 8 * request.num_frames * len(request.outputs)
         elif isinstance(request, messages.Describe):
             self.longest_message += messages.MAX_SAVED_INDEX_BYTES
             if request.read:  # Its listing and its frames.
                 self.longest_message += 8 * (2 + len(request.read.views)) * (setup.max_frames or _MOST_FRAMES)
         elif isinstance(request, messages.ReadAudio) and request.only_listen:
             self.longest_message += _MOST_BYTES_OF_SOUNDS
-        self._samples_received = 0
-        self._sample_bytes: int | None = None
+
+    def _expect_rows(self, outputs: list[messages.Output]) -> None:
+        # For each plane: its output, its rows, the bytes in a row, and the rows received of each item.
+        self._planes: list[tuple[messages.Output, int, int, dict[int, int]]] = [
+            (output, *plane, {}) for output in outputs for plane in output.picture.planes()
+        ]
+        # The items that have come whole, in any plane.
+        self._whole = {output: set[int]() for output in outputs}
+        self._begun: tuple[int, int] | None = (
+            None  # The plane and the item of which only some rows have come.
+        )
+
+    def _as_usual(self, outputs: list[messages.Output], fields: Any) -> messages.FramesRead | None:
+        """Nearly all small reads get one reply that is known in advance but for its times. So compare it."""
+        if len(outputs) != 1 or type(fields) is not list:
+            return None
+        count = len(outputs[0].frames) // 8
+        rows, rest = _usual_reply(count, *outputs[0].picture.planes()[0])
+        if fields[1:] != rest or type(fields[0]) is not bytes:
+            return None
+        _check_timestamps(fields[0], count)
+        return messages.FramesRead(fields[0], b"", None, None, b"", rows)
 
     def check_foreseen(self, frames: bytes) -> None:
         """The worker has made this request up itself, from a `FirstRead`."""
         outputs = self._request.outputs if isinstance(self._request, messages.ReadFrames) else None
         _require(outputs and frames == b"".join(output.frames for output in outputs), "other frames")
 
-    def check(self, payload: bytearray) -> Message:
+    def check(self, payload: bytes | bytearray) -> Message:
         """Return the message, or raise ProtocolError."""
-        request_id, reply = decode(payload)
+        request_id, name, fields = unpack(payload)
         _require(request_id == self._request_id, "the answer to another request")
+        if self._is_first and isinstance(self._request, messages.ReadFrames):
+            self._is_first = False
+            if name == "FramesRead" and (usual := self._as_usual(self._request.outputs, fields)):
+                return usual
+            self._expect_rows(self._request.outputs)
+        reply = build(name, fields)
         match self._request, reply:
             case messages.ReadFrames() as request, messages.FramesRead() | messages.Chunk():
                 for rows in reply.rows:
                     self._check_picture_rows(rows)
                 if isinstance(reply, messages.FramesRead):
                     self._check_complete(reply, request)
+            case messages.Describe(exact=exact, read=read), messages.Described(info=info):
+                self._check_info(info, exact)
+                _check_margins(reply.margins, info)
+                _require(bool(reply.listed) == bool(read and read.lists), "another listing")
+                _require(read or reply.reading is None, "a read that was not asked for")
+                if read and reply.listed:
+                    _check_listing(reply.listed, read, info.num_frames or 0)
             case Setup(), messages.Ready():
                 pass
             case Setup(), _:
@@ -86,13 +113,6 @@ class ReplyChecker:
                 _require(may_ask and not reply.ranges, "a call for an index that it cannot need")
             case request, messages.Needs():
                 _check_needs(reply.ranges, messages.window_of(request))
-            case messages.Describe(exact=exact, read=read), messages.Described(info=info):
-                self._check_info(info, exact)
-                _check_margins(reply.margins, info)
-                _require(bool(reply.listed) == bool(read and read.lists), "another listing")
-                _require(read or reply.reading is None, "a read that was not asked for")
-                if read and reply.listed:
-                    _check_listing(reply.listed, read, info.num_frames or 0)
             case messages.ListFrames() as request, messages.FramesListed():
                 _check_listing(reply, request, request.num_frames)
             case messages.ListStreams(), messages.StreamsListed():
@@ -123,7 +143,7 @@ class ReplyChecker:
             info.width > 0 and 0 < pixels <= (self._setup.max_pixels or math.inf), "an impossible frame size"
         )
         _require(info.rotation in (0, 90, 180, 270), "an impossible rotation")
-        names = [info.codec, info.container, info.pixel_format, info.audio and info.audio.codec]
+        names = [info.codec, info.container, info.pixel_format, info.audio.codec if info.audio else None]
         names += [info.color_space, info.color_range, info.color_primaries, info.color_transfer]
         _check_names(names)
         if exact:
@@ -192,6 +212,16 @@ class ReplyChecker:
         self._samples_received = rows.first + rows.count
 
 
+@functools.lru_cache(64)
+def _usual_reply(count: int, height: int, row_bytes: int) -> tuple[list[messages.Rows], list[Any] | None]:
+    """Return where whole, intact frames lie if they need no `Chunk`, and the later fields of such a reply."""
+    rows = [
+        messages.Rows(0, 0, 0, height, row_bytes, HEADER_BYTES, messages.rgb_stride(row_bytes // 3), count)
+    ]
+    fits = count and row_bytes <= rows[0].stride and count * height * rows[0].stride <= BUFFER_BYTES
+    return rows, unpack(encode(0, messages.FramesRead(b"", b"", None, rows=rows)))[2][1:] if fits else None
+
+
 def _check_in_arena(rows: messages.Rows) -> None:
     _require(rows.items > 0 and rows.count > 0, "no rows")
     _require(0 < rows.row_bytes <= rows.stride <= ARENA_BYTES, "impossible rows")
@@ -245,8 +275,9 @@ def _check_streams(reply: messages.StreamsListed) -> None:
         _check_names([stream.kind, stream.codec, stream.sample_format])
 
 
-def _check_names(names: Iterable[object]) -> None:
-    _require(all(len(name) < 100 and name.isprintable() for name in map(str, names)), "an unprintable name")
+def _check_names(names: list[str | None]) -> None:
+    given = ["", *filter(None, names)]
+    _require(max(map(len, given)) < 100 and "".join(given).isprintable(), "an unprintable name")
 
 
 def _check_ranges(data: bytes, num_frames: int) -> None:

@@ -5,7 +5,7 @@ import collections
 import os
 import select
 import socket
-import struct
+from array import array
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -29,7 +29,7 @@ _R = TypeVar("_R")
 
 SETUP_ID = 0
 _STDERR_BYTES_KEPT = 8192
-_PIPE_BYTES = 65536
+_PIPE_BYTES, _USUAL_BYTES = 65536, 4096
 _SECONDS_TO_EXIT, _SECONDS_TO_DIE = 1, 5
 _NO_SIGPIPE = getattr(socket, "MSG_NOSIGNAL", 0)
 
@@ -47,7 +47,7 @@ class Worker:
         self.is_busy = True  # While this is set, the channel may hold half a message or a stale reply.
         self.last_request_id = SETUP_ID
         self.closed_videos: collections.deque[int] = collections.deque()  # Each is due a notice.
-        self._stderr_tail = b""
+        self._stderr_tail = self._unread = b""
         self._resources: list[Any] = []  # Each has a `close`.
 
     def start(self, setup: Setup) -> None:
@@ -101,8 +101,7 @@ class Worker:
     def send(
         self, request_id: int, message: Message, descriptors: Sequence[int], check: Callable[[], None]
     ) -> None:
-        rest = memoryview(channel.frame(request_id, message))
-        rights = _rights(descriptors)
+        rest, rights = memoryview(channel.frame(request_id, message)), _rights(descriptors)
         while rest:
             try:
                 rest, rights = rest[self._socket.sendmsg([rest], rights, _NO_SIGPIPE) :], []
@@ -110,26 +109,35 @@ class Worker:
                 _raise_unless_blocked(error)
                 self._wait(select.POLLOUT, check)
 
-    def receive(self, at_most: int, check: Callable[[], None]) -> bytearray:
-        self._wait(select.POLLIN, check)
-        (length,) = channel.LENGTH.unpack(self.read(channel.LENGTH.size, check))
+    def receive(self, at_most: int, check: Callable[[], None]) -> bytes | bytearray:
+        if not self._unread:
+            self._wait(select.POLLIN, check)
+            self._unread = self._take(_USUAL_BYTES, check)  # That is usually one or two whole messages.
+        unread, start = self._unread, channel.LENGTH.size
+        if len(unread) >= start and (end := start + channel.LENGTH.unpack_from(unread)[0]) <= len(unread):
+            self._unread = unread[end:]
+            return unread[start:end]
+        (length,) = channel.LENGTH.unpack(self.read(start, check))
         if length > at_most:
             raise ProtocolError(f"a message of {length} bytes")
         return self.read(length, check)
 
     def read(self, count: int, check: Callable[[], None]) -> bytearray:
-        data = bytearray()  # It grows with what arrives, not with what was announced.
+        data = bytearray(self._unread[:count])  # It grows with what arrives, not with what was announced.
+        self._unread = self._unread[count:]
         while len(data) < count:
+            data += self._take(min(count - len(data), 1 << 18), check)
+        return data
+
+    def _take(self, most: int, check: Callable[[], None]) -> bytes:
+        while True:
             try:
-                received = self._socket.recv(min(count - len(data), 1 << 18))
+                if received := self._socket.recv(most):
+                    return received
+                raise Gone
             except OSError as error:
                 _raise_unless_blocked(error)
                 self._wait(select.POLLIN, check)
-                continue
-            if not received:
-                raise Gone
-            data += received
-        return data
 
     def view(self, rows: Rows) -> NDArray[np.uint8]:
         # By way of frombuffer, which keeps the mapping from being closed under the view.
@@ -195,9 +203,8 @@ class Worker:
         self.close()
 
 
-def _rights(descriptors: Sequence[int]) -> list[tuple[int, int, bytes]]:
-    packed = struct.pack(f"{len(descriptors)}i", *descriptors)
-    return [(socket.SOL_SOCKET, socket.SCM_RIGHTS, packed)] if descriptors else []
+def _rights(descriptors: Sequence[int]) -> "list[tuple[int, int, array[int]]]":
+    return [(socket.SOL_SOCKET, socket.SCM_RIGHTS, array("i", descriptors))] if descriptors else []
 
 
 def _raise_unless_blocked(error: OSError) -> None:

@@ -42,6 +42,7 @@ class Cache:
         # These two go by the video's number.
         self._open = _Recent[int, tuple[_StreamKey, IndexedStream]](min(_OPEN_STREAM_BYTES, share))
         self._cursors = _Recent[int, Cursor](min(_CURSOR_BYTES, share))
+        self._keeper: Cursor | None = None
         self._notes = _Recent[str, Notes](_NOTE_BYTES)
 
     def stream(self, video: VideoHandle, file: Input) -> IndexedStream:
@@ -78,6 +79,12 @@ class Cache:
             self._keep(video, stream, cursor := stream.cursor(self.decoders))
         cursor.threads = video.threads
         return cursor
+
+    def note_kept_frames(self, cursor: Cursor) -> None:
+        """Only one cursor at a time may hold frames for a backward loop, since they take much memory."""
+        if self._keeper and self._keeper is not cursor:
+            self._keeper.kept.clear()
+        self._keeper = cursor
 
     @contextlib.contextmanager
     def audio_notes(self, key: str) -> Iterator[Notes]:

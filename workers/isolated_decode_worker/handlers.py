@@ -5,17 +5,20 @@ import itertools
 import operator
 import time
 from array import array
-from collections.abc import Callable, Iterable
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterable, Iterator
 
 import av
 
 from . import audio
 from .cache import Cache
 from .containers.opening import list_streams
-from .decode.cursor import Pictures
+from .decode.cursor import Cursor
+from .decode.direct import Batch
 from .decode.neighbours import NeighbourRead
 from .decode.stream import IndexedStream, describe_header
 from .ffmpeg import log
+from .ffmpeg.decoder import IndexMismatch
 from .ffmpeg.input import Input, Missing
 from .index.frame_index import FrameIndex
 from .index.segments import Listed, list_segment
@@ -32,6 +35,7 @@ from .wire.selections import choose
 
 _AboutFrames = messages.Describe | messages.ListFrames | messages.ReadFrames
 _Items = list[dict[int, Item]]  # For each output, where each of its frames goes.
+_corrections = operator.attrgetter("picture.tone_map", "picture.deinterlace")
 _UNLIKE_ITS_TABLES = "has another number of frames than its tables list; download it, and read the copy"
 
 
@@ -43,7 +47,9 @@ class Handlers:
         self._tick = tick
         self._scaler = Scaler()
         self._first_read: tuple[messages.ReadFrames, bool] | None = None
-        self._begun: tuple[messages.ReadFrames, Pictures] | None = None  # It has decoded its first frame.
+        self._begun: tuple[messages.ReadFrames, Iterator[Batch]] | None = (
+            None  # It has decoded its first frame.
+        )
 
     def take_first_read(self) -> tuple[messages.ReadFrames, bool]:
         """Return the read that a description goes on to, and whether the parent should hear first."""
@@ -110,19 +116,14 @@ class Handlers:
         """Make the request that the parent would. Its first frame describes a stream that is new."""
         timeline = Listed(stream.index, listed)
         chosen = [choose(selection, timeline) for selection, _ in read.views]
-        is_plain = not self.cache.decoders.need_traits and not any(
-            Geometry._make(shape).correct for _, shape in read.views
-        )
-        pictures = None
-        if is_plain and not stream.is_described and 0 < sum(map(len, chosen)) <= MOST_FRAMES_NOTED:
+        is_plain = not any(Geometry._make(shape).correct for _, shape in read.views)
+        batches = None
+        if is_plain and not stream.is_described and sum(map(len, chosen)) <= MOST_FRAMES_NOTED:
             outbox.note_frames(frames := sorted(set().union(*chosen)))
-            frames, cursor = [timeline.first + frame for frame in frames], self.cache.cursor(video, stream)
-            if video.threads == 1 or stream.lanes_for(frames, cursor)[1] < 2:
-                stream.require(cursor, frames, stay_ready=False)
-                pictures = stream.read(
-                    cursor, frames, salvage=read.salvage, stay_ready=False, draft=read.draft
-                )
-                pictures = stream.described_by(cursor, pictures)
+            frames, cursor = list(map(timeline.first.__add__, frames)), self.cache.cursor(video, stream)
+            stream.require(cursor, frames, stay_ready=False)
+            if batches := stream.read_directly(cursor, frames, stay_ready=False, draft=read.draft):
+                batches = stream.described_by(cursor, batches)
         info, margins = stream.first.info, stream.first.margins
         places = [place(shape, info, margins) for _, shape in read.views]
         sizes = (at.height * at.width * PIXEL_BYTES[at.picture.pixel_format] for at in places)
@@ -136,8 +137,8 @@ class Handlers:
         ]
         request = messages.ReadFrames(video, len(stream.index), outputs, read.salvage, False, read.draft)
         # With a core to spare the parent can get ready meanwhile, and a costly index must outlive a crash.
-        self._first_read = request, video.threads > 1 or has_news or not pictures
-        self._begun = (request, pictures) if pictures else None
+        self._first_read = request, video.threads > 1 or has_news or not batches
+        self._begun = (request, batches) if batches else None
         return b"".join(output.frames for output in outputs)
 
     def _list_frames(
@@ -155,23 +156,69 @@ class Handlers:
         return messages.FramesListed(index.timestamps.tobytes(), keyframes.tobytes())
 
     def _read_frames(self, request: messages.ReadFrames, stream: IndexedStream, outbox: Outbox) -> Reply:
-        items = _items_of(request.outputs)
-        frames, more = sorted(set().union(*items)), request.more_to_come
-        missing, outbox.is_eager = set(frames), request.video.threads > 1
-        cursor, begun, self._begun = self.cache.cursor(request.video, stream), self._begun, None
-        pictures = begun[1] if begun and begun[0] is request else None
-        if not pictures:
-            cursor.mismatch = None
+        wanted = [array("q", output.frames).tolist() for output in request.outputs]
+        frames = wanted[0] if len(wanted) == 1 else sorted(set().union(*wanted))
+        cursor, more = self.cache.cursor(request.video, stream), request.more_to_come
+        outbox.is_eager, begun, self._begun = request.video.threads > 1, self._begun, None
         try:
             stream.require(cursor, frames, stay_ready=more)
         except Missing as lack:
             if not more:
                 raise
             return messages.Needs(lack.ranges.tobytes())  # A loop keeps its place.
-        spoilt: list[int] = []
-        is_corrected = any(
-            output.picture.tone_map or output.picture.deinterlace for output in request.outputs
-        )
+        is_corrected = any(map(any, map(_corrections, request.outputs)))
+        batches = begun[1] if begun and begun[0] is request else None
+        if not (batches or is_corrected or request.check):
+            batches = stream.read_directly(cursor, frames, stay_ready=more, draft=request.draft)
+        sent = self._send_batches(batches, request.outputs, wanted, outbox) if batches else 0
+        if batches and sent == len(frames):
+            reply = messages.FramesRead(b"", b"", None)
+        else:
+            cursor.mismatch = "its frames were not as its tables say" if batches else None
+            reply = self._read_carefully(
+                request, stream, cursor, frames[sent:], outbox, is_corrected=is_corrected
+            )
+        if not more:
+            if outbox.is_eager:
+                outbox.flush()  # The parent can copy while the decoder is torn down.
+            self.cache.close(request.video.number)
+        reply.timestamps = stream.index.timestamps.tobytes(itertools.chain(*wanted))
+        reply.rows = outbox.take_unsent()
+        return reply
+
+    def _send_batches(
+        self,
+        batches: Iterator[Batch],
+        outputs: list[messages.Output],
+        wanted: list[list[int]],
+        outbox: Outbox,
+    ) -> int:
+        """Return how many frames the direct way gave before its end, or before a doubt."""
+        sent = 0
+        try:
+            for batch in filter(None, batches):
+                sent, plane = sent + len(batch), 0
+                for output, frames in zip(outputs, wanted, strict=True):
+                    first, stop = bisect_left(frames, batch[0][0]), bisect_right(frames, batch[-1][0])
+                    pictures = list(map(dict(batch).__getitem__, frames[first:stop]))
+                    self._scaler.send_all(pictures, (plane, first), output.picture, outbox)
+                    plane += 2 if output.picture.nv12 else 1
+        except IndexMismatch:
+            pass
+        return sent
+
+    def _read_carefully(
+        self,
+        request: messages.ReadFrames,
+        stream: IndexedStream,
+        cursor: Cursor,
+        frames: list[int],
+        outbox: Outbox,
+        *,
+        is_corrected: bool,
+    ) -> messages.FramesRead:
+        """Send the `frames` that are still due. The reply lacks its times and its last rows."""
+        items, missing, spoilt = _items_of(request.outputs), set(frames), list[int]()
         takes_nv12 = all(output.picture.nv12 for output in request.outputs)
         cursor.keeps_nv12 = takes_nv12 and not (is_corrected or request.check)
         watcher = (
@@ -191,28 +238,25 @@ class Handlers:
             missing -= send_corrected(read.frames(frames), request.outputs, items, self._scaler, outbox)
             spoilt = read.beside_damage()
         else:
-            manner = {"salvage": request.salvage, "stay_ready": more, "draft": request.draft}
-            for number, frame in pictures or stream.read(cursor, frames, **manner):
+            more = request.more_to_come
+            for number, frame in stream.read(
+                cursor, frames, salvage=request.salvage, stay_ready=more, draft=request.draft
+            ):
                 missing.remove(number)
                 self._send(number, frame, request.outputs, items, outbox)
-        if request.check:
-            damaged = stream.damage.ranges()
-        else:
-            damaged = stream.damage.ranges(frames[0], frames[-1]) if frames else b""
-        if damaged:
+        asked = (0, -1) if request.check else (min(itertools.chain(*items)), frames[-1]) if frames else None
+        if damaged := stream.damage.ranges(*asked) if asked else b"":
             stream.doubt()
-        if not more:
-            if outbox.is_eager:
-                outbox.flush()  # The parent can copy while the decoder is torn down.
-            self.cache.close(request.video.number)
+        if cursor.kept:
+            self.cache.note_kept_frames(cursor)
         decoders = cursor.decoders  # A measured stream was checked when its index was built, in software.
         return messages.FramesRead(
-            array("d", map(stream.index.timestamps.__getitem__, itertools.chain(*items))).tobytes(),
+            b"",
             _with_frames(damaged, spoilt) if spoilt else damaged,
             stream.damage.cause,
             (decoders.strict() if request.check and stream.index.is_measured else decoders).fallback_reason,
             array("q", sorted(missing)).tobytes(),
-            outbox.take_unsent(),
+            [],
             watcher.result() if watcher else None,
             stream.why_careful or cursor.mismatch or (stream.damage.cause if damaged else None),
         )

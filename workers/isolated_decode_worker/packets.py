@@ -74,7 +74,8 @@ class PacketTable:
             self.flags[number] |= MISNUMBERED
 
     def has(self, flag: int) -> bool:
-        return 1 in self._marks(flag)
+        data = self.flags.tobytes()
+        return any(1 in data[at::2].translate(table) for at, table in _tests_for(flag))
 
     def having(self, flag: int) -> list[int]:
         marks = self._marks(flag)
@@ -101,6 +102,33 @@ def _tests_for(flag: int) -> list[tuple[int, bytes]]:
     return [(at, bytes(bool(value & mask) for value in range(256))) for at, mask in masks if mask]
 
 
+_ALL_SHIFTS = bytes(range(256))
+
+
+@dataclass
+class Coded(Sequence[int]):
+    """Numbers of which few differ, at a byte each. `bytes.translate` can then work on all of them at once."""
+
+    codes: bytes
+    values: list[int]
+
+    @classmethod
+    def of(cls, numbers: Sequence[int]) -> "Coded | None":
+        if isinstance(numbers, Coded):
+            return numbers
+        codes = dict(zip(set(numbers), itertools.count()))
+        return cls(bytes(map(codes.__getitem__, numbers)), list(codes)) if len(codes) <= 256 else None
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def __getitem__(self, n: Any) -> Any:
+        return Coded(self.codes[n], self.values) if type(n) is slice else self.values[self.codes[n]]
+
+    def __iter__(self) -> Iterator[int]:
+        return map(self.values.__getitem__, self.codes)
+
+
 @dataclass
 class CompactOrder(Sequence[int]):
     """The display order of a stream at a constant rate, at a byte for each frame and without sorting.
@@ -111,44 +139,56 @@ class CompactOrder(Sequence[int]):
     shifts: bytes  # Each plus `_BIAS`.
     start: int = 0
     step: int = 1
+    _undone: bytes = field(default=b"", compare=False)  # The inverse's shifts, if they are known.
 
     @classmethod
-    def of(cls, dts: range, delays: Sequence[int]) -> "CompactOrder | None":
+    def of(cls, dts: range, delays: Coded) -> "CompactOrder | None":
         """Return the sums of the two, or None unless the delays are small whole numbers of steps."""
-        first, step = delays[0], dts.step
-        shifts = {delay: (delay - first) // step + _BIAS for delay in set(delays)}
-        if any((delay - first) % step or not 0 <= shift <= 2 * _BIAS for delay, shift in shifts.items()):
-            return None
-        return cls(bytes(map(shifts.__getitem__, delays)), dts.start + first, step)
+        first, step, shifts = delays[0], dts.step, bytearray(256)
+        for code, delay in enumerate(delays.values):
+            shift, rest = divmod(delay - first, step)
+            if rest or abs(shift) > _BIAS:
+                return None
+            shifts[code] = shift + _BIAS
+        return cls(delays.codes.translate(shifts), dts.start + first, step)
 
     def __len__(self) -> int:
         return len(self.shifts)
 
     def __getitem__(self, n: Any) -> Any:
-        if isinstance(n, slice):
-            return list(self._values(range(len(self))[n], self.shifts[n]))
+        if type(n) is slice:
+            return list(self._values(range(len(self.shifts))[n], self.shifts[n]))
         return self.start + self.step * (n % len(self.shifts) + self.shifts[n] - _BIAS)
 
     def __iter__(self) -> Iterator[int]:
-        return self._values(range(len(self)), self.shifts)
+        return self._values(range(len(self.shifts)), self.shifts)
 
     def _values(self, places: range, shifts: bytes) -> Iterator[int]:
-        steps = map(self.step.__mul__, map(operator.add, places, shifts))
-        return map((self.start - self.step * _BIAS).__add__, steps)
+        step, origin = self.step, self.start - self.step * _BIAS
+        unshifted = range(origin + step * places.start, origin + step * places.stop, step * places.step)
+        return map(
+            operator.add,
+            unshifted,
+            shifts if step == 1 else map(operator.mul, shifts, itertools.repeat(step)),
+        )
 
     def inverse(self) -> "CompactOrder | None":
         """Return which `n` lands on each place, or None unless they land on 0, 1, 2... once each.
 
         A long integer holds a byte for each `n`, so all that have the same shift move in one operation.
         """
+        if self._undone:
+            return CompactOrder(self._undone)
         count, landed, back = len(self), 0, 0
-        for shift in set(self.shifts):
+        for shift in _ALL_SHIFTS.translate(
+            None, _ALL_SHIFTS.translate(None, self.shifts)
+        ):  # Those that occur.
             marks = self.shifts.translate(bytes(shift) + b"\1" + bytes(255 - shift))
             moved = int.from_bytes(marks, "little") << 8 * shift
             landed, back = landed + moved, back + moved * (2 * _BIAS - shift)
         if landed != int.from_bytes(b"\1" * count, "little") << 8 * _BIAS:
             return None
-        return CompactOrder((back >> 8 * _BIAS).to_bytes(count, "little"))
+        return CompactOrder((back >> 8 * _BIAS).to_bytes(count, "little"), _undone=self.shifts)
 
     def stays_between(self, bounds: Sequence[int]) -> bool:
         """Whether no `n` moves past one of these rising places. The shifts before such a place cancel out."""

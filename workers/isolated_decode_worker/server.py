@@ -70,23 +70,29 @@ class Server:
         return cuda.describe(driver, ordinal)
 
     def serve(self) -> None:
+        for _ in self.arena.touch():  # So that the first read does not, unless that is waiting already.
+            if self.channel.has_message_within(0):
+                break
         while True:
             if not self.channel.has_message_within(_IDLE_SECONDS):
                 gc.collect()
                 return_free_memory()
-            request_id, message, descriptors = self.channel.receive()
-            if isinstance(message, CloseVideo):
-                self.handlers.cache.close(message.number)
-            elif isinstance(message, Request):  # The only other is a late Released, which needs nothing.
-                self.arena.accepted = request_id
-                reply = self.answer(request_id, message, descriptors[0])
-                if isinstance(reply, Described) and reply.reading is not None:
-                    read, is_eager = self.handlers.take_first_read()
-                    (self.channel.send if is_eager else self.channel.hold)(request_id, reply)
-                    request_id = self.arena.accepted = request_id + 1
-                    reply = self.answer(request_id, read, descriptors[0])
-                os.close(descriptors[0])
-                self.channel.send(request_id, reply)
+            self.serve_one()
+
+    def serve_one(self) -> None:
+        request_id, message, descriptors = self.channel.receive()
+        if isinstance(message, Request):
+            self.arena.accepted = request_id
+            reply = self.answer(request_id, message, descriptors[0])
+            if isinstance(reply, Described) and reply.reading is not None:
+                read, is_eager = self.handlers.take_first_read()
+                (self.channel.send if is_eager else self.channel.hold)(request_id, reply)
+                request_id = self.arena.accepted = request_id + 1
+                reply = self.answer(request_id, read, descriptors[0])
+            os.close(descriptors[0])
+            self.channel.send(request_id, reply)
+        elif isinstance(message, CloseVideo):  # The only other is a late Released, which needs nothing.
+            self.handlers.cache.close(message.number)
 
     def answer(self, request_id: int, request: Request, descriptor: int) -> Reply:
         outbox = Outbox(self.arena, self.channel, request_id)

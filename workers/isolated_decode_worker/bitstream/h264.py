@@ -47,14 +47,22 @@ class H264(NalSyntax):
         return self._picture_flags(unit, recovers_at_once=False) if is_slice else None
 
     def _order_count(self, unit: bytes) -> OrderCount | None:
-        bits, kind = bits_of(unit[1:]), unit[0] & 0x9F
-        if not self._count_layout or kind not in (_SLICE, _IDR_SLICE) or not bits.take(1):  # The first slice.
+        """An AVI needs this for every packet, so it does without `Bits`."""
+        kind, data = unit[0] & 0x9F, unit[1:].replace(b"\0\0\3", b"\0\0")
+        if not self._count_layout or kind not in (_SLICE, _IDR_SLICE) or data[0] < 0x80:  # The first slice.
             return None
         skipped, width, step = self._count_layout
-        bits.unsigned(), bits.unsigned(), bits.take(skipped)  # The slice's type and parameter set.
-        if kind == _IDR_SLICE and step == 2:
-            bits.unsigned()  # idr_pic_id
-        return OrderCount(bits.take(width), 1 << width, step, kind == _IDR_SLICE, unit[0] >= 0x20)
+        value, left = int.from_bytes(data), 8 * len(data) - 1
+        try:
+            # Passing an Exp-Golomb code takes twice its zeros, and one. These are the type and parameter set.
+            left = 2 * (value & (1 << left) - 1).bit_length() - left - 1
+            left = 2 * (value & (1 << left) - 1).bit_length() - left - 1 - skipped
+            if kind == _IDR_SLICE and step == 2:
+                left = 2 * (value & (1 << left) - 1).bit_length() - left - 1  # idr_pic_id
+            low_bits = value >> left - width & (1 << width) - 1
+        except ValueError:  # A shift is negative, since the header is cut short.
+            return None
+        return OrderCount(low_bits, 1 << width, step, kind == _IDR_SLICE, unit[0] >= 0x20)
 
     def _messages_in(self, unit: bytes) -> bytes | None:
         return unit[1:] if unit[0] & 31 == _SEI else None

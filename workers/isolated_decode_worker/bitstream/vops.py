@@ -4,8 +4,10 @@ DivX and Xvid pack a B-frame into the packet of the picture before it. The decod
 packet, which is a placeholder or holds the next B-frame.
 """
 
+import itertools
+import operator
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from ..packets import B_FRAME, ENTRY, HAS_PARAMETERS, HIDDEN, OPEN
 from .syntax import Bits
@@ -36,16 +38,20 @@ def unpack(
     """
     headers = read(positions[0], min(sizes[0], _HEADERS_BYTES)).partition(_VOP)[0]
     known = headers + _VOP + settings + _VOP
-    pictures, kept, clock = list[Picture](), None, _Clock(known)
+    pictures: list[Picture] = list(zip(positions, sizes, itertools.repeat(0)))
+    kept, clock = None, _Clock(known)
     is_plain, (mask, plain) = not clock.packs and not clock.is_delayed, clock.plain_start()
-    for position, size, start in zip(positions, sizes, starts, strict=True):
-        if is_plain and int.from_bytes(start[:8]) & mask == plain:
-            pictures.append((position, size, 0))
-        elif kept:
-            pictures.append((kept[0], kept[1], clock.take(kept[2], kept[1])))
+    others: Iterable[int] = range(len(sizes))
+    if is_plain:
+        heads = map(int.from_bytes, map(operator.itemgetter(slice(8)), starts))
+        others = itertools.compress(others, map(plain.__ne__, map(mask.__and__, heads)))
+    for number in others:
+        position, size, start = positions[number], sizes[number], starts[number]
+        if kept:
+            pictures[number] = kept[0], kept[1], clock.take(kept[2], kept[1])
             kept = (position, size, start) if clock.keeps(start, size) else None
         elif size == 1 and _IS_DIVX_OR_XVID.search(known):  # Their mark for a frame that is dropped.
-            pictures.append(_NOTHING)
+            pictures[number] = _NOTHING
         else:
             if clock.packs or not start.startswith(_VOP):
                 start = read(position, size if clock.packs else min(size, _HEADERS_BYTES))
@@ -54,7 +60,7 @@ def unpack(
                 if start[end + 4] >> 6 != _BIDIRECTIONAL or size - end < _LONGEST_IGNORED:
                     raise ValueError("a packet holds two pictures, and the second is no B-frame")
                 kept, size = (position + end, size - end, start[end : end + 4 + _VOP_HEADER_BYTES]), end
-            pictures.append((position, size, clock.take(start, size)))
+            pictures[number] = position, size, clock.take(start, size)
     return pictures, clock.is_delayed
 
 
@@ -69,6 +75,7 @@ class _Clock:
         self._ticks, self.is_delayed = _timing(Bits(self._layer))
         self._width = max((self._ticks - 1).bit_length(), 1)
         self._second = self._second_before = 0
+        self._usual_headers: bytes | None = None  # Each keyframe repeats them.
         self._references: tuple[int | None, int | None] = None, None
 
     def plain_start(self) -> tuple[int, int]:
@@ -115,9 +122,13 @@ class _Clock:
             bits = Bits(headers[at + 4 : at + 7])
             hours, minutes, _, seconds = bits.take(5), bits.take(6), bits.take(1), bits.take(6)
             self._second = (hours * 60 + minutes) * 60 + seconds
+            headers = headers[: at + 3] if at + 11 == len(headers) else headers
+        if headers == self._usual_headers:
+            return HAS_PARAMETERS
         layers = _LAYER.findall(headers)
         if set(layers) - {self._layer} or (b"DivX" in headers and bool(_PACKS.search(headers)) != self.packs):
             raise ValueError("the stream's settings change")
+        self._usual_headers = headers if layers else self._usual_headers
         return HAS_PARAMETERS if layers else 0
 
     def _parse(self, header: bytes) -> tuple[int, int, int, bool]:

@@ -61,6 +61,8 @@ def _frames(data: bytes) -> Iterator[tuple[int, int]]:
 
 
 def _frame_flags(header: bytes) -> int:
+    if header[0] & 0xCC == 0x84 and header[0] & 0x30 != 0x30:  # Nearly all are such: new, and no keyframes.
+        return 0 if header[0] & 2 else HIDDEN
     bits = Bits(header)
     if bits.take(2) != 2:
         return BROKEN

@@ -19,7 +19,7 @@ from .feed import Feed
 from .plan import Run
 
 Pictures = Iterator[tuple[int, av.VideoFrame]]
-_SHORT_RUN = 4
+_SHORT_RUN, _STEP_BACK = 4, 16
 
 
 class Cursor:
@@ -41,10 +41,10 @@ class Cursor:
         self.mismatch: str | None = None  # Why it last had to look at a run again.
         self.feed = Feed(demuxer, index, syntax)
         self.demuxer = demuxer
-        self._syntax = syntax
+        self.syntax = syntax
         self.traits = traits and traits._replace(has_plain_header=syntax.has_plain_header)
         self._decoder: Decoder | None = None
-        # Once this is a list, it gets the next frame that comes out, with its entry point and its codec.
+        # Once this is a list, it gets the direct way's next frame, with its entry point and its codec.
         self.opening: list[tuple[int, av.VideoFrame, av.VideoCodecContext]] | None = None
         self._order = index.packet_of  # By which the frames at hand were numbered.
         self._entry = self._first_frame = 0
@@ -55,9 +55,21 @@ class Cursor:
         self._resumes_from: int | None = None  # No frame from here on has been dropped or handed out.
         self._has_played = False  # Its latest run came to its end, so nothing went wrong in its decoder.
         self._is_regular = not (index.is_measured or index.restarts)
+        self.kept: dict[int, av.VideoFrame] = {}  # Checked frames that a backward loop will ask for.
+        self.room_to_keep, self._keeps = 0, range(0)
+
+    @property
+    def _may_keep(self) -> bool:
+        return self.room_to_keep > 0 and self._is_regular and self.decoders.are_cheap
+
+    def take_kept(self, frames: Sequence[int]) -> list[tuple[int, av.VideoFrame]]:
+        found = [(frame, self.kept.pop(frame)) for frame in frames if frame in self.kept]
+        self._last_wanted = found[-1][0] if len(found) == len(frames) else self._last_wanted
+        return found
 
     def close(self) -> None:
         self._ready.clear()
+        self.kept.clear()
         is_sound = self._has_played and not self.feed.has_new_parameters
         if self._decoder and is_sound and self._is_regular:
             self.decoders.give_back(self._decoder)
@@ -68,6 +80,7 @@ class Cursor:
         """Exact and inexact pictures must not refer to one another, so a change costs a new decoder."""
         if is_draft != self.is_draft:
             self.is_draft, self._decoder, self._resumes_from = is_draft, None, None
+            self.kept.clear()
 
     def change_decoders(self, problem: str) -> bool:
         """After a mismatch, turn to other decoders if these could be its cause."""
@@ -81,6 +94,22 @@ class Cursor:
         farthest = min(self.feed.position, self.index.next_restart(self._entry) - 1)
         return is_ahead and self._entry <= run.entry <= farthest and self._order is self.index.packet_of
 
+    def keeps_place(self, run: Run, *, stay_ready: bool) -> bool:
+        """Whether playing this run goes on from the last one, or leaves the decoder ready to go on.
+
+        After a jump, the next read is likely to jump too. Then the packets that push the frames out of the
+        decoder are wasted, and a wrong guess only repeats a short run.
+        """
+        if self._resumes_from is not None and self.can_resume(run):
+            return True
+        is_near = 0 < abs(run.frames[0] - self._last_wanted) <= _SHORT_RUN
+        return stay_ready and (run.last_packet - run.entry >= _SHORT_RUN or is_near)
+
+    def start(self, run: Run) -> tuple[Decoder, int]:
+        """For the direct way, return a decoder for this run and the first frame that it can give."""
+        self._last_wanted = run.frames[-1]
+        return self.enter(run.entry, strict=False), self._first_frame
+
     def play(self, run: Run, *, stay_ready: bool) -> Pictures:
         """Yield the run's frames, decoding as little as possible. Raises IndexMismatch at any surprise.
 
@@ -88,10 +117,11 @@ class Cursor:
         """
         index, feed, wanted, last = self.index, self.feed, set(run.frames), run.frames[-1]
         resumes = self.can_resume(run)
-        # After a jump, the next read is likely to jump too. Then the packets that push the frames out of the
-        # decoder are wasted, and a wrong guess only repeats a short run.
-        is_jump = not resumes and not 0 < run.frames[0] - self._last_wanted <= _SHORT_RUN
-        stay_ready &= not (is_jump and run.length <= _SHORT_RUN)
+        goes_back = stay_ready and -_STEP_BACK <= last - self._last_wanted < 0 and self._may_keep
+        stay_ready = stay_ready and not goes_back and self.keeps_place(run, stay_ready=True)
+        # A loop that runs backwards would decode a GOP again for each frame.
+        self._keeps = range(last - self.room_to_keep, last) if goes_back else range(0)
+        self.kept.clear()
         self._last_wanted, self._has_played = last, False
         decoder = (
             self._decoder
@@ -105,7 +135,7 @@ class Cursor:
         has_checksums = index.is_measured and len(index.entries) > 1
 
         def is_wanted(frame: int) -> bool:
-            return frame in wanted or (stay_ready and frame > last)
+            return frame in wanted or frame in self._keeps or (stay_ready and frame > last)
 
         for target in run.frames:
             while (frame := self._take_ready(target)) is None:
@@ -158,8 +188,6 @@ class Cursor:
             for shows in map(self.index.frame_of.__getitem__, fed):
                 if shows != NO_FRAME:
                     heapq.heappush(expected, shows)
-        if self.opening == [] and output and output.frames and self._decoder:
-            self.opening = [(self._entry, output.frames[0][1], self._decoder.codec)]
         for number, frame in self.numbered(output) if output and output.frames else ():
             if is_checked and (frame.is_corrupt or not expected or heapq.heappop(expected) != number):
                 raise IndexMismatch
@@ -172,6 +200,8 @@ class Cursor:
                 return frame
             if number > target:
                 raise IndexMismatch
+            if number in self._keeps:
+                self.kept[number] = frame
         return None
 
     def enter(self, entry: int, *, strict: bool) -> Decoder:
@@ -188,7 +218,7 @@ class Cursor:
             self._decoder = self.decoders.take(
                 Kind(codec, self.demuxer.file, self.index, self.traits, self.threads, strict, self.is_draft)
             )
-            needs_headers = entry and self._syntax.has_stream_headers
+            needs_headers = entry and self.syntax.has_stream_headers
             if needs_headers and (first := self.demuxer.fetch(self.index.packets, 0)):
                 self._decoder.read_headers(first)
         self.feed.has_new_parameters = False

@@ -5,7 +5,7 @@ import dataclasses
 import functools
 import itertools
 from array import array
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import av
 
@@ -21,7 +21,7 @@ from ..index.first_picture import FirstPicture, counted, first_frame, first_pict
 from ..packets import IRREGULAR
 from ..wire.info import VideoInfo
 from ..wire.messages import Setup
-from . import damage_search, fetching, lanes
+from . import damage_search, direct, fetching, lanes
 from .cursor import Cursor, Pictures
 from .damage import Damage
 from .decoders import Decoders
@@ -32,6 +32,7 @@ _FRAMES_PER_PLAN = 1024
 # Within a plan, frames come in any order. A caller that holds some until others come may hold them all.
 _MOST_HELD_FRAMES, _MOST_HELD_BYTES, _HELD_SHARE, _HELD_BYTES_PER_PIXEL = 96, 256 << 20, 16, 4
 _FRAMES_TO_TELL_FILM = 8
+_MOST_KEPT_BYTES, _KEPT_BYTES_PER_PIXEL = 96 << 20, 3
 _HAVE_DRAFTS = ("h264", "hevc")
 _DECODER_BYTES, _REFERENCE_FRAMES = 1 << 20, 11
 _FIXED_BYTES = 64 << 10  # The objects around an index, and the codec's parameters.
@@ -98,17 +99,38 @@ class IndexedStream:
             self.why_careful = "its first picture is unusual"
         return self._first
 
-    def described_by(self, cursor: Cursor, pictures: Pictures) -> Pictures:
+    def read_directly(
+        self, cursor: Cursor, frames: Sequence[int], *, stay_ready: bool, draft: bool
+    ) -> Iterator[direct.Batch] | None:
+        """Return None where `read` does better: for a loop, in lanes, on a GPU, or near known damage."""
+        if self.why_careful or self.damage.cause or cursor.decoders.need_traits or cursor.kept or not frames:
+            return None
+        if self._order:
+            self._order.confirm(frames)
+        runs = list(plan(self.index, frames))
+        is_loop = cursor.keeps_place(runs[-1], stay_ready=stay_ready) or (
+            runs[1:] and cursor.can_resume(runs[0])
+        )
+        if is_loop or (cursor.threads > 1 and self._lanes(runs, cursor) > 1):
+            return None
+        if draft or cursor.is_draft:
+            cursor.set_draft(draft and self.header.codec in _HAVE_DRAFTS)
+        return direct.play(cursor, runs)
+
+    def described_by(self, cursor: Cursor, batches: Iterator[direct.Batch]) -> Iterator[direct.Batch]:
         """Begin a read. The first frame that it decodes stands for the video's first, if they are alike."""
-        cursor.opening, cursor.mismatch = [], None
-        taken = list(itertools.islice(pictures, 1))
-        opening, cursor.opening = cursor.opening, None
-        if opening and self._direct and not (cursor.mismatch or cursor.feed.has_new_parameters):
+        cursor.opening = []
+        try:
+            taken = [next(batches)]
+        except IndexMismatch:
+            return iter(())
+        finally:
+            opening, cursor.opening = cursor.opening, None
+        if opening and self._direct and not cursor.feed.has_new_parameters:
             entry, frame, codec = opening[0]
-            # A decoder that starts in the middle may take film for interlaced.
-            if not entry or (not frame.interlaced_frame and self._starts_alike(entry)):
+            if not entry or self._starts_alike(entry):
                 self._first = from_header(self._direct, self.index, frame, codec)
-        return itertools.chain(taken, pictures)
+        return itertools.chain(taken, batches)
 
     def _starts_alike(self, entry: int) -> bool:
         table = self.index.packets
@@ -154,7 +176,10 @@ class IndexedStream:
     def cursor(self, decoders: Decoders, demuxer: Demuxer | None = None) -> Cursor:
         packets = self._direct or demuxer or Demuxer(self.file, self.header.stream, self._setup)
         traits = self.first.traits if decoders.need_traits else None
-        return Cursor(packets, self.index, self._syntax, traits, decoders)
+        cursor = Cursor(packets, self.index, self._syntax, traits, decoders)
+        room = min((self._setup.memory or 1 << 62) // _HELD_SHARE, _MOST_KEPT_BYTES)
+        cursor.room_to_keep = room // (_KEPT_BYTES_PER_PIXEL * self.header.width * self.header.height or 1)
+        return cursor
 
     def read(
         self,
@@ -180,6 +205,10 @@ class IndexedStream:
             and cursor.decoders.have_drafts
             and not self.index.is_measured
         )
+        for picture in cursor.take_kept(frames) if cursor.kept and frames else ():
+            if picture[0] not in self.damage:
+                sent.add(picture[0])
+                yield self._rightly_marked(picture)
         per_plan = self._most_held_frames() if is_held else _FRAMES_PER_PLAN
         for start in range(0, len(frames), per_plan):
             some, more = frames[start : start + per_plan], stay_ready or start + per_plan < len(frames)
@@ -225,22 +254,19 @@ class IndexedStream:
         fitting = room // (_HELD_BYTES_PER_PIXEL * self.first.info.width * self.first.info.height)
         return min(max(fitting, 1), _MOST_HELD_FRAMES)
 
-    def lanes_for(
-        self, frames: Sequence[int], like: Cursor, stay_ready: bool = False
-    ) -> tuple[list[Run], int]:
-        """Return the runs, and how many of them to play side by side."""
-        # Without frame threads, each GOP is a run, unless a loop has to keep its place.
-        barriers = (
-            self.damage.barriers if like.decoders.have_frame_threads or stay_ready else self.index.entries
-        )
-        runs = list(plan(self.index, [f for f in frames if f not in self.damage], barriers))
+    def _lanes(self, runs: list[Run], like: Cursor) -> int:
+        """Return how many of these runs to play side by side."""
         most = like.decoders.most_lanes(self.index, runs, like.traits, like.threads)
-        return runs, lanes.count_for(runs, most, self.header.width * self.header.height, self._setup.memory)
+        return lanes.count_for(runs, most, self.header.width * self.header.height, self._setup.memory)
 
     def _read_in_lanes(
         self, frames: Sequence[int], like: Cursor, sent: set[int], stay_ready: bool
     ) -> Pictures:
-        runs, count = self.lanes_for(frames, like, stay_ready)
+        # Without frame threads, each GOP is a run, unless a loop has to keep its place.
+        has_long_runs = like.decoders.have_frame_threads or stay_ready
+        intact = [frame for frame in frames if frame not in self.damage and frame not in sent]
+        runs = list(plan(self.index, intact, self.damage.barriers if has_long_runs else self.index.entries))
+        count = self._lanes(runs, like) if runs else 0
 
         def new_cursor() -> Cursor:
             cursor = self.cursor(like.decoders)

@@ -2,6 +2,8 @@
 
 import contextlib
 import io
+import itertools
+import operator
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
@@ -18,6 +20,7 @@ DEEPEST_H264_REORDERING = 16
 _MOST_BYTES_PER_PIXEL = 10  # 16-bit 4:4:4 with alpha, and a decoder's own tables.
 # Decoding pushes our own code out of the CPU's caches. With small frames, reloading it is a tenth of a read.
 _BATCH_PIXELS, _LONGEST_BATCH = 2 << 20, 16
+_size_of, _number_of = operator.attrgetter("width", "height"), operator.attrgetter("pts")
 
 
 class IndexMismatch(Exception):
@@ -56,6 +59,10 @@ def codec_like(stream: av.VideoStream) -> av.VideoCodecContext:
     copy = _copy_of(stream)
     with copy.container:  # Left open, it would hold on to the decoder's memory until a garbage collection.
         return copy.codec_context
+
+
+def _or_before(before: int, number: int | None) -> int:
+    return before if number is None else number
 
 
 class Decoder:
@@ -167,14 +174,15 @@ class Decoder:
                 raise
             problem = error.strerror or "a decoding error"
         problem = self._complaint(problem)
-        numbered = []
-        for frame in frames:
-            if frame.width * frame.height > self._max_pixels:
-                check_pixels(frame.width, frame.height, self._setup)
-            if (number := frame.pts) is not None:
-                self._last_number = number
-            numbered.append((self._last_number, frame))
-        return Output(numbered, problem)
+        for width, height in set(map(_size_of, frames)):
+            if width * height > self._max_pixels:
+                check_pixels(width, height, self._setup)
+        numbers = list(map(_number_of, frames))
+        if None in numbers:  # A packet's further frames have no time.
+            numbers = list(itertools.accumulate(numbers, _or_before, initial=self._last_number))[1:]
+        if numbers:
+            self._last_number = numbers[-1]
+        return Output(list(zip(numbers, frames, strict=True)), problem)
 
     def _complaint(self, error: str | None) -> str | None:
         """Return what was logged about our packets. Other decoders' threads write to the same log."""

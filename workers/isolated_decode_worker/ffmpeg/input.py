@@ -10,7 +10,7 @@ from ..wire.messages import MAX_RANGES, Window
 from ..wire.ranges import Range, Ranges
 
 _PLACES_AT_A_TIME = 64
-_NEAR_BYTES = 8192  # Copying so many costs about as much as a system call.
+_NEAR_BYTES = 16 << 10  # Copying so many costs about as much as a system call.
 
 
 class Missing(Exception):
@@ -53,6 +53,13 @@ class Input:
 
     def read_at(self, position: int, count: int) -> bytes:
         """Return `count` bytes, or fewer where the window ends."""
+        if self.present is None and 0 <= position <= self.size - count < self.size:
+            try:  # The usual case, in the fewest steps.
+                if len(data := os.pread(self.descriptor, count, self._offset + position)) == count:
+                    self.tick()
+                    return data
+            except OSError:
+                pass
         if position + count > self.size:
             count = self.size - position
         if position < 0 or count <= 0:
@@ -95,13 +102,16 @@ class Input:
     def read_each(self, positions: Iterable[int], count: int) -> list[bytes]:
         """Like `read_at` for many places. Those that lie close together are read at once."""
         places, found = list(positions), list[bytes]()
-        self.require((place, place + count) for place in places)
+        if self.present is not None:
+            self.require((place, place + count) for place in places)
         for start in range(0, len(places), _PLACES_AT_A_TIME):
             some = places[start : start + _PLACES_AT_A_TIME]
             first, stop = min(some), max(some) + count
             if first >= 0 and stop - first <= _NEAR_BYTES * len(some) and self.has([(first, stop)]):
                 data = self.read_at(first, stop - first)
-                found += [data[place - first : place - first + count] for place in some]
+                starts = list(map(operator.sub, some, itertools.repeat(first)))
+                stops = map(operator.add, starts, itertools.repeat(count))
+                found += map(operator.getitem, itertools.repeat(data), map(slice, starts, stops))
             else:
                 found += map(self.read_at, some, itertools.repeat(count))
         return found

@@ -7,6 +7,7 @@ import ctypes
 import functools
 import struct
 import weakref
+from collections.abc import Iterable
 from typing import NamedTuple, SupportsInt, cast
 
 import av.video.reformatter
@@ -97,6 +98,20 @@ class Conversion:
         """Nothing is checked: both pictures must have the room, and rows padded to 32 pixels."""
         done = _library.sws_scale(self._context, *origin, 0, rows, *target)
         assert done > 0
+
+    def run_all(self, frames: Iterable[av.VideoFrame], rows: int, address: int, stride: int) -> None:
+        """Like `run`, from frames of three planes to packed pictures that lie one after another."""
+        strides = _pack_strides(stride, 0, 0, 0)
+        for frame in frames:
+            y, u, v = frame.planes
+            origin = _pack_addresses(y.buffer_ptr, u.buffer_ptr, v.buffer_ptr, 0)
+            lines, target = (
+                _pack_strides(y.line_size, u.line_size, v.line_size, 0),
+                _pack_addresses(address, 0, 0, 0),
+            )
+            done = _library.sws_scale(self._context, origin, lines, 0, rows, target, strides)
+            assert done > 0
+            address += rows * stride
 
 
 @functools.lru_cache(_MOST_KEPT)

@@ -96,12 +96,12 @@ def _display_order(
         even = range(times.start, times.start + times.step * len(times), times.step)
         return (inverse, even) if times.stays_between(entries) else None
     ordered = sorted(times)
-    if ordered == list(times) or ordered[0] == UNKNOWN:
+    if ordered == (times := list(times)) or ordered[0] == UNKNOWN:
         return None
     rising = _compact(ordered)
     if rising is ordered and not all(map(operator.lt, ordered, ordered[1:])):
         return None
-    order = sorted(shown, key=list(packets.pts).__getitem__)
+    order = sorted(shown, key=(times if len(shown) == len(packets) else list(packets.pts)).__getitem__)
     if max(map(operator.sub, order, shown)) > FARTHEST_REORDERING:
         return None
     for entry in entries:  # No frame moves past an entry point.
@@ -162,7 +162,8 @@ def _may_lead(listing: Listing, demuxer: AnyDemuxer, syntax: Syntax) -> set[int]
     packets = listing.packets
     flags, pts = packets.flags, packets.pts
     following = range(1, min(len(packets), FARTHEST_REORDERING))
-    last_early = max((number for number in following if pts[number] < pts[0]), default=0)
+    are_early = map(operator.lt, pts[1 : following.stop], itertools.repeat(pts[0]))
+    last_early = max(itertools.compress(following, are_early), default=0)
     leading = list(following[:last_early])
     for number in following[last_early:_LONGEST_B_RUN]:
         is_seen = listing.every_packet_seen or flags[number] & ABSENT

@@ -1,5 +1,6 @@
 """The frame index: which packet shows which frame, and where decoding can start."""
 
+import collections
 import functools
 import itertools
 import operator
@@ -32,12 +33,14 @@ class FrameIndex:
     truncated: bool
     lost_frames: bool
     stream_bytes: int = 0  # Of all the container's packets, some of which the table may leave out.
+    is_measured: bool = field(init=False)
     frame_of: Sequence[int] = field(init=False)
     # Packets before which a decoder is drained. Damage could make it drop the frames that it holds, and new
     # parameters would give those frames the wrong colour tags.
     restarts: list[int] = field(init=False)
 
     def __post_init__(self) -> None:
+        self.is_measured = bool(self.checksums)
         self.frame_of = _inverse(self.packet_of, len(self.packets))
         flags = self.packets.flags
         if self.is_measured:
@@ -58,10 +61,6 @@ class FrameIndex:
     def __len__(self) -> int:
         return len(self.packet_of)
 
-    @property
-    def is_measured(self) -> bool:
-        return bool(self.checksums)
-
     @functools.cached_property
     def reorder_depth(self) -> int:
         """The most frames that are decoded before a frame and shown after it."""
@@ -73,16 +72,16 @@ class FrameIndex:
 
     @property
     def size_in_bytes(self) -> int:
-        lists = [
+        lists = (
             self.packet_of,
             self.frame_of,
             self.timestamps.ticks,
             self.checksums,
             self.entries,
             self.first_frames,
-        ]
-        columns = [*self.packets.columns(), *lists]
-        return sum(len(each) if isinstance(each, CompactOrder) else sys.getsizeof(each) for each in columns)
+        )
+        compact = len(self.packets) * 2 * isinstance(self.packet_of, CompactOrder)
+        return sum(map(sys.getsizeof, (*self.packets.columns(), *lists))) + compact
 
     def entry_for(self, frame: int) -> int:
         """Return the last packet from which decoding gives this frame."""
@@ -158,6 +157,6 @@ def _inverse(packet_of: Sequence[int], count: int) -> Sequence[int]:
     if isinstance(packet_of, CompactOrder) and (inverse := packet_of.inverse()):
         return inverse
     frame_of = array("i", [NO_FRAME]) * count
-    for frame, packet in zip(range(len(packet_of) - 1, -1, -1), reversed(packet_of), strict=True):
-        frame_of[packet] = frame  # Of a packet's frames, the first one counts.
+    frames = range(len(packet_of) - 1, -1, -1)  # Of a packet's frames, the first one counts.
+    collections.deque(map(operator.setitem, itertools.repeat(frame_of), reversed(packet_of), frames), 0)
     return frame_of

@@ -2,7 +2,7 @@
 
 import itertools
 from array import array
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 
@@ -27,9 +27,10 @@ class Timestamps:
     def __getitem__(self, frame: int) -> float:
         return (self.ticks[frame] - self.ticks[0]) * self.unit / self.per_second
 
-    def tobytes(self) -> bytes:
+    def tobytes(self, frames: Iterable[int] | None = None) -> bytes:
         first, unit, per_second = self.ticks[0], self.unit, self.per_second
-        return array("d", [(time - first) * unit / per_second for time in self.ticks]).tobytes()
+        ticks = self.ticks if frames is None else map(self.ticks.__getitem__, frames)
+        return array("d", [(time - first) * unit / per_second for time in ticks]).tobytes()
 
 
 def timeline(

@@ -56,6 +56,17 @@ class Outbox:
         self._used += fitting * stride
         return self._address + offset, fitting
 
+    def reserve_frames(
+        self, item: Item, most: int, height: int, row_bytes: int, stride: int
+    ) -> tuple[int, int]:
+        """Like `reserve` for whole frames from this item on, each of which fits in a buffer."""
+        address, _ = self.reserve(item, 0, height, row_bytes, stride)
+        room = (_EAGER_CHUNK_BYTES if self.is_eager else BUFFER_BYTES) - self._used
+        more = max(min(most - 1, room // (height * stride)), 0)
+        self._parts[-1].items += more
+        self._used += more * height * stride
+        return address, 1 + more
+
     def note_frames(self, frames: list[int]) -> None:
         self._arena.note_frames(frames)
 

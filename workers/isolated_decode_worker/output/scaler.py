@@ -1,8 +1,13 @@
 """Turns a decoded frame into the picture that was asked for, and sends it."""
 
+import contextlib
 import ctypes
 import dataclasses
+import functools
+import operator
 import sys
+from collections.abc import Sequence
+from typing import Any
 
 import av
 from av.video.reformatter import ColorRange, Colorspace, Interpolation, VideoReformatter
@@ -10,7 +15,8 @@ from av.video.reformatter import ColorRange, Colorspace, Interpolation, VideoRef
 from ..ffmpeg import swscale
 from ..ffmpeg.swscale import YUV420P, YUV422P, Shape
 from ..refusal import Refusal
-from ..wire.messages import PIXEL_BYTES, PictureFormat
+from ..wire.arena import BUFFER_BYTES
+from ..wire.messages import PIXEL_BYTES, PictureFormat, rgb_stride
 from . import depth
 from .cropping import Box, box_in, resized_box
 from .nv12 import Nv12Sender
@@ -29,6 +35,10 @@ _USUAL_MATRICES, _RESERVED_MATRIX = (1, 2, 5, 6, 9), 3  # AVColorSpace
 _PLAIN_MATRICES = (0, 1, 2, 3, 4, 5, 6, 7, 9)  # `swscale` would take any other for BT.601.
 _CONVERTED_IN_PAIRS = ("yuv420p", "yuvj420p", "yuva420p", "yuv422p", "yuvj422p")
 _MOST_SCRATCH_PIXELS = 1 << 21  # Each costs five bytes, which the worker keeps.
+_kind_of = operator.attrgetter(
+    "format.name", "width", "height", "colorspace", "color_range", "interlaced_frame"
+)
+_whole_of = operator.attrgetter("pixel_format", "width", "height", "scaled_width", "scaled_height")
 
 _Rows = tuple[memoryview, int]  # A picture's bytes, and its stride.
 _Colours = tuple[int, int, bool]  # The target format, the matrix, and whether the range is full.
@@ -61,6 +71,28 @@ class Scaler:
             self.send(frame, item, picture, outbox)
         else:
             _send_box(self._reformatted(frame, picture), item, picture, outbox)
+
+    def send_all(
+        self, frames: Sequence[av.VideoFrame], item: Item, picture: PictureFormat, outbox: Outbox
+    ) -> None:
+        """Like `send` for frames that follow one another from `item` on. Most go straight into the arena."""
+        (plane, place), kinds = item, set(map(_kind_of, frames))
+        to_rgb = (
+            _straight(kinds.pop(), _whole_of(picture))
+            if len(kinds) == 1 and not (picture.resized_box or picture.nv12)
+            else None
+        )
+        if to_rgb is None:
+            for offset, frame in enumerate(frames):
+                self.send(frame, (plane, place + offset), picture, outbox)
+            return
+        height, stride, done = picture.height, rgb_stride(picture.width), 0
+        while done < len(frames):
+            address, count = outbox.reserve_frames(
+                (plane, place + done), len(frames) - done, height, 3 * picture.width, stride
+            )
+            to_rgb.run_all(frames[done : done + count], height, address, stride)
+            done += count
 
     def check(self, frame: av.VideoFrame) -> None:
         """Refuse what `send` would, by converting one frame of each kind."""
@@ -107,7 +139,7 @@ class Scaler:
             _rounded_up(skipped_columns + picture.width, 2),
             _rounded_up(skipped_rows + picture.height, 2),
         )
-        stride = 3 * _rounded_up(width, 32)
+        stride = rgb_stride(width)
         address, memory = self._room(stride * height)
         planes = _planes(frame, picture.top - skipped_rows, picture.left - skipped_columns)
         swscale.to_rgb(Shape(width, height, YUV420P), *colours).run(
@@ -164,6 +196,24 @@ class Scaler:
             starts = range(len(data) - stride, -1, -stride)
             data = memoryview(b"".join(data[at : at + stride] for at in starts))
         return data, stride
+
+
+@functools.lru_cache(8)
+def _straight(kind: tuple[Any, ...], picture: tuple[Any, ...]) -> swscale.Conversion | None:
+    """Return the conversion of such a frame to such a picture, if `_send_usual` would use just that."""
+    source, width, height, matrix, scope, is_interlaced = kind
+    target = _USUAL_TARGETS.get(picture[0])
+    is_usual = (
+        source in _USUAL_SOURCES and matrix in _USUAL_MATRICES and not (is_interlaced or (width | height) & 1)
+    )
+    fits = rgb_stride(width) * height <= BUFFER_BYTES
+    if target is None or not (is_usual and fits and picture[1:] == (width, height) * 2):
+        return None
+    with contextlib.suppress(swscale.Declined):
+        return swscale.to_rgb(
+            Shape(width, height, YUV420P), target, matrix, scope == ColorRange.JPEG or "j" in source
+        )
+    return None
 
 
 def interpolation_for(frame: av.VideoFrame, picture: PictureFormat) -> Interpolation:
@@ -238,7 +288,7 @@ def _converted(frame: av.VideoFrame, pixel_format: str) -> _Rows:
 
 def _convert_into_arena(frame: av.VideoFrame, to_rgb: swscale.Conversion, item: Item, outbox: Outbox) -> None:
     width, height, row = frame.width, frame.height, 0
-    stride = 3 * _rounded_up(width, 32)
+    stride = rgb_stride(width)
     while row < height:
         address, count = outbox.reserve(item, row, height - row, 3 * width, stride, multiple=2)
         to_rgb.run(_planes(frame, row), count, swscale.packed(address, stride))

@@ -8,10 +8,12 @@ import ctypes
 import functools
 import mmap
 from array import array
+from collections.abc import Iterator
 
 HEADER_BYTES = 4096
 BUFFER_BYTES = 6 << 20  # A frame of 1080p.
 BUFFERS = 2
+_TOUCHED_AT_A_TIME = 256 << 10
 ARENA_BYTES = HEADER_BYTES + BUFFERS * BUFFER_BYTES
 
 _PROGRESS, _ACCEPTED, _NOTED_FOR, _NOTED_COUNT, _FIRST_NOTED = range(5)
@@ -43,6 +45,13 @@ class Arena:
     @accepted.setter
     def accepted(self, request_id: int) -> None:
         self._counters[_ACCEPTED] = request_id
+
+    def touch(self) -> Iterator[None]:
+        """Have the kernel provide the first buffer's pages, a step at a time."""
+        for start in range(HEADER_BYTES, HEADER_BYTES + BUFFER_BYTES, _TOUCHED_AT_A_TIME):
+            yield
+            pages = slice(start, start + _TOUCHED_AT_A_TIME, mmap.PAGESIZE)
+            self.memory[pages] = bytes(_TOUCHED_AT_A_TIME // mmap.PAGESIZE)
 
     def note_frames(self, frames: list[int]) -> None:
         """Say which frames the accepted request is about to decode, in case no reply ever does."""

@@ -1,6 +1,5 @@
 """Length-prefixed messages on a stream socket. (SEQPACKET refuses large messages.)"""
 
-import array
 import select
 import socket
 import struct
@@ -9,7 +8,7 @@ from .encoding import decode_trusted, encode
 from .messages import Message
 
 LENGTH = struct.Struct("=Q")
-_MAX_DESCRIPTORS = 2
+_ROOM_FOR_DESCRIPTORS = socket.CMSG_SPACE(2 * struct.calcsize("i"))
 
 
 def frame(request_id: int, message: Message) -> bytes:
@@ -39,21 +38,17 @@ class Channel:
 
     def receive(self) -> tuple[int, Message, list[int]]:
         """Return the next message with its id and descriptors. Raises EOFError once the parent has gone."""
-        descriptors = array.array("i")
-        start, ancillary, _, _ = self._socket.recvmsg(
-            LENGTH.size, socket.CMSG_SPACE(_MAX_DESCRIPTORS * descriptors.itemsize)
+        start, ancillary, _, _ = self._socket.recvmsg(LENGTH.size, _ROOM_FOR_DESCRIPTORS)
+        descriptors = memoryview(ancillary[0][2]).cast("i").tolist() if ancillary else []
+        (length,) = LENGTH.unpack(
+            start if len(start) == LENGTH.size else start + self._read(LENGTH.size - len(start))
         )
-        for _, _, data in ancillary:
-            descriptors.frombytes(data)
-        (length,) = LENGTH.unpack(start + self._read(LENGTH.size - len(start)))
-        return *decode_trusted(self._read(length)), descriptors.tolist()
+        return *decode_trusted(self._read(length)), descriptors
 
-    def _read(self, count: int) -> bytearray:
-        data = bytearray(count)
-        rest = memoryview(data)
-        while rest:
-            received = self._socket.recv_into(rest)
-            if not received:
+    def _read(self, count: int) -> bytes:
+        data = b""
+        while len(data) < count:
+            if not (received := self._socket.recv(count - len(data), socket.MSG_WAITALL)):
                 raise EOFError
-            rest = rest[received:]
+            data += received
         return data

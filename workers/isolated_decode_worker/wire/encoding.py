@@ -30,6 +30,12 @@ def encode(request_id: int, message: Message) -> bytes:
 
 
 def decode(payload: bytes | bytearray) -> tuple[int, Message]:
+    request_id, name, fields = unpack(payload)
+    return request_id, build(name, fields)
+
+
+def unpack(payload: bytes | bytearray) -> tuple[int, Any, Any]:
+    """Return a message's id, and its name and fields, which `build` has yet to check."""
     values_left = _MAX_VALUES
 
     def count(values: list[Any]) -> list[Any]:
@@ -44,9 +50,17 @@ def decode(payload: bytes | bytearray) -> tuple[int, Message]:
         request_id, name, fields = msgpack.unpackb(
             payload, list_hook=hook, max_array_len=4096, max_map_len=0, max_ext_len=0, max_str_len=1 << 16
         )
-        return operator.index(request_id), _builder(_MESSAGE_TYPES[name])(fields)
-    except (ValueError, TypeError, KeyError, msgpack.UnpackException) as error:
+        return operator.index(request_id), name, fields
+    except (ValueError, TypeError, msgpack.UnpackException) as error:
         raise ProtocolError(f"a malformed message ({type(error).__name__})") from None
+
+
+def build(name: Any, fields: Any) -> Message:
+    try:
+        message: Message = _builder(_MESSAGE_TYPES[name])(fields)
+    except (ValueError, TypeError, KeyError) as error:
+        raise ProtocolError(f"a malformed message ({type(error).__name__})") from None
+    return message
 
 
 def decode_trusted(payload: bytes | bytearray) -> tuple[int, Message]:

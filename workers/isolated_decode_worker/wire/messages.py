@@ -368,6 +368,11 @@ Reply = Described | FramesListed | FramesRead | StreamsListed | AudioRead | Need
 Message = Setup | Ready | Request | Chunk | Released | Reply | CloseVideo
 
 
+def rgb_stride(width: int) -> int:
+    """Return how far apart rows of RGB lie, if SIMD code has written them."""
+    return -width // 32 * -96
+
+
 def window_of(request: Request) -> Window:
     return request.window if isinstance(request, ListStreams | ReadAudio) else request.video.window
 

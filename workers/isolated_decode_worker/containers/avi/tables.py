@@ -48,9 +48,9 @@ def list_packets(
         _has_unlisted_chunk(file, name, *span) for span in [(data_start, chunks[0]), *between]
     ):
         raise Doubt("its index lacks a chunk")
-    starts = [
-        start[CHUNK_HEADER_BYTES : CHUNK_HEADER_BYTES + n] for start, n in zip(starts, size, strict=True)
-    ]
+    starts = list(map(operator.itemgetter(slice(CHUNK_HEADER_BYTES, None)), starts))
+    if min(size) < _HEAD_BYTES:
+        starts = [start[:length] for start, length in zip(starts, size, strict=True)]
     listed = PacketTable.direct(position, array("i", size), dts)
     if isinstance(syntax, H264):
         packets = _h264_pictures(listed, starts, container, syntax, delay)
@@ -142,8 +142,9 @@ def _mpeg4_pictures(
             times[: leading + 1] = [time - 1 for time in times[: leading + 1]]
     if next(itertools.compress(reversed(flags), reversed(size))) & HIDDEN:
         return None  # After a last picture that is not coded, FFmpeg shows one again or moves it in time.
+    columns = position, size, flags, times
     position_of, size_of, flags_of, time_of = (
-        itertools.compress(c, size) for c in (position, size, flags, times)
+        columns if min(size) else map(itertools.compress, columns, [size] * 4)
     )
     packets = PacketTable.direct(array("q", position_of), array("i", size_of), list(time_of))
     packets.flags = array("H", flags_of)

@@ -32,7 +32,7 @@ _HEAD_BYTES = 8
 _BLOCK_HEADER = struct.Struct(f">BhB{_HEAD_BYTES}s")
 _USUAL_BLOCK = struct.Struct(f">BHBhB{_HEAD_BYTES}s")  # With its id, and a size of two bytes.
 _LONGEST_HEADER = 9 + 9 + _BLOCK_HEADER.size
-_READ_BYTES = 8192  # They cost little more than a few, and often hold the next headers too.
+_READ_BYTES = 4096  # They cost little more than a few, and often hold the next headers too.
 
 
 class Blocks(NamedTuple):
@@ -78,64 +78,79 @@ def list_packets(container: Container, tracks: Tracks, syntax: Syntax, most: int
 def read(file: Input, track: int, tracks: int, most: int, *, with_tails: bool) -> Blocks | None:
     """Return a track's blocks, or None unless whole elements fill the file and there are at `most` so many.
 
-    `track` is the byte with which its blocks begin, and the file has so many `tracks`.
-    The loop is written for speed: it is most of an open.
+    `track` is the byte with which its blocks begin, and the file has so many `tracks`. The inner loop takes
+    plain blocks, and is written for speed: it is most of an open. The outer one takes any other element.
     """
-    read_at, unpack, number = file.read_at, _BLOCK_HEADER.unpack_from, int.from_bytes
+    read_at, unpack, number = file.read_at, _USUAL_BLOCK.unpack_from, int.from_bytes
     positions, sizes, times, heads, tails, durations = found = Blocks([], [], [], [], bytearray(), {})
     data, data_at, data_stop, at = b"", 0, -1, 0
     time: int | None = None
     ends = [file.size]  # Of the elements that the walk is within. Those of unknown size are left out.
     group_start, group_duration, others = 0, None, set[int]()
     while ends and len(sizes) <= most:
-        if at > data_stop:
-            data_at = at and at - 1  # That may be a packet's last byte.
-            data, data_stop = read_at(data_at, _READ_BYTES), data_at + _READ_BYTES - _LONGEST_HEADER
-            if len(data) < _READ_BYTES:
-                data = data.ljust(_READ_BYTES, b"\0")
-        within = at - data_at
-        if with_tails and len(tails) < len(sizes):
-            tails.append(data[within - 1])
-        kind, size, owner, offset, marks, head = _USUAL_BLOCK.unpack_from(data, within)
-        if kind == _SIMPLE_BLOCK and 0x4000 <= size < 0x7FFF:
-            size, start = size - 0x4000, at + 3
-        else:
-            size_at = within + _WIDTHS[kind]
-            kind, lead = number(data[within:size_at]), data[size_at]
-            content = size_at + _WIDTHS[lead]
-            size, start = number(data[size_at:content]) & _MASKS[lead], data_at + content
-            owner, offset, marks, head = unpack(data, content)
-        at = start + size
-        if kind in (_SIMPLE_BLOCK, _BLOCK):
-            if owner == track:
-                if time is None or marks & _LACING or size <= 4:
-                    return None
-                positions.append(start + 4)
-                sizes.append(size - 4)
+        end = ends[-1]
+        while at < end:
+            if at > data_stop:
+                data_at = at and at - 1  # That may be a packet's last byte.
+                data, data_stop = read_at(data_at, _READ_BYTES), data_at + _READ_BYTES - _LONGEST_HEADER
+                if len(data) < _READ_BYTES:
+                    data = data.ljust(_READ_BYTES, b"\0")
+            if with_tails and len(tails) < len(sizes):
+                tails.append(data[at - data_at - 1])
+            kind, size, owner, offset, marks, head = unpack(data, at - data_at)
+            if kind != _SIMPLE_BLOCK:
+                break
+            if not 0x4004 < size < 0x7FFF:  # Its size does not take two bytes.
+                if not 0x8400 < size < 0xFF00 or size & 0xFF not in others:
+                    break
+                at += (size >> 8) - 0x7E
+            elif owner == track and not marks & _LACING and time is not None:
+                positions.append(at + 7)
+                sizes.append(size - 0x4004)
                 times.append(time + offset)
                 heads.append(head)
-            elif owner not in others:  # Or it is one of ours, and damaged.
-                others.add(owner)
-                if owner <= 0x80 or len(others) >= tracks:
-                    return None
-        elif kind in (_SEGMENT, _CLUSTER, _GROUP):
-            if kind == _GROUP:
-                group_start, group_duration = len(sizes), None
-            elif kind == _SEGMENT and (sizes or len(ends) > 1):
-                return None
+                at += size - 0x3FFD
+            elif owner in others:
+                at += size - 0x3FFD
             else:
-                time = None
-            if size != _MASKS[lead]:
-                if at > ends[-1]:
+                break
+        if at < end:
+            size_at = at - data_at + _WIDTHS[kind]
+            kind, lead = number(data[at - data_at : size_at]), data[size_at]
+            content = size_at + _WIDTHS[lead]
+            size, start = number(data[size_at:content]) & _MASKS[lead], data_at + content
+            at = start + size
+            if kind in (_SIMPLE_BLOCK, _BLOCK):
+                owner, offset, marks, head = _BLOCK_HEADER.unpack_from(data, content)
+                if owner == track:
+                    if time is None or marks & _LACING or size <= 4:
+                        return None
+                    positions.append(start + 4)
+                    sizes.append(size - 4)
+                    times.append(time + offset)
+                    heads.append(head)
+                elif owner not in others:  # Or it is one of ours, and damaged.
+                    others.add(owner)
+                    if owner <= 0x80 or len(others) >= tracks:
+                        return None
+            elif kind in (_SEGMENT, _CLUSTER, _GROUP):
+                if kind == _GROUP:
+                    group_start, group_duration = len(sizes), None
+                elif kind == _SEGMENT and (sizes or len(ends) > 1):
                     return None
-                ends.append(at)
-            at = start
-        elif kind == _TIME and size <= 7:
-            time = number(data[content : content + size])
-        elif kind == _DURATION and size <= 7:
-            group_duration = number(data[content : content + size])
-        elif kind not in _PASSED_OVER:
-            return None
+                else:
+                    time = None
+                if size != _MASKS[lead]:
+                    if at > end:
+                        return None
+                    ends.append(at)
+                at = start
+            elif kind == _TIME and size <= 7:
+                time = number(data[content : content + size])
+            elif kind == _DURATION and size <= 7:
+                group_duration = number(data[content : content + size])
+            elif kind not in _PASSED_OVER:
+                return None
         while ends and at >= ends[-1]:
             if at > ends.pop():
                 return None

@@ -121,10 +121,16 @@ def only(children: Children, name: bytes) -> memoryview:
 
 
 def children(parent: memoryview) -> Children:
-    at, length, children = 0, len(parent), Children()
-    while at + 8 <= length:
-        name, start, at = header(parent, at, length)
-        children.setdefault(name, []).append(parent[start:at])
+    at, last, children, unpack = 0, len(parent) - 8, Children(), _HEADER.unpack_from
+    while at <= last:
+        size, name = unpack(parent, at)
+        start, at = at + 8, at + size
+        if size < 8:
+            name, start, at = header(parent, start - 8, last + 8)
+        if name in children:
+            children[name].append(parent[start:at])
+        else:
+            children[name] = [parent[start:at]]
     return children
 
 

@@ -9,11 +9,12 @@ import operator
 import struct
 import sys
 from array import array
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
 from ...ffmpeg.input import Input
+from ...packets import Coded
 from . import boxes
 from .boxes import Children, children, only
 from .header import Track
@@ -21,6 +22,7 @@ from .header import Track
 # The fields that a track fragment's header may have, and those of a run of samples.
 _BASE_OFFSET, _SETTINGS, _DEFAULTS, _BASE_IS_FRAGMENT = 0x1, 0x2, (0x8, 0x10, 0x20), 0x20000
 _DATA_OFFSET, _FIRST_MARKS, _COLUMNS = 0x1, 0x4, (0x100, 0x200, 0x400, 0x800)
+_FEW_CHUNKS = 16  # With so many samples in each, a step of Python for each chunk costs less.
 _NO_KEYFRAME = 0x1010000
 _SMOOTH_TIME = bytes.fromhex("6d1d9b0542d544e680e2141daff757b2")
 
@@ -30,7 +32,7 @@ class Samples:
     position: "array[int]" = field(default_factory=partial(array, "q"))
     size: "array[int]" = field(default_factory=partial(array, "i"))
     duration: "array[int]" = field(default_factory=partial(array, "i"))
-    delay: "array[int]" = field(default_factory=partial(array, "i"))  # From decoding to showing.
+    delay: Sequence[int] = field(default_factory=list)  # From decoding to showing.
     keyframes: list[int] = field(default_factory=list)
     start: int = 0  # The time at which the first is decoded.
     is_fragmented: bool = False
@@ -69,8 +71,8 @@ def _from_table(table: Children, most: int) -> Samples:
     if count > most or (not fixed_size and len(sizes) != 12 + 4 * count):
         raise ValueError("there are too many samples, or too few sizes")
     size = array("i", [fixed_size]) * count if fixed_size else _numbers("i", sizes[12:])
-    delay = _expand(only(table, b"ctts")[4:], count) if b"ctts" in table else array("i", [0]) * count
-    duration = _expand(only(table, b"stts")[4:], count)
+    delay = _expand(only(table, b"ctts")[4:], count) if b"ctts" in table else Coded(bytes(count), [0])
+    duration = _durations(only(table, b"stts")[4:], count)
     return Samples(_positions(table, size), size, duration, delay, _keyframes(table, count))
 
 
@@ -85,6 +87,13 @@ def _positions(table: Children, size: "array[int]") -> "array[int]":
         raise ValueError("the chunks do not hold the samples")
     if len(chunks) == len(size):
         return array("q", chunks)
+    if len(chunks) * _FEW_CHUNKS < len(size):
+        position: list[int] = []
+        for chunk, length in zip(
+            chunks, itertools.chain(*map(itertools.repeat, lengths, repeats)), strict=True
+        ):
+            position += itertools.accumulate(size[len(position) : len(position) + length - 1], initial=chunk)
+        return array("q", position)
     bounds = [
         0,
         *itertools.accumulate(itertools.chain.from_iterable(map(itertools.repeat, lengths, repeats))),
@@ -120,7 +129,7 @@ def _read_fragments(
     """Add each fragment's samples, and yield its position and the jump in its time, if it states one."""
     tracks = (_numbers("i", track) for track in children(only(movie, b"mvex"))[b"trex"])
     (track_defaults,) = (track[3:6] for track in tracks if track[1] == track_id)
-    time = sum(samples.duration) if samples.size else None
+    time, samples.delay = sum(samples.duration) if samples.size else None, list(samples.delay)
     for at, fragment in boxes.fragments(file):
         for place, track in enumerate(map(children, children(fragment).get(b"traf", ()))):
             header = only(track, b"tfhd")
@@ -186,20 +195,40 @@ def _add_run(samples: Samples, run: memoryview, base: int, defaults: list[int], 
     samples.position.extend(itertools.accumulate(size[:-1], initial=base + offset))
     samples.size += size
     samples.duration += duration
+    assert isinstance(samples.delay, list)
     samples.delay += delay
     samples.keyframes += itertools.compress(
         itertools.count(known), map(operator.not_, map(_NO_KEYFRAME.__and__, marks))
     )
 
 
-def _expand(table: memoryview, count: int) -> "array[int]":
+def _expand(table: memoryview, count: int) -> Sequence[int]:
     """Unpack a counted list of (repeats, value), which must cover all the samples."""
-    pairs = _numbers("Q", table[4:])
-    if len(pairs) != int.from_bytes(table[:4]) or sum(_numbers("I", table[4:])[::2]) != count:
-        raise ValueError("the table covers other samples")
-    # Few pairs differ, and strings are joined much faster than bytes.
-    runs = {pair: (pair & 0xFFFFFFFF).to_bytes(4).decode("latin-1") * (pair >> 32) for pair in set(pairs)}
-    return _numbers("i", "".join(map(runs.__getitem__, pairs)).encode("latin-1"))
+    pairs = array("Q", bytes(table[4:])).tolist()  # Few differ, so only those are taken apart.
+    runs = {pair: struct.unpack(">Ii", pair.to_bytes(8, sys.byteorder)) for pair in set(pairs)}
+    most = max(repeats for repeats, _ in runs.values())
+    # The sum is taken first only where a false table could take much memory.
+    is_short = most * len(pairs) <= _FEW_CHUNKS * count or sum(runs[pair][0] for pair in pairs) == count
+    if len(pairs) == int.from_bytes(table[:4]) and is_short:
+        codes = dict(zip({value for _, value in runs.values()}, itertools.count()))
+        # Strings are joined much faster than bytes.
+        texts = {pair: chr(codes[value]) * repeats for pair, (repeats, value) in runs.items()}
+        if len(text := "".join(map(texts.__getitem__, pairs))) == count:
+            values = list(codes)
+            return (
+                Coded(text.encode("latin-1"), values)
+                if len(values) <= 256
+                else [values[ord(c)] for c in text]
+            )
+    raise ValueError("the table covers other samples")
+
+
+def _durations(table: memoryview, count: int) -> "array[int]":
+    if len(table) in (12, 20):  # A constant rate, perhaps but for the last sample.
+        stated, repeats, value, *last = _numbers("i", table)
+        if stated == 1 + len(last) // 2 and last[:1] in ([], [1]) and repeats + len(last) // 2 == count:
+            return array("i", [value]) * repeats + array("i", last[1:])
+    return array("i", list(_expand(table, count)))
 
 
 def _entries(typecode: str, box: memoryview, width: int = 1) -> "array[int]":

@@ -6,9 +6,11 @@ through a worker give a video the same frames and times.
 
 import itertools
 import operator
+import re
+import sys
 from array import array
 from bisect import bisect_left, bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from ...bitstream import Syntax
 from ...packets import (
@@ -19,6 +21,7 @@ from ...packets import (
     HAS_PARAMETERS,
     HIDDEN,
     OPEN,
+    Coded,
     CompactOrder,
     PacketTable,
 )
@@ -38,7 +41,11 @@ def list_packets(container: Container, syntax: Syntax, samples: Samples, edit: E
     position, size, duration = samples.position, samples.size, samples.duration
     if len(kept) < len(size):
         position, size, duration = (column[kept.start : kept.stop] for column in (position, size, duration))
-    if not syntax.one_frame_per_sample or min(size) <= syntax.placeholder_bytes:
+    small = _small(size)
+    if (
+        not syntax.one_frame_per_sample
+        or min(map(size.__getitem__, small), default=_SMALL_BYTES) <= syntax.placeholder_bytes
+    ):
         raise Doubt("a sample may hold no picture, or only half of one")
     packets = PacketTable.direct(position, size, pts)
     flags, present = packets.flags, len(packets)
@@ -50,7 +57,13 @@ def list_packets(container: Container, syntax: Syntax, samples: Samples, edit: E
 
     keyframes = set(map((-kept.start).__add__, samples.keyframes))
     # A muxer writes headers without a picture at either end.
-    odd = {0, len(packets) - 1, *_may_lack_pictures(container, syntax, packets, keyframes, present)}
+    odd = {
+        0,
+        len(packets) - 1,
+        *_may_lack_pictures(
+            container, syntax, packets, keyframes, small[: bisect_left(small, present)], present
+        ),
+    }
     unchecked = _mark_or_leave(container, syntax, packets, odd, keyframes, present)
     if not syntax.one_frame_per_sample:
         raise Doubt("a keyframe allows field pictures")
@@ -63,8 +76,21 @@ def list_packets(container: Container, syntax: Syntax, samples: Samples, edit: E
     )
 
 
+def _small(sizes: "array[int]") -> list[int]:
+    """Return the small samples. Searching the sizes as bytes spares a step of Python for each."""
+    data = sizes.tobytes() if sys.byteorder == "little" else sizes[::-1].tobytes()[::-1]
+    if not data[3::4].isascii():
+        raise Doubt("a sample's size is negative")
+    return [n for n in map(re.Match.start, re.finditer(b"\0", data[1::4])) if sizes[n] < _SMALL_BYTES]
+
+
 def _may_lack_pictures(
-    container: Container, syntax: Syntax, packets: PacketTable, keyframes: set[int], present: int
+    container: Container,
+    syntax: Syntax,
+    packets: PacketTable,
+    keyframes: set[int],
+    all_small: list[int],
+    present: int,
 ) -> list[int]:
     """Return the samples that need a look. One without a picture would shift the numbers of all later frames.
 
@@ -74,7 +100,7 @@ def _may_lack_pictures(
     file, size, pts = container.file, packets.size, packets.pts
 
     def small(numbers: range) -> list[int]:
-        return list(itertools.compress(numbers, map(_SMALL_BYTES.__ge__, size[numbers.start : numbers.stop])))
+        return all_small[bisect_left(all_small, numbers.start) : bisect_left(all_small, numbers.stop)]
 
     is_short = len(keyframes) <= _FEW_GOPS
     if not syntax.has_order_counts or (file.present is None and not is_short):
@@ -82,7 +108,8 @@ def _may_lack_pictures(
     starts = sorted({0, *filter(range(present).__contains__, keyframes), present})
     gops = [gop for gop in itertools.starmap(range, itertools.pairwise(starts)) if is_short or small(gop)]
     ends = [_first_and_last_shown(pts, gop) for gop in gops]
-    file.require(integrity.ranges_of(packets, list(itertools.chain(*ends))))
+    if file.present is not None:
+        file.require(integrity.ranges_of(packets, list(itertools.chain(*ends))))
     suspects: list[int] = []
     for gop, pair in zip(gops, ends, strict=True):
         first, last = (integrity.order_count(file, syntax, packets.position[n], size[n]) for n in pair)
@@ -94,6 +121,8 @@ def _may_lack_pictures(
 
 
 def _first_and_last_shown(pts: Sequence[int], gop: range) -> tuple[int, int]:
+    if isinstance(pts, range):
+        return gop[0], gop[-1]
     start, end = gop[: DEEPEST_REORDERING + 1], gop[-DEEPEST_REORDERING - 1 :]
     early, late = pts[start.start : start.stop], pts[end.start : end.stop]
     return start[early.index(min(early))], end[late.index(max(late))]
@@ -147,7 +176,7 @@ def mark_splice(
             packets.mark_broken(number)
 
 
-def _edited(samples: Samples, edit: Edit | None) -> tuple[Sequence[int], range, list[int]]:
+def _edited(samples: Samples, edit: Edit | None) -> tuple[Sequence[int], range, Iterable[int]]:
     """Return the times of the samples that a decoder needs, which those are, and which it must not show."""
     dts, delays, kept = decode_times(samples.start, samples.duration), samples.delay, range(len(samples.size))
     if samples.is_fragmented:  # FFmpeg only moves these, and so far that none is shown before it is decoded.
@@ -163,14 +192,17 @@ def _edited(samples: Samples, edit: Edit | None) -> tuple[Sequence[int], range, 
     closing = (n for n in after if dts[n] + delays[n] + samples.duration[n] >= end)
     # B-frames that follow the closing keyframe may still belong to the edit.
     kept = kept[first : next(itertools.islice(closing, any(delays), None), len(kept)) + 1]
-    edges = {*kept[: near_start - first + FARTHEST_REORDERING], *kept[max(near_end - first, 0) :]}
-    times = {n: dts[n] + delays[n] for n in edges}
-    shown = [time for time in times.values() if edit.start <= time < end]
-    if not shown:
-        raise Doubt("its edit list shows nothing")
-    hidden = [n - first for n, time in times.items() if not edit.start <= time < end]
+    head, tail = kept[: near_start - first + FARTHEST_REORDERING], kept[max(near_end - first, 0) :]
+    early, late = (
+        list(map(operator.add, dts[s.start : s.stop], delays[s.start : s.stop])) for s in (head, tail)
+    )
+    earliest, hidden = min(early + late), set[int]()
+    if earliest < edit.start or max(early + late) >= end:
+        times = dict(zip([*head, *tail], early + late, strict=True))
+        hidden = {n - first for n, time in times.items() if not edit.start <= time < end}
+        earliest = min(time for n, time in times.items() if n - first not in hidden)
     part = slice(kept.start, kept.stop)
-    return _display_times(dts[part], delays[part], edit.pause - min(shown)), kept, hidden
+    return _display_times(dts[part], delays[part], edit.pause - earliest), kept, hidden
 
 
 def decode_times(first: int, durations: "array[int]") -> Sequence[int]:
@@ -184,12 +216,12 @@ def decode_times(first: int, durations: "array[int]") -> Sequence[int]:
     return array("q", itertools.accumulate(durations[:-1], initial=first))
 
 
-def _display_times(dts: Sequence[int], delays: "array[int]", shift: int) -> Sequence[int]:
+def _display_times(dts: Sequence[int], delays: Sequence[int], shift: int) -> Sequence[int]:
     if abs(shift) >> 61:
         raise Doubt("its times might not fit in 64 bits")
     if not isinstance(dts, range):
         return list(map(operator.add, map(shift.__add__, dts), delays))
     dts = range(dts.start + shift, dts.stop + shift, dts.step)
-    if delays == delays[:1] * len(delays):
-        return range(dts.start + delays[0], dts.stop + delays[0], dts.step)
-    return CompactOrder.of(dts, delays) or list(map(operator.add, dts, delays))
+    if (coded := Coded.of(delays)) and coded.codes.count(coded.codes[0]) == len(coded):
+        return range(dts.start + coded[0], dts.stop + coded[0], dts.step)
+    return (coded and CompactOrder.of(dts, coded)) or list(map(operator.add, dts, delays))
