@@ -264,11 +264,13 @@ def table_of(dataset: Any) -> Table | None:
     if isinstance(dataset, ConcatDataset):
         tables = [table for part in dataset.datasets if (table := table_of(part)) is not None]
         return np.concatenate(tables) if len(tables) == len(dataset.datasets) else None
-    if (table := getattr(dataset, "_bucket_table", None)) is None and hasattr(dataset, "dataset"):
-        if (table := table_of(dataset.dataset)) is not None and isinstance(dataset, Subset):
+    # A wrapper may forward names.
+    table: Table | None = getattr(dataset, "__dict__", {}).get("_bucket_table")
+    if table is None and (inner := getattr(dataset, "dataset", dataset)) is not dataset:
+        table = table_of(inner)
+        if table is not None and isinstance(dataset, Subset):
             return table[np.asarray(dataset.indices, np.int64)]
-        return table if table is not None and len(table) == len(dataset) else None
-    return table
+    return table if table is not None and len(table) == len(dataset) else None
 
 
 def alike(dataset: Any, index: int, parts: Iterable[Positions]) -> Iterable[Positions]:

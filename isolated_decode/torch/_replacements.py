@@ -154,7 +154,7 @@ def _one_step_in(outer: Any, inner: Any, positions: Positions) -> Positions:
 
 
 def _all_of(dataset: Any) -> range:
-    with suppress(TypeError):
+    with suppress(TypeError, NotImplementedError):
         return range(len(dataset))
     return range(0)
 
