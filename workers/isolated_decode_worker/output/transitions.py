@@ -10,7 +10,8 @@ few places that get a closer look.
 - A **dissolve** mixes two pictures, so its middle lies near the line between its ends, and its edges cancel
   in part. Motion, however fast, leaves that line and keeps its edges.
 
-Distances are root mean squares, in grey levels from 0 to 255. `benchmarks/shots.py` measures the thresholds.
+Distances are root mean squares, in grey levels from 0 to 255. The thresholds come from the tuning footage of
+`benchmarks/shots.py`, which measures them on other footage.
 """
 
 import functools
@@ -18,12 +19,14 @@ import itertools
 import math
 import operator
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 WIDTH, HEIGHT = 32, 16
 
 Span = tuple[int, int]  # The frames [start, stop) of a transition. A cut has none.
 _Picture = Sequence[float]
 
+_HIGH_BITS = int.from_bytes(b"\xfe" * WIDTH * HEIGHT)
 _BAR_LEVEL = 16
 _SMALLEST_STEP = 4.0
 _BLANK_DETAIL = 2.0
@@ -38,17 +41,16 @@ class Run:
 
     def __init__(self, pictures: list[bytes], fps: float) -> None:
         self._fps, self._count = fps, len(pictures)
-        self._width, pictures = _without_bars(pictures)
-        self._pictures = list(map(tuple, pictures))
-        self._root = math.sqrt(len(pictures[0]))
+        self._width, self._wholes = _without_bars(list(pictures))
+        self._pictures = list(map(_narrowed, self._wholes))  # Only edges need the full width.
+        self._root = math.sqrt(len(self._pictures[0]))
         self.steps = [0.0, *(self._apart(n, n + 1) for n in range(self._count - 1))]
         self._details = list(map(self._detail_of, self._pictures))
-        self._edges = functools.lru_cache(64)(self._edges_of)
+        self._known_edges: dict[bytes, _Picture] = {}
 
     def transitions(self) -> list[Span]:
         """Return them in order. None touches another."""
         found = list(self._remove_flashes())
-        self._energies = [detail**2 for detail in self._details]
         cuts = [n for n in range(1, self._count) if self._is_cut(n)]
         fades = list(self._fades())
         found += [(n, n) for n in cuts] + fades
@@ -63,12 +65,14 @@ class Run:
         return math.dist(self._pictures[one], self._pictures[other]) / self._root
 
     def _detail_of(self, picture: _Picture) -> float:
-        return math.dist(picture[self._width + 1 :], picture[: -self._width - 1]) / self._root
+        diagonal = self._width // 2 + 1
+        return math.dist(picture[diagonal:], picture[:-diagonal]) / self._root
 
-    def _edges_of(self, n: int) -> _Picture:
-        edges = map(operator.sub, self._pictures[n][self._width + 1 :], self._pictures[n])
-        softened: _Picture = operator.itemgetter(*edges)(_SOFTENED)
-        return softened
+    def _edges(self, n: int) -> _Picture:
+        if (whole := self._wholes[n]) not in self._known_edges:
+            edges = map(operator.sub, whole[self._width + 1 :], whole)
+            self._known_edges[whole] = operator.itemgetter(*edges)(_SOFTENED)
+        return self._known_edges[whole]
 
     def _brightness(self, n: int) -> float:
         return sum(self._pictures[n]) / self._root**2
@@ -86,12 +90,12 @@ class Run:
 
     def _remove_flashes(self) -> Iterator[Span]:
         """Put the frame before a flash in its place. A flash that leads to another scene is a transition."""
-        steps, pictures = self.steps, self._pictures
+        steps = self.steps
         for start in range(1, self._count - 1):
             if steps[start] < max(2 * _SMALLEST_STEP, 1.3 * steps[start - 1]):
                 continue
             usual = self._brightness(start - 1)
-            if (peak := self._brightness(start) - usual) < 0.6 * steps[start]:
+            if (peak := self._brightness(start) - usual) < 0.5 * steps[start]:
                 continue
             for stop in range(start + 1, min(start + self._frames(_FLASH_SECONDS) + 1, self._count)):
                 peak = max(peak, excess := self._brightness(stop) - usual)
@@ -104,15 +108,13 @@ class Run:
             moved = max(self._apart(earlier, start - 1), self._apart(stop, later))
             if self._apart(start - 1, stop) > 2 * moved + 1 and self._likeness(start - 1, stop) < 0.4:
                 yield start, stop
-            for n in range(start, stop):
-                pictures[n], self._details[n] = pictures[start - 1], self._details[start - 1]
+            kept: list[Any]
+            for kept in (self._wholes, self._pictures, self._details):
+                kept[start:stop] = kept[start - 1 : start] * (stop - start)
             steps[start : stop + 1] = [steps[start - 1]] * gap
-            self._edges.cache_clear()
 
     def _is_cut(self, n: int) -> bool:
-        if (step := self.steps[n]) < _SMALLEST_STEP:
-            return False
-        if step < 1.2 * min(self.steps[max(n - 1, 0) : n + 2]):
+        if (step := self.steps[n]) < _SMALLEST_STEP or step < 1.2 * min(self.steps[n - 1 : n + 2]):
             return False
         # Repeated frames are passed over, and so is the largest step, which may be another cut.
         sides = self.steps[max(n - 6, 0) : n][::-1], self.steps[n + 1 : n + 7]
@@ -161,61 +163,73 @@ class Run:
         slope = levels[-1] / len(levels) / 2
         knee = max(range(len(levels)), key=lambda n: levels[n] - slope * n)
         is_gradual = knee > 1 and max(map(operator.sub, levels[1:], levels)) < 0.6 * levels[knee]
-        return knee if is_gradual and levels[knee] > 2 * _SMALLEST_STEP else 0
+        if not is_gradual or levels[knee] < 2 * _SMALLEST_STEP:
+            return 0
+        # What moves into a blank picture is at full strength from the start.
+        early = next(n for n, level in enumerate(levels) if level > levels[knee] / 3)
+        faint, full = (
+            max(map(abs, map(operator.sub, self._pictures[blank + direction * n], self._pictures[blank])))
+            for n in (early, knee)
+        )
+        return knee if faint / full < levels[early] / levels[knee] + 0.25 else 0
 
     def _dissolves(self, start: int, stop: int) -> list[Span]:
-        candidates, energies = [], self._energies
+        """Try the windows whose middle has lost the most detail first."""
+        windows, energies = [], {n: self._details[n] ** 2 for n in range(start, stop)}
         for half in {self._frames(seconds / 2) for seconds in _DISSOLVE_SECONDS}:
-            for middle in range(start + half, stop - half, max(half // 3, 2)):
-                first, last = middle - half, middle + half
-                has_lost_detail = energies[middle] < 0.45 * (energies[first] + energies[last])
-                if has_lost_detail and (score := self._mixing(first, middle, last)):
-                    candidates.append((score, first, last))
+            stride = max(half // 3, 2)
+            middles = range(start + half, stop - half, stride)
+            losses = [0, *((energies[n - half] + energies[n + half]) / 2 - energies[n] for n in middles), 0]
+            windows += [
+                (lost, n - half, n + half)
+                for n, before, lost, after in zip(middles, losses, losses[1:], losses[2:], strict=False)
+                if lost > energies[n] / 8 and lost >= 0.75 * max(before, after)
+            ]
         found: list[Span] = []
-        for _, first, last in sorted(candidates, reverse=True):
-            if all(last <= other[0] or other[1] <= first for other in found) and not self._is_pan(
-                first, last
-            ):
+        for lost, first, last in sorted(windows, reverse=True):
+            is_new = all(last <= other[0] or other[1] <= first for other in found)
+            if is_new and self._is_mixture(first, last, lost):
                 found.append(self._extent(first, last, start, stop))
         return found
 
-    def _is_pan(self, first: int, last: int) -> bool:
-        """A smooth scene that slides by can pass for a mixture."""
-        halves = itertools.pairwise((first, (first + last) // 2, last))
-        return all(self._shifted_likeness(*half) > max(self._likeness(*half), 0.45) for half in halves)
-
-    def _mixing(self, first: int, middle: int, last: int) -> float:
-        """Return how clearly the middle frame is a mixture of two scenes, or 0."""
-        a, m, b = self._energies[first], self._energies[middle], self._energies[last]
-        lost = (a + b) / 2 - m
-        if (apart := self._apart(first, last)) < 2 * _SMALLEST_STEP:
-            return 0
+    def _is_mixture(self, first: int, last: int, lost: float) -> bool:
+        """Half of each of two pictures has `lost` a quarter of the energy of their difference."""
+        middle = (first + last) // 2
+        if (apart := self._apart(first, last)) < _SMALLEST_STEP:
+            return False
         before, after = (self._apart(first, middle) / apart) ** 2, (self._apart(middle, last) / apart) ** 2
         off_line = (before + after) / 2 - 1 / 4
         if off_line > 0.5 or abs(before - after) > 0.4:
-            return 0
+            return False
         difference = tuple(map(operator.sub, self._pictures[first], self._pictures[last]))
         cancelled = lost / max(self._detail_of(difference) ** 2 / 4, 1)
+        # Motion in either scene moves the middle off the line. Then the rest must fit better.
         score = min(cancelled, 2 - cancelled) - 1.5 * off_line - 0.55
-        if score <= 0 or self._likeness(first, last) > 0.5:
-            return 0
-        # A weak case must also look like its ends.
+        if cancelled < 0.75 or score <= 0 or self._likeness(first, last) > 0.5:
+            return False
+        # A weak case must also look like its ends. A smooth scene that slides by can pass all but the shift.
         resemblance = self._likeness(first, middle) + self._likeness(middle, last)
-        return score * apart if score + resemblance / 5 > 0.17 else 0
+        return score + resemblance / 5 > 0.17 and self._shifted_likeness(first, last) < 0.6
 
     def _extent(self, first: int, last: int, start: int, stop: int) -> Span:
-        """Return the frames of the dissolve that is seen between `first` and `last`."""
+        """Return the frames of a dissolve: from where the walk from `first` to `last` sets in to its end."""
         length = last - first
-        frames = range(max(first - length, start), min(last + length + 1, stop))
+        stride = max(length // 16, 1)
+        frames = range(max(first - length, start), min(last + length + 1, stop), stride)
         scale = 2 * self._apart(first, last) ** 2
         progress = [(self._apart(first, n) ** 2 - self._apart(n, last) ** 2) / scale for n in frames]
         slope = 0.3 / length
         above = {n: share - slope * n for n, share in zip(frames, progress, strict=True)}
-        middle = (first + last) // 2
-        begin = min(range(frames[0], middle), key=above.__getitem__)
-        end = max(range(middle + 1, frames[-1] + 1), key=above.__getitem__)
+        begin = min((n for n in frames if 2 * n < first + last), key=above.__getitem__)
+        end = max((n for n in frames if 2 * n > first + last), key=above.__getitem__)
         margin = (end - begin) // 10
         return max(begin - margin, start), min(end + 1 + margin, stop)
+
+
+def _narrowed(picture: bytes) -> _Picture:
+    """Average each two columns. As one long integer, all the bytes are done at once."""
+    left, right = int.from_bytes(picture[::2]), int.from_bytes(picture[1::2])
+    return tuple(((left & right) + (((left ^ right) & _HIGH_BITS) >> 1)).to_bytes(len(picture) // 2))
 
 
 def _correlation(one: _Picture, other: _Picture) -> float:
@@ -233,6 +247,7 @@ def _without_bars(pictures: list[bytes]) -> tuple[int, list[bytes]]:
     # The cells beside a bar are partly bar.
     top, bottom = (rows[0] + 1, rows[-1]) if len(rows) < HEIGHT else (0, HEIGHT)
     left, right = (columns[0] + 1, columns[-1]) if len(columns) < WIDTH else (0, WIDTH)
+    right -= (right - left) % 2
     inside = operator.itemgetter(*(slice(y * WIDTH + left, y * WIDTH + right) for y in range(top, bottom)))
     return right - left, [b"".join(inside(picture)) for picture in pictures]
 

@@ -1,7 +1,10 @@
 """Shows each frame to FFmpeg's detectors of black frames, freezes and borders, and finds the shots."""
 
+import functools
 import itertools
+import operator
 from array import array
+from collections.abc import Callable
 
 import av
 from av.video.reformatter import ColorRange, Interpolation, VideoReformatter
@@ -53,8 +56,7 @@ class Watcher:
         if _EDGES[0] in notes:
             self._boxes.add(tuple(notes[edge] for edge in _EDGES))
         plane = tiny.planes[0]
-        rows = memoryview(plane).cast("B", (plane.buffer_size // WIDTH, WIDTH))[:: plane.line_size // WIDTH]
-        self._shots.add(number, rows.tobytes())
+        self._shots.add(number, b"".join(_rows_at(plane.line_size)(bytes(plane))))
 
     def result(self) -> Watched | None:
         if not self._frames:
@@ -81,6 +83,11 @@ class Watcher:
             self._chain = Chain(small, ["blackdetect", freezes, _BORDERS, _SHRINK])
         self._chain.push(small)
         return self._chain.pull()
+
+
+@functools.cache
+def _rows_at(stride: int) -> Callable[[bytes], tuple[bytes, ...]]:
+    return operator.itemgetter(*(slice(start, start + WIDTH) for start in range(0, HEIGHT * stride, stride)))
 
 
 class _Shots:
