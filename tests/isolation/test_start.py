@@ -94,13 +94,13 @@ def test_the_worker_imports_the_parents_copy_of_a_package(tmp_path):
     assert run_python(program, tmp_path) == "the copy"
 
 
-@pytest.mark.parametrize("version", ["18.1.0", "19.0.0rc1"])
+@pytest.mark.parametrize("version", ["15.0.0", "20.0.0rc1"])
 def test_an_unsupported_av_is_refused(tmp_path, monkeypatch, version):
     (tmp_path / "av").mkdir()
     (tmp_path / "av/__init__.py").write_text(f"__version__ = {version!r}")
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.delitem(sys.modules, "av")
-    assert "av>=18.1.1,<19 is required" in refusal()
+    assert "av>=15.1,<20 is required" in refusal()
 
 
 def test_layers_that_the_kernel_only_pretends_to_apply_are_missing(faulty, monkeypatch):

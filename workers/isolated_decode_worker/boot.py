@@ -8,9 +8,8 @@ import re
 import sys
 from importlib.machinery import ModuleSpec, PathFinder
 
-# In 18.1.0, freeing a threaded decoder that logs can deadlock.
-_OLDEST_AV = (18, 1, 1)
-_FIRST_UNTESTED_AV = (19,)  # Its `open` takes other arguments.
+# A later one could fail on every file, and a scan would condemn them all. See `ffmpeg/versions`.
+_OLDEST_AV, _FIRST_UNTESTED_AV = (15, 1), (20,)
 
 
 class _ChosenCopies:
@@ -30,6 +29,7 @@ def main(server_module: str, *packages_and_folders: str) -> None:
     sys.path += dict.fromkeys(folders.values())
     sys.meta_path.insert(0, _ChosenCopies(folders))
     _require_supported_av()
+    importlib.import_module(f"{__package__}.ffmpeg.versions").even_out()
     importlib.import_module(server_module).main()
 
 

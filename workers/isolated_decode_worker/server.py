@@ -16,6 +16,7 @@ import av.subtitles.stream
 from .cache import IndexWanted
 from .decode.decoders import GpuDecoders
 from .ffmpeg.input import Missing
+from .ffmpeg.versions import require_nvdec
 from .gpu import cuda, self_test
 from .gpu.nvdec import Gpu
 from .handlers import Handlers
@@ -59,6 +60,7 @@ class Server:
 
     def _start_gpu(self, ordinal: int, setup: Setup, sandbox: Sandbox) -> cuda.Device:
         """Close the sandbox around the driver, prove that it decodes in there, and describe the device."""
+        require_nvdec()
         driver = cuda.load_driver()
         sandbox.close_off_files()
         self.arena.tick()  # From here on, the parent puts a crash or a hang down to the driver.

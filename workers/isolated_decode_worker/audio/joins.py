@@ -16,10 +16,10 @@ from typing import NamedTuple
 
 import av
 from av.container import InputContainer
-from av.stream import Discard
 
 from ..containers import opening
 from ..containers.base import AudioPacket
+from ..ffmpeg.versions import set_discarded
 from ..index.frame_index import FrameIndex
 from .pieces import LEAST_GAP_SECONDS, Piece
 
@@ -137,7 +137,8 @@ def may_be_tail(
 
     Then that sound may belong to no picture, and another recording's may have its place.
     """
-    video.discard, latest = Discard.default, last
+    set_discarded(video, False)
+    latest = last
     decoded = ((sound.index, piece.time) for piece in ahead if piece.time is not None)
     unread = (
         (packet.stream_index, float(packet.pts * packet.time_base))

@@ -8,10 +8,11 @@ from typing import Any, TypeVar
 
 import av
 from av.container import InputContainer
-from av.stream import Discard, Disposition, Stream
+from av.stream import Disposition, Stream
 
 from ..ffmpeg import decoder, diagnosis, log
 from ..ffmpeg.input import Input, InputFile
+from ..ffmpeg.versions import set_discarded
 from ..refusal import Refusal
 from ..wire.messages import Setup, StreamHeader, StreamsListed
 from .formats import CLASSES, MP4, TRANSPORT_STREAM, recognised
@@ -124,7 +125,7 @@ def _of_programme(
 def ignore_other_streams(container: InputContainer, wanted: Stream) -> None:
     for stream in container.streams:
         if stream.index != wanted.index:
-            stream.discard = Discard.all
+            set_discarded(stream, True)
 
 
 def packets(container: InputContainer, *streams: Stream) -> "Iterator[av.Packet[Any]]":

@@ -12,7 +12,7 @@ import av
 
 from ..refusal import Refusal, check_pixels
 from ..wire.messages import Setup
-from . import diagnosis, log
+from . import diagnosis, log, versions
 
 Packet: TypeAlias = "av.Packet[av.VideoStream]"
 
@@ -45,20 +45,13 @@ def packet_of(data: bytes) -> Packet:
     return packet
 
 
-def _copy_of(stream: av.VideoStream) -> av.VideoStream:
-    """Return a stream with an unused codec context and no file. Only so can PyAV copy all parameters."""
+def codec_like(stream: av.VideoStream) -> av.VideoCodecContext:
+    """Return an unused codec context. Only through a new stream can PyAV copy all parameters."""
     # Closing it breaks a cycle, in which the decoder's frames would wait for the garbage collector.
     with av.open(io.BytesIO(), "w", format="null") as container:
-        copy = container.add_stream_from_template(stream, opaque=True)
-    codec, original = copy.codec_context, stream.codec_context
-    codec.codec_tag, codec.flags = original.codec_tag, original.flags
-    return copy
-
-
-def codec_like(stream: av.VideoStream) -> av.VideoCodecContext:
-    copy = _copy_of(stream)
-    with copy.container:  # Left open, it would hold on to the decoder's memory until a garbage collection.
-        return copy.codec_context
+        codec = container.add_stream_from_template(stream, opaque=True).codec_context
+    codec.codec_tag, codec.flags = stream.codec_context.codec_tag, stream.codec_context.flags
+    return codec
 
 
 def _or_before(before: int, number: int | None) -> int:
@@ -111,6 +104,8 @@ class Decoder:
                 raise Refusal("unsupported", f"FFmpeg lacks a feature of its {codec.name} stream") from None
             raise Refusal("invalid", f"the header of its {codec.name} stream is broken ({detail})") from None
         log.take_complaints()
+        if self.is_threaded:
+            versions.stop_threads_before_freeing(self, codec)
 
     def decode(self, packet: Packet, number: int) -> Output:
         return self.decode_all([packet], [number])

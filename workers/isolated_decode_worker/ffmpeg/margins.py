@@ -11,6 +11,8 @@ from ctypes import POINTER, c_int, c_size_t, c_void_p
 import av
 import av.packet
 
+from . import versions
+
 _FRAME_CROPPING = av.packet.packet_sidedata_type_from_literal("frame_cropping")
 _MARGINS = struct.Struct("<4I")
 
@@ -36,22 +38,15 @@ class _Stream(ctypes.Structure):
     _fields_ = (("av_class", c_void_p), ("index_and_id", c_int * 2), ("codecpar", POINTER(_CodecParameters)))
 
 
-class _PyAvStream(ctypes.Structure):
-    """What follows the object's header, as `av/stream.pxd` declares it."""
-
-    _fields_ = (("methods", c_void_p), ("ptr", POINTER(_Stream)), ("container", c_void_p))
-
-
 def margins_of(stream: av.VideoStream, width: int, height: int) -> list[int]:
     """Return the top, bottom, left and right margin of such a frame. The container must be open.
 
     A crop that leaves no picture is ignored, as FFmpeg's command ignores it. If PyAV lays its streams out
     in another way, return nothing: only a read that wants the margins should fail for that.
     """
-    wrapper = _PyAvStream.from_address(id(stream) + object.__basicsize__)
-    if wrapper.container != id(stream.container):
+    if (address := versions.address_of(stream)) is None:
         return []
-    parameters = wrapper.ptr[0].codecpar[0]
+    parameters = _Stream.from_address(address).codecpar[0]
     for entry in parameters.coded_side_data[: parameters.nb_coded_side_data]:
         if entry.type == _FRAME_CROPPING and entry.size >= _MARGINS.size:
             top, bottom, left, right = _MARGINS.unpack(ctypes.string_at(entry.data, _MARGINS.size))

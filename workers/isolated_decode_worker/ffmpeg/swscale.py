@@ -18,9 +18,10 @@ _library = ctypes.CDLL(av.video.reformatter.__file__)
 _library.sws_alloc_context.restype = _library.sws_getCoefficients.restype = ctypes.c_void_p
 
 YUV420P, RGB24, BGR24, YUV422P = 0, 2, 3, 4  # AVPixelFormat
+PLAIN_MATRICES = (0, 1, 2, 3, 4, 5, 6, 7, 9)  # AVColorSpace. It would take any other for BT.601.
 _BICUBIC, _ONE = 4, 1 << 16
 _OPTIONS = b"srcw srch src_format dstw dsth dst_format sws_flags src_h_chr_pos src_v_chr_pos".split()
-_USUAL_SITING = -513
+USUAL_SITING = -513
 _MOST_KEPT = 32  # The views of one read take turns, and each may need its own.
 _pack_addresses, _pack_strides = struct.Struct("4P").pack, struct.Struct("4i").pack
 
@@ -73,12 +74,12 @@ class Declined(Exception):
 
 def siting(start: int, subsampling: int) -> int:
     """Return where the first chroma sample lies, in 256ths of a pixel, in a box that starts within it."""
-    return 128 * (subsampling - 1) - 256 * (start % subsampling) if start % subsampling else _USUAL_SITING
+    return 128 * (subsampling - 1) - 256 * (start % subsampling) if start % subsampling else USUAL_SITING
 
 
 class Conversion:
     def __init__(
-        self, origin: Shape, target: Shape, flags: int, across: int = _USUAL_SITING, down: int = _USUAL_SITING
+        self, origin: Shape, target: Shape, flags: int, across: int = USUAL_SITING, down: int = USUAL_SITING
     ) -> None:
         """`across` and `down` are the origin's `siting`."""
         self._context = ctypes.c_void_p(_library.sws_alloc_context())
@@ -90,9 +91,11 @@ class Conversion:
         if _library.sws_init_context(self._context, None, None) < 0:
             raise Declined
 
-    def set_colours(self, matrix: int, is_full_range: bool) -> None:
+    def set_colours(self, matrix: int, is_full_range: bool, to_full_range: bool = True) -> None:
         table = ctypes.c_void_p(_library.sws_getCoefficients(matrix))
-        _library.sws_setColorspaceDetails(self._context, table, int(is_full_range), table, 1, 0, _ONE, _ONE)
+        _library.sws_setColorspaceDetails(
+            self._context, table, int(is_full_range), table, int(to_full_range), 0, _ONE, _ONE
+        )
 
     def run(self, origin: Planes, rows: int, target: Planes) -> None:
         """Nothing is checked: both pictures must have the room, and rows padded to 32 pixels."""

@@ -32,7 +32,6 @@ _FILTERS = {
 _FFMPEG_NAMES = {"rgb48": "rgb48le" if sys.byteorder == "little" else "rgb48be", "gray16": depth.FORMAT}
 _USUAL_SOURCES, _USUAL_TARGETS = ("yuv420p", "yuvj420p"), {"rgb24": swscale.RGB24, "bgr24": swscale.BGR24}
 _USUAL_MATRICES, _RESERVED_MATRIX = (1, 2, 5, 6, 9), 3  # AVColorSpace
-_PLAIN_MATRICES = (0, 1, 2, 3, 4, 5, 6, 7, 9)  # `swscale` would take any other for BT.601.
 _CONVERTED_IN_PAIRS = ("yuv420p", "yuvj420p", "yuva420p", "yuv422p", "yuvj422p")
 _MOST_SCRATCH_PIXELS = 1 << 21  # Each costs five bytes, which the worker keeps.
 _kind_of = operator.attrgetter(
@@ -266,7 +265,7 @@ def _is_beyond_pyav(frame: av.VideoFrame, picture: PictureFormat) -> bool:
     return (
         (picture.bicubic_chroma or (is_at_risk and _loses_last_column(frame)))
         and (frame.width, frame.height) == (picture.scaled_width, picture.scaled_height)
-        and frame.colorspace in _PLAIN_MATRICES
+        and frame.colorspace in swscale.PLAIN_MATRICES
         and len(frame.format.components) >= 3  # Grey has no chroma, and its range is PyAV's to judge.
     )
 
