@@ -6,7 +6,7 @@ TORCH ?= torch==2.13.0
 
 .PHONY: demo test pytest bytecode test-slow test-peers test-gpu gpu-wheels soak fuzz lint format
 .PHONY: bench bench-speed bench-dataloader bench-frame-loops bench-scan bench-isolation
-.PHONY: bench-cleaning bench-remote bench-serving
+.PHONY: bench-cleaning bench-models bench-remote bench-serving
 
 # Read from the environment, and not expanded by make, so that any file name stays one word.
 unexport VIDEO
@@ -100,6 +100,9 @@ $(BENCH_VENV)/.ready:
 bench-serving: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.serving
 	$(BIN)/python -m benchmarks.crowd
+
+bench-models: .venv-peers/.ready
+	.venv-peers/bin/python-with-ffmpeg -m benchmarks.models $(ARGS)
 
 bench-frame-loops: .venv-peers/.ready
 	.venv-peers/bin/python-with-ffmpeg -m benchmarks.frame_loops $(ARGS)

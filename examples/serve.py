@@ -10,7 +10,6 @@ import asyncio
 import contextlib
 import io
 import json
-import math
 import os
 
 from fastapi import Depends, FastAPI, HTTPException, Request
@@ -45,15 +44,7 @@ def qwen_frames(video):
 def qwen_size(info):
     """Return the size in whole patches that is nearest to the video's own, within the budget of tokens."""
     most = min(MAX_TOKENS, TOKENS_PER_VIDEO / (frame_count(info) / 2))
-    sides = info.height, info.width
-    patches = [max(1, round(side / PATCH)) for side in sides]
-    if math.prod(patches) > most:
-        shrink = math.sqrt(math.prod(sides) / (most * PATCH**2))
-        patches = [math.floor(side / shrink / PATCH) for side in sides]
-    elif math.prod(patches) < MIN_TOKENS:
-        grow = math.sqrt(MIN_TOKENS * PATCH**2 / math.prod(sides))
-        patches = [math.ceil(side * grow / PATCH) for side in sides]
-    return patches[0] * PATCH, patches[1] * PATCH
+    return iso.Fit(min_pixels=MIN_TOKENS * PATCH**2, max_pixels=int(most * PATCH**2), multiple_of=PATCH)
 
 
 # Each upload gets a worker of its own, so one that takes a worker over sees no other.

@@ -173,3 +173,53 @@ def test_a_peer_that_was_imported_earlier_never_decodes(tmp_path):
                 print("refused")
     """
     assert run_python(program, tmp_path, PLAIN).split() == ["100", *["refused"] * 3]
+
+
+def test_a_library_whose_hook_has_moved_is_refused_and_an_old_one_is_named(tmp_path):
+    hook = "sglang/srt/multimodal/audio_from_video.py"
+    whole = """
+        AudioContainerDecodeError, ByteBudget, MAX_DECODED_BYTES = ValueError, None, 1 << 20
+        def decode_audio_container(source, *, target_sr, mono): ...
+        def is_audio_container(data): return False
+    """
+    releases = {
+        "fits": ("1.0", hook, whole),
+        "renamed": ("1.1", hook, whole.replace("def decode_", "def read_")),
+        "more_arguments": ("1.1", hook, whole.replace("mono", "mono, stream")),
+        "moved": ("1.1", hook.replace("from", "of"), whole),
+        "old": ("0.5", hook, ""),
+    }
+    for name, (version, path, text) in releases.items():
+        (tmp_path / name / path).parent.mkdir(parents=True)
+        write(tmp_path / name, {"sglang/__init__.py": f"__version__ = {version!r}", path: text})
+    program = """
+        import os, sys, warnings
+        from isolated_decode import SetupError, compat
+        warnings.simplefilter("error")
+        for folder in sys.argv[1:]:
+            if os.fork() == 0:
+                sys.path.insert(0, folder)
+                try:
+                    if folder.endswith("fits"):
+                        from sglang.srt.multimodal.audio_from_video import is_audio_container
+                        held = [is_audio_container]
+                    compat.install()
+                    import sglang.srt.multimodal.audio_from_video
+                    print(held[0](b""), flush=True)
+                except (SetupError, RuntimeWarning) as error:
+                    print(type(error).__name__, error, flush=True)
+                os._exit(0)
+            os.wait()
+    """
+    fits, *refusals, old = run_python(program, *(tmp_path / name for name in releases)).splitlines()
+    assert fits == "True"
+    for refusal, what in zip(refusals, ["decode_audio_container"] * 2 + ["audio_from_video"], strict=True):
+        assert refusal.startswith("SetupError cannot isolate the decoding of sglang 1.1")
+        assert f"{what} has moved or changed" in refusal
+    assert old.startswith("RuntimeWarning sglang 0.5 is older than 1.0")
+
+
+def test_resize_reaches_child_processes_and_outlasts_a_plain_install():
+    program = "from isolated_decode import compat; compat.install(); import os; "
+    program += "print(os.environ[compat.RESIZE_VARIABLE])"
+    assert command("run", "--resize", "-c", program).stdout == "1\n"

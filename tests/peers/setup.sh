@@ -1,5 +1,6 @@
 #!/bin/sh
-# Builds .venv-peers, with the real peers and their clients: about 7 GB. Needs micromamba, for FFmpeg.
+# Builds .venv-peers, with the real peers and their clients: about 14 GB. Needs micromamba, for FFmpeg
+# and for Python 3.12.
 set -eu
 cd "$(dirname "$0")/../.."
 VENV=${VENV:-.venv-peers}
@@ -9,11 +10,11 @@ pip() { "$VENV/bin/pip" install --quiet --no-compile "$@"; }
 
 pip --editable . pytest pytest-timeout psutil \
     torch==2.14.1 torchvision==0.29.1 torchcodec==1.0.0 decord==0.6.0 \
-    qwen-vl-utils==0.0.14 transformers==5.27.1 datasets==5.2.0 iopath fastapi \
+    qwen-vl-utils==0.0.14 transformers==5.27.1 datasets==5.2.0 accelerate iopath fastapi \
     aiohttp blake3 cachetools cbor2 cloudpickle einops ijson 'mistral_common[image]' msgspec openai \
     opencv-python-headless orjson oss-harmony prometheus_client py-cpuinfo pybase64 pyzmq uvloop
 # vLLM's loaders need the last two lines above, and none of its gigabytes of GPU kernels.
-pip --no-deps pytorchvideo==0.1.5 vllm==0.35.0
+pip --no-deps pytorchvideo==0.1.5 vllm==0.36.0 sglang==1.0.1
 
 # The last torchvision that read video. That part is pure Python; the rest needs an older torch.
 pip --no-deps --upgrade --target "$VENV/old" torchvision==0.25.0
@@ -21,6 +22,17 @@ rm -f "$VENV"/old/torchvision/*.so
 
 # torchcodec brings no FFmpeg. It gets the major version that the av wheel has.
 test -d "$VENV/ffmpeg/lib" || micromamba create --yes --quiet --prefix "$PWD/$VENV/ffmpeg" -c conda-forge ffmpeg=8
+
+# LeRobot and av 19 need Python 3.12. One plain command must resolve LeRobot and this library together.
+if ! test -x "$VENV/robots/bin/pip"; then
+    micromamba create --yes --quiet --prefix "$PWD/$VENV/python3.12" -c conda-forge python=3.12
+    "$VENV/python3.12/bin/python" -m venv "$VENV/robots"
+fi
+robots_pip() { "$VENV/robots/bin/pip" install --quiet --no-compile "$@"; }
+robots_pip --editable '.[remote]' 'lerobot[dataset]==0.7.1' torch==2.14.1 torchvision==0.29.1 \
+    hypothesis psutil pytest pytest-timeout pytest-xdist
+robots_pip --no-deps --upgrade --target "$VENV/av-reference" 'av>=18.1.1,<19'
+robots_pip --no-deps --upgrade --target "$VENV/av-newest" 'av>=19,<20'
 
 cat > "$VENV/bin/python-with-ffmpeg" <<'SCRIPT'
 #!/bin/sh

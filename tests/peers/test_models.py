@@ -1,8 +1,11 @@
 """Each library gives under `isolated-decode run` what it gives alone, and a `VideoError` for a bad video."""
 
 import functools
+import json
+import math
 import os
 import pickle
+import re
 import shutil
 import subprocess
 import sys
@@ -12,6 +15,7 @@ import numpy as np
 import pytest
 
 from ..corpus import FILES
+from ..support.processes import ROOT
 from ..support.videos import encode
 from .side_by_side import QUIET, WITH_AUDIO, assert_same
 
@@ -24,7 +28,9 @@ def waves(count, height, width):
     """Return smooth, moving pictures, which every good filter scales alike."""
     rows, columns, channels = np.ogrid[:height, :width, :3]
     return [
-        (128 + 50 * np.sin(columns / 60 + channels + number / 3) + 50 * np.cos(rows / 45)).astype(np.uint8)
+        (128 + 50 * np.sin(columns / 60 + channels / 3 + number / 3) + 50 * np.cos(rows / 45)).astype(
+            np.uint8
+        )
         for number in range(count)
     ]
 
@@ -109,3 +115,21 @@ def test_a_server_gets_the_same_sound(results, server):
             assert_same((ours[case][0][:length], ours[case][1]), theirs[case], tolerance=1e-4)
         else:
             assert_same(ours[case], theirs[case], tolerance=1e-4, where=case)
+
+
+def test_the_trainer_example_takes_every_step_through_a_list_with_bad_files(tmp_path):
+    encode(tmp_path / "good.mp4")
+    encode(tmp_path / "short.mp4", range(2))
+    shutil.copy(FILES / "zeroed_middle.mp4", tmp_path / "damaged.mp4")
+    (tmp_path / "page.mp4").write_text("<html>Not found</html>")
+    names = ["good"] * 13 + ["page", "damaged", "short"]
+    rows = (json.dumps({"video": f"{name}.mp4", "text": "Stripes."}) for name in names)
+    (tmp_path / "list.jsonl").write_text("\n".join(rows))
+    command = [sys.executable, *RUN, "--resize", ROOT / "examples/video_language.py", tmp_path / "list.jsonl"]
+    environment = os.environ | QUIET | {"HF_HOME": str(tmp_path)}
+    printed = subprocess.run(command, check=True, env=environment, stdout=subprocess.PIPE, text=True).stdout
+    steps, loss = re.search(r"(\d+) steps, with a mean loss of (.*)", printed).groups()
+    assert int(steps) == 8
+    assert float(loss) < math.log(261) - 0.5
+    skipped = (tmp_path / "skipped.jsonl").read_text()
+    assert {name for name in names if f"{name}.mp4" in skipped} == {"page", "damaged", "short"}

@@ -1,6 +1,5 @@
 """`SkipErrors` over the streams of Hugging Face's `datasets`, whose videos the drop-in decodes."""
 
-import copy
 import itertools
 import json
 import os
@@ -123,7 +122,7 @@ def test_workers_share_the_shards_in_every_epoch(videos):
 @pytest.mark.parametrize("stream", ["features", "map", "batched map"])
 def test_a_checkpoint_resumes_after_any_row(names, videos, stream):
     for stop in range(1, len(GOOD)):
-        first, second = (SkipErrors(copy.copy(STREAMS[stream](names, videos))) for _ in range(2))
+        first, second = (SkipErrors(STREAMS[stream](names, videos).with_format(None)) for _ in range(2))
         seen = [row["n"] for row in itertools.islice(first, stop)]
         second.load_state_dict(first.state_dict())
         assert seen + [row["n"] for row in second] == GOOD

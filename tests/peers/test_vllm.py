@@ -10,6 +10,7 @@ import pytest
 from ..corpus import FILES, PLAIN
 from ..support.processes import run_python
 from ..support.videos import numbers
+from .side_by_side import QUIET
 
 pytestmark = pytest.mark.timeout(600)
 
@@ -56,8 +57,8 @@ BAD_VIDEOS = """
 
 
 def in_vllm(program, *arguments, backend="isolated_decode"):
-    quiet = {"VLLM_NO_USAGE_STATS": "1", "DO_NOT_TRACK": "1", "HF_HUB_OFFLINE": "1"}
-    environment = os.environ | quiet | {"VLLM_VIDEO_LOADER_BACKEND": backend}
+    """VLLM_PLUGINS names only another plug-in, which must not turn ours off."""
+    environment = os.environ | QUIET | {"VLLM_VIDEO_LOADER_BACKEND": backend, "VLLM_PLUGINS": "another"}
     return run_python(START + program, *arguments, env=environment)
 
 
