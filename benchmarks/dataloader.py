@@ -1,12 +1,14 @@
 """Clips per second in a training loop, against decord and torchcodec in-process.
 
-Usage: python -m benchmarks.dataloader [small] [hd] [--plain] [--quick]
+Usage: python -m benchmarks.dataloader [ucf101] [ssv2] [small] [hd] [--plain] [--quick]
 
 Each clip gets a random resized crop and a flip, or with --plain only a resize. All contenders take the same
 frames, boxes and flips. For a fair result, give torchcodec the FFmpeg version that PyAV has.
 """
 
 import tempfile
+from collections.abc import Callable
+from typing import NamedTuple
 
 import cv2
 import torch
@@ -18,11 +20,25 @@ from isolated_decode.torch import ClipDataset
 from . import footage, loops
 from .loops import CORES, decord_frames, resized, torchcodec_frames
 
-LENGTH, STRIDE, SIDE, BATCH = 16, 4, 224, 4
+LENGTH, SIDE, BATCH = 16, 224, 4
 SHAPE = (SIDE, SIDE)
-# A clip costs more the further it starts from a keyframe, so the starts are spread evenly, not drawn.
-STARTS = (0, 30, 90, 150, 210)  # The first only warms up.
-SIZES = {"small": (footage.SMALL, 4 * BATCH * CORES), "hd": (footage.HD, BATCH * CORES)}
+
+
+class Corpus(NamedTuple):
+    make_file: Callable
+    size: tuple
+    batches: int  # For each core, in each turn.
+    stride: int = 4
+    # A clip costs more the further it starts from a keyframe, so the starts are spread evenly, not drawn.
+    starts: tuple = (0, 30, 90, 150, 210)  # The first only warms up.
+
+
+SIZES = {
+    "ucf101": Corpus(footage.like_ucf101, (320, 240), 12, 2, (0, 24, 57, 90, 123)),
+    "ssv2": Corpus(lambda: footage.video((426, 240), 4, "vp9", rate=12), (426, 240), 6, 2, (0, 2, 6, 10, 14)),
+    "small": Corpus(lambda: footage.video(footage.SMALL), footage.SMALL, 4),
+    "hd": Corpus(lambda: footage.video(footage.HD), footage.HD, 1),
+}
 AUGMENTED = {"crop": iso.RandomResizedCrop(SHAPE), "flip": 0.5}
 
 
@@ -81,22 +97,28 @@ def flipping(read):
     return flipped
 
 
-def frames_from(start):
-    return list(range(start, start + LENGTH * STRIDE, STRIDE))
+def frames_from(start, stride):
+    return list(range(start, start + LENGTH * stride, stride))
 
 
-def jobs_like_ours(paths, start, size, options):
+def jobs_like_ours(paths, start, corpus, options):
     """The peers are told what the library draws for each sample."""
     draws = ClipDataset(paths, [0], seed=start, keep=["box", "flipped"], **options)
     return [
-        (bool(sample["flipped"]), path, frames_from(start), tuple(sample["box"].tolist()), size[::-1])
+        (
+            bool(sample["flipped"]),
+            path,
+            frames_from(start, corpus.stride),
+            tuple(sample["box"].tolist()),
+            corpus.size[::-1],
+        )
         for path, sample in zip(paths, draws, strict=True)
     ]
 
 
-def compare(size, paths, starts, options):
-    ours = [ClipDataset(paths, frames_from(start), seed=start, **options) for start in starts]
-    jobs = [jobs_like_ours(paths, start, size, options) for start in starts]
+def compare(corpus, paths, starts, options):
+    ours = [ClipDataset(paths, frames_from(start, corpus.stride), seed=start, **options) for start in starts]
+    jobs = [jobs_like_ours(paths, start, corpus, options) for start in starts]
     contenders = {
         name: loops.through_dataloader([loops.Calls(flipping(read), some) for some in jobs], BATCH)
         for name, read in PEERS.items()
@@ -109,7 +131,7 @@ def compare(size, paths, starts, options):
         del samples["decord, its own resize"]
     loops.check_alike(samples)
     best_peer = min(seconds[name] for name in PEERS)
-    print(f"{size[0]}x{size[1]}, {CORES} cores: clips per second, and times the best peer")
+    print(f"{corpus.make_file().name}, {CORES} cores: clips per second, and times the best peer")
     for name, taken in seconds.items():
         print(f"  {name:32}{len(paths) * len(starts[1:]) / taken:7.1f}{best_peer / taken:7.2f}")
 
@@ -118,10 +140,10 @@ def main(arguments):
     cv2.setNumThreads(1)
     iso.set_default_client(iso.Client(threads=1))
     options = {"size": SHAPE} if arguments.plain else AUGMENTED
-    for size, count in arguments.sizes:
+    for corpus in arguments.sizes:
         with tempfile.TemporaryDirectory() as folder:
-            starts = STARTS[:2] if arguments.quick else STARTS
-            compare(size, loops.copies(size, count, folder), starts, options)
+            paths = loops.copies(corpus.make_file(), corpus.batches * BATCH * CORES, folder)
+            compare(corpus, paths, corpus.starts[:2] if arguments.quick else corpus.starts, options)
 
 
 if __name__ == "__main__":

@@ -15,13 +15,11 @@ from torch.utils.data import ConcatDataset, DataLoader, Dataset
 
 from isolated_decode.torch import ClipLoader, SkipErrors
 
-from . import footage
-
 CORES = len(os.sched_getaffinity(0))
 
 
 def command_line(sizes):
-    """Both benchmarks take the same arguments, since one make target runs them."""
+    """Both benchmarks take the same options, since one make target runs them."""
     parser = argparse.ArgumentParser()
     parser.add_argument("sizes", nargs="*", type=sizes.get, help=f"any of {', '.join(sizes)}")
     parser.add_argument("--plain", action="store_true", help="resize the clips, and do not augment them")
@@ -64,8 +62,8 @@ def through_clip_loader(turns, batch_size):
     return lambda turn: ClipLoader(SkipErrors(turns[turn]), batch_size)
 
 
-def copies(size, count, folder):
-    return [str(shutil.copy(footage.video(size), Path(folder, f"{n}.mp4"))) for n in range(count)]
+def copies(path, count, folder):
+    return [str(shutil.copy(path, Path(folder, f"{n}{path.suffix}"))) for n in range(count)]
 
 
 def race(contenders, paths, turns):
@@ -108,7 +106,8 @@ def decord_frames(path, frames, size=(-1, -1)):
 def torchcodec_frames(path, frames, transforms=None):
     from torchcodec.decoders import VideoDecoder
 
+    mode = "exact" if path.endswith(".avi") else "approximate"  # The quicker one gives an AVI's wrong frames.
     decoder = VideoDecoder(
-        path, dimension_order="NHWC", seek_mode="approximate", num_ffmpeg_threads=1, transforms=transforms
+        path, dimension_order="NHWC", seek_mode=mode, num_ffmpeg_threads=1, transforms=transforms
     )
     return decoder.get_frames_at(frames).data

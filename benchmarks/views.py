@@ -79,7 +79,7 @@ def main(arguments):
     iso.set_default_client(iso.Client(threads=1))
     for size, count in arguments.sizes:
         with tempfile.TemporaryDirectory() as folder:
-            compare(size, loops.copies(size, count, folder), 2 if arguments.quick else TURNS)
+            compare(size, loops.copies(footage.video(size), count, folder), 2 if arguments.quick else TURNS)
 
 
 if __name__ == "__main__":

@@ -172,8 +172,8 @@ class Pool:
             self._wake_next()
 
     def _take_free_slot(self, ticket: Ticket, preferred: Slot | None) -> Slot | None:
-        worker = preferred.worker if preferred and preferred in self._slots else None
-        if preferred and worker and worker.is_ready and preferred.take_if_free(ticket):
+        latest = preferred.worker if preferred and preferred in self._slots else None
+        if preferred and latest and latest.is_ready and preferred.take_if_free(ticket):
             return preferred
 
         def merit(slot: Slot) -> tuple[bool, ...]:

@@ -30,6 +30,8 @@ class _Mpeg(Syntax):
     _PICTURE_DATA: bytes
 
     def is_intact(self, data: bytes) -> bool:
+        if _ZEROS not in data:
+            return True
         # User data comes first and may hold anything. So may what follows the key of Sony IMX's filler.
         start, end = max(data.find(self._PICTURE_DATA), 0), data.find(_SMPTE_KEY, 1)
         return not HOLE.search(data, start, len(data) if end < 0 else end)

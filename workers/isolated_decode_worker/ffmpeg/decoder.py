@@ -19,7 +19,8 @@ Packet: TypeAlias = "av.Packet[av.VideoStream]"
 DEEPEST_H264_REORDERING = 16
 _MOST_BYTES_PER_PIXEL = 10  # 16-bit 4:4:4 with alpha, and a decoder's own tables.
 # Decoding pushes our own code out of the CPU's caches. With small frames, reloading it is a tenth of a read.
-_BATCH_PIXELS, _LONGEST_BATCH = 2 << 20, 16
+# But the frames of a larger batch push one another out, before they are converted.
+_BATCH_PIXELS, _LONGEST_BATCH = 1 << 19, 16
 _size_of, _number_of = operator.attrgetter("width", "height"), operator.attrgetter("pts")
 
 

@@ -111,7 +111,7 @@ class Input:
                 data = self.read_at(first, stop - first)
                 starts = list(map(operator.sub, some, itertools.repeat(first)))
                 stops = map(operator.add, starts, itertools.repeat(count))
-                found += map(operator.getitem, itertools.repeat(data), map(slice, starts, stops))
+                found += map(data.__getitem__, map(slice, starts, stops))
             else:
                 found += map(self.read_at, some, itertools.repeat(count))
         return found
