@@ -1,6 +1,8 @@
 """A child process, and what happens to workers when this process forks or exits.
 
-`subprocess.Popen` would lose the child, or keep a lock for ever, when Ctrl-C strikes it.
+It is started with `posix_spawn`. DataLoader workers may not use `multiprocessing`, and `subprocess.Popen`
+would lose the child, or keep a lock for ever, when Ctrl-C strikes it. A fork server would start workers
+faster, but would have to relay their exit statuses.
 """
 
 import atexit

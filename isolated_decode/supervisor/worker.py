@@ -1,4 +1,8 @@
-"""One worker process, and the parent's ends of its channel, its stderr, its lifeline and its arena."""
+"""One worker process, and the parent's ends of its channel, its stderr, its lifeline and its arena.
+
+A crash is noticed by the channel closing, since the exit status is lost in a forked child, or when SIGCHLD is
+ignored.
+"""
 
 import _socket
 import collections

@@ -1,6 +1,5 @@
 """The `python` examples of each page run in order, in a folder that has the files they name."""
 
-import os
 import re
 import shutil
 
@@ -11,7 +10,7 @@ import isolated_decode as iso
 from ..corpus import FILES, PLAIN
 from ..support.processes import ROOT, run_python
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 PROGRAM = """
     import os, re, sys, traceback
     import torch.utils.data, webdataset  # Imported once, since each page runs in a fork.
@@ -40,10 +39,31 @@ def test_the_examples_run(tmp_path):
     assert run_python(PROGRAM, tmp_path, *PAGES).endswith("all ran")
 
 
+def prose_of(page):
+    return re.sub(r"(?ms)^```.*?^```", "", page.read_text())
+
+
+def anchors_of(page):
+    """As GitHub makes them from the headings."""
+    headings = re.findall(r"(?m)^#+ (.+)", prose_of(page))
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text()):
-        assert os.path.exists(page.parent / target), target
+    for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose_of(page)):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        assert not anchor or anchor in anchors_of(target), f"{file}#{anchor}"
+
+
+def test_the_architecture_names_modules_that_exist():
+    paths = re.findall(r"`((?:\w+/)+\w*)`", prose_of(ROOT / "docs/architecture.md"))
+    assert paths
+    for path in paths:
+        package = "workers/isolated_decode_worker" if path.startswith("W/") else "isolated_decode"
+        place = ROOT / package / path.removeprefix("W/")
+        assert place.is_dir() or place.with_suffix(".py").exists(), path
 
 
 def test_the_reference_has_every_public_name():

@@ -78,12 +78,12 @@ def test_so_are_the_checks_and_the_measure_and_its_errors(client, cluster):
         list(iso.scan(PLAIN, ray=cluster.address, measure=lambda clip: 1 / 0, **options))
 
 
-def test_the_manuals_example_for_ray_data(cluster):
-    (example,) = re.findall(r"(?ms)^```py\n(.*?)^```", (ROOT / "docs/serving.md").read_text())
-    start = "import ray, sys\nray.init(address=sys.argv[1])\npaths = sys.argv[2:]\n"
-    end = "print(sorted((len(row['frames']), bool(row['error'])) for row in rows.take_all()))"
-    printed = run_python(start + example + end, cluster.address, PLAIN, FILES / "missing_moov.mp4", PLAIN)
-    assert "[(0, True), (8, False), (8, False)]" in printed
+def test_the_example_for_ray_data(cluster, monkeypatch):
+    monkeypatch.setenv("RAY_ADDRESS", cluster.address)
+    example = (ROOT / "examples/ray_data.py").read_text()
+    printed = run_python(example, PLAIN, (broken := FILES / "missing_moov.mp4"), PLAIN)
+    assert printed.count(f"8 frames from {PLAIN}") == 2
+    assert re.search(rf"0 frames from {re.escape(str(broken))} \S", printed)
 
 
 def test_a_gpus_worker_serves_one_task_after_another(client, cluster, tmp_path, driver_folder, monkeypatch):

@@ -1,4 +1,8 @@
-"""A stream's packets on their way to a decoder: read in order, checked, and thinned out."""
+"""A stream's packets on their way to a decoder: read in order, checked, and thinned out.
+
+FFmpeg's `skip_frame` cannot do the thinning: libdav1d keeps the first value of that setting, and the HEVC
+decoder drops pictures that higher temporal layers need.
+"""
 
 import functools
 import itertools

@@ -1,4 +1,7 @@
-"""A video's bytes, as FFmpeg and our own parsers read them."""
+"""A video's bytes, as FFmpeg and our own parsers read them.
+
+The file is never mapped, because one that shrinks would give SIGBUS.
+"""
 
 import itertools
 import operator

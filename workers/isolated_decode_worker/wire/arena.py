@@ -1,6 +1,7 @@
 """The memory that one worker shares with the parent: a few counters and a ring of buffers.
 
 It is recycled because a fresh mapping costs several times more in page faults than copying out of an old one.
+It is a memfd, which can be sealed, and does not count against a container's small /dev/shm.
 """
 
 import contextlib
