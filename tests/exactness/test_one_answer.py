@@ -138,10 +138,11 @@ def note(header, length):
         ("libx264", {"bf": "0", "g": "12"}, "matroska", note(b"\x06", 24)),
         ("libx264", {"bf": "0", "g": "3"}, "mp4", note(b"\x06", 200)),
         ("libx264", {}, "mp4", note(b"\x06", 3000)),
+        ("libx264", {"bf": "0", "g": "3"}, "mp4", note(b"\x06", 3000)),
         ("libx265", {}, "mp4", note(b"\x4e\x01", 600)),
         ("libsvtav1", {"g": "12"}, "mp4", b"\x7a\x14" + b"\x80" * 20),
     ],
-    ids=["a note", "Matroska", "many GOPs", "a long note", "HEVC", "AV1's padding"],
+    ids=["a note", "Matroska", "many GOPs", "a long note", "both", "HEVC", "AV1's padding"],
 )
 def test_a_sample_without_a_picture_is_no_frame(client, tmp_path, codec, options, container, sample):
     original = encode(tmp_path / "a.mp4", range(30), codec=codec, options=options or B_FRAMES[codec])
@@ -150,21 +151,26 @@ def test_a_sample_without_a_picture_is_no_frame(client, tmp_path, codec, options
     assert_reads_as_a_full_decode(client, path, [6, 7, 8, 9, 13], original)
 
 
-def test_parameter_sets_from_an_earlier_keyframe_reach_a_read_by_ranges(client, tmp_path):
+@pytest.mark.parametrize("early", [0, 1], ids=["with a keyframe", "with another picture"])
+def test_parameter_sets_from_an_earlier_gop_reach_a_read(client, tmp_path, early):
     """The quantiser is in the PPS, which the second recording brings once."""
     first, second = (
         small_video(tmp_path / f"{qp}.mp4", "libx264", 60, preset="ultrafast", g="5", qp=qp)
         for qp in ("9", "16")
     )
-    with av.open(second) as source:
-        record, later = (
-            source.streams.video[0].codec_context.extradata,
-            list(map(bytes, source.demux(video=0))),
-        )
-    pps = record[9 + int.from_bytes(record[6:8]) :]
-    later[10] = bytes(2) + pps[: 2 + int.from_bytes(pps[:2])] + later[10]
-    (path := tmp_path / "a.mp4").write_bytes(rewritten(first, lambda n, data: [data if n < 10 else later[n]]))
-    assert np.array_equal(full_decode(path)[10:], full_decode(second)[10:])
+    headers = {}
+    for recording in (first, second):
+        with av.open(recording) as source:
+            record = source.streams.video[0].codec_context.extradata
+            later = list(map(bytes, source.demux(video=0)))
+        sps, pps = record[6:], record[9 + int.from_bytes(record[6:8]) :]
+        headers[recording] = [bytes(2) + unit[: 2 + int.from_bytes(unit[:2])] for unit in (sps, pps)]
+    # A stream that was copied from a camera begins with its parameter sets.
+    brought = {0: b"".join(headers[first]) * early, 10 + early: headers[second][1]}
+    (path := tmp_path / "a.mp4").write_bytes(
+        rewritten(first, lambda n, data: [brought.get(n, b"") + (data if n < 10 + early else later[n])])
+    )
+    assert np.array_equal(full_decode(path)[15:], full_decode(second)[15:])
     assert_reads_as_a_full_decode(client, path, [40])
 
 
@@ -232,3 +238,20 @@ def test_a_fragment_that_is_gone_whole_is_missed(client, tmp_path, suffix):
     parts = remuxed(PLAIN, tmp_path / f"a{suffix}", options=options).read_bytes().split(b"moof")
     with pytest.raises(iso.DamagedVideoError):
         client.read(b"moof".join([*parts[:1], parts[1][:-4] + parts[2][-4:], *parts[3:]]))
+
+
+@pytest.mark.parametrize("flags", ["", "+default_base_moof"])
+@pytest.mark.parametrize("second", [PLAIN, FILES / "hevc_open_gop.mp4"], ids=["alike", "another codec"])
+def test_fragmented_recordings_that_were_joined_lose_no_frame_in_silence(
+    client, plain_frames, tmp_path, flags, second
+):
+    options = {"movflags": f"frag_keyframe+empty_moov{flags}"}
+    data = b"".join(
+        remuxed(path, tmp_path / "a.mp4", options=options).read_bytes() for path in (PLAIN, second)
+    )
+    with pytest.raises(iso.DamagedVideoError):
+        client.read(data)
+    clip = client.read(data, on_damage="mask")
+    assert np.array_equal(clip.data[:100], plain_frames)
+    assert not clip.damaged[:96].any()
+    assert clip.damaged[100:].all()

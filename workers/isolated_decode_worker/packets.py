@@ -73,6 +73,14 @@ class PacketTable:
         for number in range(max(first - DEEPEST_REORDERING, 0), len(self)):
             self.flags[number] |= MISNUMBERED
 
+    def ranks_by_type(self) -> list[int]:
+        """Return each packet's place in the display order of a codec that `orders_by_type`."""
+        ranks, following = list(range(len(self))), len(self)
+        for number in reversed(range(len(self))):
+            if not self.flags[number] & B_FRAME:
+                ranks[number], following = following, number
+        return ranks
+
     def has(self, flag: int) -> bool:
         data = self.flags.tobytes()
         return any(1 in data[at::2].translate(table) for at, table in _tests_for(flag))

@@ -1,12 +1,15 @@
 """What a container says of its video stream, when we read that ourselves and not through FFmpeg."""
 
 import math
+import operator
 import struct
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from fractions import Fraction
 
 from ..wire.info import AudioInfo
 
+MPEG4_TAGS = (b"XVID", b"DIVX", b"DX50", b"FMP4", b"MP4V")
 _PRIMARIES, _TRANSFERS, _MATRICES = {*range(1, 13), 22}, range(1, 19), range(15)  # Of ITU-T H.273.
 
 
@@ -33,7 +36,12 @@ class Header:
     colours: dict[str, str] = field(default_factory=dict)  # Decoder options. The bitstream's tags win.
     aspect: float | None = None
     orientation: tuple[int, bool] = 0, False
-    audio: AudioInfo | None = None  # The first track that is marked as default, or else the first.
+    audio: AudioInfo | None = None
+
+
+def main_audio(tracks: Iterable[AudioInfo]) -> AudioInfo:
+    """Choose as `opening.best_audio_stream` does, among tracks that are all marked as default or all not."""
+    return max(tracks, key=operator.attrgetter("sample_rate"))
 
 
 def colour_tags(primaries: int, transfer: int, matrix: int) -> dict[str, str]:

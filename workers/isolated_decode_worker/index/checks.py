@@ -20,7 +20,6 @@ from ..containers.base import Container
 from ..packets import (
     ABSENT,
     AFTER_LOSS,
-    B_FRAME,
     BROKEN,
     DEEPEST_REORDERING,
     HAS_PARAMETERS,
@@ -35,15 +34,6 @@ from .frame_index import NO_FRAME, FrameIndex
 
 _DAMAGED = BROKEN | ABSENT | AFTER_LOSS | MISNUMBERED
 _WIDEST_GAP = 4  # In steps. Encoders leave gaps for dropped frames, but a wider one suggests a damaged count.
-
-
-def ranks_by_type(packets: PacketTable) -> list[int]:
-    """Return each packet's place in the display order of a codec that `orders_by_type`."""
-    ranks, following = list(range(len(packets))), len(packets)
-    for number in reversed(range(len(packets))):
-        if not packets.flags[number] & B_FRAME:
-            ranks[number], following = following, number
-    return ranks
 
 
 def mend_all(index: FrameIndex, ranks: Sequence[int]) -> None:

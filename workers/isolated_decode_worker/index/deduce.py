@@ -26,7 +26,7 @@ from ..packets import (
     CompactOrder,
     PacketTable,
 )
-from .checks import mend_all, ranks_by_type
+from .checks import mend_all
 from .first_picture import FirstPicture
 from .frame_index import FrameIndex, index_of
 from .timeline import frame_duration
@@ -81,7 +81,7 @@ def index(
     if listing.truncated and listing.every_packet_seen and found:
         _mark_frames_after_last_gap(listing, demuxer, order, rising_times)
     deduced = index_of(listing, demuxer, order, rising_times, entry_frames)
-    if is_by_times and (ranks := ranks_by_type(packets) if syntax.orders_by_type else listing.ranks):
+    if is_by_times and (ranks := packets.ranks_by_type() if syntax.orders_by_type else listing.ranks):
         mend_all(deduced, ranks)
     return deduced
 

@@ -32,6 +32,7 @@ _TRANSFERS = {1: "bt709", 4: "bt470m", 5: "bt470bg", 6: "smpte170m", 7: "smpte24
               10: "log316", 11: "iec61966-2-4", 12: "bt1361e", 13: "iec61966-2-1", 14: "bt2020-10",
               15: "bt2020-12", 16: "smpte2084", 17: "smpte428", 18: "arib-std-b67"}  # fmt: skip
 _RANGES = {1: "tv", 2: "pc"}
+_FLAC_FACTS_BYTES = 34
 LEAST_BYTES_TO_CUT_SHORT = 2000
 
 
@@ -171,4 +172,6 @@ def _audio_track(demuxer: Demuxer) -> AudioInfo | None:
     if codec is None:
         return AudioInfo(stream=stream.index, codec=None, sample_rate=None, channels=None, duration=duration)
     name, rate, channels = codec.codec.canonical_name, codec.sample_rate or None, codec.channels or None
+    if name == "flac" and len(facts := codec.extradata or b"") == _FLAC_FACTS_BYTES:
+        rate = int.from_bytes(facts[10:13]) >> 4 or rate  # An MP4's own field ends at 65,535.
     return AudioInfo(stream=stream.index, codec=name, sample_rate=rate, channels=channels, duration=duration)

@@ -37,6 +37,7 @@ def list_packets(demuxer: Demuxer, syntax: Syntax) -> Listing:
         found, durations, truncated=_mark_breaks(found, corrupt, demuxer) or _is_cut_off(demuxer, found)
     )
     unread = container.renumber(listing, stream, syntax, corrupt, demuxer.setup)
+    durations = array("q", listing.durations)
     if (packets := listing.packets) is not found:
         durations, ranks = array("q", durations[-1:]) * len(packets), array("q")
     _add_absent(packets, durations, unread)

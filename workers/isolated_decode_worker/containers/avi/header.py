@@ -11,13 +11,13 @@ from typing import NamedTuple
 
 from ...ffmpeg.input import Input
 from ...wire.info import AudioInfo
-from ..header import Doubt, Header
+from ..header import MPEG4_TAGS, Doubt, Header, main_audio
 from ..riff import CHUNK_HEADER_BYTES
 
-_VIDEO_CODECS = dict.fromkeys((b"XVID", b"DIVX", b"DX50", b"FMP4", b"MP4V"), "mpeg4")
+_VIDEO_CODECS = dict.fromkeys(MPEG4_TAGS, "mpeg4")
 _VIDEO_CODECS |= dict.fromkeys((b"H264", b"X264", b"AVC1"), "h264")
-_AUDIO_CODECS = {0x50: "mp2", 0x55: "mp3", 0x2000: "ac3"}
-_PCM, _PCM_CODECS = 1, {8: "pcm_u8", 16: "pcm_s16le"}
+_AUDIO_CODECS = {6: "pcm_alaw", 7: "pcm_mulaw", 0x50: "mp2", 0x55: "mp3", 0x2000: "ac3"}
+_PCM, _PCM_CODECS = 1, {8: "pcm_u8", 16: "pcm_s16le", 24: "pcm_s24le"}
 _CHUNK, _STREAM, _BITMAP = map(struct.Struct, ("<4sI4s", "<4s16x4I", "<Iii4x4s20x"))
 _LARGEST_HEADER_BYTES, _MOST_PARTS, _ENTRY_BYTES, _MOST_ENTRIES_PER_FRAME = 1 << 18, 32, 16, 16
 _LONGEST_SETTINGS = 2048
@@ -56,7 +56,7 @@ def read(file: Input, most: int) -> tuple[Header, Entries]:
     number = kinds.index(b"vids")
     header, count = _video(streams[number], number)
     if b"auds" in kinds:
-        header.audio = _audio(streams[kinds.index(b"auds")], kinds.index(b"auds"))
+        header.audio = main_audio(_audio(stream, n) for n, stream in enumerate(streams) if n != number)
     if count > most or index_bytes > _ENTRY_BYTES * _MOST_ENTRIES_PER_FRAME * (count + 64):
         raise Doubt("its index is too long")
     entries = _entries(file.read_at(index_at, index_bytes), number, count, data_at)

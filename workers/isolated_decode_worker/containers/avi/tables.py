@@ -12,16 +12,15 @@ from array import array
 from ...bitstream import Syntax
 from ...bitstream.h264 import H264
 from ...bitstream.syntax import DisplayOrder
-from ...bitstream.vops import unpack
 from ...ffmpeg.input import Input
-from ...packets import B_FRAME, BROKEN, HIDDEN, IRREGULAR, PacketTable
-from .. import integrity
+from ...packets import BROKEN, HIDDEN, IRREGULAR, PacketTable
+from .. import integrity, mpeg4
 from ..base import Container, Listing
 from ..header import Doubt
 from ..riff import CHUNK_HEADER_BYTES, chunk_at
 from .header import Entries
 
-_HEAD_BYTES, _LAST_FRAMES = 32, 3
+_HEAD_BYTES, _LAST_FRAMES = mpeg4.HEAD_BYTES, 3
 _CHUNK_HEADER = struct.Struct("<2s2xI")  # The stream's number, and the size.
 _AFTER_CHUNKS = (b"idx1", b"ix", b"JUNK", b"LIST", b"RIFF")
 
@@ -55,7 +54,7 @@ def list_packets(
     if isinstance(syntax, H264):
         packets = _h264_pictures(listed, starts, container, syntax, delay)
     else:
-        packets = _mpeg4_pictures(listed, starts, file, syntax.extradata)
+        packets = mpeg4.pictures(listed, starts, file, syntax.extradata, step=1)
     if not packets:
         raise Doubt("the order of its pictures is not certain")
     durations, unlisted = array("q", [1]) * len(packets), sum(size) - sum(packets.size)
@@ -122,30 +121,3 @@ def _h264_pictures(
     # Counts rise in even steps, unless one is damaged. A cut may take B-frames from the end.
     steps = [b - a for a, b in itertools.pairwise(sorted(ranks)) if b - a < order.SEQUENCE // 2]
     return packets if 0 not in steps and len(set(steps[:-_LAST_FRAMES])) <= 1 else None
-
-
-def _mpeg4_pictures(
-    chunks: PacketTable, starts: list[bytes], file: Input, settings: bytes
-) -> PacketTable | None:
-    """Replace each chunk with the picture that the decoder takes when it is fed that chunk."""
-    pictures, is_delayed = unpack(settings, chunks.position, chunks.size, starts, file.read_at)
-    position, size, flags = zip(*pictures, strict=True)
-    times = list(chunks.pts)
-    if is_delayed:  # A picture that is no B-frame is shown when the next such one is decoded.
-        following = times[-1] + 1
-        for number in reversed(range(len(times))):
-            if not flags[number] & B_FRAME:
-                times[number], following = following, times[number]
-        # If the stream was cut at an open GOP, FFmpeg does not count the B-frame packed with the keyframe.
-        if size[0] < chunks.size[0]:
-            leading = len(list(itertools.takewhile(B_FRAME.__and__, flags[1:])))
-            times[: leading + 1] = [time - 1 for time in times[: leading + 1]]
-    if next(itertools.compress(reversed(flags), reversed(size))) & HIDDEN:
-        return None  # After a last picture that is not coded, FFmpeg shows one again or moves it in time.
-    columns = position, size, flags, times
-    position_of, size_of, flags_of, time_of = (
-        columns if min(size) else map(itertools.compress, columns, [size] * 4)
-    )
-    packets = PacketTable.direct(array("q", position_of), array("i", size_of), list(time_of))
-    packets.flags = array("H", flags_of)
-    return packets

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 from ...bitstream import Syntax
 from ...ffmpeg.input import Input
-from ...packets import FARTHEST_REORDERING, OPEN, PacketTable
-from .. import integrity
+from ...packets import DEEPEST_REORDERING, FARTHEST_REORDERING, OPEN, PacketTable
+from .. import integrity, mpeg4
 from ..base import DURATION_SLACK_SECONDS, Container, Listing
 from ..header import Doubt
 from .header import Tracks
@@ -52,9 +52,13 @@ def list_packets(container: Container, tracks: Tracks, syntax: Syntax, most: int
     position, size, pts, starts, tails, _ = found
     for bundle in re.finditer(b"[%b]" % re.escape(marks), tails) if marks else ():
         starts[bundle.start()] = b""  # So that it gets more than a glance.
-    if min(size) <= syntax.placeholder_bytes:
-        raise Doubt("a block may hold no picture")
+    # A recording that states no size may be cut off between two blocks.
+    missing_seconds = (tracks.duration - pts[-1]) * float(tracks.header.time_base)
+    if missing_seconds > DURATION_SLACK_SECONDS and not container.stated_size():
+        raise Doubt("it is shorter than it states")
     packets = PacketTable.direct(array("q", position), array("i", size), pts)
+    if tracks.header.tag or min(size) <= syntax.placeholder_bytes:
+        return _as_in_an_avi(file, packets, tracks, found.durations)
     # It may bring parameters that change what a glance can tell.
     opening = integrity.classify(container, syntax, position[0], size[0])
     was_progressive = syntax.one_frame_per_sample
@@ -68,11 +72,24 @@ def list_packets(container: Container, tracks: Tracks, syntax: Syntax, most: int
     durations = array("q", [tracks.frame_duration]) * len(packets)
     for number, duration in found.durations.items():
         durations[number] = duration
-    # A recording that states no size may be cut off between two blocks.
-    missing_seconds = (tracks.duration - pts[-1]) * float(tracks.header.time_base)
-    if missing_seconds > DURATION_SLACK_SECONDS and not container.stated_size():
-        raise Doubt("it is shorter than it states")
     return Listing(packets, durations)
+
+
+def _as_in_an_avi(file: Input, blocks: PacketTable, tracks: Tracks, durations: dict[int, int]) -> Listing:
+    """A track that keeps an AVI's tag keeps its times too."""
+    step, header = tracks.frame_duration, tracks.header
+    last_steps = {durations.get(number, step) for number in range(len(blocks))[-DEEPEST_REORDERING:]}
+    if not step or last_steps != {step} or min(blocks.pts) < 0:
+        raise Doubt("its blocks' times are unusual")
+    heads = file.read_each(blocks.position, mpeg4.HEAD_BYTES)
+    starts = [head[:size] for head, size in zip(heads, blocks.size, strict=True)]
+    packets = mpeg4.pictures(blocks, starts, file, header.extradata, step=step if header.tag else None)
+    if not packets:
+        raise Doubt("the order of its pictures is not certain")
+    unlisted = sum(blocks.size) - sum(packets.size)
+    return Listing(
+        packets, array("q", [step]) * len(packets), has_display_order=True, unlisted_bytes=unlisted
+    )
 
 
 def read(file: Input, track: int, tracks: int, most: int, *, with_tails: bool) -> Blocks | None:
@@ -115,6 +132,10 @@ def read(file: Input, track: int, tracks: int, most: int, *, with_tails: bool) -
             else:
                 break
         if at < end:
+            # A browser may stop just after a block's id.
+            if end - at < BLOCK_HEADER_BYTES and len(ends) == 1:
+                ends.clear()
+                break
             size_at = at - data_at + _WIDTHS[kind]
             kind, lead = number(data[at - data_at : size_at]), data[size_at]
             content = size_at + _WIDTHS[lead]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ...ffmpeg.input import Input
 from ...wire.info import AudioInfo
-from ..header import Doubt, Header, colour_tags
+from ..header import MPEG4_TAGS, Doubt, Header, colour_tags, main_audio
 
 _EBML, _SEGMENT, _CLUSTER = 0x1A45DFA3, 0x18538067, 0x1F43B675
 _SEEK_HEAD, _SEEK, _SEEK_ID, _SEEK_POSITION = 0x114D9B74, 0x4DBB, 0x53AB, 0x53AC
@@ -25,16 +25,18 @@ _PRIMARIES_TRANSFER_MATRIX, _RANGE, _SITING = (0x55BB, 0x55BA, 0x55B1), 0x55B9, 
 _RATE, _OUTPUT_RATE, _CHANNELS, _BITS = 0xB5, 0x78B5, 0x9F, 0x6264
 _TAGS, _TAG, _TARGETS, _TARGET_TRACK, _SIMPLE_TAG = 0x1254C367, 0x7373, 0x63C0, 0x63C5, 0x67C8
 _TAG_NAME, _TAG_LANGUAGE, _TAG_TEXT = 0x45A3, 0x447A, 0x4487
-# Compression or encryption, and a codec's delay; then crops, stereo and projections.
-_UNUSUAL_IN_TRACK, _UNUSUAL_IN_VIDEO = (0x6D80, 0x56AA), (0x54AA, 0x54BB, 0x54CC, 0x54DD, 0x53B8, 0x7670)
+# Compression or encryption, and a codec's delay; then crops and stereo.
+_UNUSUAL_IN_TRACK, _UNUSUAL_IN_VIDEO = (0x6D80, 0x56AA), (0x54AA, 0x54BB, 0x54CC, 0x54DD, 0x53B8)
+_PROJECTION, _PROJECTION_TYPE, _YAW_PITCH_ROLL = 0x7670, 0x7671, (0x7673, 0x7674, 0x7675)
 _TRACK_TIME_SCALE, _ROLES = 0x23314F, (0x55AB, 0x55AC, 0x55AD, 0x55AF)
 
 _VIDEO_TYPE, _AUDIO_TYPE, _OTHER_TYPES, _UNKNOWN_UNIT = 1, 2, (0x11, 0x21), 4
 _VIDEO_CODECS = {b"V_MPEG4/ISO/AVC": "h264", b"V_MPEGH/ISO/HEVC": "hevc", b"V_VP8": "vp8", b"V_VP9": "vp9",
                  b"V_AV1": "av1", b"V_MPEG4/ISO/ASP": "mpeg4"}  # fmt: skip
+_AS_IN_AN_AVI, _BITMAP_HEADER_BYTES = b"V_MS/VFW/FOURCC", 40
 _AUDIO_CODECS = {b"A_OPUS": "opus", b"A_VORBIS": "vorbis", b"A_AAC": "aac", b"A_AC3": "ac3", b"A_DTS": "dts",
                  b"A_EAC3": "eac3", b"A_MPEG/L3": "mp3", b"A_MPEG/L2": "mp2", b"A_FLAC": "flac",
-                 b"A_TRUEHD": "truehd"}  # fmt: skip
+                 b"A_TRUEHD": "truehd", b"A_ALAC": "alac"}  # fmt: skip
 _CHROMA_LOCATIONS = {(1, 2): "left", (2, 2): "center", (1, 1): "topleft", (2, 1): "top"}
 _HEAD_BYTES, _LARGEST_PART_BYTES, _MOST_PARTS = 4096, 1 << 16, 32
 _NANOSECONDS = 10**9
@@ -62,6 +64,9 @@ def read(file: Input) -> Tracks:
     stream, scale = types.index(_VIDEO_TYPE), _number(info, _TIME_SCALE, 10**6)
     entry = entries[stream]
     codec, (video,) = _VIDEO_CODECS.get(entry[_CODEC][0].rstrip(b"\0")), map(_elements, entry[_VIDEO])
+    settings, tag = entry.get(_SETTINGS, [b""])[0], b""
+    if entry[_CODEC][0].rstrip(b"\0") == _AS_IN_AN_AVI and settings[16:20].upper() in MPEG4_TAGS:
+        codec, tag, settings = "mpeg4", settings[16:20], settings[_BITMAP_HEADER_BYTES:]
     if codec is None:
         raise Doubt("its codec is not one for the direct way")
     is_odd = (
@@ -72,8 +77,9 @@ def read(file: Input) -> Tracks:
     width, height, step = _number(video, _WIDTH), _number(video, _HEIGHT), _number(entry, _FRAME_DURATION)
     rate = Fraction(_NANOSECONDS, step) if step else None
     header = Header(stream, codec, width, height, Fraction(scale, _NANOSECONDS), rate)
-    if _SETTINGS in entry and codec != "vp9":
-        header.extradata = entry[_SETTINGS][0]
+    header.extradata, header.tag = b"" if codec == "vp9" else settings, tag.decode()
+    if _PROJECTION in video:
+        header.orientation = _orientation(_elements(video[_PROJECTION][0]))
     if _number(video, _SHOWN_UNIT) < _UNKNOWN_UNIT:
         shown = _number(video, _SHOWN_WIDTH, width), _number(video, _SHOWN_HEIGHT, height)
         header.aspect = shown[0] * height / (shown[1] * width)
@@ -83,9 +89,9 @@ def read(file: Input) -> Tracks:
         sounds = [number for number, kind in enumerate(types) if kind == _AUDIO_TYPE]
         if sounds[1:] and any(_number(entries[number], role) for number in sounds for role in _ROLES):
             raise Doubt("its audio tracks have roles")
-        main = max(sounds, key=lambda number: bool(_number(entries[number], _IS_DEFAULT, 1)))
+        marked = [number for number in sounds if _number(entries[number], _IS_DEFAULT, 1)]
         durations = _durations(parts.get(_TAGS, []) + _later_tags(file, parts, origin))
-        header.audio = _audio(entries[main], main, durations.get(_number(entries[main], _UID)))
+        header.audio = main_audio(_audio(entries[number], number, durations) for number in marked or sounds)
     return Tracks(header, _number(entry, _NUMBER), len(entries), step // scale, _real(info, _DURATION, 0))
 
 
@@ -133,7 +139,14 @@ def _colours(colour: _Elements) -> dict[str, str]:
     return tags
 
 
-def _audio(entry: _Elements, stream: int, duration: float | None) -> AudioInfo:
+def _orientation(projection: _Elements) -> tuple[int, bool]:
+    yaw, pitch, roll = (_real(projection, name, 0) for name in _YAW_PITCH_ROLL)
+    if _number(projection, _PROJECTION_TYPE) or pitch or abs(yaw) not in (0, 180) or roll % 90:
+        raise Doubt("its track is tilted or not flat")
+    return int(-roll) % 360, bool(yaw)
+
+
+def _audio(entry: _Elements, stream: int, durations: dict[int, float | None]) -> AudioInfo:
     codec, (audio,) = _AUDIO_CODECS.get(entry[_CODEC][0].rstrip(b"\0")), map(_elements, entry[_AUDIO])
     if entry[_CODEC][0].rstrip(b"\0") == b"A_PCM/INT/LIT" and (bits := _number(audio, _BITS)) in (16, 24, 32):
         codec = f"pcm_s{bits}le"
@@ -141,6 +154,7 @@ def _audio(entry: _Elements, stream: int, duration: float | None) -> AudioInfo:
     channels = _number(audio, _CHANNELS, 1)
     if codec is None or not 0 < rate < 1 << 31 or not 0 < channels < 256:
         raise Doubt("its audio's format is unusual")
+    duration = durations.get(_number(entry, _UID))
     return AudioInfo(stream=stream, codec=codec, sample_rate=rate, channels=channels, duration=duration)
 
 

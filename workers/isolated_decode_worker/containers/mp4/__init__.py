@@ -13,7 +13,7 @@ from ...ffmpeg.decoder import Packet
 from ...packets import ABSENT, BROKEN, HEADERS_ONLY, HIDDEN, REPEATED, PacketTable
 from ...wire.messages import Setup
 from ..base import HEADER_ONLY, Container, Listing
-from ..header import UNUSUAL, Doubt, Header
+from ..header import UNUSUAL, Doubt, Header, main_audio
 from . import boxes, fragments, header, samples, tables
 
 
@@ -33,15 +33,15 @@ class Mp4(Container):
         if (file := self.file).present is not None:
             boxes.require_movie(file)
         movie = boxes.children(boxes.only_movie(file))
-        video, audio = header.main_tracks(movie)
+        video, sounds = header.main_tracks(movie)
         found = header.header_of(video)
         if b"mvex" in movie and fragments.first_fault(file, video.id):
             raise Doubt("a fragment is lost or broken")
         self._samples, self._edit = samples.read(file, movie, video, most), video.edit
         if step := self._samples.duration[0] or max(self._samples.duration):
             found.rate = Fraction(video.scale, step)
-        if audio:
-            found.audio = header.audio_of(audio, samples.ticks_of(file, movie, audio))
+        if sounds:
+            found.audio = main_audio([header.audio_of(t, samples.ticks_of(file, movie, t)) for t in sounds])
         return found
 
     def list_packets(self, syntax: Syntax) -> Listing:
@@ -107,6 +107,9 @@ class Mp4(Container):
         if 0 in has_data and (packets.having(BROKEN) or (syntax.can_reorder and bytes(3) in has_data)):
             packets.doubt_numbers(has_data.index(0))
         _mark_repeats(packets)
+        fragments.mark_join(self.file, packets)
+        if max(listing.durations, default=0) == 1:  # FFmpeg gives VP9 in fragments a tick for each frame.
+            listing.durations = array("q", [0]) * len(packets)
         fault = fragments.first_fault(self.file, stream.id)
         stop = bisect_left(packets.position, fault.position) if fault else len(packets)
         if not boxes.fill_file(self.file):

@@ -94,6 +94,14 @@ def only_movie(file: Input) -> memoryview:
     return _content(file, *spans[0])
 
 
+def count_movies(file: Input) -> int:
+    count = 0
+    with contextlib.suppress(ValueError, struct.error):
+        for name, _, _ in _outermost(file):
+            count += name == b"moov"
+    return count
+
+
 def fragments(file: Input) -> Iterator[tuple[int, memoryview]]:
     """Yield where each fragment's box starts, and its content."""
     at = 0

@@ -9,7 +9,7 @@ from bisect import bisect_left
 from typing import NamedTuple
 
 from ...ffmpeg.input import Input
-from ...packets import ABSENT, MISNUMBERED, UNKNOWN, PacketTable
+from ...packets import ABSENT, HIDDEN, MISNUMBERED, UNKNOWN, PacketTable
 from ..base import STRAY_VIDEO_BYTES
 from . import boxes, samples
 
@@ -93,6 +93,19 @@ def _is_zeroed(run: memoryview) -> bool:
     return 0 in struct.unpack_from(f">{count * width}I", words)[column::width]
 
 
+def mark_join(file: Input, packets: PacketTable) -> None:
+    """Flag all but the first of several recordings that were joined with `cat`.
+
+    FFmpeg ignores their movie boxes, hides the first fragment of each, and may take their samples from the
+    first one's bytes. A capture that only repeats its movie box, while its time goes on, is none of that.
+    """
+    joins = [n for n in packets.having(HIDDEN) if n and packets.dts[n] <= packets.dts[n - 1]]
+    if joins and boxes.count_movies(file) > 1:
+        for number in range(joins[0], len(packets)):
+            packets.flags[number] = packets.flags[number] & ~HIDDEN | MISNUMBERED
+        _forget_times(packets, joins[0])
+
+
 def renumbered(found: PacketTable, fault: Fault) -> PacketTable:
     """Give lost frames their places if a constant rate tells how many they were, or flag what follows."""
     first = bisect_left(found.position, fault.position)
@@ -120,5 +133,9 @@ def renumbered(found: PacketTable, fault: Fault) -> PacketTable:
     for number in range(first, len(found)):
         found.flags[number] |= MISNUMBERED
     if fault.is_broken:  # The times may be garbage.
-        found.pts = array("q", [*found.pts[:first], *[UNKNOWN] * (len(found) - first)])
+        _forget_times(found, first)
     return found
+
+
+def _forget_times(packets: PacketTable, first: int) -> None:
+    packets.pts = array("q", [*packets.pts[:first], *[UNKNOWN] * (len(packets) - first)])

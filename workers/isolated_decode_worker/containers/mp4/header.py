@@ -18,7 +18,7 @@ _UNDERSTOOD = {b"colr", b"pasp", b"clap", b"btrt", b"fiel", b"chrm", b"gama", b"
                b"ccst", b"dvcC", b"dvvC", b"SmDm", b"CoLL", b"uuid", b"free", b"\0\0\0\0"}  # fmt: skip
 _VIDEO_FIELDS_BYTES, _AUDIO_FIELDS_BYTES = 78, (28, 44)
 _MPEG4_VISUAL, _AAC, _MP3 = 0x20, 0x40, (0x69, 0x6B)
-_PCM = {b"sowt": "pcm_s16le", b"twos": "pcm_s16be"}
+_PCM = {b"sowt": "pcm_s16le", b"twos": "pcm_s16be", b"ulaw": "pcm_mulaw", b"alaw": "pcm_alaw"}
 _AAC_RATES = (96000, 88200, 64000, 48000, 44100, 32000, 24000, 22050, 16000, 12000, 11025, 8000, 7350)
 _AC3_CHANNELS = (2, 1, 2, 3, 3, 4, 4, 5)
 _LONGEST_NAMELESS_REFERENCE = 64
@@ -72,8 +72,8 @@ def tracks_of(movie: Children) -> list[Track]:
     return [Track(box, number, scale) for number, box in enumerate(movie[b"trak"])]
 
 
-def main_tracks(movie: Children) -> tuple[Track, Track | None]:
-    """Return the one video track, and the main audio track."""
+def main_tracks(movie: Children) -> tuple[Track, list[Track]]:
+    """Return the one video track, and the audio tracks that may be the main one."""
     tracks, header = tracks_of(movie), only(movie, b"mvhd")
     videos = [track for track in tracks if track.kind == b"vide"]
     if len(videos) != 1 or len({track.id for track in tracks}) != len(tracks):
@@ -86,7 +86,7 @@ def main_tracks(movie: Children) -> tuple[Track, Track | None]:
     sounds = [track for track in tracks if track.kind == b"soun"]
     if sounds[1:] and any(b"kind" in bytes(box) for track in sounds for box in track.boxes.get(b"udta", ())):
         raise Doubt("its audio tracks have roles")
-    return videos[0], max(sounds, key=lambda track: track.header[3] & 1, default=None)
+    return videos[0], [track for track in sounds if track.header[3] & 1] or sounds
 
 
 def header_of(video: Track) -> Header:
@@ -161,13 +161,16 @@ def audio_of(track: Track, ticks: int) -> AudioInfo:
     kind, settings = _elementary_stream(bytes(only(boxes, b"esds"))) if name == b"mp4a" else (None, b"")
     if kind == _AAC:
         codec, (rate, channels) = "aac", _aac_format(Bits(settings[:8].ljust(8, b"\0")))
-    elif kind in _MP3:
+    elif kind in _MP3 or name == b".mp3":
         codec = "mp3"
     elif name == b"Opus":
         codec, rate, channels = "opus", 48000, only(boxes, b"dOps")[1]
     elif name == b"ac-3":
         modes = only(boxes, b"dac3")[1]
         codec, channels = "ac3", _AC3_CHANNELS[modes >> 3 & 7] + (modes >> 2 & 1)
+    elif name == b"fLaC":
+        facts = int.from_bytes(only(boxes, b"dfLa")[18:21])
+        codec, rate, channels = "flac", facts >> 4, (facts >> 1 & 7) + 1
     elif name in _PCM and (bits, version) == (16, 0):
         codec = _PCM[name]
     else:

@@ -32,7 +32,7 @@ from .header import Edit
 from .samples import Samples
 
 # Parameter sets, a delimiter or a short message fit in so many bytes. So do many pictures.
-_SMALL_BYTES, _FEW_GOPS, _FEW_PICTURES = 256, 8, 4
+_SMALL_BYTES, _FEW_GOPS, _FEW_PICTURES, _FEW_BRIEF = 256, 8, 4, 16
 
 
 def list_packets(container: Container, syntax: Syntax, samples: Samples, edit: Edit | None) -> Listing:
@@ -64,7 +64,13 @@ def list_packets(container: Container, syntax: Syntax, samples: Samples, edit: E
             container, syntax, packets, keyframes, small[: bisect_left(small, present)], present
         ),
     }
+    if isinstance(pts, list):
+        odd.update(_squeezed_in(duration))
     unchecked = _mark_or_leave(container, syntax, packets, odd, keyframes, present)
+    if flags[0] & HAS_PARAMETERS and len(packets.having(HAS_PARAMETERS)) < len(packets.having(ENTRY)):
+        # The stream brings parameter sets, but not with each keyframe, so any picture may bring new ones.
+        file.require_all()
+        integrity.mark(container, syntax, packets, range(present))
     if not syntax.one_frame_per_sample:
         raise Doubt("a keyframe allows field pictures")
     return Listing(
@@ -82,6 +88,17 @@ def _small(sizes: "array[int]") -> list[int]:
     if not data[3::4].isascii():
         raise Doubt("a sample's size is negative")
     return [n for n in map(re.Match.start, re.finditer(b"\0", data[1::4])) if sizes[n] < _SMALL_BYTES]
+
+
+def _squeezed_in(durations: "array[int]") -> list[int]:
+    """Return the samples that are much briefer than the others, if they are few. They may hold no picture."""
+    ordered = sorted(durations)
+    count = bisect_left(ordered, ordered[len(ordered) // 2] * 3 // 4)
+    if not 0 < count <= _FEW_BRIEF:
+        return []
+    brief = itertools.compress(itertools.count(), map(ordered[count].__gt__, durations))
+    # Such a sample may have taken its time from the one before it.
+    return [number + after for number in brief for after in (0, 1)]
 
 
 def _may_lack_pictures(
@@ -200,6 +217,8 @@ def _edited(samples: Samples, edit: Edit | None) -> tuple[Sequence[int], range, 
     if earliest < edit.start or max(early + late) >= end:
         times = dict(zip([*head, *tail], early + late, strict=True))
         hidden = {n - first for n, time in times.items() if not edit.start <= time < end}
+        if len(hidden) == len(kept):
+            raise Doubt("its edit list shows nothing")
         earliest = min(time for n, time in times.items() if n - first not in hidden)
     part = slice(kept.start, kept.stop)
     return _display_times(dts[part], delays[part], edit.pause - earliest), kept, hidden
