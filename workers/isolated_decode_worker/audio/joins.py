@@ -94,7 +94,7 @@ def _has_passed(join: _Join, position: int, expected: float, time: float, shift:
 
 def _steps(packets: Iterable[AudioPacket]) -> Iterator[tuple[int, int, float, float]]:
     """For each step of the sound's clock, yield the positions and the times before and after it."""
-    expected, last_position = None, 0
+    expected, last_position, last_time, usual = None, 0, math.inf, None
     for packet in packets:
         if packet.pts is not None and packet.time_base:
             time = float(packet.pts * packet.time_base)
@@ -102,7 +102,10 @@ def _steps(packets: Iterable[AudioPacket]) -> Iterator[tuple[int, int, float, fl
                 if expected is not None and abs(time - expected) > LEAST_GAP_SECONDS:
                     yield last_position, packet.pos, expected, time
                 last_position = packet.pos
-            expected = time + float((packet.duration or 0) * packet.time_base)
+            # Before FFmpeg 8, an MP4's packets may come without a duration. The first gap then stands for it.
+            usual, last_time = usual or (time - last_time if time > last_time else None), time
+            duration = float(packet.duration * packet.time_base) if packet.duration else usual
+            expected = None if duration is None else time + duration
 
 
 def spliced(pieces: Iterable[Piece], splices: list[Splice]) -> Iterator[Piece]:
