@@ -41,7 +41,7 @@ class Demuxer:
         self.container = container_of(self.opened.format.name, self.file)
         self.time_base, self.rate = (
             self.stream.time_base or Fraction(1, av.time_base),
-            self.stream.average_rate,
+            self.stream.average_rate or None,  # av 19 gives 0/0 for an unknown rate.
         )
         # Where FFmpeg complained or failed: the next packet's position (None at the end), and what it said.
         self.errors: dict[int | None, str] = {}
