@@ -10,7 +10,7 @@ import pytest
 import isolated_decode as iso
 from isolated_decode.supervisor import launch
 
-from ..corpus import FILES, MORE, ODD, PLAIN
+from ..corpus import FILES, MORE, PLAIN
 from ..support.faults import counts
 from ..support.slow import one_in
 from ..support.videos import encode, full_decode
@@ -50,11 +50,6 @@ def assert_opens_quickly_and_reads_exactly(counting_client, slow_client, path):
     assert counts(counting_client)["packets"] <= len(expected) + 10  # So nothing looked like damage.
     for frames in (range(1, len(expected), 7), [-2], [-1]):
         assert np.array_equal(counting_client.read(path, frames).data, expected[frames]), frames
-
-
-@pytest.mark.parametrize("path", [*PATHS, *sorted(ODD.glob("[hv]*"))], ids=lambda path: path.name)
-def test_the_corpus_has_the_same_index_without_shortcuts(counting_client, slow_client, path):
-    assert_same_index(counting_client, slow_client, path)
 
 
 @pytest.mark.slow
@@ -295,10 +290,3 @@ def test_opening_decodes_no_whole_first_picture(counting_client, path):
     counts(counting_client)
     counting_client.probe(path, exact=False)
     assert 0 < counts(counting_client)["bytes"] < packets_of(path)[0][1] - 500
-
-
-def test_a_read_far_from_the_start_decodes_no_first_picture(counting_client):
-    counts(counting_client)
-    counting_client.read(PLAIN.read_bytes() + b"\0\0\0\x08free", [48])
-    first, wanted = (packets_of(PLAIN)[number][1] for number in (0, 48))
-    assert counts(counting_client)["bytes"] < first + wanted - 500

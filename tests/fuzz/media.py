@@ -141,6 +141,7 @@ def run_tables(data):
 
 
 def tables_seeds():
+    yield (FILES.parents[1] / "exactness/xvid_by_mkvmerge.mkv").read_bytes()
     fragmented = {"movflags": "frag_keyframe+empty_moov"}
     for codec, options in [
         ("libx264", {"x264-params": "open-gop=1:keyint=5:b-adapt=0"}),

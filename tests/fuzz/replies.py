@@ -28,11 +28,18 @@ def _reading(frames):
     return lambda client, path, **options: client.read(path, frames, **options)
 
 
+def _reading_twice(client, path):
+    """The second read takes the short path."""
+    with client.open(path, size=8) as video:
+        return video.read(0), video.read([1, 2])
+
+
 def _with_padding(path):
     """Make the file too large for one fetch, so that the worker asks for ranges."""
     return path.read_bytes() + (2 << 20).to_bytes(4) + b"free" + bytes((2 << 20) - 8)
 
 
+# Each read of frames is a `FirstRead`, which the worker answers with two messages.
 # The input's first byte chooses one: (a file that gives honest replies, options, the task).
 _TASKS = [
     (_SMALL, {}, _reading(slice(0, 2))),
@@ -65,11 +72,14 @@ _TASKS = [
     (_SMALL, {}, lambda client, path: client.read_audio(iso.Segment(path, 0.1, 0.2))),
     (_SMALL, {"size": 8, "views": [iso.View(0), iso.View([1, 0])]}, iso.Client.read_views),
     (_SMALL, {}, lambda client, path: client.probe(iso.OnDemand(io.BytesIO(_with_padding(path))))),
+    (_SMALL, {}, _reading_twice),
 ]
 
 
 class _Parrot(Worker):
-    arena = types.SimpleNamespace(memory=mmap.mmap(-1, ARENA_BYTES), progress=0, accepted=1)
+    arena = types.SimpleNamespace(
+        memory=mmap.mmap(-1, ARENA_BYTES), progress=0, accepted=1, noted_frames=lambda _: [0]
+    )
 
     def __init__(self, payloads):
         super().__init__()

@@ -56,6 +56,11 @@ LIES = [
     ("describe_falsely", {"rotation": 45}),
     ("describe_falsely", {"duration": float("nan")}),
     ("describe_falsely", {"codec": "\x1b[2J"}),
+    ("describe_otherwise", "reading", [1]),
+    ("describe_otherwise", "reading", [0, 0]),
+    ("describe_otherwise", "reading", []),
+    ("describe_otherwise", "listed", [0.0] * 100),
+    ("describe_otherwise", "seconds", float("nan")),
 ]
 
 
@@ -69,6 +74,23 @@ def test_no_lie_gets_past_the_parent(faulty, plain_frames, lies):
     assert client.stats().restarts == len(lies)
     assert np.array_equal(earlier.data, plain_frames[1:3])
     assert np.array_equal(client.read(PLAIN, 3).data[0], plain_frames[3])
+
+
+@pytest.mark.parametrize(
+    "times", [None, [], [0.0] * 99, [0.0] * 101, [1.0] + [0.0] * 99, [float("inf")] * 100]
+)
+def test_the_times_that_come_with_a_description_are_checked(client, times):
+    read = messages.FirstRead([], 0, False, False, True, False, None)
+    request = messages.Describe(messages.VideoHandle(messages.Window("", 0, 0)), True, False, read)
+
+    def check(times):
+        listed = None if times is None else messages.FramesListed(array("d", times).tobytes(), b"")
+        reply = messages.Described(client.probe(PLAIN), False, None, listed=listed)
+        return ReplyChecker(1, request, messages.Setup(1, None, None, None, False)).check(encode(1, reply))
+
+    assert check(range(100))
+    with pytest.raises(ProtocolError):
+        check(times)
 
 
 def test_absurdly_wide_samples_are_a_lie_and_cost_no_memory():

@@ -26,7 +26,7 @@ raw_channel = socket.socket(fileno=0)
 libc = ctypes.CDLL(None)
 libc.malloc.restype = ctypes.c_void_p
 holding_the_gil = ctypes.PyDLL(None)
-counts = {"packets": 0, "bytes": 0, "seeks": 0, "lanes": 0}
+counts = {"packets": 0, "bytes": 0, "seeks": 0, "lanes": 0, "demuxers": 0}
 
 
 # A fault's name says which message it is for, if that is not the one that reads frames.
@@ -45,6 +45,7 @@ def count_calls(owner, method, counter, amount=lambda *arguments: 1):
 
 count_calls(Decoder, "decode_all", "packets", lambda decoder, packets, numbers: len(packets))
 count_calls(Decoder, "decode_all", "bytes", lambda decoder, packets, numbers: sum(p.size for p in packets))
+count_calls(Demuxer, "_open", "demuxers")
 count_calls(Demuxer, "seek", "seeks")
 count_calls(lanes, "play", "lanes", lambda runs, count, new_cursor: count)
 lanes.LEAST_PIXELS_TO_DECODE = first_picture.LEAST_BYTES_TO_CUT_SHORT = 1  # The test videos are tiny.
@@ -93,6 +94,9 @@ class FaultyServer(server.Server):
         ctypes.string_at(0)
 
     describe_and_crash = audio_crash = segfault
+
+    def describe_and_crash_in_decoding(self):
+        Decoder.decode_all = lambda *arguments: self.segfault()
 
     def abort(self):
         os.write(2, b"about to fail\n")
@@ -208,6 +212,13 @@ class FaultyServer(server.Server):
         reply = self.honest_reply()
         return dataclasses.replace(reply, info=dataclasses.replace(reply.info, **changes))
 
+    def describe_otherwise(self, field, value):
+        """A list stands for the frames that it goes on to, or for the times that it lists."""
+        if isinstance(value, list):
+            numbers = array.array("q" if field == "reading" else "d", value).tobytes()
+            value = numbers if field == "reading" else messages.FramesListed(numbers, b"")
+        return dataclasses.replace(self.honest_reply(), **{field: value})
+
     def hang_up(self):
         raw_channel.close()
         self.hang()
@@ -262,7 +273,7 @@ class FaultyServer(server.Server):
 
     def describe_counts(self):
         taken = dict(counts)
-        counts.update(packets=0, bytes=0, seeks=0, lanes=0)
+        counts.update(dict.fromkeys(counts, 0))
         return taken
 
 

@@ -13,7 +13,7 @@ from ..ffmpeg.checksum import checksum
 from ..ffmpeg.decoder import Decoder, IndexMismatch, Output, Packet
 from ..gpu.nvdec import Traits
 from ..index.frame_index import NO_FRAME, FrameIndex
-from ..packets import LEADING
+from ..packets import DEEPEST_REORDERING, LEADING
 from .decoders import Decoders, Kind
 from .feed import Feed
 from .plan import Run
@@ -120,7 +120,12 @@ class Cursor:
         goes_back = stay_ready and -_STEP_BACK <= last - self._last_wanted < 0 and self._may_keep
         stay_ready = stay_ready and not goes_back and self.keeps_place(run, stay_ready=True)
         # A loop that runs backwards would decode a GOP again for each frame.
-        self._keeps = range(last - self.room_to_keep, last) if goes_back else range(0)
+        self._keeps = range(0)
+        if goes_back:
+            self._keeps = range(max(last - self.room_to_keep, 0), last)
+            # The frames just before the last may be decoded after it.
+            packets = map(index.packet_of.__getitem__, self._keeps[-DEEPEST_REORDERING:])
+            run = Run(run.entry, max([run.last_packet, *packets]), run.frames)
         self.kept.clear()
         self._last_wanted, self._has_played = last, False
         decoder = (

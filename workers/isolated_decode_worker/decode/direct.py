@@ -15,7 +15,7 @@ import av
 
 from ..containers import integrity
 from ..ffmpeg.decoder import IndexMismatch, packet_of
-from ..packets import BROKEN, DISPOSABLE, LEADING, NEW_PARAMETERS
+from ..packets import BROKEN, DISPOSABLE, NEW_PARAMETERS
 from .cursor import Cursor
 from .plan import Run
 
@@ -37,7 +37,7 @@ def play(cursor: Cursor, runs: Iterable[Run]) -> Iterator[Batch]:
             else:
                 end = min(start + step, stop)
                 sizes, known = table.size[start:end], functools.reduce(operator.or_, table.flags[start:end])
-                if known & LEADING or (end - start > 1 and sum(sizes) > _MOST_BATCH_BYTES):
+                if end - start > 1 and sum(sizes) > _MOST_BATCH_BYTES:
                     raise IndexMismatch
                 data = read(table.position[start:end], sizes)
                 found, shown = (
