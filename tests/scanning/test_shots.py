@@ -272,4 +272,4 @@ def test_the_page_shows_strips(corpus, tmp_path):
     report(corpus / "scan.jsonl", "--html", page := tmp_path / "page.html")
     section = page.read_text().partition('<section id="shots">')[2].partition("</section>")[0]
     assert section.count("<img") == 5
-    assert "3.00 to 7.00 s" in section
+    assert "3.0 to 7.0 s" in section

@@ -128,7 +128,7 @@ def _strip(client: Client, record: ScanRecord) -> _Strip:
     clip = _read(client, record, [(shot["start_frame"] + shot["end_frame"]) // 2 for shot in shown])
     pictures = [None] * len(shown) if clip is None else map(_data_url, clip.data)
     cards = [
-        _Card(f"{shot['start']:.2f} to {shot['end']:.2f} s", f"motion {shot['motion']:.2f}", picture)
+        _Card(f"{shot['start']:.1f} to {shot['end']:.1f} s", f"motion {shot['motion']:.2f}", picture)
         for shot, picture in zip(shown, pictures, strict=True)
     ]
     return _Strip(_name_of(record), len(shots), cards)

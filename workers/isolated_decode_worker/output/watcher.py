@@ -18,6 +18,7 @@ _SIDE = 96
 _BORDERS = "bbox=min_val=10:enable=not(mod(n,8))"  # It logs each frame that it sees, which costs the most.
 _SHRINK = f"scale={WIDTH}:{HEIGHT}:flags=area"
 _FREEZE_SECONDS = 0.4  # Not FFmpeg's 2 s: a frozen picture changes a little at each keyframe.
+_BATCH = 64  # Decoding a frame drives the filters out of the processor's caches.
 _UNSPECIFIED_MATRIX = 2
 _EDGES = [f"lavfi.bbox.{edge}" for edge in ("x1", "y1", "x2", "y2")]
 _BLACK, _FROZEN = 1, 2
@@ -32,6 +33,7 @@ class Watcher:
         self._shortest_freeze = max(min(round(_FREEZE_SECONDS * fps), count - 1), 2)  # In frames.
         self._reformatter = VideoReformatter()
         self._chain: Chain | None = None
+        self._waiting: list[tuple[int, av.VideoFrame]] = []
         self._frames = 0
         self._is_black = self._is_frozen = False
         self._marks = bytearray(count)
@@ -40,10 +42,27 @@ class Watcher:
 
     def add(self, number: int, frame: av.VideoFrame) -> None:
         """Frames must come in order. Damaged ones are left out."""
-        if number < self._shots.stop:
-            return
         with refusing("look into", frame):
-            tiny = self._filtered(frame)
+            small = self._reformatter.reformat(
+                frame, _SIDE, _SIDE, "gray", interpolation=Interpolation.AREA,
+                dst_color_range=ColorRange.JPEG, threads=1,
+            )  # fmt: skip
+        small.colorspace = _UNSPECIFIED_MATRIX  # A chain takes only frames of one kind.
+        self._waiting.append((number, small))
+        if len(self._waiting) == _BATCH:
+            self._filter_waiting()
+
+    def _filter_waiting(self) -> None:
+        with refusing("look into", first := self._waiting[0][1]):
+            freezes = f"freezedetect=duration={self._shortest_freeze}"  # Here a frame lasts 1 s.
+            self._chain = self._chain or Chain(first, ["blackdetect", freezes, _BORDERS, _SHRINK])
+            for number, small in self._waiting:
+                if number >= self._shots.stop:
+                    self._chain.push(small)
+                    self._note(number, self._chain.pull())
+        self._waiting.clear()
+
+    def _note(self, number: int, tiny: av.VideoFrame) -> None:
         notes = tiny.metadata
         self._frames += 1
         self._is_black = "lavfi.black_start" in notes or (self._is_black and "lavfi.black_end" not in notes)
@@ -59,6 +78,8 @@ class Watcher:
         self._shots.add(number, b"".join(_rows_at(plane.line_size)(bytes(plane))))
 
     def result(self) -> Watched | None:
+        if self._waiting:
+            self._filter_waiting()
         if not self._frames:
             return None
         area = 0
@@ -71,18 +92,6 @@ class Watcher:
         )
         shots, marks, steps = self._shots.bounds().tobytes(), bytes(self._marks), bytes(self._shots.steps)
         return Watched(black, frozen, 1 - area / _SIDE**2, shots, self._timestamps, marks, steps)
-
-    def _filtered(self, frame: av.VideoFrame) -> av.VideoFrame:
-        small = self._reformatter.reformat(
-            frame, _SIDE, _SIDE, "gray", interpolation=Interpolation.AREA, dst_color_range=ColorRange.JPEG,
-            threads=1,
-        )  # fmt: skip
-        small.colorspace = _UNSPECIFIED_MATRIX  # A chain takes only frames of one kind.
-        if self._chain is None:
-            freezes = f"freezedetect=duration={self._shortest_freeze}"  # Here a frame lasts 1 s.
-            self._chain = Chain(small, ["blackdetect", freezes, _BORDERS, _SHRINK])
-        self._chain.push(small)
-        return self._chain.pull()
 
 
 @functools.cache
