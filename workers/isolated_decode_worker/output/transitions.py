@@ -108,8 +108,8 @@ class Run:
             moved = max(self._apart(earlier, start - 1), self._apart(stop, later))
             if self._apart(start - 1, stop) > 2 * moved + 1 and self._likeness(start - 1, stop) < 0.4:
                 yield start, stop
-            kept: list[Any]
-            for kept in (self._wholes, self._pictures, self._details):
+            per_frame: list[list[Any]] = [self._wholes, self._pictures, self._details]
+            for kept in per_frame:
                 kept[start:stop] = kept[start - 1 : start] * (stop - start)
             steps[start : stop + 1] = [steps[start - 1]] * gap
 
@@ -207,9 +207,12 @@ class Run:
         score = min(cancelled, 2 - cancelled) - 1.5 * off_line - 0.55
         if cancelled < 0.75 or score <= 0 or self._likeness(first, last) > 0.5:
             return False
-        # A weak case must also look like its ends. A smooth scene that slides by can pass all but the shift.
-        resemblance = self._likeness(first, middle) + self._likeness(middle, last)
-        return score + resemblance / 5 > 0.17 and self._shifted_likeness(first, last) < 0.6
+        halves = {half: self._likeness(*half) for half in ((first, middle), (middle, last))}
+        if score + sum(halves.values()) / 5 <= 0.17:  # A weak case must also look like its ends.
+            return False
+        # A smooth scene that slides by can pass all that. Two scenes that slide alike stay nearer the line.
+        slides = (self._shifted_likeness(*half) > max(likeness, 0.45) for half, likeness in halves.items())
+        return self._shifted_likeness(first, last) < 0.6 and not (off_line > 0.15 and all(slides))
 
     def _extent(self, first: int, last: int, start: int, stop: int) -> Span:
         """Return the frames of a dissolve: from where the walk from `first` to `last` sets in to its end."""
