@@ -6,7 +6,7 @@ TORCH ?= torch==2.13.0
 
 .PHONY: demo test pytest bytecode test-slow test-peers test-gpu gpu-wheels soak fuzz lint format
 .PHONY: bench bench-speed bench-dataloader bench-frame-loops bench-scan bench-isolation
-.PHONY: bench-cleaning bench-models bench-remote bench-serving
+.PHONY: bench-cleaning bench-models bench-remote bench-serving bench-shots
 
 # Read from the environment, and not expanded by make, so that any file name stays one word.
 unexport VIDEO
@@ -113,6 +113,11 @@ bench-scan: $(VENV)/.dev
 
 bench-cleaning: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.cleaning $(ARGS)
+
+# Also needs Debian's apt-get, which fetches the footage.
+bench-shots: .venv-peers/.ready
+	.venv-peers/bin/pip install --quiet --no-deps scenedetect==0.7.3 click platformdirs tqdm
+	.venv-peers/bin/python -m benchmarks.shots $(ARGS)
 
 bench-isolation: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.isolation
