@@ -13,7 +13,7 @@ from .client import Client
 from .common import times
 from .errors import VideoError, naming
 from .frames import Frames, Plain, View, seeded_views, sendable
-from .limits import check_size, output_limit
+from .limits import Limits, check_size, output_limit
 from .options import OptionKeywords, Options
 from .reader import ReadAhead, VideoReader, select
 from .reading import checking, prefetch
@@ -50,14 +50,14 @@ __all__ = [  # noqa: RUF022  Operations first, then their types.
 class Capacity(NamedTuple):
     workers: int
     threads: int
-    timeout: float
+    limits: Limits
     storage: Storage
 
 
 def capacity_of(client: Client) -> Capacity:
     """Return the client's settings as they are settled in this process."""
     runtime = client._core.runtime()
-    return Capacity(runtime.workers, runtime.threads, runtime.limits.timeout, runtime.storage)
+    return Capacity(runtime.workers, runtime.threads, runtime.limits, runtime.storage)
 
 
 def lone_client(client: Client, default_threads: int | None = None) -> Client:

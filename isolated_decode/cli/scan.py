@@ -37,9 +37,7 @@ from .terminal import (
 
 _DEFAULTS = Limits()
 _MOST_EXTENSIONS_SHOWN = 5
-_AFTER_LIMITS = (
-    "To check videos over --max-pixels or --max-frames, raise that and add --retry limit_exceeded."
-)
+_AFTER_LIMITS = "To check videos over --max-pixels or --max-frames, raise that and scan again."
 _SECONDS_BETWEEN_LINES = 10
 _SECONDS_BETWEEN_BARS = 0.1
 

@@ -2,7 +2,7 @@
 
 Those versions stored a failure's message, but not its blame. So here, and nowhere else, blame is read from
 English: from their wording, which can no longer change. A verdict that they are known to have got wrong for
-some good videos gets no blame. It then proves nothing, and the video is checked again.
+some good videos gets no blame, and so excludes no video. A scan checks every failure of theirs again.
 """
 
 import re
@@ -21,10 +21,15 @@ _BLAMES: list[tuple[str, Blame | None]] = [
     (r"the machine held it up|its driver may be at fault|Cannot allocate memory", Blame.MACHINE),
     (r"(Limits\(|the limit `)max_(input|output)", Blame.MACHINE),
     (r"\(the limit `(stall|timeout)`\)(?!, though nothing held it up)", None),  # 0.1 did not ask why.
-    (r"\(the limit `timeout`\)", Blame.REQUEST),
+    (r"\(the limit `timeout`\)", None),  # Its message has the deadline, but not the limit that gave it.
     (r"^FFmpeg cannot (?!convert its frames)", Blame.REQUEST),
     (r"(no|its|best|an) audio|stream number|no stream '|not a valid stream|stream at index", Blame.PART),
 ]
+_LIMITS = {
+    "max_pixels": r"limit of ([\d,]+) pixels",
+    "max_frames": r"limit of ([\d,]+) frames",
+    "stall": r"no progress for (\d+(?:\.\d+)?) s",
+}
 _OF_STATUSES = {
     "damaged": Blame.PART,
     "limit_exceeded": Blame.REQUEST,
@@ -41,6 +46,22 @@ def upgrade_record(fields: Fields) -> None:
         status, message = fields["status"], fields.get("error") or ""
         blame = None if _is_doubtful(fields, status, message) else _blame_in(status, message)
         fields["blame"] = blame and blame.value
+        for name, pattern in _LIMITS.items():
+            if found := re.search(pattern, message):
+                fields["limits"] = {name: float("0" + found[1].replace(",", ""))}
+
+
+def is_reusable(fields: Fields) -> bool:
+    """Failures are few, and no list of messages can name all that those versions got wrong."""
+    return fields["status"] == "ok" or fields["scanned_by"] is not None
+
+
+def reusable_checks(fields: Fields) -> Fields:
+    """They took some sound tracks for damaged."""
+    checks: Fields = fields["checks"] or {}
+    if fields["scanned_by"] is None and checks.get("audio_status") == "damaged":
+        return {name: value for name, value in checks.items() if name not in ("audio_status", "silent")}
+    return checks
 
 
 def upgrade_entry(fields: Fields) -> None:
@@ -57,7 +78,7 @@ def _blame_in(status: str, message: str) -> Blame | None:
 def _is_doubtful(fields: Fields, status: str, message: str) -> bool:
     if status in ("invalid", "damaged") and is_url(fields["source"]):
         return True  # They took a server's error page, or a stale size, for the video.
-    if message.startswith(("it is an archive;", "it is a sparse member")):
+    if message.startswith(("it is an archive;", "it is a sparse member", "the tar has no readable header")):
         return True  # They could not read every kind of archive.
     if message.startswith(("its sample holds", "a frame is missing")):
         return True  # They misnumbered the frames of some valid streams.

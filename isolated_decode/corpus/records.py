@@ -6,7 +6,7 @@ import os
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeVar, get_args
 
-from .. import AudioInfo, SourceError, SourceNotFoundError, VideoInfo
+from .. import AudioInfo, Limits, SourceError, SourceNotFoundError, VideoInfo
 from ..errors import Blame
 from ..internal import Depth
 from ..sources import Location, Stamp, Storage
@@ -23,12 +23,13 @@ STATUSES: tuple[Status, ...] = get_args(Status)
 DEPTHS: tuple[Depth, ...] = get_args(Depth)  # Each finds all that the one before it does.
 # These say what a scan with the same settings would find again. The others are of that moment only.
 LASTING = (Blame.FILE, Blame.PART, Blame.REQUEST)
-_SHARE = (int, float)
+_LIMITS = {"timeout", "stall", "max_pixels", "max_frames"}  # Those that a lasting verdict can rest on.
+_NUMBER = (int, float)
 # Each check's columns, and the types of their values.
 CHECKS: dict[str, dict[str, tuple[type, ...]]] = {
-    "audio": {"audio_status": (str,), "silent": _SHARE},
+    "audio": {"audio_status": (str,), "silent": _NUMBER},
     "picture": {
-        **dict.fromkeys(("black", "frozen", "borders"), _SHARE),
+        **dict.fromkeys(("black", "frozen", "borders"), _NUMBER),
         "cuts": (list,),
         "shots": (list,),
         "frame_log": (str,),
@@ -60,6 +61,8 @@ class ScanRecord:
     """The name of the error that reading the video raises."""
     blame: str | None = None
     """Whose fault the failure is, as in `VideoError.blame`."""
+    limits: dict[str, float] | None = field(default=None, hash=False)
+    """The field of `Limits` that the video was over, with its value. A higher one voids the verdict."""
     depth: Depth
     decoder: str = "software"
     """Or "nvdec", which reports no errors in the bitstream and so can miss more."""
@@ -78,6 +81,8 @@ class ScanRecord:
     damaged: tuple[tuple[int, int], ...] = ()
     """Ranges of frames, each [start, stop)."""
     seconds: float = 0.0
+    scanned_by: str | None = None
+    """The version of this library. The first two did not store it."""
     checks: dict[str, Any] | None = field(default=None, hash=False)
     """The columns of the checks that were made. A value is None where the video gave none."""
     measure: str | None = None
@@ -94,9 +99,12 @@ class ScanRecord:
 _SIGNED = "_signed_url"  # No field, so that nothing prints, compares or exports it.
 _ONLY_IF_SET = (
     "member", "offset", "position", "column", "row", "blame", "archive_size", "etag", "ctime_ns", "checksum",
-    "checks", "measure", "measure_key", "measured",
+    "checks", "measure", "measure_key", "measured", "limits", "scanned_by",
 )  # fmt: skip
-_LATER_KINDS = {"blame": str, "ctime_ns": int, "checksum": int, "measure": str, "measure_key": str}
+_LATER_KINDS = {
+    "blame": str, "limits": dict, "ctime_ns": int, "checksum": int, "scanned_by": str, "measure": str,
+    "measure_key": str,
+}  # fmt: skip
 _CHECK_KINDS = {name: (*kinds, type(None)) for check in CHECKS.values() for name, kinds in check.items()}
 _TOO_LARGE = 2.0**64
 _REQUIRED = ("source", "status", "depth")
@@ -144,6 +152,15 @@ def is_verdict(record: ScanRecord) -> bool:
     return record.status == "ok" or is_lasting(record.blame)
 
 
+def is_outgrown(fields: Fields, limits: Limits) -> bool:
+    """Say whether the video failed at a limit that is higher now."""
+    then = fields.get("limits") or {}
+    return any(
+        type(then[name]) not in _NUMBER or getattr(limits, name) > then[name]
+        for name in _LIMITS & then.keys()
+    )
+
+
 def is_stale(fields: Fields, storage: Storage | None = None) -> bool:
     """Say whether a video is known to have changed or gone. Without a storage, no server is asked."""
     location, snapshot = location_in(fields), snapshot_in(fields)
@@ -158,8 +175,12 @@ def is_stale(fields: Fields, storage: Storage | None = None) -> bool:
         stamp = storage.stamp_of(location.file) if storage else None
     except SourceError as error:
         return isinstance(error, SourceNotFoundError)
-    # A server that names neither a time nor a version can show a change only by the size.
-    return stamp is not None and not stamp.vouches_for(snapshot.stamp) and stamp[:3] != snapshot.stamp[:3]
+    if stamp is None or stamp.vouches_for(snapshot.stamp):
+        return False
+    # A server that names neither a true time nor a version can show a change only by the size.
+    if stamp.is_just_now and not stamp.etag:
+        return stamp.size != snapshot.stamp.size
+    return stamp[:3] != snapshot.stamp[:3]
 
 
 def readable_at(record: ScanRecord, url: str) -> ScanRecord:

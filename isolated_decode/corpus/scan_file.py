@@ -14,14 +14,24 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from typing import IO, Any, TypeAlias
 
-from .. import Client, SetupError
+from .. import Client, Limits, SetupError
 from ..default_client import default_client
 from ..internal import capacity_of
 from ..sources import Location, SourceLike
 from . import jsonl
 from .jsonl import RECORD_START, Fields
 from .known_bad import Finding, KnownBad, stamp_now
-from .records import LASTING, ScanRecord, check_fields, from_fields, key_of, location_in, snapshot_in, to_line
+from .records import (
+    LASTING,
+    ScanRecord,
+    check_fields,
+    from_fields,
+    is_outgrown,
+    key_of,
+    location_in,
+    snapshot_in,
+    to_line,
+)
 
 ScanFile: TypeAlias = str | os.PathLike[str]
 
@@ -71,13 +81,14 @@ def _joined(paths: list[ScanFile]) -> Iterator[IO[bytes]]:
 
 def known_bad(scan_file: ScanFile, client: Client | None = None) -> Callable[[SourceLike], bool]:
     """Return a test of whether the scan found a source bad. Only a lasting, fresh verdict counts."""
-    bad = KnownBad(LASTING, capacity_of(client or default_client()).storage)
-    for finding in _failures(scan_file):
+    capacity = capacity_of(client or default_client())
+    bad = KnownBad(LASTING, capacity.storage)
+    for finding in _failures(scan_file, capacity.limits):
         bad.add(finding)
     return lambda source: bool(bad and (location := Location.of(source)) and bad.find(location))
 
 
-def _failures(scan_file: ScanFile) -> Iterable[Finding]:
+def _failures(scan_file: ScanFile, limits: Limits) -> Iterable[Finding]:
     failures: dict[bytes, Finding] = {}
     suspects: set[bytes | None] = {None}
 
@@ -88,7 +99,7 @@ def _failures(scan_file: ScanFile) -> Iterable[Finding]:
 
     with open(scan_file, "rb") as file:
         for _, fields in jsonl.checked_lines(file, scan_file, _KIND, check_fields, is_needless=is_needless):
-            if fields["status"] == "ok":
+            if fields["status"] == "ok" or is_outgrown(fields, limits):
                 failures.pop(key_of(fields), None)
             else:
                 verdict = fields["status"], fields["blame"], ""

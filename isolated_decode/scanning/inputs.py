@@ -152,10 +152,14 @@ class Lister:
         with opened_column(self._storage, file.file, self._column) as column:
 
             def paths(root: str) -> Iterator[str]:
-                return (path if is_url(path) else os.path.join(root, path) for path in column.paths())
+                written = unpacking.each_within(self._storage.timeout, column.paths())
+                return (path if is_url(path) else os.path.join(root, path) for path in written)
 
-            has_paths = column.holds_paths
-            for group, row, item, path in () if has_paths else column.videos():
+            has_paths, videos = (
+                column.holds_paths,
+                unpacking.each_within(self._storage.timeout, column.videos()),
+            )
+            for group, row, item, path in () if has_paths else videos:
                 has_paths |= bool(path)
                 if not path:
                     yield Entry(file._replace(column=column.name, row=row, position=item), group)

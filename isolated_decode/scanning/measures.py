@@ -17,7 +17,7 @@ import types
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
-from .. import Clip, VideoError, View
+from .. import Clip, LimitExceededError, VideoError, View, WorkerTimeoutError
 from ..common.interruptions import raise_if_interruption
 from ..common.text import printable
 from ..corpus.records import ScanRecord, is_lasting, label_of
@@ -63,7 +63,8 @@ def measured(record: ScanRecord, clip: Clip | VideoError, measure: Measure) -> S
     if isinstance(clip, VideoError):
         if record.status == "ok":
             _log.warning("%s is not measured: %s", name, cause_of(clip))
-        is_final = is_lasting(blame_of(clip))
+        is_at_a_limit = isinstance(clip, LimitExceededError | WorkerTimeoutError)  # It may be raised.
+        is_final = is_lasting(blame_of(clip)) and not is_at_a_limit
         return record if is_final else dataclasses.replace(record, measure=None, measure_key=None)
     try:
         text = json.dumps(measure.function(clip), default=_plain)

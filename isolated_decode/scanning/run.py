@@ -10,6 +10,7 @@ from typing import Any, Self
 from .. import Client, Clip, SourceError, SourceNotFoundError, View, devices
 from ..common import arguments
 from ..common.interruptions import raise_if_interruption
+from ..corpus import format1
 from ..corpus.lists import VIDEO_EXTENSIONS
 from ..corpus.records import (
     DEPTHS,
@@ -145,7 +146,8 @@ class Scan:
         self._shard = _checked_shard((0, 1) if shard is None else shard)
         self._ray = ray
         self._downloads = None if downloads is None else arguments.count("downloads", downloads, most=1024)
-        self._storage = capacity_of(self._client).storage
+        capacity = capacity_of(self._client)
+        self._storage, self._limits = capacity.storage, capacity.limits
         self.reused = 0
         self.lister = Lister(
             self._storage,
@@ -214,7 +216,7 @@ class Scan:
 
     def _earlier(self, entry: Entry) -> ScanRecord | None:
         record = self._journal.latest(entry.location.key) if self._journal else None
-        if not record or not can_stand(record, self._method) or record.status in self._retry:
+        if not record or not can_stand(record, self._method, self._limits) or record.status in self._retry:
             return None
         # What the listing has just found out about an archive overrules what was known.
         return None if entry.failure and record.error_type != type(entry.failure).__name__ else record
@@ -240,7 +242,7 @@ class Scan:
         """What another scan has checked or measured still holds, if the video is the same."""
         if not earlier or earlier.status != record.status or not _is_same_video(record, earlier):
             return record
-        checks = (earlier.checks or {}) | (record.checks or {})
+        checks = format1.reusable_checks(vars(earlier)) | (record.checks or {})
         latest = record if self._method.measure else earlier
         measure = {name: getattr(latest, name) for name in ("measure", "measure_key", "measured")}
         return dataclasses.replace(record, checks=checks or None, **measure)

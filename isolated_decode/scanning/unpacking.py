@@ -3,11 +3,13 @@
 import dataclasses
 import itertools
 from collections.abc import Callable, Collection, Generator, Iterator
+from typing import TypeVar
 
 from .. import SourceError, SourceNotFoundError, UnsupportedVideoError, VideoError, sources
 from ..common.interruptions import raise_if_interruption
 from ..sources import ARCHIVES, Location, Storage, extension_of, plain_member_name
 
+_T = TypeVar("_T")
 # Containers that may well hold good videos, by how they begin.
 _UNSUPPORTED = {
     b"7z\xbc\xaf": "7z",
@@ -27,6 +29,16 @@ class Entry:
     failure: VideoError | None = None  # Then there is nothing to check.
 
 
+def each_within(timeout: float, listing: Iterator[_T]) -> Iterator[_T]:
+    """A large archive may take any time to list, but not to get from one member to the next."""
+    while True:
+        with sources.within(timeout):
+            item = next(listing, None)
+        if item is None:
+            return
+        yield item
+
+
 def members(
     storage: Storage, file: Location, head: bytes, only: Collection[Location], is_video: Callable[[str], bool]
 ) -> Generator[Entry, None, bool]:
@@ -44,9 +56,8 @@ def members(
             if extension_of(file.file) not in ARCHIVES:  # Its members' names could not be read back.
                 advice = f"unpack it, or end its name in one of {', '.join(ARCHIVES)}"
                 raise UnsupportedVideoError(f"it is packed; {advice}")
-            for name, size, offset, position, obstacle in sources.with_links_followed(
-                archive.entries(), storage.max_input
-            ):
+            listing = sources.with_links_followed(archive.entries(), storage.max_input)
+            for name, size, offset, position, obstacle in each_within(storage.timeout, listing):
                 if plain_member_name(name) in wanted if only else is_video(name):
                     missing.pop(plain_member_name(name), None)
                     member = file._replace(member=name, offset=offset, size=size, position=position)
@@ -68,7 +79,7 @@ def cells(storage: Storage, file: Location, only: Collection[Location]) -> Itera
     for name, named in itertools.groupby(only, lambda location: location.column):
         missing = {(location.row, location.position): location for location in named}
         with sources.opened_column(storage, file.file, name) as column:
-            for group, row, item, _ in column.videos():
+            for group, row, item, _ in each_within(storage.timeout, column.videos()):
                 if missing.pop((row, item), None) or (item == 0 and missing.pop((row, None), None)):
                     yield Entry(file._replace(column=column.name, row=row, position=item), group)
                 if not missing:
@@ -83,7 +94,8 @@ class Unpacker(sources.Unpacker):
         if entry.failure or (entry.location.row is None and entry.location.position is None):
             return entry
         try:
-            content = self.content(entry.location)
+            with sources.within(self._storage.timeout):
+                content = self.content(entry.location)
         except VideoError as error:
             raise_if_interruption(error)
             return dataclasses.replace(entry, failure=error)

@@ -17,6 +17,7 @@ from .. import (
     Clip,
     DamagedVideoError,
     LimitExceededError,
+    Limits,
     NoAudioError,
     SourceError,
     UnsupportedVideoError,
@@ -25,12 +26,22 @@ from .. import (
     WorkerError,
     WorkerMemoryError,
     WorkerTimeoutError,
+    __version__,
     internal,
 )
 from ..common import arguments
-from ..corpus import fingerprints
+from ..corpus import fingerprints, format1
 from ..corpus.known_bad import Snapshot
-from ..corpus.records import CHECKS, DEPTHS, ScanRecord, Status, is_verdict, snapshot_in
+from ..corpus.records import (
+    CHECKS,
+    DEPTHS,
+    ScanRecord,
+    Status,
+    is_lasting,
+    is_outgrown,
+    is_verdict,
+    snapshot_in,
+)
 from ..corpus.shots import FrameLog
 from ..errors import Blame, blame_of, cause_of, is_an_archive, name_source
 from ..internal import Depth, Extras, Findings
@@ -78,12 +89,14 @@ class Verdict(NamedTuple):
         return measured(self.record, self.clip, method.measure)
 
 
-def can_stand(record: ScanRecord, method: Method) -> bool:
+def can_stand(record: ScanRecord, method: Method, limits: Limits) -> bool:
+    if is_outgrown(vars(record), limits) or not format1.is_reusable(vars(record)):
+        return False
     is_deep_enough = record.depth in DEPTHS[DEPTHS.index(method.depth) :]
     # A GPU's check holds for the packets. It misses errors in the bitstream, and has crashes of its own.
     holds_for_packets = method.depth != "decode" and record.info is not None
     is_trusted = record.decoder == "software" or method.device != "cpu" or holds_for_packets
-    has_checks = _blank(method.checks).keys() <= (record.checks or {}).keys()
+    has_checks = _blank(method.checks).keys() <= format1.reusable_checks(vars(record)).keys()
     is_measured = method.measure is None or method.measure.key == (record.measure_key or "")
     is_complete = is_deep_enough and has_checks and is_measured
     return is_verdict(record) and is_complete and is_trusted
@@ -106,7 +119,7 @@ def judge(
             with downloading if location.is_remote else _OPEN:
                 stamp = internal.capacity_of(client).storage.stamp_of(location.file, is_cancelled)
         snapshot = Snapshot(stamp)
-        if location.stamp not in (None, stamp):
+        if location.stamp and stamp.differs_from(location.stamp):
             raise SourceError("the tar has changed since it was listed")
         if job.earlier and snapshot_in(vars(job.earlier)).holds(location, stamp):
             return Verdict(None)
@@ -133,7 +146,7 @@ def judge(
             raise DamagedVideoError(findings.cause or "frames are damaged")
     except VideoError as error:
         name_source(error, location.label)
-        found.update(_described(error))
+        found.update(_described(error, internal.capacity_of(client).limits))
         if isinstance(error, WorkerError) and method.device != "cpu":  # The driver may be to blame.
             found["decoder"] = "nvdec"
     seconds = round(time.perf_counter() - started, 4)
@@ -156,7 +169,7 @@ def _confirmed(
 
     Nor may a failure in the extras change the status. So this also says whether the findings include them.
     """
-    timeout = internal.capacity_of(client).timeout
+    timeout = internal.capacity_of(client).limits.timeout
     doubtful = (WorkerError, UnsupportedVideoError) if any(extras) else (WorkerError,)
 
     def deadline(header: VideoInfo) -> float:
@@ -175,7 +188,7 @@ def _confirmed(
         return plain, False
 
 
-def _described(error: VideoError) -> dict[str, str]:
+def _described(error: VideoError, limits: Limits) -> dict[str, Any]:
     status = next(status for kind, status in _STATUSES.items() if isinstance(error, kind))
     limit = error.limit if isinstance(error, LimitExceededError) else None
     return {
@@ -183,7 +196,17 @@ def _described(error: VideoError) -> dict[str, str]:
         "error": cause_of(error) + (f" (the limit `{limit}`)" if limit else ""),
         "error_type": type(error).__name__,
         "blame": str(blame_of(error)),
+        "limits": (name := _limit_behind(error)) and {name: float(getattr(limits, name))},
     }
+
+
+def _limit_behind(error: VideoError) -> str | None:
+    """Return the limit on which a lasting verdict rests."""
+    if not is_lasting(blame := blame_of(error)):
+        return None
+    if isinstance(error, WorkerTimeoutError):
+        return "stall" if blame is Blame.FILE else "timeout"
+    return error.limit if isinstance(error, LimitExceededError) else None
 
 
 def _record(location: Location, snapshot: Snapshot, **found: Any) -> ScanRecord:
@@ -201,6 +224,7 @@ def _record(location: Location, snapshot: Snapshot, **found: Any) -> ScanRecord:
         etag=stamp.etag,
         ctime_ns=snapshot.ctime_ns,
         checksum=snapshot.checksum,
+        scanned_by=__version__,
         **found,
     )
 

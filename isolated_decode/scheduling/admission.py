@@ -21,7 +21,9 @@ from ..supervisor.deadline import STEP_SECONDS
 from .threads import Job, ThreadPool, failed
 
 _T = TypeVar("_T")
+# The threads for each server that is being read. Later ones get few, since a download takes descriptors.
 _FETCHING_THREADS, _SERVERS = 32, 8
+_FEWER_THREADS, _MORE_SERVERS = 4, 56
 
 # Set on a thread whose requests have been let in already.
 _granted: ContextVar[WaitLimit | None] = ContextVar("granted", default=None)
@@ -44,6 +46,7 @@ class Admission:
         self.local = ThreadPool(workers)
         # Each server has threads of its own, so that a slow one holds up neither local reads nor another's.
         self._fetching = [ThreadPool(max(_FETCHING_THREADS, 2 * workers)) for _ in range(_SERVERS)]
+        self._fetching += [ThreadPool(_FEWER_THREADS) for _ in range(_MORE_SERVERS)]
         self._servers: dict[ThreadPool, str] = {}
         self._watch = ThreadPool(1)
         self._max_bytes = in_bytes("max_queue_bytes", limits.max_queue_bytes)
@@ -54,8 +57,8 @@ class Admission:
         if not isinstance(source, RangedSource):
             return self.local
         server = source.server
-        own = [threads for threads in self._fetching if self._servers.get(threads) == server]
-        threads = min(own or self._fetching, key=lambda threads: threads.unfinished)
+        own = [each for each, name in self._servers.copy().items() if name == server and each.unfinished]
+        threads = min(own or self._fetching, key=lambda threads: threads.unfinished / threads.size)
         if not threads.unfinished:
             self._servers[threads] = server
         return threads

@@ -23,6 +23,7 @@ from .location import (
 )
 from .memory import MemorySource, check_input, view_of_buffer
 from .remote import folders as remote_folders
+from .remote.calls import within
 from .remote.download import FIRST_BYTES, FIRST_BYTES_TO_PROBE, Download, RangedSource
 from .remote.filesystems import StorageOptions, is_url, is_web
 from .remote.storage import Storage
@@ -38,7 +39,7 @@ __all__ = [
     "StorageOptions", "Unpacker", "absolute", "anew", "as_source_errors", "check_input", "extension_of",
     "is_masked", "is_url", "is_web", "label_of", "literal_object", "masked_url", "name_of",
     "opened_archive", "opened_column", "placed", "plain_member_name", "remote_folders", "to_source",
-    "unwrapped", "url_key", "with_links_followed", "without_file_scheme", "without_secrets",
+    "unwrapped", "url_key", "with_links_followed", "within", "without_file_scheme", "without_secrets",
 ]  # fmt: skip
 
 Source: TypeAlias = FileSource | MemorySource | OpenFileSource | RangedSource

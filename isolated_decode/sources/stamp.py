@@ -3,6 +3,7 @@
 import datetime
 import os
 from collections.abc import Mapping
+from time import time_ns
 from typing import Any, NamedTuple, Self
 
 from ..common.interruptions import suppress
@@ -10,6 +11,7 @@ from ..common.interruptions import suppress
 # Each file system has its own words for these.
 _ETAG_KEYS = ("ETag", "etag", "generation")
 _MTIME_KEYS = ("mtime", "LastModified", "last_modified", "Last-Modified", "updated", "created")
+_JUST_NOW_NS = 2_000_000_000
 
 
 class Stamp(NamedTuple):
@@ -19,6 +21,7 @@ class Stamp(NamedTuple):
     mtime_ns: int | None = None
     etag: str | None = None  # It is sure to change with the bytes.
     weak_etag: str | None = None  # It probably does. It is not stored.
+    is_just_now: bool = False  # Its time is that of the answer. Some servers say that of every file.
 
     @classmethod
     def of_stat(cls, status: os.stat_result) -> Self:
@@ -37,7 +40,11 @@ class Stamp(NamedTuple):
         size = details.get("size") if size is None else size
         time = _nanoseconds(next(filter(None, map(details.get, _MTIME_KEYS)), None))
         etag = str(next(filter(None, map(details.get, _ETAG_KEYS)), ""))
-        return cls(size, time, weak_etag=etag) if etag.startswith("W/") else cls(size, time, etag or None)
+        strong, weak = (None, etag) if etag.startswith("W/") else (etag or None, None)
+        if time is None or "Last-Modified" not in details:
+            return cls(size, time, strong, weak)
+        now = _nanoseconds(details.get("Date")) or time_ns()
+        return cls(size, time, strong, weak, abs(now - time) <= _JUST_NOW_NS)
 
     def vouches_for(self, earlier: "Stamp") -> bool:
         """Say whether the file is known to be as it was. What is remembered of a file needs this."""
@@ -47,7 +54,11 @@ class Stamp(NamedTuple):
 
     def differs_from(self, earlier: "Stamp") -> bool:
         """Say whether two answers of one server are of different files. Mirrors may differ in the time."""
-        version, before = (stamp.etag or stamp.weak_etag or stamp.mtime_ns for stamp in (self, earlier))
+        times_tell = not (self.is_just_now and earlier.is_just_now)
+        version, before = (
+            stamp.etag or stamp.weak_etag or (stamp.mtime_ns if times_tell else None)
+            for stamp in (self, earlier)
+        )
         return (self.size, version) != (earlier.size, before)
 
 

@@ -1,8 +1,11 @@
 """Every server that HTTP allows gives the video, and no server's fault is held against it."""
 
+import contextlib
+import email.utils
 import gzip
 import http.server
 import io
+import itertools
 import json
 import re
 import tarfile
@@ -11,15 +14,18 @@ import fsspec
 import pytest
 
 import isolated_decode as iso
+from isolated_decode.corpus.records import fields_of, is_stale
 from isolated_decode.errors import Blame, blame_of
+from isolated_decode.internal import capacity_of
 
 from ..corpus import PLAIN
 from ..support.processes import wait_for
-from ..support.servers import serving
+from ..support.servers import serving, web_server
 from ..support.videos import numbers
 
 VIDEO = PLAIN.read_bytes()
 PAGE = b"<!DOCTYPE html><html><body>Please sign in</body></html>"
+SECONDS = itertools.count(1_700_000_000)
 
 
 def plain(body, asked, *, first=None, last=None):
@@ -47,6 +53,11 @@ def respelled(old, new):
     return answer
 
 
+def modified_now(body, asked):
+    now = email.utils.formatdate(next(SECONDS), usegmt=True)
+    return adding(Date=now, Last_Modified=now)(body, asked)
+
+
 def whole(body, asked):
     return 200, {}, body
 
@@ -68,6 +79,7 @@ ALLOWED = {
     * 2,
     "odd-coding": (adding(Content_Encoding="aws-chunked"),) * 2,
     "called-html": (adding(Content_Type="text/html"),) * 2,
+    "modified-now": (modified_now,) * 2,
     "weak-etag": (adding(ETag='W/"1"'),) * 2,
     "unknown-length": (respelled(r"/\d+", "/*"), plain),
     "capital-unit": (respelled("bytes", "Bytes"), plain),
@@ -109,7 +121,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
         if self.server.refusals:
             status, headers, body = self.server.refusals.pop(), {}, b""
         is_chunked = "Transfer-Encoding" in headers
-        self.send_response(status)
+        self.send_response_only(status)
         for name, value in ({"Content-Length": None if is_chunked else len(body)} | headers).items():
             if value is not None:
                 self.send_header(name, value)
@@ -153,6 +165,11 @@ def test_what_comes_in_place_of_a_video_is_the_servers_fault(client, server, kin
 def test_a_scan_files_no_verdict_under_the_size_of_another_version(client, server):
     server.kinds["stale"] = lambda body, asked: plain(body[:9000], asked), adding(Content_Type="video/mp4")
     assert next(iso.scan(f"{server.url}/stale/a.mp4", client=client)).status == "unreadable"
+
+
+def test_a_time_that_is_always_now_shows_no_change(client, server):
+    (record,) = iso.scan(f"{server.url}/modified-now/a.tar", client=client, depth="header")
+    assert (record.status, is_stale(fields_of(record), capacity_of(client).storage)) == ("ok", False)
 
 
 def test_a_page_that_was_stored_as_a_video_is_a_bad_file(client, server):
@@ -211,3 +228,13 @@ def test_a_silent_server_starves_no_other_and_cancelling_hangs_up(server, web, n
         assert numbers(client.submit(f"{server.url}/no-head/a.mp4", [4]).result(20).data) == [4]
         assert all(future.cancel() for future in stalled)
         wait_for(lambda: not web.waiting)
+
+
+def test_many_silent_servers_starve_no_other(server, monkeypatch):
+    monkeypatch.setattr("isolated_decode.scheduling.admission._FETCHING_THREADS", 2)
+    with contextlib.ExitStack() as stack, iso.Client(1) as own:
+        for web in [stack.enter_context(web_server({})) for _ in range(10)]:
+            web.faults["a.mp4"] = "silence"
+            for _ in range(4):
+                own.submit(f"{web.url}/a.mp4", [0])
+        assert numbers(own.submit(f"{server.url}/no-head/a.mp4", [4]).result(20).data) == [4]

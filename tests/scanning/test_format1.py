@@ -105,6 +105,22 @@ def test_a_doubtful_verdict_is_checked_again(client, tmp_path, output, status, e
     assert [(line["format"], line["status"]) for line in lines_of(output)] == [(1, "ok")]
 
 
+@pytest.mark.parametrize(
+    "found",
+    [
+        {"status": "invalid", "error": "it is an HTML page, probably an error page"},
+        {"status": "damaged", "error": "the file is cut off"},
+        {"checks": {"audio_status": "damaged", "silent": None}},
+    ],
+)
+def test_a_scan_checks_every_old_failure_again(client, tmp_path, output, found):
+    path = write_files(tmp_path, {"a.mp4": SOUND}) / "a.mp4"
+    list(iso.scan(path, client=client, output=output, depth="header"))
+    output.write_text(json.dumps(lines_of(output)[0] | found | {"depth": "decode", "scanned_by": None}))
+    (record,) = iso.scan(path, client=client, output=output, checks="audio")
+    assert (record.status, record.checks["audio_status"]) == ("ok", "none")
+
+
 def test_records_that_a_listing_of_the_archive_no_longer_gives_are_dropped(client, tmp_path, output):
     archive = write_files(tmp_path, {"a.tar": tar_of(("a.mp4", SOUND))}) / "a.tar"
     list(iso.scan(archive, client=client, output=output, depth="header"))

@@ -8,6 +8,7 @@ import pyarrow.parquet
 import pytest
 
 import isolated_decode as iso
+from isolated_decode.corpus.lists import read_rows
 
 from .support import MIXED, MIXED_STATUSES, SOUND, many_links, sources, statuses, tar_of, write_files
 
@@ -204,3 +205,13 @@ def test_an_archive_that_the_release_called_invalid_is_judged_again(client, tmp_
     output.write_text(json.dumps(earlier) + "\n")
     list(iso.scan(packed, client=client, output=output))
     assert [record.status for record in iso.load_scan(output)] == ["unsupported"]
+
+
+@pytest.mark.parametrize(
+    ("encoding", "labels"),
+    [("iso-8859-2", "piłka nożna,łyżwiarstwo,ściana"), ("euc-jp", "水泳,走る,自転車,野球")],
+)
+def test_a_guess_of_a_code_page_that_has_a_rival_is_refused(tmp_path, encoding, labels):
+    (file := tmp_path / "a.csv").write_text("".join(f"a.mp4,{x}\n" for x in labels.split(",")), encoding)
+    with pytest.raises(ValueError, match="encoding="):
+        list(read_rows(file))

@@ -119,6 +119,20 @@ def test_a_video_that_was_over_max_input_is_checked_again(client, tmp_path, outp
     assert statuses(iso.scan(archive, client=client, output=output)) == {"a.mp4": "ok"}
 
 
+@pytest.mark.parametrize("limit", ["max_pixels", "max_frames"])
+def test_a_verdict_at_a_limit_lasts_until_the_limit_is_raised(client, output, limit):
+    with iso.Client(1, limits=iso.Limits(**{limit: 10})) as narrow:
+        (record,) = iso.scan(PLAIN, client=narrow, output=output, depth="packets")
+        assert (record.status, record.limits) == ("limit_exceeded", {limit: 10})
+        assert list(iso.scan(PLAIN, client=narrow, output=output, depth="packets")) == [record]
+        written = output.read_text()
+        as_in_0_2 = json.dumps(json.loads(written) | dict.fromkeys(["blame", "limits", "scanned_by"]))
+        for line in (as_in_0_2, written):
+            output.write_text(line)
+            assert [known_bad(output, each)(PLAIN) for each in (narrow, client)] == [True, False]
+    assert statuses(iso.scan(PLAIN, client=client, output=output, depth="packets")) == {PLAIN.name: "ok"}
+
+
 def test_a_freshly_signed_url_is_the_same_video(client, output):
     with web_server(MIXED) as web:
 
@@ -134,6 +148,9 @@ def test_a_freshly_signed_url_is_the_same_video(client, output):
         assert client.stats().requests == before
         assert "MadeUp" not in output.read_text() + repr(records) + repr(list(map(fields_of, records)))
         assert client.probe(records[0]) == records[0].info
+        with pytest.raises(iso.SourceError, match="by a freshly signed URL") as caught:
+            client.probe(iso.load_scan(output)[0])
+        assert caught.value.blame == "storage"
 
 
 def overwrite(path, content):

@@ -1,6 +1,6 @@
 """From a list's bytes to its lines, or to the items of its JSON array, and back without some of them.
 
-A list is streamed as UTF-8. If its start has null bytes, or a later line is not UTF-8, chardet is asked once.
+A list is streamed as UTF-8. If its start has null bytes, or a later line is not UTF-8, chardet is asked.
 Bytes that stay undecoded are kept as surrogates, so that a list can be written again byte for byte.
 """
 
@@ -10,7 +10,7 @@ import io
 import itertools
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import IO, Any, NamedTuple, cast
 
 from .names import SEPARATORS
@@ -21,6 +21,7 @@ _MARK = "\ufeff"
 _HEAD_BYTES, _SAMPLE_LINES = 1024, 10_000
 # chardet often misreads a word or two, so those need a higher score.
 _FEW_WORDS, _LEAST_SCORE_OF_FEW, _LEAST_SCORE = 2, 0.13, 0.03
+_CLOSE = 0.9  # As a share of the best score.
 _WORD_IN_A_CODE_PAGE = re.compile(rb"[A-Za-z]*[\x80-\xff][@-{}-\xff]*")
 _AFTER_ITEM = re.compile(r"\s*(?:(,)\s*|])")
 OPENS_AN_ARRAY = re.compile(r'\ufeff?\s*\[\s*(?=[{"]|\[\s*"|]\s*$|$)')
@@ -73,13 +74,23 @@ def _opened(stream: IO[bytes]) -> tuple[bytes, io.RawIOBase]:
     return head, _Rejoined(head, stream)
 
 
-def _detected(sample: bytes) -> tuple[str | None, float]:
-    """Return the likeliest encoding, and its score."""
+def _guesses(sample: bytes, era: str = "MODERN_WEB") -> list[tuple[str, float]]:
+    """Return encodings and their scores, best first. Among all eras, a rare code page may win by chance."""
     import chardet
 
-    era = chardet.EncodingEra.MODERN_WEB  # Rare code pages would win by chance.
-    found = chardet.detect(sample, encoding_era=era, prefer_superset=True, compat_names=False)
-    return found["encoding"], found["confidence"]
+    options = {"ignore_threshold": True, "prefer_superset": True, "compat_names": False}
+    found = chardet.detect_all(sample, encoding_era=chardet.EncodingEra[era], **options)
+    return [(guess["encoding"] or "", guess["confidence"]) for guess in found]
+
+
+def _code_page(words: Collection[bytes]) -> tuple[str, bool]:
+    """Return the likeliest, and whether it is sure: none that would read other text comes close to it."""
+    (name, score), *others = _guesses(sample := b" ".join(words))
+    if not name or score < (_LEAST_SCORE if len(words) > _FEW_WORDS else _LEAST_SCORE_OF_FEW):
+        return name, False
+    rivals = [other for other, its in others if its > _CLOSE * score]
+    rivals += [other for other, its in _guesses(sample, "ALL") if its > score]
+    return name, len({sample.decode(each, "replace") for each in (name, *rivals) if each}) == 1
 
 
 def _wide_encoding(head: bytes) -> str | None:
@@ -88,7 +99,7 @@ def _wide_encoding(head: bytes) -> str | None:
         return "utf-32"
     if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return "utf-16"
-    name = (_detected(head)[0] or "") if b"\0" in head else ""
+    name = _guesses(head)[0][0] if b"\0" in head else ""
     return name if name.startswith(("utf-16", "utf-32")) else None
 
 
@@ -133,8 +144,7 @@ class Text:
             if odd and not self.code_page:
                 # Paths and numbers would drown the few words that tell.
                 words = dict.fromkeys(_WORD_IN_A_CODE_PAGE.findall(odd.encode(errors="surrogateescape")))
-                self.code_page, score = _detected(b" ".join(words))
-                self._is_sure = score >= (_LEAST_SCORE if len(words) > _FEW_WORDS else _LEAST_SCORE_OF_FEW)
+                self.code_page, self._is_sure = _code_page(words)
             yield from (line._replace(text=self._decoded(line.text)) for line in sample)
 
     def _decoded(self, text: str) -> str:

@@ -19,7 +19,7 @@ from ...common.interruptions import raise_if_interruption, suppress
 from ...errors import LimitExceededError, SourceError, SourceNotFoundError, VideoError
 from ...supervisor.deadline import STEP_SECONDS
 from ..location import Location, extension_of, plain_member_name
-from ..remote.calls import CallGroup, check_wanted
+from ..remote.calls import CallGroup, check_wanted, if_late
 from ..remote.filesystems import is_web
 from ..remote.origin import changed
 from ..remote.storage import Storage
@@ -98,6 +98,10 @@ def known_place(location: Location, stamp: Stamp) -> Location | None:
     return None
 
 
+@if_late(
+    "the archive was still being listed, so raise Limits(timeout=...), or read its videos by their records "
+    "from a scan, which need no listing"
+)
 def find_place(location: Location, storage: Storage, stamp: Stamp) -> Location:
     """Return where a member lies. It may list the archive, so it belongs in a `CallGroup`."""
     key, guard = _key(location, stamp), _guards.setdefault(os.getpid(), threading.Lock())

@@ -14,6 +14,7 @@ from ...limits import check_size
 from ..remote.calls import check_wanted
 
 _FOOTER_GROWTH = 32  # A parsed footer takes about so many times its size.
+_BYTES_PER_VALUE = 64  # Besides its own, once it is read.
 _MOST_FOOTERS_KEPT, _MOST_PAGE_HEADER_VALUES, _DEEPEST = 4096, 100, 16
 _MILD_CODECS = (0, 1)  # None, and Snappy, whose pages unpack to at most some 20 times their size.
 _TRUE, _FALSE, _BYTE, _INTEGERS, _DOUBLE, _BINARY, _LISTS, _STRUCT = 1, 2, 3, (4, 5, 6), 7, 8, (9, 10), 12
@@ -57,19 +58,33 @@ def _chunk(fields: dict[int, Any]) -> Chunk:
     return Chunk(int(start), int(start + fields[7]), fields[4], fields.get(12, {}).get(3))
 
 
-def check_pages(file: IO[bytes], chunk: Chunk, limit: float) -> None:
-    """Each header may cost a request to a server. So with a mild codec only a dictionary's is looked at."""
-    start = chunk.start
+def checked_row_bytes(file: IO[bytes], chunk: Chunk, rows: int, limit: float, *, is_thorough: bool) -> int:
+    """Return how large a row may be. A page can repeat one value, which may be nearly as large as the page.
+
+    Each header may cost a request to a server. So with a mild codec only a dictionary's is looked at, unless
+    `is_thorough`.
+    """
+    start, largest, values, entry_bytes = chunk.start, 1, 0, 0
     while start < chunk.stop:
         file.seek(start)
         header = _Thrift(file, _MOST_PAGE_HEADER_VALUES).value(_STRUCT)
         size, packed_size, dictionary_entries = header[2], header[3], header.get(7, {}).get(1, 0)
         if packed_size < 0 or dictionary_entries * 4 > size:
             raise ValueError("a page's header is corrupt")
-        if chunk.codec in _MILD_CODECS and size <= 32 * packed_size <= 32 * (chunk.stop - start):
-            return
-        check_size("a page of the Parquet file takes", size, "max_input", limit, "write smaller row groups")
+        largest = max(largest, size)
+        entry_bytes = size // dictionary_entries if dictionary_entries else entry_bytes
+        values += max((header.get(5) or header.get(8) or {}).get(1, 0), 0)  # Of either version of data page.
+        is_mild = chunk.codec in _MILD_CODECS and size <= 32 * packed_size <= 32 * (chunk.stop - start)
+        if is_mild and not is_thorough:
+            break
+        if not is_mild:
+            check_size(
+                "a page of the Parquet file takes", size, "max_input", limit, "write smaller row groups"
+            )
         start = file.tell() + packed_size
+    usual = (entry_bytes + _BYTES_PER_VALUE) * values // max(rows, 1)  # A row may hold a long list.
+    check_size("a row of the Parquet file takes about", usual, "max_input", limit, "write shorter lists")
+    return max(largest, usual)
 
 
 class _Thrift:

@@ -28,6 +28,7 @@ _LIKELY_NAMES = (
 )  # fmt: skip
 _LIKELY_PLURALS = ("videos", "clips", "paths", "video_paths", "files", "urls")
 _VIDEOS_AT_A_TIME, _PATHS_AT_A_TIME = 4, 4096
+_LONGEST_PATH = 64 << 10
 _BUFFER_BYTES = 1 << 20  # Without a buffer, a row group is read whole.
 _ARROW_BYTES_PER_ITEM = 1000  # It makes room for a list in the footer before it reads any item.
 
@@ -80,7 +81,7 @@ class Column:
     def paths(self) -> Iterator[str]:
         for group in range(len(self._groups)):
             for _, videos in self._cells(group):
-                yield from (path for path in videos if path and isinstance(path, str))
+                yield from (_checked_path(path) for path in videos if path and isinstance(path, str))
 
     def videos(self) -> Iterator[tuple[int, int, int | None, str | None]]:
         """Yield each one's row group, row and place in its list, and its path if the cell has no bytes."""
@@ -120,13 +121,15 @@ class Column:
         return is_credible and not self.is_list and (len(self._leaves) == 1 or chunk.nulls == 0)
 
     def _cells(self, group: int) -> Iterator[tuple[int, list[Video]]]:
-        rows, at_a_time = (
-            iter(self._groups[group]),
-            _PATHS_AT_A_TIME if self.holds_paths else _VIDEOS_AT_A_TIME,
-        )
+        rows, count = iter(self._groups[group]), len(self._groups[group])
+        is_thorough = self.holds_paths or self.is_list  # Many values are read at once.
         with _reading():
-            for chunk in self._chunks[group]:
-                pages.check_pages(self._file, chunk, self._limit)
+            row_bytes = sum(
+                pages.checked_row_bytes(self._file, chunk, count, self._limit, is_thorough=is_thorough)
+                for chunk in self._chunks[group]
+            )
+            at_a_time = _PATHS_AT_A_TIME if self.holds_paths else _VIDEOS_AT_A_TIME
+            at_a_time = min(at_a_time, max(LEAST_MEMORY // row_bytes, 1))
             for batch in self._table.iter_batches(at_a_time, [group], self._leaves, use_threads=False):
                 check_wanted()
                 for cell, row in zip(batch.column(0).to_pylist(), rows, strict=False):
@@ -142,6 +145,12 @@ def _videos_in(cell: Any) -> list[Video]:
         fields = sorted(cell.items(), key=lambda field: field[0] == "path")
         return _videos_in(next((value for _, value in fields if value is not None), None))
     return [cell if isinstance(cell, bytes | str) else None]
+
+
+def _checked_path(path: str) -> str:
+    if len(path) > _LONGEST_PATH:
+        raise NoSuchColumn(f"its column holds a text of {len(path):,} characters, which is no path")
+    return path
 
 
 def _is_text(leaf: Any) -> bool:

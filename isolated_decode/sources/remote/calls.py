@@ -7,6 +7,7 @@ a call, as when an archive is listed, ends with that call's group.
 
 import _thread
 import collections
+import contextlib
 import queue
 import random
 import threading
@@ -44,7 +45,7 @@ class CallGroup:
         self._until, self._timeout = time.monotonic() + seconds, timeout
         self._check_wanted = check_wanted or getattr(_this_thread, "check", None)
         self._is_over = False
-        self._setback = ""
+        self._setback = ""  # What else to say if the time runs out.
 
     def result(self, call: Call[_T]) -> _T:
         (result,) = self.results([call], at_once=1)
@@ -80,6 +81,14 @@ class CallGroup:
         if self._is_over:
             raise futures.CancelledError
 
+    def _seconds_left(self) -> float:
+        """Raise if there are none, or if nobody wants the results."""
+        if self._check_wanted:
+            self._check_wanted()
+        if (seconds := self._until - time.monotonic()) <= 0:
+            raise SourceError(f"{too_slow(self._timeout)}{self._setback}")
+        return seconds
+
     def _start(self, *arguments: Any) -> None:
         try:
             _thread.start_new_thread(self._work, arguments)  # Ctrl-C can leave `Thread.start` stuck.
@@ -89,10 +98,7 @@ class CallGroup:
 
     def _next(self, outcomes: "queue.SimpleQueue[tuple[_T, Exception | None]]") -> _T:
         while True:
-            if self._check_wanted:
-                self._check_wanted()
-            if (seconds := self._until - time.monotonic()) <= 0:
-                raise SourceError(f"{too_slow(self._timeout)}{self._setback}")
+            seconds = self._seconds_left()
             with suppress(queue.Empty):
                 result, failure = outcomes.get(timeout=min(seconds, STEP_SECONDS))
                 break
@@ -107,7 +113,7 @@ class CallGroup:
         pending: collections.deque[Call[_T]],
         outcomes: "queue.SimpleQueue[tuple[Any, Exception | None]]",
     ) -> None:
-        _this_thread.check = self.check
+        _this_thread.check, _this_thread.group = self.check, self
         while not self._is_over:
             try:
                 call = pending.popleft()
@@ -139,6 +145,28 @@ def check_wanted() -> None:
     """Raise if this thread runs a call whose group is over."""
     if check := getattr(_this_thread, "check", None):
         check()
+
+
+@contextlib.contextmanager
+def within(timeout: float) -> Iterator[None]:
+    """Give this thread's own work a deadline, which `check_wanted` and its calls to servers then keep."""
+    outer = getattr(_this_thread, "check", None)
+    try:
+        _this_thread.check = CallGroup(timeout, timeout)._seconds_left
+        yield
+    finally:
+        _this_thread.check = outer
+
+
+@contextlib.contextmanager
+def if_late(explanation: str) -> Iterator[None]:
+    """For a call: add to the error that its caller gets if the time runs out in this block."""
+    group: CallGroup = _this_thread.group
+    group._setback = f"; {explanation}"
+    try:
+        yield
+    finally:
+        group._setback = ""
 
 
 def _pause_after(failure: BaseException, count: int) -> float | None:

@@ -1,0 +1,53 @@
+"""An archive or a table is parsed in the caller's process, so it may cost neither endless time nor memory."""
+
+import bz2
+import tarfile
+
+import pyarrow
+import pyarrow.parquet
+import pytest
+
+import isolated_decode as iso
+
+
+@pytest.fixture(scope="module")
+def endless(tmp_path_factory):
+    """Its one member is 64 GiB of zeros."""
+    header = tarfile.TarInfo("a.mp4")
+    header.size = 1 << 36
+    path = tmp_path_factory.mktemp("endless") / "a.tar.bz2"
+    path.write_bytes(bz2.compress(header.tobuf()) + bz2.compress(bytes(1 << 22)) * (1 << 14))
+    return path
+
+
+def test_a_scan_gives_up_on_a_listing_that_gets_no_further(endless):
+    with iso.Client(1, limits=iso.Limits(timeout=0.1)) as hasty:
+        *_, record = sorted(iso.scan(endless, client=hasty), key=lambda record: record.member is None)
+    assert (record.member, record.status, record.blame) == (None, "unreadable", "storage")
+    assert "`timeout`" in record.error
+
+
+def test_a_listing_that_outlasts_the_timeout_names_the_ways_out(endless):
+    advice = r"still being listed.*Limits\(timeout=.*records"
+    with iso.Client(1, limits=iso.Limits(timeout=0.2)) as hasty, pytest.raises(iso.SourceError, match=advice):
+        hasty.probe(f"{endless}::a.mp4")
+
+
+def repeating(value, count):
+    return pyarrow.DictionaryArray.from_arrays(pyarrow.array([0] * count, "int32"), [value])
+
+
+def test_a_column_that_repeats_a_huge_text_is_refused(client, tmp_path):
+    table = pyarrow.table({"path": repeating("a" * (1 << 20), 4096)})
+    pyarrow.parquet.write_table(
+        table, tmp_path / "a.parquet", store_schema=False, dictionary_pagesize_limit=1 << 23
+    )
+    with pytest.raises(ValueError, match="which is no path"):
+        list(iso.scan(tmp_path / "a.parquet", client=client))
+
+
+def test_a_cell_that_repeats_a_huge_video_is_refused(client, tmp_path):
+    cell = pyarrow.ListArray.from_arrays([0, 1 << 15], repeating(bytes(1 << 19), 1 << 15))
+    pyarrow.parquet.write_table(pyarrow.table({"videos": cell}), tmp_path / "a.parquet", store_schema=False)
+    (record,) = iso.scan(tmp_path / "a.parquet", client=client)
+    assert (record.status, record.blame) == ("limit_exceeded", "machine")
