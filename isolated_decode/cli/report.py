@@ -1,5 +1,4 @@
 import contextlib
-import fcntl
 import functools
 import gzip
 import itertools
@@ -7,7 +6,6 @@ import math
 import os
 import re
 import shutil
-import stat
 import sys
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
@@ -18,6 +16,7 @@ from .. import Client
 from ..common import arguments
 from ..common.text import printable
 from ..corpus import lists
+from ..corpus.jsonl import replacing
 from ..corpus.query import Query, unchanged_records
 from ..corpus.records import ScanRecord, location_in
 from ..scanning.report.joining import Joined, join
@@ -40,7 +39,7 @@ from .terminal import (
 )
 
 Writer = Callable[[IO[bytes]], None]
-_MOST_LINKS, _LONGEST_STEM = 40, 200
+_MOST_LINKS = 40
 
 
 def report(
@@ -145,8 +144,7 @@ def _check_shot_options(
 
 
 def _root_of(file: Path, root: str | None, column: str | None, encoding: str | None) -> str:
-    paths = functools.partial(lists.read_paths, file, column=column, encoding=encoding)
-    return lists.likely_root(str(file), lambda start: paths(root=start)) if root is None else root
+    return lists.root_of(file, column, encoding) if root is None else root
 
 
 def _mode_like(file: Path) -> int:
@@ -247,43 +245,9 @@ def _export(write: Writer, path: Path, mode: int = 0o666) -> None:
         return
     target = path.resolve()
     target.parent.mkdir(parents=True, exist_ok=True)
-    with _replacing(target, mode) as file:
+    with replacing(target, mode) as file:
         write(file)
     print(printable(f"Wrote {path}"), file=sys.stderr)
-
-
-@contextlib.contextmanager
-def _replacing(target: Path, mode: int) -> Iterator[IO[bytes]]:
-    """The draft always has the same name, so that the next run removes one that a killed run left."""
-    draft = target.with_name(f".{os.fsdecode(os.fsencode(target.name)[:_LONGEST_STEM])}.unfinished")
-    earlier = target.stat() if target.exists() else None
-    with contextlib.suppress(FileNotFoundError), draft.open("r+b") as left:
-        _lock(left, target)
-        draft.unlink()
-    with open(draft, "xb", opener=functools.partial(os.open, mode=0o600 if earlier else mode)) as file:
-        try:
-            _lock(file, target)
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-            if earlier:
-                with contextlib.suppress(PermissionError):  # Only its members may give a file to a group.
-                    os.fchown(file.fileno(), -1, earlier.st_gid)
-                with contextlib.suppress(PermissionError):  # Some file systems have no modes.
-                    os.fchmod(file.fileno(), stat.S_IMODE(earlier.st_mode))
-            draft.replace(target)
-        except BaseException:
-            draft.unlink(missing_ok=True)
-            raise
-
-
-def _lock(draft: IO[bytes], target: Path) -> None:
-    try:
-        fcntl.flock(draft, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        raise FileExistsError(f"another report is writing {target}") from None
-    except OSError:  # Some network file systems have no locks.
-        pass
 
 
 def _print_names(records: Iterable[ScanRecord], null: bool) -> None:

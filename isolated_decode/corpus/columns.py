@@ -97,6 +97,7 @@ COLUMNS = {
     **_from(checks_in, sha256="string", fingerprint="string"),
     **_from(_own, position="int64", etag="string", measure="string", measured="json"),
     **_from(_own, blame="string", ctime_ns="int64", checksum="int64", measure_key="string"),
+    **_from(_own, limits="json", scanned_by="string"),
 }  # fmt: skip
 # A shot's fields are its video's, with the shot under "shot". Where both have a column, the shot's counts.
 SHOT_COLUMNS = {

@@ -9,12 +9,14 @@ written to. Many processes may append to a file at once, or one may hold it alon
 import codecs
 import contextlib
 import fcntl
+import functools
 import json
 import os
 import stat
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
 from typing import IO, Any
 
 from ..common.interruptions import raise_if_interruption, suppress
@@ -25,7 +27,7 @@ RECORD_START = b'{"format":1,"source":"'
 Fields = dict[str, Any]  # A record as its line has it.
 Check = Callable[[Fields], None]  # Raises a ValueError that says why these fields are no record.
 
-_LONGEST_LINE = 1 << 28
+_LONGEST_LINE, _LONGEST_STEM = 1 << 28, 200
 _SECONDS_BETWEEN_SYNCS = 5  # What a power cut can cost. A killed process loses nothing.
 _thread_locks: dict[int, threading.Lock] = {}
 
@@ -194,20 +196,8 @@ class SoleWriter:
 
     def replace(self, lines: Iterable[bytes]) -> None:
         """Put a file of these lines in this one's place, all at once."""
-        folder, name = os.path.split(self.path)
-        draft = os.path.join(folder, f".{name[:200]}.compacting")
-        with suppress(FileNotFoundError):  # Left by a writer that was killed.
-            os.unlink(draft)
-        try:
-            with self._explained(), open(draft, "xb") as file:
-                os.fchmod(file.fileno(), stat.S_IMODE(os.fstat(self._file.fileno()).st_mode))
-                file.writelines(lines)
-                file.flush()
-                os.fsync(file.fileno())
-            os.replace(draft, self.path)
-        finally:
-            with suppress(FileNotFoundError):
-                os.unlink(draft)
+        with self._explained(), replacing(Path(self.path)) as file:
+            file.writelines(lines)
 
     def _mend_end(self, last_record: int | None) -> None:
         line = b"" if last_record is None else self.line_at(last_record)
@@ -231,6 +221,43 @@ class SoleWriter:
             raise_if_interruption(error)
             message = f"{self.path} cannot be written ({error.strerror}); the same scan carries on from here"
             raise OSError(error.errno, message) from error
+
+
+@contextlib.contextmanager
+def replacing(target: Path, mode: int = 0o666) -> Iterator[IO[bytes]]:
+    """Write a file that appears whole or not at all. It keeps an earlier one's group and mode.
+
+    The draft always has the same name, so that the next run removes one that a killed run left.
+    """
+    draft = target.with_name(f".{os.fsdecode(os.fsencode(target.name)[:_LONGEST_STEM])}.unfinished")
+    earlier = target.stat() if target.exists() else None
+    with suppress(FileNotFoundError), draft.open("r+b") as left:
+        _lock(left, target)
+        draft.unlink()
+    with open(draft, "xb", opener=functools.partial(os.open, mode=0o600 if earlier else mode)) as file:
+        try:
+            _lock(file, target)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+            if earlier:
+                with suppress(PermissionError):  # Only its members may give a file to a group.
+                    os.fchown(file.fileno(), -1, earlier.st_gid)
+                with suppress(PermissionError):  # Some file systems have no modes.
+                    os.fchmod(file.fileno(), stat.S_IMODE(earlier.st_mode))
+            draft.replace(target)
+        except BaseException:
+            draft.unlink(missing_ok=True)
+            raise
+
+
+def _lock(draft: IO[bytes], target: Path) -> None:
+    try:
+        fcntl.flock(draft, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        raise FileExistsError(f"another process is writing {target}") from None
+    except OSError as error:  # Some network file systems have no locks.
+        raise_if_interruption(error)
 
 
 @contextlib.contextmanager

@@ -28,7 +28,7 @@ from .remote.download import FIRST_BYTES, FIRST_BYTES_TO_PROBE, Download, Ranged
 from .remote.filesystems import StorageOptions, is_url, is_web
 from .remote.storage import Storage
 from .remote.stores import Store
-from .secrets import PrivateOptions, is_masked, masked_url, url_key, without_secrets
+from .secrets import PrivateOptions, masked_url, without_secrets
 from .segment import Segment, Span, label_of
 from .stamp import Stamp
 
@@ -36,10 +36,10 @@ __all__ = [
     "ARCHIVES", "FIRST_BYTES", "FIRST_BYTES_TO_PROBE", "PARQUET", "ByteRange", "Download", "FileSource",
     "Location", "MemberSource", "MemorySource", "NoSuchColumn", "OnDemand", "Opened",
     "PrivateOptions", "RangedSource", "Segment", "Source", "SourceLike", "Span", "Stamp", "Storage",
-    "StorageOptions", "Unpacker", "absolute", "anew", "as_source_errors", "check_input", "extension_of",
-    "is_masked", "is_url", "is_web", "label_of", "literal_object", "masked_url", "name_of",
+    "StorageOptions", "Unpacker", "absolute", "anew", "as_source_errors", "extension_of",
+    "is_url", "is_web", "label_of", "literal_object", "masked_url", "name_of",
     "opened_archive", "opened_column", "placed", "plain_member_name", "remote_folders", "to_source",
-    "unwrapped", "url_key", "with_links_followed", "within", "without_file_scheme", "without_secrets",
+    "unwrapped", "with_links_followed", "within", "without_file_scheme", "without_secrets",
 ]  # fmt: skip
 
 Source: TypeAlias = FileSource | MemorySource | OpenFileSource | RangedSource

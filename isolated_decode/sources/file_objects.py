@@ -5,9 +5,7 @@ import io
 import os
 import stat
 import sys
-import threading
 import uuid
-import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -20,7 +18,7 @@ from ..errors import SourceError, VideoError
 from .failures import as_source_errors
 from .local import Opened
 from .memory import MemorySource, check_input, checksum_of, content_of, parts_to_end
-from .remote.calls import CallGroup, check_wanted
+from .remote.calls import CallGroup, check_wanted, in_turn
 from .remote.download import RangedSource
 from .remote.origin import Piece
 from .stamp import Stamp
@@ -34,9 +32,6 @@ _WRAPPERS = {
     "tempfile._TemporaryFileWrapper": "file",
     "fsspec.implementations.local.LocalFileOpener": "f",
 }
-# Several sources may share a file, and so its position. Keys have the pid, since a fork copies held locks.
-_locks: "weakref.WeakValueDictionary[tuple[int, int], threading.Lock]" = weakref.WeakValueDictionary()
-_guards: dict[int, threading.Lock] = {}
 
 
 @dataclass(frozen=True)
@@ -130,9 +125,7 @@ class _FileOrigin:
 
     def get(self, start: int, stop: int, max_input: float, group: CallGroup) -> Piece:
         file = self._file
-        with _guards.setdefault(os.getpid(), threading.Lock()):
-            lock = _locks.setdefault((os.getpid(), id(file)), threading.Lock())
-        with lock:
+        with in_turn(id(file)):  # Several sources may share a file, and so its position.
             group.check()
             if self._is_whole:
                 with as_source_errors(Exception):  # No second try, which would find a pipe half read.

@@ -25,7 +25,7 @@ _CELL = re.compile(r"(.+?)\[(\d{1,18})\](?:\[(\d{1,18})\])?", re.DOTALL)
 
 
 class Location(NamedTuple):
-    """Compare locations by `key` or `matches`. A location is itself a source."""
+    """Compare locations by `key` or `keys`. A location is itself a source."""
 
     file: str  # An absolute path, or a URL with its secrets.
     member: str | None = None
@@ -120,9 +120,6 @@ class Location(NamedTuple):
         if self.member is not None and self.offset is not None:
             spellings.append(self._replace(member=None))
         return tuple(dict.fromkeys(spelling.key for spelling in spellings))
-
-    def matches(self, other: "Location") -> bool:
-        return self.key in other.keys or other.key in self.keys
 
     def resolved(self) -> Self:
         """Return it with no symbolic link in its path. This asks the file system, as `key` does not."""

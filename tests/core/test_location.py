@@ -33,7 +33,7 @@ def test_members_of_one_name_differ_and_sort_in_their_order():
     first, second = (Location("/a.zip", "b.mp4", position=position) for position in (0, 4096))
     named = Location.named("/a.zip::./b.mp4")
     assert named.key != first.key < second.key
-    assert [first.matches(other) for other in (named, second)] == [True, False]
+    assert [other.key in first.keys for other in (named, second)] == [True, False]
 
 
 def test_dots_follow_a_symbolic_link(tmp_path):

@@ -2,6 +2,7 @@
 
 import bz2
 import tarfile
+from unittest import mock
 
 import pyarrow
 import pyarrow.parquet
@@ -51,3 +52,9 @@ def test_a_cell_that_repeats_a_huge_video_is_refused(client, tmp_path):
     pyarrow.parquet.write_table(pyarrow.table({"videos": cell}), tmp_path / "a.parquet", store_schema=False)
     (record,) = iso.scan(tmp_path / "a.parquet", client=client)
     assert (record.status, record.blame) == ("limit_exceeded", "machine")
+
+
+def test_a_lack_of_memory_in_unpacking_is_not_held_against_an_archive(client, endless, monkeypatch):
+    hungry = mock.Mock(eof=False, unconsumed_tail=b"", **{"decompress.side_effect": MemoryError})
+    monkeypatch.setattr(bz2, "BZ2Decompressor", lambda: hungry)
+    assert [record.blame for record in iso.scan(endless, client=client)] == ["machine"]

@@ -203,7 +203,7 @@ def test_a_scan_reports_links_and_passes_over_the_attributes_of_macos(client, tm
     assert statuses(iso.scan(f"{path}::a.mp4", client=client, depth="header")) == {"./a.mp4": "ok"}
     (record,) = (record for record in records if record.member == "./a.mp4")
     for spelling in (f"{path}::a.mp4", iso.ByteRange(path, record.offset, record.size)):
-        assert sources.Location.of(record).matches(sources.placed(sources.Location.of(spelling)))
+        assert sources.placed(sources.Location.of(spelling)).key in sources.Location.of(record).keys
         assert numbers(client.read(spelling, [3]).data) == [3]
 
 

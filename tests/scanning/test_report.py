@@ -135,7 +135,7 @@ def test_an_export_keeps_the_mode_and_removes_a_killed_runs_draft(scan_file, tmp
     target.chmod(0o640)
     with (tmp_path / ".r.csv.unfinished").open() as draft:
         fcntl.flock(draft, fcntl.LOCK_EX)
-        assert "another report" in str(report(scan_file, "--csv", target, "--force", exit_code=1).exception)
+        assert "another process" in str(report(scan_file, "--csv", target, "--force", exit_code=1).exception)
     report(scan_file, "--csv", target, "--force")
     assert (os.listdir(tmp_path), target.stat().st_mode & 0o777) == (["r.csv"], 0o640)
 

@@ -68,11 +68,12 @@ def test_a_scan_of_format_1_is_carried_on(checked, tmp_path, output):
     for record in files:
         Path(record.source).write_bytes(bytes(record.size))
         os.utime(record.source, ns=(0, record.mtime_ns))
-    doubtful = [record for record in files if record.status in ("timeout", "out_of_memory")]
+    doubtful = [record for record in files if record.status in ("timeout", "out_of_memory", "limit_exceeded")]
     bad = [record for record in files if record.status != "ok" and record not in doubtful]
     assert [record for record in files if known_bad(output)(record.source)] == bad
-    assert checked([record.source for record in files]) == ["hang.mp4", "hungry.mp4"]
-    assert [record for record in records if record not in iso.load_scan(output)] == doubtful
+    failed = [record for record in files if record.status != "ok"]
+    assert checked([record.source for record in files]) == [Path(record.source).name for record in failed]
+    assert [record for record in records if record not in iso.load_scan(output)] == failed
     assert [known_bad(output)(record.source) for record in files] == [False] + [True] * 7
 
 
@@ -105,10 +106,9 @@ def test_a_record_is_reused_only_if_it_is_deep_enough(checked, mixed, output):
 
 
 def test_retry_checks_a_status_again(checked, mixed, output):
-    with iso.Client(1, limits=iso.Limits(max_pixels=1000)) as narrow:
-        list(iso.scan(mixed, client=narrow, output=output))
+    checked(mixed)
     assert checked(mixed) == []
-    assert checked(mixed, retry=["limit_exceeded"]) == ["a.mp4", "b.mp4"]
+    assert checked(mixed, retry=["ok", "damaged"]) == ["a.mp4", "b.mp4"]
 
 
 def test_the_last_record_of_a_video_wins(checked, mixed, output):
@@ -177,7 +177,7 @@ def test_a_second_scan_cannot_write_to_the_same_file(checked, client, mixed, out
 
 
 def test_compaction_keeps_a_link_and_the_mode_and_clears_up(checked, mixed, output, tmp_path):
-    store = write_files(tmp_path / "store", {"real": b"", ".real.compacting": b"from a killed scan"})
+    store = write_files(tmp_path / "store", {"real": b"", ".real.unfinished": b"from a killed scan"})
     (store / "real").chmod(0o640)
     output.symlink_to(store / "real")
     checked(mixed)

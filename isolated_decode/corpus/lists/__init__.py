@@ -25,7 +25,7 @@ from .spelling import Disk, as_usually_spelled
 
 __all__ = [
     "VIDEO_EXTENSIONS", "Column", "ListFile", "Row", "checked_encoding", "copy_without", "error_at",
-    "is_text", "likely_root", "read_paths", "read_rows",
+    "is_text", "likely_root", "read_paths", "read_rows", "root_of",
 ]  # fmt: skip
 
 
@@ -94,6 +94,12 @@ def error_at(file: ListFile, line: int | None, cause: str) -> ValueError:
     name = os.fspath(file) if isinstance(file, str | os.PathLike) else getattr(file, "name", "the list")
     place = name if line is None else f"{name}, line {line}"
     return ValueError(printable(without_secrets(f"{place}: {cause}")))  # The cause may quote a signed URL.
+
+
+def root_of(file: str | os.PathLike[str], column: Column | None, encoding: str | None) -> str:
+    return likely_root(
+        os.fspath(file), lambda root: read_paths(file, root=root, column=column, encoding=encoding)
+    )
 
 
 def likely_root(file: str, paths_from: Callable[[str], Iterable[str]]) -> str:

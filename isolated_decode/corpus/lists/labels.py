@@ -1,6 +1,5 @@
 """Sources, labels and kept columns, from class folders or from a list file."""
 
-import functools
 import logging
 import os
 import re
@@ -93,8 +92,7 @@ def of_list(
     is_uncut = {*map(type, bounds)} - {type(None)} == {bool}
     # Not for a pipe, which can be read only once.
     if root is None and isinstance(file, str | os.PathLike) and os.path.isfile(file):
-        paths_from = functools.partial(lists.read_paths, file, column=path_column, encoding=encoding)
-        root = lists.likely_root(os.fspath(file), lambda start: paths_from(root=start))
+        root = lists.root_of(file, path_column, encoding)
     sources: list[str | Segment] = []
     labels: list[str | None] = []
     kept: list[tuple[Any, ...]] = []

@@ -8,18 +8,14 @@ import collections
 import contextlib
 import hashlib
 import os
-import threading
-import weakref
 from collections.abc import Hashable, Iterator
-from typing import Any
 
 import numpy as np
 
 from ...common.interruptions import raise_if_interruption, suppress
 from ...errors import LimitExceededError, SourceError, SourceNotFoundError, VideoError
-from ...supervisor.deadline import STEP_SECONDS
 from ..location import Location, extension_of, plain_member_name
-from ..remote.calls import CallGroup, check_wanted, if_late
+from ..remote.calls import CallGroup, if_late, in_turn
 from ..remote.filesystems import is_web
 from ..remote.origin import changed
 from ..remote.storage import Storage
@@ -82,8 +78,6 @@ class _Listing:
 
 
 _listings = collections.OrderedDict[Hashable, _Listing]()
-_locks = weakref.WeakValueDictionary[Hashable, Any]()
-_guards: dict[int, threading.Lock] = {}  # For each process: a lock that was held during a fork stays held.
 
 
 def known_place(location: Location, stamp: Stamp) -> Location | None:
@@ -104,13 +98,8 @@ def known_place(location: Location, stamp: Stamp) -> Location | None:
 )
 def find_place(location: Location, storage: Storage, stamp: Stamp) -> Location:
     """Return where a member lies. It may list the archive, so it belongs in a `CallGroup`."""
-    key, guard = _key(location, stamp), _guards.setdefault(os.getpid(), threading.Lock())
-    is_lasting = stamp.vouches_for(stamp)
-    with guard:
-        lock = _locks.setdefault((os.getpid(), key), threading.Lock()) if is_lasting else threading.Lock()
-    while not lock.acquire(timeout=STEP_SECONDS):
-        check_wanted()
-    try:
+    key, is_lasting = _key(location, stamp), stamp.vouches_for(stamp)
+    with in_turn(key) if is_lasting else contextlib.nullcontext():
         if place := known_place(location, stamp):
             return place
         with opened_archive(storage, location.file) as archive:
@@ -120,11 +109,9 @@ def find_place(location: Location, storage: Storage, stamp: Stamp) -> Location:
         if not location.is_remote and storage.stamp_of(location.file) != stamp:
             raise changed()
         if is_lasting:
-            with guard:
+            with in_turn(_remember):
                 _remember(key, listing)
         return listing.place(location, stamp)
-    finally:
-        lock.release()
 
 
 def placed(location: Location) -> Location:

@@ -1,12 +1,21 @@
 """What tars and zips have in common: members, the links among them, and compressed streams."""
 
+import copy
 import posixpath
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from typing import IO, Any, NamedTuple, Protocol
 
 from ...common.interruptions import raise_if_interruption
-from ...errors import DamagedVideoError, SourceError, SourceNotFoundError, UnsupportedVideoError, VideoError
+from ...errors import (
+    Blame,
+    DamagedVideoError,
+    SourceError,
+    SourceNotFoundError,
+    UnsupportedVideoError,
+    VideoError,
+    blamed,
+)
 from ...limits import check_size
 from ..location import plain_member_name
 from ..remote.calls import check_wanted
@@ -99,7 +108,7 @@ def _dangling(link: Link) -> Member:
 
 def anew(error: VideoError) -> VideoError:
     """An error gathers a label and a traceback as it is raised, so one that is kept is not raised itself."""
-    return type(error)(str(error))
+    return copy.copy(error)
 
 
 class Broken(Exception):
@@ -175,7 +184,10 @@ class Decompressed:
         except Exception as error:  # Each library has a class of its own, and bz2's is OSError.
             raise_if_interruption(error)
             if isinstance(error, MemoryError) or "Memory usage limit" in str(error):
-                raise UnsupportedVideoError("unpacking it takes too much memory; unpack it first") from error
+                refusal = UnsupportedVideoError("unpacking it takes too much memory; unpack it first")
+                raise blamed(
+                    refusal, Blame.MACHINE if isinstance(error, MemoryError) else Blame.FILE
+                ) from error
             self._failure = "is corrupt"
             return b""
 

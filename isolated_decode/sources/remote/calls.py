@@ -8,11 +8,13 @@ a call, as when an archive is listed, ends with that call's group.
 import _thread
 import collections
 import contextlib
+import os
 import queue
 import random
 import threading
 import time
-from collections.abc import Callable, Coroutine, Generator, Iterable, Iterator, Mapping
+import weakref
+from collections.abc import Callable, Coroutine, Generator, Hashable, Iterable, Iterator, Mapping
 from concurrent import futures
 from typing import Any, TypeVar
 
@@ -34,6 +36,9 @@ _BROKEN = {
 _UNTRUSTED = {"SSLCertVerificationError", "ServerFingerprintMismatch"}
 _jitter = random.SystemRandom()  # It leaves the user's seeded generator alone, and differs between forks.
 _this_thread = threading.local()
+# Both are by the process's id, since a lock that was held during a fork would stay held in the child.
+_locks = weakref.WeakValueDictionary[tuple[int, Hashable], Any]()
+_guards: dict[int, threading.Lock] = {}
 
 
 class CallGroup:
@@ -145,6 +150,19 @@ def check_wanted() -> None:
     """Raise if this thread runs a call whose group is over."""
     if check := getattr(_this_thread, "check", None):
         check()
+
+
+@contextlib.contextmanager
+def in_turn(key: Hashable) -> Iterator[None]:
+    """For a call: wait, while it is wanted, for the other calls that hold this key."""
+    with _guards.setdefault(os.getpid(), threading.Lock()):
+        lock = _locks.setdefault((os.getpid(), key), threading.Lock())
+    while not lock.acquire(timeout=STEP_SECONDS):
+        check_wanted()
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 @contextlib.contextmanager
