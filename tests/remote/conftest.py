@@ -22,9 +22,14 @@ def long_video(long_videos):
     return long_videos["back"]
 
 
+@pytest.fixture(scope="package")
+def served(long_video):
+    return {"short.mp4": PLAIN.read_bytes(), "long.mp4": long_video.read_bytes()}
+
+
 @pytest.fixture
-def web(long_video):
-    with web_server({"short.mp4": PLAIN.read_bytes(), "long.mp4": long_video.read_bytes()}) as server:
+def web(served):
+    with web_server(served) as server:
         server.etag = sampled_etag
         yield server
 

@@ -12,7 +12,7 @@ from isolated_decode.sources import secrets
 from isolated_decode.torch import ClipDataset, SkipErrors
 
 from ..scanning.support import MIXED, tar_of
-from ..support.command import command
+from ..support.command import invoke
 from ..support.servers import sampled_etag, web_server
 
 SECRET = "MadeUpSecret0123456789"
@@ -60,7 +60,7 @@ def test_errors_logs_and_reprs(web, caplog):
 def test_scans_reports_and_quarantines(client, web, tmp_path):
     names, scan = [*MIXED, "0.tar", "refused.mp4", "moved.mp4"], tmp_path / "scan.jsonl"
     records = list(iso.scan(signed(web, names), client=client, output=scan))
-    result = command("report", scan, "--csv", tmp_path / "r.csv", "--html", tmp_path / "r.html")
+    result = invoke("report", scan, "--csv", tmp_path / "r.csv", "--html", tmp_path / "r.html")
     clips = ClipDataset(signed(web, ["c.mp4", "a.mp4"]), [0], client=client)
     assert SkipErrors(clips, quarantine=tmp_path / "bad.jsonl")[0]["index"] == 1
     shown = [

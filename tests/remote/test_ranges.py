@@ -16,7 +16,7 @@ from isolated_decode_worker.wire.ranges import Ranges
 
 from ..corpus import FILES, MORE, PLAIN
 from ..support.damage import KINDS, damaged_copy
-from ..support.slow import one_in
+from ..support.slow import one_in, slow
 from ..support.videos import numbers
 
 CORPUS = sorted(
@@ -37,8 +37,9 @@ def outcome(read, *arguments, **options):
     return (result.start, result.data.tobytes()) if isinstance(result, iso.Audio) else result
 
 
-@pytest.mark.parametrize("place", ["front", "back"])
-@pytest.mark.parametrize("has_etag", [True, False])
+@pytest.mark.parametrize(
+    ("place", "has_etag"), [("front", True), ("back", False), slow("front", False), slow("back", True)]
+)
 def test_a_long_mp4_costs_a_small_share_of_its_bytes(client, web, long_videos, place, has_etag):
     path, web.etag = long_videos[place], web.etag if has_etag else None
     cases = [

@@ -14,7 +14,7 @@ import isolated_decode as iso
 from isolated_decode.torch import ClipDataset
 
 from ..corpus import PLAIN
-from ..support.command import command
+from ..support.command import invoke
 from ..support.servers import s3_server, web_server
 from ..support.videos import numbers
 
@@ -85,7 +85,7 @@ def test_a_proxy_from_the_environment_is_used(client, web, monkeypatch):
 
 def test_the_command_takes_storage_options(web):
     option = f"--storage-option=headers.Authorization=Bearer {SECRET}="
-    shown = command("info", f"{web.url}/short.mp4?token={SECRET}", option).stdout
+    shown = invoke("info", f"{web.url}/short.mp4?token={SECRET}", option).stdout
     assert web.requests[0].headers["Authorization"] == f"Bearer {SECRET}="
     assert SECRET not in shown
 
@@ -130,7 +130,7 @@ def test_what_can_go_wrong_in_s3(s3):
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_forked_dataloader_workers_read_what_their_parent_has_read(s3, web):
     with iso.Client(1, storage_options={"s3": s3.settings}) as client:
-        clips = ClipDataset(["s3://bucket/long.mp4", f"{web.url}/long.mp4"], [9001], client=client)
+        clips = ClipDataset(["s3://bucket/long.mp4", f"{web.url}/long.mp4"], [751], client=client)
         in_children = DataLoader(clips, None, num_workers=1, multiprocessing_context="fork", timeout=60)
         for samples in ([clips[0], clips[1]], in_children):
             assert [numbers(sample["video"]) for sample in samples] == [[1], [1]]

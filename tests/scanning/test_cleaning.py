@@ -10,13 +10,11 @@ import zipfile
 import pyarrow.parquet
 import pytest
 from PIL import Image
-from typer.testing import CliRunner
 
 import isolated_decode as iso
-from isolated_decode.cli import app
 from isolated_decode.torch import ClipDataset
 
-from ..support.command import command
+from ..support.command import invoke
 from .scenes import black, pan, write
 from .support import ERROR_PAGE, SOUND, name_of, tar_of, write_files
 
@@ -24,9 +22,7 @@ RULE = "status = 'ok' and duration >= 2 and black < 0.5"
 
 
 def report(*arguments, exit_code=0):
-    result = CliRunner().invoke(app, ["report", *map(str, arguments)], catch_exceptions=False)
-    assert result.exit_code == exit_code, result.output
-    return result
+    return invoke("report", *arguments, exit_code=exit_code)
 
 
 @pytest.fixture(scope="module")
@@ -108,13 +104,11 @@ def test_two_commands_make_a_clean_list(corpus, tmp_path):
     rows = ["other", "small", "page", "short", "black", "large", "large"]
     own = tmp_path / "train.csv"
     own.write_text("label,path\n" + "".join(f"=c{n},{corpus / name}.mp4\n" for n, name in enumerate(rows)))
-    command("scan", own, "--check", "all", "-o", tmp_path / "scan.jsonl")
+    invoke("scan", own, "--workers", 1, "--check", "all", "-o", tmp_path / "scan.jsonl")
     with own.open("a") as file:
         file.write("new,new.mp4\n")
     out = tmp_path / "clean.csv"
-    said = command(
-        "report", tmp_path / "scan.jsonl", "--where", RULE, "--unique", "--join", own, "--out", out
-    )
+    said = report(tmp_path / "scan.jsonl", "--where", RULE, "--unique", "--join", own, "--out", out)
     assert out.read_text().splitlines() == [own.read_text().splitlines()[line] for line in (0, 1, 6, 7)]
     assert said.stderr.splitlines()[1:] == [
         "8 rows", "1 removed: the scan has not seen them", "1 removed by status = 'ok'",

@@ -36,14 +36,14 @@ def best_copies(client, folder):
 
 
 @pytest.mark.timeout(600)  # The long form encodes 480 videos, and decodes the likely copies again.
-@pytest.mark.parametrize("seeds", [2, slow(15)])
-def test_copies_are_grouped_and_different_videos_are_not(client, tmp_path, seeds):
+@pytest.mark.parametrize(("seeds", "step"), [(2, 6), slow(15, 2)])
+def test_copies_are_grouped_and_different_videos_are_not(client, tmp_path, seeds, step):
     endings = list(scenes.COPIES)
     for seed in range(seeds):
-        for kind, pictures in KINDS.items():
+        for number, (kind, pictures) in enumerate(KINDS.items()):
             shown = pictures(seed + 1)
             write(tmp_path / f"{kind}{seed}-original.mp4", shown, size=(176, 104), crf="18")
-            for ending in endings[seed % 2 :: 2]:
+            for ending in endings[(seed + 2 * number) % step :: step]:
                 write(tmp_path / f"{kind}{seed}-{ending}", shown, **scenes.COPIES[ending])
     best = best_copies(client, tmp_path)
     assert [name for name in best if name.split("-")[0] != best[name].split("-")[0]] == []

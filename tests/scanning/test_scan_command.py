@@ -11,7 +11,7 @@ import pytest
 
 import isolated_decode as iso
 
-from ..support.command import command
+from ..support.command import command, invoke
 from ..support.processes import is_gone, wait_for
 from ..support.slow import slow
 from .support import MIXED_STATUSES, lines_of, many_links, start_scan, statuses, write_files
@@ -24,7 +24,7 @@ def test_the_summary_and_the_exit_codes(mixed, output):
     assert "1 .txt" in result.stdout
     assert re.fullmatch(r"Scanning 3 videos\n(.*\n)*3/3, 2 bad, [\d.]+/s, 0 s left\n", result.stderr)
     assert statuses(iso.load_scan(output)) == MIXED_STATUSES
-    assert "(3 reused)" in command("scan", mixed, "-o", output, "--strict", exit_code=1).stdout
+    assert "(3 reused)" in invoke("scan", mixed, "-o", output, "--strict", exit_code=1).stdout
     command("scan", "-", "-o", output, "--strict", "--shard", "0/1", input="a.mp4\n", cwd=mixed)
 
 
@@ -100,7 +100,7 @@ def test_compaction_without_room_leaves_the_file_whole(client, mixed, output):
         ([".", "--shard", "3"], "such as 3/16"),
     ],
 )
-def test_bad_input_is_one_line_that_names_the_cause(tmp_path, output, arguments, cause):
-    folder = write_files(tmp_path / "work", {"a.bin": b""})
-    (line,) = command("scan", *arguments, "-o", output, exit_code=2, cwd=folder).stderr.splitlines()
+def test_bad_input_is_one_line_that_names_the_cause(tmp_path, output, monkeypatch, arguments, cause):
+    monkeypatch.chdir(write_files(tmp_path / "work", {"a.bin": b""}))
+    (line,) = invoke("scan", *arguments, "-o", output, exit_code=2).stderr.splitlines()
     assert cause in line

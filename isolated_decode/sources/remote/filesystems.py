@@ -57,7 +57,7 @@ def filesystem_for(url: str, options: StorageOptions) -> tuple[Any, str]:
     """Return fsspec's file system for a URL, and its own name for the file. Some connect at once."""
     if is_masked(url):
         raise SourceError(
-            "a scan file holds no password or signature, so this URL cannot be read as it is; read the "
+            "its password or signature was masked when the URL was stored; read the "
             "video by a freshly signed URL, and pass the scan file as scan= to leave out the bad ones"
         )
     fsspec = import_extra("fsspec", "remote", "reading a URL")
