@@ -37,9 +37,10 @@ class Vp9(ArithmeticCoded):
 
     def _classify(self, data: bytes, marked_key: bool) -> int:
         kinds = [_frame_flags(data[start : min(end, start + _HEADER_BYTES)]) for start, end in _frames(data)]
-        if BROKEN in kinds:
-            return BROKEN
         shown = sum(not kind & HIDDEN for kind in kinds)
+        # A superframe whose end is zeroed would pass for its first frame, which is hidden.
+        if BROKEN in kinds or (not shown and data.endswith(bytes(8))):
+            return BROKEN
         return kinds[0] & ENTRY | (IRREGULAR if shown > 1 else 0 if shown else HIDDEN)
 
     def _coded_parts(self, data: bytes) -> list[bytes]:

@@ -14,7 +14,7 @@ from .frame_index import FrameIndex
 from .timeline import Timestamps
 
 # Another FFmpeg may split or decode a stream differently. Count up whenever an index gets a new meaning.
-_VERSION = f"frame index 4, FFmpeg {av.ffmpeg_version_info}".encode()
+_VERSION = f"frame index 5, FFmpeg {av.ffmpeg_version_info}".encode()
 _CHECKSUM_BYTES = 4
 
 
