@@ -208,9 +208,7 @@ class DirectDemuxer:
         self.time_base, self.rate = header.time_base, header.rate
         self.reorder_depth = 0  # H.264 need not state it, and FFmpeg drops frames until it has learnt it.
 
-    def fetch(self, table: PacketTable, number: int) -> "Packet | None":
-        if table.flags[number] & ABSENT:
-            return None
+    def fetch(self, table: PacketTable, number: int) -> Packet:
         return packet_of(self.file.read_at(table.position[number], table.size[number]))
 
     def unused_codec(self, *, may_change: bool) -> av.VideoCodecContext:

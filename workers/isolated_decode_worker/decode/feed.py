@@ -44,19 +44,13 @@ class Feed:
         """
         number, table = self.position, self._index.packets
         known = table.flags[number]
-        if table.is_direct and not known & (BROKEN | ABSENT):
-            self.position += 1
-            data = self._demuxer.file.read_at(table.position[number], table.size[number])
-            packet = packet_of(data)
         # A leading packet was fed in measuring, and a decoder that holds a packed B-frame waits for it.
-        elif (taken := self.take()) is None or (known & BROKEN and not known & LEADING):
+        if (packet := self.take()) is None or (known & BROKEN and not known & LEADING):
             return None, 0 if self._index.is_measured else known
-        elif self._index.is_measured:  # Measuring has checked every packet, and skipped none.
-            return taken, 0
-        else:
-            packet, data = taken, bytes(taken)
-        flags = integrity.judge(data, number, table, self._syntax, self._demuxer.container)
-        if (flags | known) & NEW_PARAMETERS:
+        if self._index.is_measured:  # Measuring has checked every packet, and skipped none.
+            return packet, 0
+        flags = integrity.judge(bytes(packet), number, table, self._syntax, self._demuxer.container)
+        if flags & NEW_PARAMETERS:
             self.has_new_parameters = True
         return None if flags & BROKEN else packet, flags
 

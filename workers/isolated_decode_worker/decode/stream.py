@@ -89,7 +89,6 @@ class IndexedStream:
         if self._first is None:
             assert self._direct
             packet = self._direct.fetch(self.index.packets, 0)
-            assert packet is not None
             frame, decoder = first_frame(self._direct, self._syntax, packet)
             self._first = from_header(self._direct, self.index, frame, decoder.codec) if frame else None
         if self._first is None:

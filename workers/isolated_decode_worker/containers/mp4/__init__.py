@@ -24,9 +24,8 @@ class Mp4(Container):
     has_codec_header = may_change_settings = tables_come_first = True
     may_start_mid_packet = marks_packets = False
     packet_header_bytes = 0
-    stores_audio_times = audio_begins_cleanly = has_audio_index = seeks_audio_roughly = flags_cut_packets = (
-        True
-    )
+    stores_audio_times = audio_begins_cleanly = has_audio_index = seeks_audio_roughly = True
+    flags_cut_packets = True
     opening_reads = "header"
 
     def read_header(self, most: int) -> Header:
@@ -54,8 +53,7 @@ class Mp4(Container):
     ) -> Listing | None:
         file, entries = self.file, stream.index_entries
         try:
-            movie = boxes.children(boxes.movie(file))
-            (track,) = (track for track in header.tracks_of(movie) if track.id == stream.id)
+            movie, track = self._track(stream.id)
             if track.kind != b"vide" or (b"mvex" in movie and fragments.first_fault(file, track.id)):
                 return None
             listing = tables.list_packets(self, syntax, samples.read(file, movie, track, most), track.edit)
@@ -77,6 +75,11 @@ class Mp4(Container):
             tables.mark_splice(self, syntax, packets, len(packets) - len(packets.having(ABSENT)))
         return listing
 
+    def _track(self, track_id: int) -> tuple[boxes.Children, header.Track]:
+        movie = boxes.children(boxes.movie(self.file))
+        (track,) = (track for track in header.tracks_of(movie) if track.id == track_id)
+        return movie, track
+
     def stated_duration(self, stream: av.VideoStream) -> float | None:
         return float((stream.duration or 0) * (stream.time_base or 0)) or super().stated_duration(stream)
 
@@ -84,8 +87,7 @@ class Mp4(Container):
         if stream.frames >= len(stream.index_entries):
             return super()._audio_seconds(stream)
         try:  # FFmpeg gives a fragmented track the duration of the whole.
-            movie = boxes.children(boxes.movie(self.file))
-            (track,) = (track for track in header.tracks_of(movie) if track.id == stream.id)
+            movie, track = self._track(stream.id)
             return samples.ticks_of(self.file, movie, track) / track.scale if track.kind == b"soun" else 0
         except UNUSUAL:
             return 0
