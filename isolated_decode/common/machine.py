@@ -6,13 +6,15 @@ import os
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from .interruptions import suppress
 
 _PROC = Path("/proc")
 _CGROUPS = Path("/sys/fs/cgroup")
 _MOST_DEFAULT_THREADS = 8
+_Span = contextlib.AbstractContextManager[Any]
+_NO_SPAN = contextlib.nullcontext()
 
 
 def own_cpus() -> int:
@@ -102,14 +104,8 @@ def is_profiling() -> bool:
     return getattr(sys.modules.get("torch.autograd.profiler"), "_is_profiler_enabled", False)
 
 
-def profiled(name: str) -> contextlib.AbstractContextManager[Any]:
+def profiled(name: str) -> _Span:
     """Return a span of `torch.profiler`, if that is running."""
     if not is_profiling():
         return _NO_SPAN
-    span: contextlib.AbstractContextManager[Any] = sys.modules["torch.autograd.profiler"].record_function(
-        name
-    )
-    return span
-
-
-_NO_SPAN = contextlib.nullcontext()
+    return cast(_Span, sys.modules["torch.autograd.profiler"].record_function(name))

@@ -9,6 +9,7 @@ the default when that child was started.
 
 import array
 import fcntl
+import multiprocessing.context
 import multiprocessing.process
 import multiprocessing.reduction
 import os
@@ -30,7 +31,9 @@ class _Ledger(NamedTuple):
 
     def is_open(self) -> bool:
         """A daemon closes all that it inherits, and the number may since have gone to another file."""
-        return os.fstat(self.descriptor).st_ino == self.inode
+        with suppress(OSError):
+            return os.fstat(self.descriptor).st_ino == self.inode
+        return False
 
 
 class _Process:
@@ -38,33 +41,36 @@ class _Process:
 
     def __init__(self) -> None:
         self.default_family = ""
-        self.own: Descriptor | None = None
+        self._own: list[tuple[Descriptor, int]] = []
         self.inherited: list[_Ledger] = []
         self.lock = threading.RLock()
-        self._inode = 0
 
     def for_child(self) -> list[_Ledger]:
-        with self.lock, suppress(OSError):  # Stats are no reason to refuse a child.
-            if self.own is None:
-                self.own = open_memory("isolated-decode-stats")
-                self._inode = os.fstat(self.own.fileno()).st_ino
-        own = [] if self.own is None else [_Ledger(self.own.fileno(), self._inode, self.default_family)]
-        return self.inherited + own
+        """It runs before every fork of the program's, so it waits for no lock."""
+        if not self._own:
+            with suppress(OSError):  # Stats are no reason to refuse a child.
+                file = open_memory("isolated-decode-stats")
+                self._own.append((file, os.fstat(file.fileno()).st_ino))
+        return self.inherited + self.own
+
+    @property
+    def own(self) -> list[_Ledger]:
+        """None before the first child. If two threads have made one at once, the first counts."""
+        return [_Ledger(file.fileno(), inode, self.default_family) for file, inode in self._own[:1]]
 
     def after_fork(self) -> None:
         self.lock = threading.RLock()
-        if self.own is not None:
-            self.inherited = self.for_child()
-            _kept_open.append(self.own)
-            self.own = None
+        self.inherited += self.own
+        _kept_open.extend(self._own)
+        self._own = []
 
     def __reduce__(self) -> tuple[Any, ...]:
-        handles = []
-        for ledger in self.for_child():
-            with suppress(OSError):
-                if ledger.is_open():
-                    handles.append((multiprocessing.reduction.DupFd(ledger.descriptor), *ledger[1:]))
-        return _inherit, (handles,)
+        if multiprocessing.context.get_spawning_popen() is None:  # It is a copy, and for no child.
+            return dict, ()
+        ledgers = filter(_Ledger.is_open, self.for_child())
+        return _inherit, (
+            [(multiprocessing.reduction.DupFd(each.descriptor), *each[1:]) for each in ledgers],
+        )
 
 
 def _inherit(handles: list[tuple[Any, int, str]]) -> _Process:
@@ -75,7 +81,7 @@ def _inherit(handles: list[tuple[Any, int, str]]) -> _Process:
 
 
 _process = _Process()
-_kept_open: list[Descriptor] = []
+_kept_open: list[object] = []
 os.register_at_fork(before=_process.for_child, after_in_child=_process.after_fork)
 # multiprocessing pickles this dict for every child that it does not fork, whatever that child is to run.
 vars(multiprocessing.process.current_process()).get("_config", {})["isolated_decode"] = _process
@@ -120,9 +126,9 @@ class Slots:
 
     def of_children(self) -> list["array.array[float]"]:
         """Return the totals of each copy of the client in this process's descendants."""
-        if _process.own is None:
+        if not (ledgers := list(filter(_Ledger.is_open, _process.own))):
             return []
-        descriptor, name = _process.own.fileno(), self._family.encode().ljust(_NAME_BYTES)
+        descriptor, name = ledgers[0].descriptor, self._family.encode().ljust(_NAME_BYTES)
         content = os.pread(descriptor, os.fstat(descriptor).st_size, 0)
         slots = (content[at : at + _SLOT_BYTES] for at in range(0, len(content), _SLOT_BYTES))
         own = (slot for slot in slots if name in (slot[:_NAME_BYTES], slot[_NAME_BYTES : 2 * _NAME_BYTES]))

@@ -4,10 +4,15 @@ The dataset puts each sample in a bucket when it is made, and reads it at that b
 whatever the video turns out to be. An index therefore stays a plain integer, which passes through `Subset`
 and `ConcatDataset`, and a size that the list has wrong costs only a tighter crop. The sampler and
 `SkipErrors` look through those layers for the table of buckets.
+
+Each rank probes for itself, and a probe may fail on one alone. Ranks with different tables would get
+different numbers of batches, so all take the table that first reaches the process group's store. Unlike a
+collective operation, that makes no rank wait for another.
 """
 
 import contextlib
 import functools
+import hashlib
 import itertools
 import logging
 import math
@@ -15,9 +20,10 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
+import torch.distributed
 from numpy.typing import NDArray
 from torch.utils.data import ConcatDataset, Sampler, Subset
 
@@ -25,10 +31,9 @@ from .. import Client, ClipAt, Cover, RandomClip, Segment, VideoError, View, int
 from ..common import arguments
 from ..common.interruptions import suppress
 from ..corpus import lists
-from ..sources import SourceLike
-from ._order import Listener, Shard
-from ._replacements import Positions, as_array
-from ._resuming import Progress, seed_of
+from ..sources import SourceLike, name_of
+from ._order import Listener, Progress, Shard, seed_of
+from ._replacements import Positions, as_array, layers_of
 
 Bucket: TypeAlias = tuple[int, int, int]  # Length, height and width.
 # A row for each sample: its bucket, and 1 if it is long enough for that.
@@ -39,7 +44,9 @@ Facts: TypeAlias = Iterable[Sequence[Any]]  # What is said of each sample's heig
 _log = logging.getLogger(__package__)
 _PRINTING_ERROR_SECONDS = 1e-3
 _PROBES_AT_A_TIME = 1024
-_replacing: ContextVar[Bucket | None] = ContextVar("replacing", default=None)
+_ROWS_IN_A_VALUE = 1 << 18  # The store takes at most 8 MiB at a time.
+# The bucket that a replacement must fit, and whether it may repeat its last frame for that.
+_replacing: ContextVar[tuple[Bucket, bool] | None] = ContextVar("replacing", default=None)
 
 
 class Buckets:
@@ -99,28 +106,24 @@ class Buckets:
         all ranks get the same number of batches: a few are repeated for that, or with `drop_last` dropped, as
         short batches are.
         """
-        table = table_of(dataset)
-        found = set() if table is None else set(map(tuple, np.unique(table[:, :3], axis=0).tolist()))
-        if table is None or not found <= self._batch_sizes.keys():
+        if (table := table_of(dataset)) is None or not _buckets_in(table) <= self._batch_sizes.keys():
             raise ValueError(
                 "the dataset's frames are not these buckets; pass them to ClipDataset as its frames"
             )
-        members = [
-            (np.flatnonzero((table == (*bucket, 1)).all(1)), self._batch_sizes[bucket])
-            for bucket in sorted(found)
-        ]
         shard, seed = Shard.given(rank, world_size), arguments.integer("seed", seed)
-        return BucketSampler(members, len(table), shard, seed if shuffle else None, bool(drop_last))
+        return BucketSampler(dataset, self._batch_sizes, shard, seed if shuffle else None, bool(drop_last))
 
     def _view_of(self, bucket: Bucket) -> View:
-        length, height, width = _replacing.get() or bucket
-        frames: RandomClip | ClipAt = RandomClip(length, fps=self._fps, short="raise")
+        (length, height, width), is_padded = _replacing.get() or (bucket, False)
+        short: Any = "repeat" if is_padded else "raise"
+        frames: RandomClip | ClipAt = RandomClip(length, fps=self._fps, short=short)
         if self._position is not None:
-            frames = ClipAt(self._position, length, fps=self._fps, short="raise")
+            frames = ClipAt(self._position, length, fps=self._fps, short=short)
         return View(frames, size=Cover(height, width), crop=(height, width))
 
-    def _table(self, sources: Iterable[SourceLike], said: Facts, client: Client) -> Table:
-        facts = _facts(sources, said, client)
+    def _table(self, sources: Iterable[SourceLike], said: Facts, client: Client) -> tuple[Table, str | None]:
+        """Also return the table's name among the ranks, or None if nothing was probed."""
+        facts, key = _facts(sources, said, client, (self._shapes, self._lengths, self._fps))
         heights, widths, durations = np.nan_to_num(facts, nan=1e-9).T
         ratios, areas = np.log(heights / widths), np.log(heights * widths)
         shapes, least = np.zeros((len(facts), 2), np.int32), np.full(len(facts), math.inf)
@@ -134,7 +137,11 @@ class Buckets:
             message = "%d of %d samples are in no bucket: %d are shorter than %g s, and %d cannot be opened"
             _log.warning(message, unfit, len(facts), unfit - unknown, seconds, unknown)
         lengths = np.array(self._lengths)[np.maximum(fitting - 1, 0)]
-        return np.column_stack([lengths, shapes, fitting > 0]).astype(np.int32)
+        return np.column_stack([lengths, shapes, fitting > 0]).astype(np.int32), key
+
+
+def _buckets_in(table: Table) -> set[Bucket]:
+    return set(map(tuple, np.unique(table[:, :3], axis=0).tolist()))
 
 
 def _batch_size(sizes: BatchSize, bucket: Bucket) -> int:
@@ -146,8 +153,13 @@ def _batch_size(sizes: BatchSize, bucket: Bucket) -> int:
     raise ValueError(f"batch_size has no key for the bucket {bucket}, its shape or its length")
 
 
-def _facts(sources: Iterable[SourceLike], said: Facts, client: Client) -> NDArray[Any]:
-    """Return each sample's height, width and duration. All three are NaN if its video cannot be opened."""
+def _facts(
+    sources: Iterable[SourceLike], said: Facts, client: Client, salt: object
+) -> tuple[NDArray[Any], str | None]:
+    """Return each sample's height, width and duration. All three are NaN if its video cannot be opened.
+
+    If any was probed, also return a digest of what was known before.
+    """
 
     def listed(source: SourceLike, cells: Sequence[Any]) -> list[float]:
         height, width, duration = map(_positive, cells)
@@ -163,12 +175,26 @@ def _facts(sources: Iterable[SourceLike], said: Facts, client: Client) -> NDArra
         return [math.nan] * 3
 
     rows = zip(sources, said, strict=False)
-    found = [np.empty((0, 3))]
+    found, digest, has_probed = [np.empty((0, 3))], hashlib.sha256(repr(salt).encode()), False
     with ThreadPoolExecutor(internal.capacity_of(client).workers) as pool:
         while some := [(row[0], listed(*row)) for row in itertools.islice(rows, _PROBES_AT_A_TIME)]:
             jobs = [pool.submit(probed, *row) if math.isnan(sum(row[1])) else row[1] for row in some]
             found.append(np.array([job if isinstance(job, list) else job.result() for job in jobs]))
-    return np.concatenate(found)
+            unknown = [source for source, known in some if math.isnan(sum(known))]
+            digest.update(ascii(list(map(name_of, unknown))).encode())
+            digest.update(np.array([known for _, known in some]).tobytes())
+            has_probed |= bool(unknown)
+    return np.concatenate(found), digest.hexdigest() if has_probed else None
+
+
+def _agree_with_other_ranks(dataset: Any) -> None:
+    store = torch.distributed.distributed_c10d._get_default_store()
+    for layer in layers_of(dataset):
+        if key := getattr(layer, "__dict__", {}).get("_probes_key"):
+            for at in range(0, len(layer._bucket_table), _ROWS_IN_A_VALUE):
+                rows = layer._bucket_table[at : at + _ROWS_IN_A_VALUE]
+                first = store.compare_set(f"isolated_decode/buckets/{key}/{at}", "", rows.tobytes())
+                rows[:] = np.frombuffer(first, np.int32).reshape(rows.shape)
 
 
 def facts_in(file: str | os.PathLike[str], has_frames: bool, **arguments: Any) -> Iterator[Sequence[Any]]:
@@ -197,15 +223,17 @@ class BucketSampler(Sampler[list[int]]):
 
     def __init__(
         self,
-        members: list[tuple[NDArray[np.intp], int]],
-        length: int,
+        dataset: Any,
+        batch_sizes: dict[Bucket, int],
         shard: Shard | None,
         seed: int | None,
         drop_last: bool,
     ) -> None:
-        self._members, self._shard, self._seed, self.drop_last = members, shard, seed, drop_last
+        self._dataset, self._batch_sizes = dataset, batch_sizes
+        self._shard, self._seed, self.drop_last = shard, seed, drop_last
+        self._found: dict[bool, list[tuple[NDArray[np.intp], int]]] = {}
         self._progress = Progress([])
-        self.sampler = Listener(range(length), self._progress)  # Lightning tells the epoch to this.
+        self.sampler = Listener(range(len(dataset)), self._progress)  # Lightning tells the epoch to this.
 
     @property
     def epoch(self) -> int:
@@ -215,6 +243,18 @@ class BucketSampler(Sampler[list[int]]):
     @property
     def _ranks(self) -> int:
         return (self._shard or Shard.of_this_process()).ranks
+
+    def _members(self) -> list[tuple[NDArray[np.intp], int]]:
+        """Return each bucket's samples and batch size. The process group may be made after the sampler."""
+        if (has_group := Shard.of_this_process().ranks > 1) not in self._found:
+            if has_group:
+                _agree_with_other_ranks(self._dataset)
+            table = cast(Table, table_of(self._dataset))
+            self._found[has_group] = [
+                (np.flatnonzero((table == (*bucket, 1)).all(1)), self._batch_sizes[bucket])
+                for bucket in sorted(_buckets_in(table))
+            ]
+        return self._found[has_group]
 
     def set_epoch(self, epoch: int) -> None:
         self._progress.set_epoch(epoch)
@@ -229,9 +269,13 @@ class BucketSampler(Sampler[list[int]]):
 
     def __len__(self) -> int:
         rounded = math.floor if self.drop_last else math.ceil
-        return rounded(sum(rounded(len(members) / size) for members, size in self._members) / self._ranks)
+        return rounded(sum(rounded(len(members) / size) for members, size in self._members()) / self._ranks)
 
     def __iter__(self) -> Iterator[list[int]]:
+        self._members()  # A DataLoader starts its workers next, and they need the table that the ranks share.
+        return self._loop()
+
+    def _loop(self) -> Iterator[list[int]]:
         place = self._progress.begin()
         for batch in self._batches(place.epoch)[place.batches :]:
             place.batches += 1
@@ -246,7 +290,7 @@ class BucketSampler(Sampler[list[int]]):
         order = np.arange if self._seed is None else generator.permutation
         even: list[NDArray[np.intp]] = []
         rest: list[NDArray[np.intp]] = []
-        for members, size in self._members:
+        for members, size in self._members():
             mixed = members[order(len(members))]
             batches = [
                 mixed[at : at + size] for at in range(0, len(mixed) - (size - 1) * self.drop_last, size)
@@ -283,14 +327,14 @@ def alike(dataset: Any, index: int, parts: Iterable[Positions]) -> Iterable[Posi
 
 
 @contextlib.contextmanager
-def replacing(dataset: Any, index: Any, other: Any) -> Iterator[None]:
+def replacing(dataset: Any, index: Any, other: Any, *, is_padded: bool = False) -> Iterator[None]:
     """Inside this, the sample `other` is read so that it fits the batch of `index`."""
     bucket = None
     if (table := table_of(dataset)) is not None:
         length, height, width, _ = table[index].tolist()
         # A shorter one comes only when no sample of that length works, and so the whole batch is replaced.
         bucket = length if table[other, 0] >= length else int(table[:, 0].min()), height, width
-    token = _replacing.set(bucket)
+    token = _replacing.set(bucket and (bucket, is_padded))
     try:
         yield
     finally:

@@ -21,8 +21,8 @@ from ..default_client import default_client
 from ..options import OptionKeywords
 from ..sources import Location, SourceLike, name_of, unwrapped
 from ._buckets import Buckets, Facts, facts_in
-from ._reading import AxisCheck, Camera, Clips, FramesOrViews, Reading, Reads, Sources, cameras_of
-from ._resuming import restore_generators, saved_generators
+from ._order import restore_generators, saved_generators
+from ._reading import Camera, Clips, FramesOrViews, Reading, Reads, Sources, cameras_of
 from ._sharing import PackedList, packed, position
 
 _log = logging.getLogger(__package__)
@@ -92,12 +92,13 @@ class ClipDataset(Dataset[dict[str, Any]]):
             if (every_label := self.labels) is not None:
                 self.labels = packed("labels", [every_label[index] for index in good])
         self.columns = self._kept.columns
-        self._bucket_table = None
+        self._bucket_table = self._probes_key = None
         if buckets := self._reading.buckets:
             firsts = (
                 next(iter(cameras_of(self.sources[index]).values())) for index in range(len(self.sources))
             )
-            self._bucket_table = buckets._table(firsts, self._kept.take_facts(), self._reading.client)
+            said = self._kept.take_facts()
+            self._bucket_table, self._probes_key = buckets._table(firsts, said, self._reading.client)
 
     @property
     def transform(self) -> Callable[[torch.Tensor], Any] | None:
@@ -105,10 +106,9 @@ class ClipDataset(Dataset[dict[str, Any]]):
 
     @transform.setter
     def transform(self, transform: Callable[[torch.Tensor], Any] | None) -> None:
-        self._reading = copy.copy(
-            self._reading
-        )  # A shallow copy of the dataset may get a transform of its own.
-        self._reading.transform, self._reading.axis_check = transform, AxisCheck()
+        # A shallow copy of the dataset may get a transform of its own.
+        self._reading = copy.copy(self._reading)
+        self._reading.transform = transform
 
     def _not_known_bad(self, scan: str | os.PathLike[str]) -> Sequence[int]:
         from ..corpus.scan_file import known_bad, knows_any  # DataLoader workers need none of that.
@@ -245,9 +245,8 @@ class ClipDataset(Dataset[dict[str, Any]]):
     def _reads(self, index: int, seed: int | None = None) -> Reads:
         reads = self._reading.reads(self.sources[index], index, seed)
         if self._reading.buckets and self._bucket_table is not None:
-            return reads._replace(
-                views=[self._reading.buckets._view_of(self._bucket_table[index, :3].tolist())]
-            )
+            view = self._reading.buckets._view_of(self._bucket_table[index, :3].tolist())
+            return reads._replace(views=[view])
         return reads
 
     def _sample(self, index: int, clips: Clips) -> dict[str, Any]:

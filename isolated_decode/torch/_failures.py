@@ -9,15 +9,15 @@ import logging
 import math
 import os
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import torch.distributed
 from numpy.typing import NDArray
 
-from .. import TooManyFailuresError, VideoError, WorkerError
+from .. import FrameOutOfRangeError, TooManyFailuresError, VideoError, WorkerError
 from ..common import arguments
-from ..common.interruptions import raise_if_interruption
+from ..common.interruptions import raise_if_interruption, suppress
 from ..common.text import printable
 from ..corpus.jsonl import JsonLines, thread_lock
 from ..corpus.quarantine import Quarantine
@@ -96,16 +96,10 @@ class Failures:
     def __init__(
         self, max_tries: int, max_rate: float, quarantine: FilePath | None, log: FilePath | None
     ) -> None:
-        if (
-            log is not None
-            and quarantine is not None
-            and os.path.realpath(log) == os.path.realpath(quarantine)
-        ):
+        if log and quarantine and os.path.realpath(log) == os.path.realpath(quarantine):
             raise ValueError("log and quarantine must be two files")
         self.max_tries = arguments.count("max_tries", max_tries)
-        self._max_rate = arguments.number("max_failure_rate", max_rate)
-        if not 0 <= self._max_rate <= 1:
-            raise ValueError(f"max_failure_rate must be a fraction from 0 to 1, not {max_rate}")
+        self._max_rate = arguments.fraction("max_failure_rate", max_rate)
         self._quarantine = None if quarantine is None else Quarantine(quarantine)
         self._skip_log = None if log is None else SkipLog(log)
         self._warned = SharedSet()
@@ -128,15 +122,16 @@ class Failures:
         others: Iterator[Any],
         fetch: Callable[[Any, bool], _T],
         rate: FailureRate,
-        known: Sequence[VideoError] = (),
+        known: Sequence[VideoError],
+        fetch_padded: Callable[[Any, bool], _T] | None,
     ) -> tuple[_T, bool]:
         """Return the first sample that works, of `index` and then `others`, and whether it is another's.
 
         `fetch` is also told whether that sample has just lost a worker. `known` is how `index` has failed
-        already.
+        already. `fetch_padded` is for buckets, where a video that is shorter than its list says is not bad.
         """
         errors: list[VideoError] = []
-        tries = 0
+        tries, too_short = 0, []
         for candidate in itertools.islice(itertools.chain([index], others), self.max_tries):
             forget(errors)
             tries += 1
@@ -153,7 +148,12 @@ class Failures:
                     self.count(rate, candidate, None)
                     return sample, tries > 1
             self.report(candidate, errors)
-            self.count(rate, candidate, errors[-1])
+            is_short = fetch_padded is not None and isinstance(errors[-1], FrameOutOfRangeError)
+            too_short += [candidate] * is_short
+            self.count(rate, candidate, None if is_short else errors[-1])
+        for candidate in too_short:
+            with suppress(VideoError):
+                return cast(Any, fetch_padded)(candidate, False), True
         limit = f"max_tries={self.max_tries}"
         if tries < self.max_tries:
             limit = "no other is known in its group, or in the part of the dataset that the loop draws from"

@@ -13,32 +13,35 @@ import functools
 import itertools
 import math
 import os
+import threading
 from array import array
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
-from torch.utils.data import ConcatDataset, Subset
+from torch.utils.data import ConcatDataset, Subset, default_collate
 
 from .. import Client, Clip, VideoError, internal
+from ..common.interruptions import suppress
 from ..common.machine import profiled
 from . import _buckets as buckets
 from . import _replacements as replacements
-from ._batch import Batch, use_on_this_stream
 from ._dataset import ClipDataset
-from ._order import Step
+from ._order import Step, drawing, seed_of
 from ._reading import Camera, Clips, Reads, cameras_of
 from ._replacements import Route, Sampled
-from ._resuming import drawing, seed_of
 from ._sharing import position
 from ._skipping import SkipErrors
 from ._stats import Stopwatch
 
 Sample = dict[str, Any]
+Shape = tuple[int, ...]
 # Reads a dataset's sample. The flag says that a worker was just lost on that very sample.
 Read = Callable[[ClipDataset, int, bool], Sample]
 
+_CPU = torch.device("cpu")
 _FEWEST_BATCHES_AHEAD = 2
 _CLIPS_AHEAD_PER_WORKER = 2
 
@@ -135,6 +138,114 @@ def _clip_datasets(dataset: Any) -> list[ClipDataset]:
     return [clips for part in _parts(dataset) for clips in _clip_datasets(part)]
 
 
+class Batch:
+    """One batch's tensors, which reads on several threads fill in place."""
+
+    def __init__(self, size: int, pinned_for: int | None) -> None:
+        self._size, self._pinned_for = size, pinned_for
+        self._cameras: dict[Camera, Videos] = {}
+
+    def videos_of(self, camera: Camera) -> "Videos":
+        if camera not in self._cameras:
+            self._cameras[camera] = Videos(self._size, self._pinned_for)
+        return self._cameras[camera]
+
+    def collate(self, samples: Sequence[dict[str, Any]]) -> dict[str, Any]:
+        clips, indices = [sample["video"] for sample in samples], [sample["index"] for sample in samples]
+        rest = collated([{key: sample[key] for key in sample if key != "video"} for sample in samples])
+        if None in self._cameras:
+            return {"video": self.videos_of(None).stacked(clips, indices), **rest}
+        if any(clip.keys() != self._cameras.keys() for clip in clips):
+            raise ValueError(
+                f"samples {indices} cannot share a batch, since their cameras have different names"
+            )
+        cameras = self._cameras.items()
+        return {
+            "video": {name: own.stacked([clip[name] for clip in clips], indices) for name, own in cameras},
+            **rest,
+        }
+
+
+class Videos:
+    """The clips of one camera in a batch."""
+
+    def __init__(self, size: int, pinned_for: int | None) -> None:
+        """`pinned_for` is a CUDA device. Other threads would otherwise make a context on device 0 to pin."""
+        self._size = size
+        self._pinned_for = pinned_for
+        self._videos: torch.Tensor | None = None
+        self._lock = threading.Lock()
+
+    def allocate(
+        self, gpu: torch.device | None, place: int, views: int | None, view: int, shape: Shape, dtype: Any
+    ) -> Any:
+        """Return the memory for one clip: a tensor on a GPU, or else an array.
+
+        `views` is the length of the axis of views, if there is one. The first to ask sets the batch's shape.
+        """
+        whole, kind = shape if views is None else (views, *shape), getattr(torch, np.dtype(dtype).name)
+        with self._lock:
+            if self._videos is None:
+                self._videos = self._empty(gpu, whole, kind, dtype)
+            videos = self._videos
+        if (videos.shape[1:], videos.dtype, videos.device) != (whole, kind, gpu or _CPU):
+            # No error yet: either clip may still fail, and be replaced.
+            return torch.empty(shape, dtype=kind, device=gpu) if gpu else np.empty(shape, dtype)
+        slot = videos[place] if gpu else videos.numpy()[place, ...]
+        return slot if views is None else slot[view, ...]
+
+    def _empty(self, gpu: torch.device | None, shape: Shape, kind: torch.dtype, dtype: Any) -> torch.Tensor:
+        if gpu:
+            return torch.empty(self._size, *shape, dtype=kind, device=gpu)
+        if self._pinned_for is not None:
+            return self._pinned(shape, kind)
+        # Unlike torch, numpy asks for huge pages, which are much faster to fill for the first time.
+        return torch.from_numpy(np.empty((self._size, *shape), dtype))
+
+    def stacked(self, clips: list[Any], indices: list[int]) -> Any:
+        if not isinstance(clips[0], torch.Tensor):  # A transform made something else.
+            return default_collate(clips)
+        for index, clip in zip(indices, clips, strict=True):
+            if clip.shape != clips[0].shape:
+                raise ValueError(
+                    f"samples {indices[0]} and {index} cannot share a batch, with shapes "
+                    f"{tuple(clips[0].shape)} and {tuple(clip.shape)}; pass size= with crop=(height, width), "
+                    "and select the same number of frames from each. With Buckets, pass their sampler"
+                )
+        first, videos, self._videos = clips[0], self._videos, None
+        if videos is None or (videos.shape[1:], videos.dtype) != (first.shape, first.dtype):
+            if first.device.type != "cpu" or self._pinned_for is None:
+                return torch.stack(clips)
+            videos = self._pinned(first.shape, first.dtype)
+        use_on_this_stream(videos)  # Even if none of its first clips is left.
+        for place, clip in enumerate(clips):
+            if clip.data_ptr() != videos[place].data_ptr():
+                videos[place] = clip
+        return videos
+
+    def _pinned(self, shape: Shape, dtype: torch.dtype) -> torch.Tensor:
+        with torch.cuda.device(self._pinned_for):
+            return torch.empty(self._size, *shape, dtype=dtype, device="cpu", pin_memory=True)
+
+
+def use_on_this_stream(frames: torch.Tensor) -> None:
+    """They were made on another stream, which must not reuse their memory while this one reads it."""
+    if frames.is_cuda:
+        frames.record_stream(torch.cuda.current_stream(frames.device))
+
+
+def collated(samples: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    """Like `default_collate`, but values that it cannot batch, such as None, stay a plain list."""
+    keys = dict.fromkeys(key for sample in samples for key in sample)
+    return {key: _together([sample.get(key) for sample in samples]) for key in keys}
+
+
+def _together(values: list[Any]) -> Any:
+    with suppress(ArithmeticError, AttributeError, LookupError, RuntimeError, TypeError, ValueError):
+        return default_collate(values)
+    return values
+
+
 class _Request(NamedTuple):
     step: Step
     batch: Batch
@@ -197,8 +308,7 @@ class Fetching:
             videos = batch.videos_of(camera)
             if reading.transform is not None:  # Its result can only be copied into the batch.
                 return None
-            slot = functools.partial(videos.allocate_on, reading.gpu) if reading.gpu else videos.allocate
-            return functools.partial(slot, place, axis)
+            return functools.partial(videos.allocate, reading.gpu, place, axis)
 
         with contextlib.ExitStack() as screens:
             for skipping in around:

@@ -14,11 +14,20 @@ from torch.utils.data import BatchSampler, DataLoader, Dataset
 
 from .. import internal
 from ..common import arguments
-from ._batch import collated
-from ._fetching import Fetching, Nesting, Sample
-from ._order import DefaultSampler, Listener, RankSplit, Shard, Step, UsersSamplers, draws
-from ._replacements import Sampled
-from ._resuming import Place, Progress, seed_of
+from ._fetching import Fetching, Nesting, Sample, collated
+from ._order import (
+    DefaultSampler,
+    Listener,
+    Place,
+    Progress,
+    RankSplit,
+    Shard,
+    Step,
+    UsersSamplers,
+    draws,
+    seed_of,
+)
+from ._replacements import Sampled, positions_of
 from ._stats import LoaderStats, Stopwatch
 
 # A sampler that does not say what it draws from is run this far ahead after a failure, to find replacements.
@@ -155,9 +164,9 @@ class ClipLoader(DataLoader[Sample]):
 
         @functools.cache
         def sampled() -> Sampled:
-            known = Sampled.by(self._given.all[0], length) if self._given else Sampled(range(length))
-            if known.positions is not None:
-                return known
+            known = positions_of(self._given.all[0], length) if self._given else range(length)
+            if known is not None:
+                return Sampled(known)
             return Sampled(np.array([draw.sample for batch in kept for draw in batch], np.int64))
 
         return split.steps(itertools.chain(first, drawn)), sampled

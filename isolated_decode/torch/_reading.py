@@ -3,6 +3,7 @@
 import itertools
 import re
 import sys
+import traceback
 import zlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import FrameType
@@ -11,6 +12,7 @@ from typing import Any, NamedTuple, TypeAlias, cast
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch.overrides import TorchFunctionMode
 from torch.utils.data import default_collate
 
 from .. import AtTimes, Client, Clip, RandomClip, Uniform, VideoError, View, internal
@@ -26,8 +28,6 @@ Sources: TypeAlias = SourceLike | Mapping[str, SourceLike]
 Camera: TypeAlias = str | None  # None for the video of a sample that has only one.
 Clips: TypeAlias = dict[Camera, list[Clip]]  # A clip for each view.
 
-# Watching costs time. After this many clips, even a transform that applies to one in fifty has shown itself.
-_CLIPS_WATCHED = 500
 _FINE_WITH_CHANNELS_LAST = re.compile(
     r"is_|to_dtype|to_image|to_tensor|convert_|invert|posterize|solarize|gaussian_noise|uniform_temporal"
 )
@@ -140,7 +140,7 @@ class Reading:
             raise ValueError("either all views must have audio, or none")
         (self.has_audio,) = with_audio
         self._client = client
-        self.transform, self.axis_check = transform, AxisCheck()
+        self.transform = transform
 
     @property
     def client(self) -> Client:
@@ -167,7 +167,7 @@ class Reading:
         videos = [clip.data for clip in clips]
         if self.transform is not None:
             layouts = (view.options.get("layout", self.options.get("layout", "THWC")) for view in self.views)
-            videos = list(map(self.axis_check.applied, itertools.repeat(self.transform), videos, layouts))
+            videos = list(map(_transformed, itertools.repeat(self.transform), videos, layouts))
         return self.joined("video", videos)
 
     def joined(self, key: str, views: list[Any]) -> Any:
@@ -214,42 +214,42 @@ class _Run:
         self.__array_interface__ = {**arrays[0].__array_interface__, "shape": (len(arrays), *arrays[0].shape)}
 
 
-class AxisCheck:
+def _transformed(transform: Callable[[torch.Tensor], Any], video: torch.Tensor, layout: str) -> Any:
+    if layout == "TCHW" or "torchvision.transforms" not in sys.modules:
+        return transform(video)
+    with _AxisCheck(layout, video.shape[layout.index("C")]):
+        return transform(video)
+
+
+class _AxisCheck(TorchFunctionMode):
     """Refuses a transform that lets torchvision work on the wrong axes.
 
     torchvision takes the last three axes for channels, height and width, and the one before them for time.
     Given other axes it seldom raises: a flip swaps red and blue, and a resize makes 64 channels. A
     transform's class does not show whether that will happen. It may call torchvision from a function of the
-    user's, or move the axes first. So the calls are watched, with Python's profiling hook, and judged by the
-    tensor that torchvision's functions really get.
+    user's, or move the axes first. So each of torchvision's functions is judged by the tensor that it really
+    gets, at the first operation that it asks of torch.
     """
 
-    def __init__(self) -> None:
-        self._watched = 0
+    def __init__(self, layout: str, channels: int) -> None:
+        self._layout, self._channels = layout, channels
+        self._judged: list[FrameType] = []
 
-    def applied(self, transform: Callable[[torch.Tensor], Any], video: torch.Tensor, layout: str) -> Any:
-        is_at_risk = layout != "TCHW" and "torchvision.transforms" in sys.modules
-        # A profiler that is running could not be put back.
-        if not is_at_risk or self._watched >= _CLIPS_WATCHED or sys.getprofile() is not None:
-            return transform(video)
-        channels, misused = video.shape[layout.index("C")], list[str]()
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if not torch.compiler.is_compiling():
+            self._judge_callers()
+        return func(*args, **kwargs or {})
 
-        def watch(frame: FrameType, event: str, _: object) -> None:
-            if event == "call" and not misused and _is_misuse(frame, layout, channels):
-                misused.append(frame.f_code.co_name)
-
-        sys.setprofile(watch)
-        try:
-            result = transform(video)
-        finally:
-            sys.setprofile(None)
-            if misused:  # It is also the cause of any error that the transform raised.
+    def _judge_callers(self) -> None:
+        stack = (frame for frame, _ in traceback.walk_stack(sys._getframe(2)))
+        callers = list(itertools.takewhile(lambda frame: frame.f_code is not _transformed.__code__, stack))
+        for frame in reversed(callers):
+            if frame not in self._judged and _is_misuse(frame, self._layout, self._channels):
                 raise ValueError(
-                    f"the transform gives {layout} frames to torchvision's {misused[0]}(), which "
-                    'would work on the wrong axes; pass layout="TCHW"'
+                    f"the transform gives {self._layout} frames to torchvision's {frame.f_code.co_name}(), "
+                    'which would work on the wrong axes; pass layout="TCHW"'
                 )
-        self._watched += 1
-        return result
+        self._judged = callers
 
 
 def _is_misuse(frame: FrameType, layout: str, channels: int) -> bool:

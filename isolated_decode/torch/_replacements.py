@@ -6,26 +6,29 @@ the `Subset`s, the `ConcatDataset`s and the DataLoader through which the index c
 worker still has its loader on the stack. A spawned one has not, so the dataset takes a `Sampled` along in its
 pickle.
 
-A sampler is judged by its attributes alone, since to run it again could change its order, or wait for other
-ranks. If they do not say what it draws from, the replacement is a sample that it is known to have drawn.
+A well-known sampler is judged by its attributes. For any other, the replacement is a sample that it is seen
+to draw: one of the same batch or of an earlier one, or else one that a copy of the sampler gives. The copy
+comes last, because a sampler may be slow to start.
 """
 
 import collections
+import copy
+import functools
 import itertools
-import os
 import random
 import sys
 import traceback
 import weakref
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence, Sized
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch.utils.data import ConcatDataset, DistributedSampler, WeightedRandomSampler
+from torch.utils.data import ConcatDataset, DistributedSampler, IterableDataset, WeightedRandomSampler
 
 from ..common.interruptions import suppress
+from ._order import drawing
 
 Group = Callable[[Any], Any]
 Positions = range | NDArray[np.int64]
@@ -33,36 +36,36 @@ Positions = range | NDArray[np.int64]
 # Random draws would take very long to find the members of a tiny group, so a sweep follows them.
 _MOST_DRAWS = 10_000
 _REMEMBERED_PER_GROUP = 256
+_MOST_REHEARSED = 100_000  # A sampler may have no end.
+# Their samplers give all that their attributes say. A subclass with its own `__iter__` may give only a part.
+_WELL_KNOWN = ("torch.", "torchdata.", "lightning", "pytorch_lightning.", "accelerate.", f"{__package__}.")
 
 
-class Sampled(NamedTuple):
-    """What a loop's sampler draws from."""
-
-    positions: Positions | None = None  # None if that is not known.
-    is_short: bool = False  # All ranks together draw fewer samples than the dataset has.
-
-    @classmethod
-    def by(cls, sampler: Any, length: int, *, gives_batches: bool = False) -> "Sampled":
+def positions_of(sampler: Any, length: int) -> Positions | None:
+    """Return what a sampler draws from, or None if its attributes do not say."""
+    if (getattr(getattr(type(sampler), "__iter__", None), "__module__", None) or "").startswith(_WELL_KNOWN):
         for name in ("batch_sampler", "sampler"):
             if (inner := getattr(sampler, name, None)) is not None:
-                return cls.by(inner, length, gives_batches=name == "batch_sampler")
+                return positions_of(inner, length)
         if isinstance(sampler, DistributedSampler):  # Ranks are no splits: they swap samples in each epoch.
             whole: Any = getattr(sampler, "dataset", range(length))
             is_lightnings = hasattr(whole, "_sampler")  # It wraps a user's sampler as if that were a dataset.
-            return cls.by(whole._sampler, length) if is_lightnings else cls(range(len(whole)))
+            return positions_of(whole._sampler, length) if is_lightnings else range(len(whole))
         if isinstance(sampler, WeightedRandomSampler):
-            return cls(np.flatnonzero(sampler.weights.cpu().numpy()))
-        # By name, because torchdata has a class of its own.
-        kinds = {kind.__name__ for kind in type(sampler).__mro__}
-        if kinds & {"RandomSampler", "SequentialSampler"} and hasattr(sampler, "data_source"):
-            return cls(range(len(sampler.data_source)))
-        if (listed := _listed(getattr(sampler, "indices", sampler))) is not None:
-            return cls(listed)
-        ranks = int(os.environ.get("WORLD_SIZE") or 1)
-        if torch.distributed.is_available() and torch.distributed.is_initialized():
-            ranks = torch.distributed.get_world_size()
-        is_countable = isinstance(sampler, Sized) and not gives_batches
-        return cls(None, is_countable and (len(sampler) + 1) * ranks <= length)
+            return np.flatnonzero(sampler.weights.cpu().numpy())
+        if hasattr(sampler, "data_source"):
+            return range(len(sampler.data_source))
+    return _listed(getattr(sampler, "indices", sampler))
+
+
+class Sampled:
+    """What a loop's sampler draws from. `positions` is None if only running it can tell."""
+
+    def __init__(self, positions: Positions | None, rehearse: Callable[[], list[Any]] = list) -> None:
+        self.positions, self.rehearsed = positions, functools.cache(rehearse)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Sampled, (self.positions, functools.partial(list, self.rehearsed()))
 
     @classmethod
     def of_callers(cls) -> "Sampled | None":
@@ -70,28 +73,46 @@ class Sampled(NamedTuple):
         for frame, _ in traceback.walk_stack(sys._getframe()):
             if frame.f_code.co_name in ("__init__", "__next__") and "dataloader" in frame.f_code.co_filename:
                 loop: Any = frame.f_locals.get("self")
-                if loop is not None and hasattr(loop, "_index_sampler"):
-                    with suppress(TypeError):  # The dataset or the sampler has no length after all.
-                        if loop not in _sampled_by_loop:
-                            sampler, length = loop._index_sampler, len(loop._dataset)
-                            _sampled_by_loop[loop] = cls.by(
-                                sampler, length, gives_batches=loop._auto_collation
-                            )
-                        return _sampled_by_loop[loop]
-                    break
+                if hasattr(loop, "_index_sampler") and not isinstance(loop._dataset, IterableDataset):
+                    if loop not in _sampled_by_loop:
+                        _sampled_by_loop[loop] = cls._of(
+                            loop._index_sampler, loop._dataset, loop._auto_collation
+                        )
+                    return _sampled_by_loop[loop]
         return None
+
+    @classmethod
+    def _of(cls, sampler: Any, dataset: Any, gives_batches: bool) -> "Sampled":
+        def rehearse() -> list[Any]:
+            with suppress(Exception), drawing(0):  # An iterator, for one, cannot be copied.
+                twin = copy.deepcopy(sampler, {id(layer): layer for layer in layers_of(dataset)})
+                indices = itertools.chain.from_iterable(twin) if gives_batches else twin
+                return list(itertools.islice(indices, _MOST_REHEARSED))
+            return []
+
+        positions = positions_of(sampler, len(_all_of(dataset)))
+        return cls(None, rehearse) if positions is None else cls(positions)
 
 
 _sampled_by_loop: "weakref.WeakKeyDictionary[Any, Sampled]" = weakref.WeakKeyDictionary()
+
+
+def layers_of(dataset: Any) -> Iterator[Any]:
+    """Yield a dataset, and all those that it wraps, joins or chains."""
+    yield dataset
+    own = getattr(dataset, "__dict__", {})  # A wrapper may forward names.
+    parts = own["datasets"] if isinstance(own.get("datasets"), list | tuple) else [own.get("dataset")]
+    for part in parts:
+        if part is not None and part is not dataset:
+            yield from layers_of(part)
 
 
 class Route(NamedTuple):
     """How an index came to a dataset."""
 
     datasets: Sequence[Any]  # From the outermost to that one.
-    sampled: Sampled | None = (
-        None  # None if there is no loader. This and `batch` index the outermost dataset.
-    )
+    # None if there is no loader. This and `batch` index the outermost dataset.
+    sampled: Sampled | None = None
     batch: Sequence[Any] = ()
 
     @classmethod
@@ -106,7 +127,7 @@ class Route(NamedTuple):
                 fetcher, batch = frame.f_locals["self"], frame.f_locals["possibly_batched_index"]
                 if fetcher.dataset is not datasets[0]:
                     break
-                sampled = Sampled.of_callers() or spawned_for or Sampled()
+                sampled = Sampled.of_callers() or spawned_for or Sampled(None)
                 return cls(datasets, sampled, list(batch) if fetcher.auto_collation else [batch])
         return cls(datasets)
 
@@ -121,9 +142,11 @@ class Route(NamedTuple):
                 return
             if (batch := self._inside(_listed(self.batch))) is not None and index in batch:
                 yield batch
-            yield earlier()
-            if self.sampled.is_short:
+                yield earlier()
+                if (rehearsed := self._inside(_listed(self.sampled.rehearsed()))) is not None:
+                    yield rehearsed
                 return
+        # There is no loader, or a layer on the way changes the indices by a rule of its own.
         whole = self._inside(_all_of(self.datasets[0]))
         yield whole if whole is not None and index in whole else range(len(self.datasets[-1]))
 
@@ -189,10 +212,10 @@ def positions(index: int, parts: Iterable[Positions]) -> Iterator[int]:
         yield from map(int, _shuffled(among, random.Random(index)))
 
 
-def tuples(index: tuple[Any, ...], length: int) -> Iterator[tuple[Any, ...]]:
+def tuples(index: tuple[Any, ...], among: Positions) -> Iterator[tuple[Any, ...]]:
     """A bucket sampler's index is a position, followed by a shape that the replacement must have too."""
     make = getattr(index, "_make", tuple)
-    return (make((position, *index[1:])) for position in positions(int(index[0]), [range(length)]))
+    return (make((position, *index[1:])) for position in positions(int(index[0]), [among]))
 
 
 def keys(index: Hashable, among: Sequence[Hashable]) -> Iterator[Hashable]:

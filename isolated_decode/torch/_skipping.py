@@ -13,14 +13,16 @@ import weakref
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence, Sized
 from typing import Any, NamedTuple, TypeVar, cast
 
+import numpy as np
 from torch.utils.data import Dataset, IterableDataset, get_worker_info
 
 from .. import VideoError
 from . import _buckets as buckets
 from . import _replacements as replacements
 from . import _streams as streams
+from ._dataset import ClipDataset
 from ._failures import FailureRate, Failures, StreamFailures, forget, tries_of
-from ._replacements import Positions, Route, Sampled
+from ._replacements import Positions, Route, Sampled, layers_of
 from ._sharing import position
 
 _T = TypeVar("_T")
@@ -97,9 +99,13 @@ class SkipErrors(Dataset[_T]):
         self._keys: Sequence[Hashable] | None = None
         self._successes = replacements.Successes(group)
         self._spawned_for: Sampled | None = None
-        self._has_collate = False
+        self._has_collate, self._has_buckets = False, buckets.table_of(dataset) is not None
         self._thread = threading.local()  # What this thread's next batch is made of.
         _pass_on(dataset, self, "set_epoch", "state_dict", "load_state_dict")
+        # Subset and ConcatDataset pass no state on. That of any one ClipDataset serves all.
+        clips = next((layer for layer in layers_of(dataset) if isinstance(layer, ClipDataset)), None)
+        if not isinstance(dataset, IterableDataset):
+            _pass_on(clips, self, "state_dict", "load_state_dict")
 
     def collate(self, function: Callable[[list[_T]], _Batch]) -> Callable[[list[_T]], _Batch]:
         """Return a `collate_fn` that calls `function`, and replaces any row whose video fails inside it.
@@ -170,8 +176,13 @@ class SkipErrors(Dataset[_T]):
             with buckets.replacing(self.dataset, index, candidate):
                 return fetch(candidate, is_again)
 
+        def fetch_padded(candidate: Any, is_again: bool) -> _T:
+            with buckets.replacing(self.dataset, index, candidate, is_padded=True):
+                return fetch(candidate, is_again)
+
         others = replacements.in_group(index, others, self._group)
-        return _marked(*self._failures.first_good(index, others, fetch_to_fit, self._rate(), known))
+        padded = fetch_padded if self._has_buckets else None
+        return _marked(*self._failures.first_good(index, others, fetch_to_fit, self._rate(), known, padded))
 
     def _others(self, index: Any, route: Route | None = None) -> Iterator[Any]:
         """Yield what may replace a sample. As a generator, it does nothing until one fails."""
@@ -180,18 +191,24 @@ class SkipErrors(Dataset[_T]):
             parts = route.parts(index, self._drawn_earlier)
             yield from replacements.positions(index, buckets.alike(self.dataset, index, parts))
             return
-        has_positions = length and isinstance(index, tuple) and index and hasattr(index[0], "__index__")
-        has_keys = callable(keys := getattr(self.dataset, "keys", None))
-        if index in route.batch:  # Such a sampler cannot say what it draws from.
-            batch: Iterator[Any] = replacements.keys(index, route.batch)
-            for other in batch:
-                if has_keys or not has_positions or other[1:] == index[1:]:
-                    yield other
-        if has_keys:
-            self._keys = self._keys or list(cast(Any, keys)())
+        keys = getattr(self.dataset, "keys", None)
+        is_tuple = isinstance(index, tuple) and index and hasattr(index[0], "__index__")
+        has_position = bool(length and is_tuple and not callable(keys))
+        if route.sampled is not None and index in route.batch:
+            batch = (other for other in route.batch if not has_position or other[1:] == index[1:])
+            yield from replacements.keys(index, list(batch))
+            drawn = route.sampled.rehearsed()
+            if has_position:
+                among = route.sampled.positions
+                among = np.unique([int(other[0]) for other in drawn]) if among is None else among
+                yield from replacements.tuples(index, among)
+            else:
+                yield from replacements.keys(index, drawn or self._successes.like(index))
+        elif has_position:
+            yield from replacements.tuples(index, range(length or 0))
+        elif callable(keys):
+            self._keys = self._keys or list(keys())
             yield from replacements.keys(index, self._keys)
-        elif has_positions:
-            yield from replacements.tuples(index, cast(int, length))
         else:
             yield from replacements.keys(index, self._successes.like(index))
 

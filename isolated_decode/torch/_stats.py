@@ -33,9 +33,8 @@ class LoaderStats:
     seconds: dict[str, float] = dataclasses.field(hash=False)
     """Summed over all reads, which overlap: "fetch", "wait" for a worker, "open" and "decode".
 
-    Then the parts of
-    `stalled` that went to each loop's "first_batch" and, after it, to "replace" samples and to "transform"
-    them."""
+    Then the parts of `stalled` that went to each loop's "first_batch" and, after it, to "replace" samples
+    and to "transform" them."""
     slowest: tuple[tuple[str, float], ...]
     """The videos whose reads took longest, with their seconds. The wait for a worker is not counted."""
     workers: int

@@ -16,6 +16,7 @@ import copy
 import functools
 import inspect
 import logging
+import operator
 import sys
 import weakref
 from collections.abc import Callable, Iterable, Iterator
@@ -31,8 +32,11 @@ from ..corpus.lists import VIDEO_EXTENSIONS
 from ..options import OptionKeywords
 from ._failures import Failures, StreamFailures, tries_of
 from ._reading import FramesOrViews, Reading
+from ._replacements import layers_of
 
 _log = logging.getLogger(__package__)
+_PLACE_KEYS = ("previous_state", "previous_state_example_idx", "num_examples_since_previous_state")
+_STAGE_ATTRIBUTES = ("ex_iterable", "function", "batch_size", "drop_last_batch", "_state_dict")
 Iterate = Callable[[Any], Iterator[Any]]
 _current: ContextVar[Failures | None] = ContextVar("failures", default=None)
 # A shuffled or interleaved stream runs its stages on other threads, but sets their state up on the loop's.
@@ -94,19 +98,29 @@ def install(dataset: object) -> None:
     if module := sys.modules.get("datasets.iterable_dataset"):
         try:
             _wrap_stages(module)
-        except AttributeError as error:
-            if isinstance(dataset, module.IterableDataset):
-                raise SetupError(
-                    f"SkipErrors cannot skip rows in this version of datasets: {error}"
-                ) from None
+        except (AttributeError, KeyError, TypeError) as error:
+            if any(isinstance(layer, module.IterableDataset) for layer in layers_of(dataset)):
+                raise _moved(repr(error)) from error
+
+
+def _moved(cause: str) -> SetupError:
+    version = sys.modules["datasets"].__version__
+    return SetupError(
+        f"SkipErrors cannot skip rows in datasets {version}, whose streams have changed: {cause}"
+    )
 
 
 @functools.cache
 def _wrap_stages(module: Any) -> None:
+    """Every private name is looked up first, so that either all is wrapped or nothing."""
     mapping, decoding = module.MappedExamplesIterable, module.FormattedExamplesIterable
     map_rows, decode_rows, tables_of = mapping._iter, decoding.__iter__, decoding.iter_arrow.fget
-    for kind in (mapping, decoding):
-        kind._init_state_dict = functools.partialmethod(_set_up, kind._init_state_dict)
+    set_ups = {kind: kind._init_state_dict for kind in (mapping, decoding)}
+    stage = mapping(module.ExamplesIterable(list, {}), dict)
+    operator.itemgetter(*_PLACE_KEYS)(stage._init_state_dict())
+    operator.attrgetter(*_STAGE_ATTRIBUTES)(stage)
+    for kind, set_up in set_ups.items():
+        kind._init_state_dict = functools.partialmethod(_set_up, set_up)
     mapping._iter = functools.partialmethod(_rows, map_rows)
     decoding.__iter__ = functools.partialmethod(_rows, decode_rows)
 
@@ -161,10 +175,14 @@ class _Input:
 
 def _rows(stage: Any, iterate: Iterate) -> Iterator[Any]:
     failures = _current.get() or _by_stage.get(stage)
-    is_concurrent = inspect.iscoroutinefunction(getattr(stage, "function", None))
-    if failures is None or (is_concurrent and stage.batched):  # Its outputs cannot be traced to their inputs.
-        return iterate(stage)
-    return _good_rows(stage, iterate, failures, is_concurrent)
+    return iterate(stage) if failures is None else _good_rows(stage, iterate, failures)
+
+
+def _last_index(key: Any) -> int:
+    """A map's output has as its key the index of the row that it came from, or those of the batch."""
+    if not isinstance(last := key[-1] if isinstance(key, list) else key, int):
+        raise _moved("an asynchronous map does not say which rows it has finished")
+    return last
 
 
 def _close(loop: Any, tasks: list[Any]) -> None:
@@ -179,7 +197,8 @@ def _close(loop: Any, tasks: list[Any]) -> None:
         loop.close()
 
 
-def _good_rows(stage: Any, iterate: Iterate, failures: Failures, is_concurrent: bool) -> Iterator[Any]:
+def _good_rows(stage: Any, iterate: Iterate, failures: Failures) -> Iterator[Any]:
+    is_concurrent = inspect.iscoroutinefunction(getattr(stage, "function", None))
     count, source = StreamFailures(failures), _Input(stage.ex_iterable)
     # A map's place: the rows that it has taken, and those given out since it saved its input's state.
     state = (stage._state_dict or {}) if hasattr(stage, "function") else {}
@@ -211,10 +230,9 @@ def _good_rows(stage: Any, iterate: Iterate, failures: Failures, is_concurrent: 
     while True:
         try:
             for row in run(source):
-                if is_concurrent:
+                unfinished = start + source.taken - 1 - _last_index(row[0]) if is_concurrent else 0
+                while len(source.pending) > unfinished:
                     source.pending.popleft()
-                else:
-                    source.pending.clear()
                 repeated = 0
                 count.good()
                 yield row

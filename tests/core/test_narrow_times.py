@@ -101,6 +101,17 @@ def test_a_time_with_all_its_digits_gets_no_allowance():
     assert iso.Between(1 / 30, 2 / 30 + 1e-6)(video).tolist() == [1, 2]
 
 
+@pytest.mark.parametrize("fps", [24000 / 1001, 30000 / 1001, 30, 60, 240])
+def test_a_true_time_chooses_its_own_frame_where_times_are_rounded_to_milliseconds(fps):
+    video = AtFps(fps, 300)
+    times, video.timestamps = video.timestamps, video.timestamps.round(3)
+    for form in (times, times.astype(np.float32), times + 0.5 / fps):
+        assert iso.AtTimes(form)(video).tolist() == list(range(300))
+    assert iso.AtTimes(video.timestamps[1:] - 0.001)(video).tolist() == list(range(299))
+    for frame in range(30):
+        assert iso.Between(times[frame], times[frame + 2])(video).tolist() == [frame, frame + 1]
+
+
 def test_a_rate_gives_each_frame_once_where_times_are_rounded_to_milliseconds():
     video = ThirtyFps(10)
     video.timestamps = video.timestamps.round(3)

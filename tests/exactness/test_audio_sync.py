@@ -33,6 +33,7 @@ FORMATS = {
     "flac mkv": ("matroska", "mpeg4", "flac", {}),
     "aac flv": ("flv", "libx264", "aac", {}),
     "pcm nut": ("nut", "mpeg4", "pcm_s16le", {}),
+    "opus ogg": ("ogg", "libvpx", "libopus", {}),
 }
 JOINED_BY_CAT = ["aac ts", "mp2 ts", "ac3 ps", "fragmented mp4"]
 
@@ -82,7 +83,7 @@ def assert_in_step(client, data, count, ranges=slice(None)):
     assert beeps(client.read_audio(data)) == pytest.approx(clip.timestamps[flashes], abs=MILLISECOND)
 
 
-@pytest.mark.parametrize("name", FORMATS)
+@pytest.mark.parametrize("name", [name for name in FORMATS if "ogg" not in name])
 def test_sound_that_starts_early_late_or_before_zero(client, name):
     for sound, start in [((0, 1), 0), ((-0.4, 1), 1), ((0.1, 0.7), 3), ((-0.12, 1), -0.08)]:
         assert_in_step(client, recording(name, sound, start), 1)
@@ -103,6 +104,23 @@ def test_each_recording_is_heard_while_its_own_picture_shows(client, name):
 def test_a_far_range_of_joined_recordings(client, name):
     data = recording(name, (0, 11.3), seconds=11, flash=250) * 4
     assert_in_step(client, data, 4, slice(2, None))
+
+
+def test_the_sound_of_joined_ogg_videos_is_refused(client):
+    """FFmpeg gives the later recordings' sound times that belong to no picture."""
+    assert_in_step(client, one := recording("opus ogg"), 1)
+    for data in (one * 2, one + recording("opus ogg", flash=5)):
+        with pytest.raises(iso.UnsupportedVideoError, match="several Ogg videos"):
+            client.read_audio(data, end=0.5)
+
+
+@pytest.mark.parametrize("muxer", ["mp4", "matroska"])
+def test_a_far_range_of_drifting_timestamps_lies_within_a_millisecond_of_the_whole(client, muxer):
+    data, _ = restamped(muxer, "aac", 40, lambda number: number // 8)
+    whole = client.read_audio(data).data[0]
+    for start in range(31, 39):
+        part = client.read_audio(data, start=start, end=start + 0.01).data[0]
+        assert any(np.array_equal(whole[start * 8000 + off :][:40], part[:40]) for off in range(-8, 9))
 
 
 def restamped(muxer, codec, seconds, offset_of, rate=8000):

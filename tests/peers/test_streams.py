@@ -3,6 +3,8 @@
 import itertools
 import json
 import os
+import sys
+import types
 
 import pytest
 from torch.utils.data import ChainDataset, DataLoader
@@ -65,6 +67,15 @@ async def read_concurrently(row):
     return {"shown": numbers((await default_client().aread(row["video"], row["n"])).data)[0]}
 
 
+async def read_batch_concurrently(rows):
+    return {
+        "shown": [
+            (await read_concurrently({"video": path, "n": n}))["shown"]
+            for path, n in zip(rows["video"], rows["n"], strict=True)
+        ]
+    }
+
+
 def decode(row):
     return {"shown": numbers([row["video"][row["n"]].permute(1, 2, 0).numpy()])[0]}
 
@@ -79,6 +90,7 @@ STREAMS = {
     "map": lambda names, _: names.map(read),
     "batched map": lambda names, _: names.map(read_batch, with_indices=True, batched=True, batch_size=5),
     "async map": lambda names, _: names.map(read_concurrently),
+    "batched async map": lambda names, _: names.map(read_batch_concurrently, batched=True, batch_size=2),
     "shuffled after": lambda names, _: names.map(read).shuffle(0, buffer_size=100),
     "shuffled before": lambda _, videos: videos.shuffle(0, buffer_size=4).map(decode),
     "interleaved": lambda names, _: datasets.interleave_datasets(
@@ -126,6 +138,16 @@ def test_a_checkpoint_resumes_after_any_row(names, videos, stream):
         seen = [row["n"] for row in itertools.islice(first, stop)]
         second.load_state_dict(first.state_dict())
         assert seen + [row["n"] for row in second] == GOOD
+
+
+@pytest.mark.parametrize("name", ["_iter", "_init_state_dict"])
+def test_a_hook_that_has_moved_is_a_setup_error(videos, monkeypatch, name):
+    moved = types.ModuleType("moved")
+    vars(moved).update(vars(datasets.iterable_dataset))
+    moved.MappedExamplesIterable = type("Moved", (), {name: lambda _: {}})
+    monkeypatch.setitem(sys.modules, "datasets.iterable_dataset", moved)
+    with pytest.raises(iso.SetupError, match="streams have changed"):
+        iter(SkipErrors(ChainDataset([videos])))
 
 
 def test_the_limit_holds_and_a_stream_without_skipping_still_raises(videos):

@@ -193,10 +193,12 @@ def rest_and_resumed(make_loader, describe, stop):
     return list(map(describe, batches)), list(map(describe, resumed))
 
 
-@pytest.mark.parametrize("seed", [5, None])
+@pytest.mark.parametrize(("seed", "is_nested"), [(5, False), (None, False), (None, True)])
 @pytest.mark.parametrize("workers", [0, 2])
-def test_a_stateful_dataloader_resumes_with_the_same_clips_and_replacements(sources, workers, seed):
+def test_a_stateful_dataloader_resumes_with_the_same_clips(sources, workers, seed, is_nested):
     dataset = augmented(sources, seed=seed)
+    if is_nested:
+        dataset = SkipErrors(torch.utils.data.Subset(dataset + dataset, range(len(dataset))))
     rest, resumed = rest_and_resumed(
         lambda: StatefulDataLoader(dataset, 2, shuffle=True, num_workers=workers), contents, 1
     )

@@ -11,6 +11,7 @@ from torch.utils.data import DataLoader, random_split
 
 import isolated_decode as iso
 from isolated_decode.torch import Buckets, ClipDataset, ClipLoader, SkipErrors
+from isolated_decode.torch._order import Shard
 
 from ..corpus import FILES
 from ..support.videos import numbers
@@ -91,6 +92,34 @@ def test_batches_keep_their_bucket_through_wrong_sizes_and_bad_videos(listed, ma
     assert set(batches[3, *WIDE]) == {0, 4}
     assert (len(batches[3, *WIDE]), sorted(batches[3, *TALL]), len(batches[3, *SMALL])) == (3, [2, 3], 1)
     assert (shape(dataset[6]), dataset[6]["replaced"]) == ((3, *TALL), True)
+
+
+@pytest.mark.parametrize("make_loader", [DataLoader, ClipLoader])
+def test_wrong_durations_stop_no_job(client, videos, tmp_path, make_loader):
+    """Each video lasts less than the 9 s that the list claims, and the 3 s that its bucket needs."""
+    (file := tmp_path / "list.csv").write_text("path,duration,height,width\n" + f"{videos[0]},9,8,8\n" * 101)
+    frames = Buckets([(8, 8)], [3], fps=1, batch_size=51, position=0)
+    clips = ClipDataset.from_list(file, frames, label_column=False, keep=["indices"], client=client)
+    dataset = SkipErrors(clips, max_tries=1)
+    batches = list(make_loader(dataset, batch_sampler=frames.sampler(dataset)))
+    assert torch.cat([batch["replaced"] for batch in batches]).tolist() == [True] * 101
+    assert batches[0]["indices"][0].tolist() == [0, 23, 23]
+
+
+def test_ranks_agree_though_a_probe_fails_on_one(client, videos, tmp_path, monkeypatch):
+    def sampler(rank):
+        clips = ClipDataset([videos[0], videos[1], tmp_path / "late.mp4"], frames, client=client)
+        return frames.sampler(SkipErrors(clips), rank=rank, world_size=2)
+
+    frames, store = buckets(batch_size=1), torch.distributed.HashStore()
+    unlucky = sampler(0)
+    (tmp_path / "late.mp4").symlink_to(videos[2])
+    lucky = sampler(1)
+    assert (len(unlucky), len(lucky)) == (1, 2)
+    monkeypatch.setattr(Shard, "of_this_process", lambda: Shard(2, 0))
+    monkeypatch.setattr(torch.distributed.distributed_c10d, "_get_default_store", lambda: store)
+    assert {index for batch in (*lucky, *unlucky) for index in batch} == {0, 1, 2}
+    assert (len(unlucky), len(lucky)) == (2, 2)
 
 
 def many(listed, frames):

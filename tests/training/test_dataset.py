@@ -1,3 +1,4 @@
+import cProfile
 import io
 import json
 import pickle
@@ -10,7 +11,7 @@ import torch
 from torch.utils.data import default_collate
 
 import isolated_decode as iso
-from isolated_decode.torch import ClipDataset
+from isolated_decode.torch import ClipDataset, SkipErrors
 
 from ..corpus import FILES, PLAIN
 from ..support.videos import numbers
@@ -149,7 +150,10 @@ def test_torchvision_is_not_let_loose_on_the_wrong_axes(client, monkeypatch):
     with pytest.raises(ValueError, match=r'THWC .* hflip.* layout="TCHW"'):
         dataset[0]
     dataset.transform = lambda video: functional["hflip"](video.movedim(3, 1))
-    assert (dataset[0]["video"].shape[:2], sys.getprofile()) == ((1, 3), None)
+    assert dataset[0]["video"].shape[:2] == (1, 3)
+    dataset.transform = functional["hflip"]
+    with cProfile.Profile(), pytest.raises(ValueError, match="hflip"):
+        dataset[0]
 
 
 def test_its_state_brings_back_the_draws_of_clips_and_transforms(client, videos):
@@ -159,5 +163,5 @@ def test_its_state_brings_back_the_draws_of_clips_and_transforms(client, videos)
     dataset = ClipDataset(videos, iso.RandomClip(2), transform=noise, client=client)
     state = json.loads(json.dumps(dataset.state_dict()))
     first = [sample["video"].item() for sample in dataset]
-    dataset.load_state_dict(state)
+    SkipErrors(torch.utils.data.Subset(dataset + dataset, [0])).load_state_dict(state)
     assert [sample["video"].item() for sample in dataset] == first

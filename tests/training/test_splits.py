@@ -18,7 +18,7 @@ import isolated_decode as iso
 from isolated_decode.torch import ClipDataset, ClipLoader, SkipErrors
 
 from ..support.slow import slow
-from .test_skipping import with_bad
+from .test_skipping import Keyed, with_bad
 
 BAD = range(3, 60, 10)
 PART = [13, 40, 23, 41, 42, 3, 43, 44]
@@ -106,9 +106,9 @@ def test_a_replacement_is_one_that_the_sampler_draws_from(sampler, method):
     assert (len(found), set(found)) == (8, GOOD)
 
 
-@pytest.mark.parametrize("method", [slow("spawn")])
-def test_a_spawned_worker_knows_its_sampler(method):
-    loader = DataLoader(with_bad(60, BAD), sampler=PART, num_workers=1, multiprocessing_context=method)
+@pytest.mark.parametrize("sampler", [slow(PART), slow(Unknown(PART))])
+def test_a_spawned_worker_knows_its_sampler(sampler):
+    loader = DataLoader(with_bad(60, BAD), sampler=sampler, num_workers=1, multiprocessing_context="spawn")
     assert set(drawn(loader)) == GOOD
 
 
@@ -124,13 +124,39 @@ def test_ranks_replace_from_the_whole_split_alike():
         assert drawn(DataLoader(part, sampler=sampler)) == [part[index] for index in sampler]
 
 
+class OwnPart(DistributedSampler):
+    def __iter__(self):
+        return (index for index in super().__iter__() if index in PART)
+
+
+class Filtered:
+    def __init__(self, sampler):
+        self.sampler = sampler
+
+    def __iter__(self):
+        return (index for index in self.sampler if index in PART)
+
+
 def test_an_unknown_sampler_with_batches_of_one():
     whole = with_bad(60, BAD)
     assert len(drawn(DataLoader(whole, sampler=Unknown([3, *range(59)])))) == 60
     worker = {"num_workers": 1, "multiprocessing_context": "fork"}
     assert drawn(DataLoader(whole, sampler=Unknown([40, 3]), **worker)) == [40, 40]
-    with pytest.raises(iso.TooManyFailuresError, match="part of the dataset"):
-        drawn(DataLoader(whole, sampler=Unknown([3, 40])))
+    assert drawn(DataLoader(whole, sampler=Unknown([3, 40]))) == [40, 40]
+    for sampler in (Unknown(PART * 8), OwnPart(whole, 1, 0), Filtered(RandomSampler(whole))):
+        assert set(drawn(DataLoader(whole, sampler=sampler))) == GOOD
+    assert set(drawn(DataLoader(whole, batch_sampler=Unknown([[n] for n in PART])))) == GOOD
+    for sampler in (Unknown([3, 13]), (index for index in [3, 40])):
+        with pytest.raises(iso.TooManyFailuresError, match="part of the dataset"):
+            drawn(DataLoader(whole, sampler=sampler))
+
+
+def test_an_index_with_a_shape_or_a_key_stays_in_its_part():
+    shaped = SkipErrors(Keyed(lambda index: index[0] == 3))
+    assert list(DataLoader(shaped, None, sampler=Unknown([(3, 8), (40, 16)]))) == [[40, 8], [40, 16]]
+    named = SkipErrors(Keyed(lambda index: index == "bad"))
+    named.dataset.keys = lambda: ["bad", "own", *map(str, range(99))]
+    assert list(DataLoader(named, None, sampler=["bad", "own"])) == ["own", "own"]
 
 
 def test_a_clip_loader_keeps_to_its_part_too(client, corpus):

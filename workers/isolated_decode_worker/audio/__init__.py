@@ -40,6 +40,7 @@ class Notes:
     """What one read of a stream has found out, and the next one need not."""
 
     video_start: float | None = None
+    is_unchained: bool = False
     splices: list[joins.Splice] | None = None
     frame_positions: "array[int]" = field(default_factory=lambda: array("q"))
 
@@ -100,6 +101,10 @@ class _Read:
         )
 
     def send(self, outbox: Outbox, *, may_seek: bool) -> AudioRead:
+        if self._video is not None and not self._notes.is_unchained:
+            if self._container.is_chained():
+                raise Refusal("unsupported", "it is several Ogg videos in a row, whose sound cannot be timed")
+            self._notes.is_unchained = True
         request, reader, first_frame_time = self._request, self._reader, self._first_frame_time()
         # A capture's clock can start again without a step in the sound's, and a clip's video has its index.
         if request.follows_joins or (request.origin is not None and self._container.seeks_by_byte):

@@ -46,8 +46,8 @@ class Seeker:
             self._frame_samples = _MULTIPLES.get(self._codec) or self._stream.codec_context.frame_size or 1
         tick = self._time_base * self._rate
         self._rounding = 1.5 * float(tick) if tick.numerator > 1 else 0.01  # Of a timestamp, in samples.
-        if self._is_indexed and self._codec in _ONE_LENGTH:  # A whole read counts on through a small error.
-            self._rounding = max(self._rounding, ALLOWED_ERROR_SECONDS * self._rate)
+        if self._is_indexed and self._codec in _ONE_LENGTH:  # A whole read counts on through so much error.
+            self._rounding = max(ALLOWED_ERROR_SECONDS, float(self._time_base)) * self._rate
 
     def is_worthwhile(self, seconds: float) -> bool:
         """Tell whether to seek to a range that begins so long after the first sample."""
@@ -75,7 +75,10 @@ class Seeker:
             and seconds < _COUNT_UP_TO_SECONDS
         ):
             return None
-        start = first.time if abs(first.time - start) <= error else start
+        if self._is_indexed:  # The mean is free of the timestamps' rounding, and a whole read goes by it too.
+            start = statistics.fmean(each for each in starts if abs(each - start) <= error)
+        elif abs(first.time - start) <= error:
+            start = first.time
         counted = self._counted(start)
         is_exact = counted is not None and first.frame.sample_rate == self._rate
         if not self._is_indexed and not (is_exact and start <= time - self._preroll / 2):

@@ -221,6 +221,10 @@ class Container:
         """Tell whether the stream's clock can start again."""
         return not self.makes_up_times
 
+    def is_chained(self) -> bool:
+        """Tell whether a second set of streams follows, whose sound FFmpeg cannot place by its picture."""
+        return False
+
     def can_seek_audio(self, codec: str) -> bool:
         return False
 

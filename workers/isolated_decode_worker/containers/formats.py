@@ -17,7 +17,7 @@ from .time_search import Landmarks, head_at
 MP4, MATROSKA, TRANSPORT_STREAM = "mov,mp4,m4a,3gp,3g2,mj2", "matroska,webm", "mpegts"
 AVI, FLV = "avi", "flv"
 _FLV_HEADER_BYTES, _TAG_HEADER_BYTES = 13, 11
-_OGG_PAGE, _LAST_PAGE = struct.Struct("<5xBq4s"), 4
+_OGG_PAGE, _FIRST_PAGE, _LAST_PAGE = struct.Struct("<5xBq4s"), 2, 4
 
 
 class Flv(Container):
@@ -72,6 +72,17 @@ class Ogg(Container):
         return (
             27 + head[26] + sum(head[27 : 27 + head[26]]) if len(head) > 26 and head[:4] == b"OggS" else None
         )
+
+    def is_chained(self) -> bool:
+        """The first pages of all streams come together, before any other. RFC 3533, section 4."""
+        at, has_begun = 0, False
+        while size := self.unit_size(at):
+            self.file.tick()
+            is_first = self.file.read_at(at + 5, 1)[0] & _FIRST_PAGE
+            if is_first and has_begun:
+                return True
+            at, has_begun = at + size, not is_first
+        return False
 
     def can_seek_audio(self, codec: str) -> bool:
         return True

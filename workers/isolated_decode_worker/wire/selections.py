@@ -17,6 +17,7 @@ from .timeline import (
     Timeline,
     as_meant,
     clock_error,
+    clock_slack,
     frames_between,
     listed,
     nearest_place,
@@ -103,8 +104,7 @@ def _at_rate(
         count, least = max(count - count % multiple_of, 1), max(least, multiple_of)
     bounded = min(max(count, least), most or count + least)
     if bounded == count:
-        # Less than a whole tick of a clock that rounds, and far less than a frame.
-        slack = min(0.99 * clock_error(video), 0.1 * video.duration / len(video))
+        slack = clock_slack(video)
         steps = (step / fps for step in range(affordable(count)))
         times = (as_meant(video, since + step, max(start_error + drift * step, slack)) for step in steps)
         chosen = [on_screen(video, time) for time in times]

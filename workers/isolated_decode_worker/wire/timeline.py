@@ -3,7 +3,7 @@
 A frame is on screen from its timestamp until the next. People seldom have that timestamp exactly: it was
 printed with a few decimals, or went through float32. So each time comes with an allowance, which says how far
 that can have moved it. A time counts as the nearest start or end of a frame if that is within its allowance,
-and so it never reaches past the nearest.
+and so it never reaches past the nearest. The container may have rounded too: Matroska has 2/30 s as 67 ms.
 
 Everything here bisects, so a timeline may work out its numbers as they are asked for.
 """
@@ -23,7 +23,7 @@ Span = Sequence[Any]  # ("times", Time, Time | None), or ("frames", int | None, 
 TOLERANCE_SECONDS = 1e-7  # So that 0.1 + 0.2 is not after the frame at 0.3.
 # A segment's ends move to those of its frames, but no further than this. Beyond, the picture stands still.
 _STILL_SECONDS = 0.1 + TOLERANCE_SECONDS
-_FRAMES_TO_JUDGE_A_CLOCK = 64
+_FRAMES_TO_JUDGE_A_CLOCK, _TICK_SECONDS = 64, 0.001
 
 
 class Numbers(Protocol[_N]):
@@ -65,13 +65,13 @@ def end_of(video: Timeline, frame: int) -> float:
 
 
 def as_meant(video: Timeline, seconds: float, allowance: float) -> float:
-    if not allowance:
-        return seconds
     following = bisect_left(video.timestamps, seconds)
     later = end_of(video, following - 1)
     earlier = video.timestamps[following - 1] if following else later
     bound = later if abs(later - seconds) < abs(seconds - earlier) else earlier
-    return bound if abs(bound - seconds) <= allowance else seconds
+    if (off := abs(bound - seconds)) <= allowance or (off < _TICK_SECONDS and off <= clock_slack(video)):
+        return bound
+    return seconds
 
 
 def on_screen(video: Timeline, seconds: float) -> int:
@@ -105,7 +105,12 @@ def clock_error(video: Timeline) -> float:
         durations.add(round(end - start, 0))
         start = end
     # Rounding makes some frames last a millisecond longer than others. A dropped frame does not hide that.
-    return 0.001 if any(duration + 1 in durations for duration in durations) else 0.0
+    return _TICK_SECONDS if any(duration + 1 in durations for duration in durations) else 0.0
+
+
+def clock_slack(video: Timeline) -> float:
+    """Return the allowance for a clock that rounds: less than a whole tick, and far less than a frame."""
+    return min(0.99 * clock_error(video), 0.15 * video.duration / len(video))
 
 
 class Cut:
