@@ -17,8 +17,7 @@ import threading
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from ..common.descriptors import Descriptor, open_memory
-from ..common.interruptions import suppress
+from ..common.interruptions import Descriptor, open_memory, suppress
 
 _NAME_BYTES = 32
 _SLOT_BYTES = 256  # Two names, and up to 24 numbers.

@@ -12,8 +12,7 @@ from typing import Any
 
 from isolated_decode_worker.wire import messages
 
-from ..common.descriptors import Descriptor, open_file
-from ..common.interruptions import suppress
+from ..common.interruptions import Descriptor, open_file, suppress
 from ..errors import SourceError, VideoError
 from .failures import as_source_errors
 from .local import Opened

@@ -12,8 +12,7 @@ from typing import Any
 from isolated_decode_worker.wire import messages
 
 from ..common import arguments
-from ..common.descriptors import open_file
-from ..common.interruptions import raise_if_interruption, suppress
+from ..common.interruptions import open_file, raise_if_interruption, suppress
 from ..errors import SetupError, SourceError, VideoError
 from .failures import as_source_errors, source_error
 from .secrets import masked_url

@@ -13,8 +13,7 @@ import numpy as np
 
 from isolated_decode_worker.wire import memory_file, messages
 
-from ..common.descriptors import Descriptor, open_memory
-from ..common.interruptions import raise_if_interruption
+from ..common.interruptions import Descriptor, open_memory, raise_if_interruption
 from ..errors import SetupError, SourceError
 from ..limits import check_size
 from .local import Opened

@@ -21,8 +21,7 @@ from isolated_decode_worker.wire.arena import ARENA_BYTES, Arena
 from isolated_decode_worker.wire.encoding import ProtocolError
 from isolated_decode_worker.wire.messages import CloseVideo, Message, Rows, Setup
 
-from ..common.descriptors import open_memory, open_pipe
-from ..common.interruptions import raise_if_interruption, suppress
+from ..common.interruptions import open_memory, open_pipe, raise_if_interruption, suppress
 from ..common.text import printable
 from ..errors import SetupError, WorkerStartError
 from . import launch

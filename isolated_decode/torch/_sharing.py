@@ -22,7 +22,7 @@ from typing import Any, cast
 import numpy as np
 import torch
 
-from ..common.descriptors import open_memory
+from ..common.interruptions import open_memory
 from ..corpus.jsonl import thread_lock
 from ..sources import OnDemand, unwrapped
 

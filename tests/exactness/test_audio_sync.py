@@ -2,6 +2,7 @@
 
 import functools
 import io
+import itertools
 import random
 from fractions import Fraction
 
@@ -12,7 +13,7 @@ from av.stream import Disposition
 
 import isolated_decode as iso
 
-from ..support.slow import one_in
+from ..support.slow import one_in, slow
 
 RATE, FPS = 48000, 25
 MILLISECOND = 0.001001  # Matroska's timestamps can be off by a whole one.
@@ -35,6 +36,7 @@ FORMATS = {
     "pcm nut": ("nut", "mpeg4", "pcm_s16le", {}),
     "opus ogg": ("ogg", "libvpx", "libopus", {}),
 }
+MUXERS = ["mp4", "matroska", "flv"]
 JOINED_BY_CAT = ["aac ts", "mp2 ts", "ac3 ps", "fragmented mp4"]
 
 
@@ -100,7 +102,7 @@ def test_each_recording_is_heard_while_its_own_picture_shows(client, name):
     assert_in_step(client, long + short + early + early + recording(name, start=0), 5)
 
 
-@pytest.mark.parametrize("name", ["mp2 ts", "ac3 ps", "fragmented mp4"])
+@pytest.mark.parametrize("name", one_in(2, ["ac3 ps", "mp2 ts", "fragmented mp4"]))
 def test_a_far_range_of_joined_recordings(client, name):
     data = recording(name, (0, 11.3), seconds=11, flash=250) * 4
     assert_in_step(client, data, 4, slice(2, None))
@@ -123,6 +125,12 @@ def test_a_far_range_of_drifting_timestamps_lies_within_a_millisecond_of_the_who
         assert any(np.array_equal(whole[start * 8000 + off :][:40], part[:40]) for off in range(-8, 9))
 
 
+def half_of(values):
+    """Pair each value with each muxer. `make test` still has every muxer and every value."""
+    pairs = enumerate(itertools.product(MUXERS, values))
+    return [slow(*pair) if number % 2 else pair for number, pair in pairs]
+
+
 def restamped(muxer, codec, seconds, offset_of, rate=8000):
     """Return a rising tone in which each packet is stamped so many samples late, and its plain decode."""
     time, file = np.arange(rate * seconds) / rate, io.BytesIO()
@@ -137,8 +145,7 @@ def restamped(muxer, codec, seconds, offset_of, rate=8000):
     return file.getvalue(), frames
 
 
-@pytest.mark.parametrize("muxer", ["mp4", "matroska", "flv"])
-@pytest.mark.parametrize("wobble", ["one packet", "a run", "all"])
+@pytest.mark.parametrize(("muxer", "wobble"), half_of(["one packet", "a run", "all"]))
 def test_wobbling_timestamps_change_no_sample(client, muxer, wobble):
     draw = random.Random(0).randrange
     offset_of = {
@@ -154,8 +161,7 @@ def test_wobbling_timestamps_change_no_sample(client, muxer, wobble):
         assert np.array_equal(part, whole[:, round(start * 8000) :][:, :4000])
 
 
-@pytest.mark.parametrize("muxer", ["mp4", "matroska", "flv"])
-@pytest.mark.parametrize("step", [40, -40, -600])
+@pytest.mark.parametrize(("muxer", "step"), half_of([40, -40, -600]))
 def test_small_steps_that_last_do_not_add_up(client, muxer, step):
     """Joining files without encoding them again leaves such a step at each join."""
     data, frames = restamped(muxer, "aac", 34, lambda number: number // 20 * step)

@@ -14,6 +14,7 @@ from isolated_decode.torch import Buckets, ClipDataset, ClipLoader, SkipErrors
 from isolated_decode.torch._order import Shard
 
 from ..corpus import FILES
+from ..support.slow import slow
 from ..support.videos import numbers
 
 WIDE, TALL, SMALL = (128, 192), (48, 32), (64, 96)
@@ -94,7 +95,7 @@ def test_batches_keep_their_bucket_through_wrong_sizes_and_bad_videos(listed, ma
     assert (shape(dataset[6]), dataset[6]["replaced"]) == ((3, *TALL), True)
 
 
-@pytest.mark.parametrize("make_loader", [DataLoader, ClipLoader])
+@pytest.mark.parametrize("make_loader", [slow(DataLoader), ClipLoader])
 def test_wrong_durations_stop_no_job(client, videos, tmp_path, make_loader):
     """Each video lasts less than the 9 s that the list claims, and the 3 s that its bucket needs."""
     (file := tmp_path / "list.csv").write_text("path,duration,height,width\n" + f"{videos[0]},9,8,8\n" * 101)

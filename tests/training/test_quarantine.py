@@ -14,6 +14,7 @@ from isolated_decode.torch import ClipDataset, ClipLoader, SkipErrors
 
 from ..corpus import FILES, PLAIN
 from ..support.faults import with_fault
+from ..support.slow import slow
 
 FORMAT_1 = Path(__file__).with_name("format_1.jsonl")  # Never changed: every release has to read it.
 
@@ -135,7 +136,7 @@ def test_a_hang_that_repeats_is_taken(faulty, file, saved):
     assert ([record["reason"] for record in records(file)], client.stats().timeouts) == (["timeout"], 2)
 
 
-@pytest.mark.parametrize("number", [signal.SIGSTOP, signal.SIGTERM, signal.SIGHUP])
+@pytest.mark.parametrize("number", [signal.SIGSTOP, signal.SIGTERM, slow(signal.SIGHUP)])
 def test_what_the_machine_does_to_a_worker_is_not_taken(faulty, file, saved, number):
     client, path = faulty(stall=0.3), saved("good.mp4", with_fault("raise_signal", number))
     dataset = OwnDataset([path, None], lambda source: source and client.read(source, 0))

@@ -211,7 +211,7 @@ def test_views_that_lie_one_after_another_are_not_copied(client):
     memory, clip = np.arange(48, dtype=np.uint8).reshape(4, 1, 2, 2, 3), client.read(PLAIN, 0)
     for places in ([1, 2], [2, 1], [0, 2]):
         clips = [iso.Clip(**vars(clip) | {"data": torch.from_numpy(memory[place])}) for place in places]
-        video = dataset._sample(0, clips)["video"]
+        video = dataset._sample(0, {None: clips})["video"]
         assert np.array_equal(video, memory[places])
         assert np.shares_memory(video.numpy(), memory) == (places == [1, 2])
 

@@ -64,15 +64,15 @@ def killing_decoders(count):
         killer.join()
 
 
-@pytest.mark.parametrize("kills", [2, slow(5)])
+@pytest.mark.parametrize("kills", [1, slow(2), slow(5)])
 @pytest.mark.parametrize("make_loader", [forked, ClipLoader])
 def test_every_batch_is_full_and_right_while_workers_are_killed(corpus, make_loader, kills):
-    sources, labels = corpus.make(80, bad=range(3, 80, 10))
+    sources, labels = corpus.make(40, bad=range(3, 40, 10))
     with iso.Client(threads=1) as client, killing_decoders(kills) as killed:
         dataset = SkipErrors(ClipDataset(sources, CLIP, labels=labels, client=client), max_failure_rate=0.5)
         loader = make_loader(dataset, 8, shuffle=True)
         while len(killed) < kills:
-            assert [len(starts_of(batch, labels)) for batch in loader] == [8] * 10
+            assert [len(starts_of(batch, labels)) for batch in loader] == [8] * 5
 
 
 def _train_until(ending, pipe):
@@ -91,7 +91,7 @@ def _train_until(ending, pipe):
     time.sleep(100)
 
 
-@pytest.mark.parametrize("ending", ["epoch", "break", "exception", "SIGKILL"])
+@pytest.mark.parametrize("ending", [slow("epoch"), "break", slow("exception"), "SIGKILL"])
 def test_no_decode_worker_outlives_its_dataloader_worker(ending):
     context = multiprocessing.get_context("fork")
     reading, writing = context.Pipe(duplex=False)

@@ -19,7 +19,7 @@ from ..support.slow import slow
 
 @pytest.mark.parametrize("method", ["fork", slow("spawn"), slow("forkserver")])
 def test_a_client_counts_the_reads_of_dataloader_workers_that_have_ended(method):
-    with iso.Client() as own, iso.Client() as other:
+    with iso.Client(1) as own, iso.Client(1) as other:
         clients = own, default_client(), other
         before = [client.stats(children=True) for client in clients]
         dataset = ClipDataset([PLAIN] * 3, 0, client=own) + ClipDataset([PLAIN] * 2, 0)

@@ -22,7 +22,7 @@ from typing import Any
 from isolated_decode_worker.wire import memory_file, messages
 from isolated_decode_worker.wire.ranges import Ranges
 
-from ...common.descriptors import open_file, open_memory
+from ...common.interruptions import open_file, open_memory
 from ...errors import SourceError
 from ..local import Opened, window_in
 from ..memory import MemorySource, check_input, checksum_of, content_of, copying

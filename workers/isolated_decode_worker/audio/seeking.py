@@ -23,8 +23,8 @@ _FORGETFUL = ("pcm_", "flac", "mp3", "vorbis")
 _SEEK_BEYOND_SECONDS, _SEEK_FORGETFUL_BEYOND_SECONDS = 30.0, 2.0
 # Codecs overlap their frames, and a loss shortly before the range must be seen.
 _PREROLL_SECONDS, _FORGETFUL_PREROLL_SECONDS = 1.0, 0.4
-# After a seek, so much sound is asked for the time. Where it disagrees, a range this near is counted out.
-_POLL_SECONDS, _COUNT_UP_TO_SECONDS = 0.3, 300.0
+# After a seek, so much sound is asked for the time. Where it disagrees, the range is counted from the start.
+_POLL_SECONDS = 0.3
 # Their frames have one length. Those of Opus and Vorbis have multiples of a few samples.
 _ONE_LENGTH, _MULTIPLES = ("aac", "aac_latm", "mp2", "mp3", "ac3", "eac3"), {"opus": 120, "vorbis": 16}
 
@@ -70,10 +70,7 @@ class Seeker:
             return None
         polled, starts = self._poll(first, pieces)
         start, error = statistics.median_low(starts), ALLOWED_ERROR_SECONDS + self._time_base
-        if (
-            2 * sum(abs(each - start) <= error for each in starts) <= len(starts)
-            and seconds < _COUNT_UP_TO_SECONDS
-        ):
+        if 2 * sum(abs(each - start) <= error for each in starts) <= len(starts):
             return None
         if self._is_indexed:  # The mean is free of the timestamps' rounding, and a whole read goes by it too.
             start = statistics.fmean(each for each in starts if abs(each - start) <= error)
