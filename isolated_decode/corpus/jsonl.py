@@ -2,7 +2,7 @@
 
 A line is written in one piece, and counts once it is valid JSON. A writer that is killed, or a full disk,
 leaves a torn line: a beginning without an end or, after a power cut, zeros. Readers skip such a line, and the
-next writer puts its own on a new one. Any other stranger is an error, so that a file of another kind is never
+next writer puts its own on a new one. Any other bad line is an error, so that a file of another kind is never
 written to. Many processes may append to a file at once, or one may hold it alone and also replace it.
 """
 

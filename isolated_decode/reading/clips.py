@@ -61,7 +61,7 @@ class _Unfinished:
 def read_clips(
     runtime: Runtime, request: ReadRequest, is_cancelled: IsCancelled = never, budget: Budget | None = None
 ) -> list[Clip]:
-    """Take a request through its steps. `reader.select` has already run any selection of the user's own."""
+    """Return a clip for each view. `reader.select` has already run any selection of the user's own."""
     video = request.video
     try:
         with (
@@ -120,6 +120,7 @@ def _started(runtime: Runtime, exchange: Exchange, read: Prepared) -> _Unfinishe
 
 
 def check_whole(video: Description) -> None:
+    """Refuse to give all the frames of a video that has lost some."""
     if video.loss:
         raise advising(DamagedVideoError(video.loss, indices=[]), _DAMAGE_ADVICE)
 
@@ -127,7 +128,7 @@ def check_whole(video: Description) -> None:
 def _first_read(
     runtime: Runtime, request: ReadRequest, selections: list[Selection], room: float
 ) -> FirstRead | None:
-    """Return None where the worker could not work the read out, since that takes torch or the user's code."""
+    """Return the read to send with `Describe`, or None if working it out takes torch or the user's code."""
     views, lists, keyframes, shared = [], False, False, request.options
     for (frames, options, seed), selection in zip(request.views, selections, strict=True):
         if callable(options.size) or callable(options.crop) or shared.gives_cuda_tensors:
@@ -200,7 +201,7 @@ def _fill(exchange: Exchange, request: ReadRequest, clips: list[_Unfinished]) ->
                 raise advising(_damage_error(lost, cause), _DAMAGE_ADVICE)
             if is_damaged.all():
                 raise _damage_error(lost, cause, "; and so is every other frame")
-            # A stand-in is judged only when it is read, so it may need a stand-in itself.
+            # Damage shows only in frames that are read, so a replacement may prove damaged too.
             intact = np.flatnonzero(~is_damaged).data
             for clip, frames, places in zip(clips, asked, stricken, strict=True):
                 clip.indices[places] = [intact[nearest_place(intact, n)] for n in frames[places].tolist()]
@@ -212,7 +213,7 @@ def _fill(exchange: Exchange, request: ReadRequest, clips: list[_Unfinished]) ->
 
 
 def _read(exchange: Exchange, parts: list[tuple[_Unfinished, Indices | None]], **manner: Any) -> FramesRead:
-    """Draw the frames that belong at these places of each clip, or at all of them."""
+    """Read frames into these positions of each clip. None stands for all of its positions."""
     outputs, sinks, orders = [], list[Sink](), list[Indices | None]()
     for clip, places in parts:
         frames, items = clip.indices if places is None else clip.indices[places], None

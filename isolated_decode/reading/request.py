@@ -125,7 +125,7 @@ class OpenVideo:
     ) -> None:
         self.source, self.stream, self.spans = source, stream, spans
         self.label = source.label + "".join(map(label_of, spans))
-        self.sighting = sighting  # What a screen made of the source. It goes with any error.
+        self.sighting = sighting  # What `source_screen` returned for the source. Errors carry it.
         self.observer: Observer | None = None
         self.description: Description | None = None
         # By the key of the bytes that it describes. It is opaque here: only workers parse it.
@@ -167,7 +167,7 @@ class OpenVideo:
 def take(
     core: ClientCore, source: SourceLike, options: Options, *, for_audio: bool = False, may_block: bool = True
 ) -> OpenVideo:
-    """Take the source. Like the checks and the draws before it, that belongs on the calling thread."""
+    """Turn a caller's source into an `OpenVideo`. This must run on the calling thread."""
     runtime, (whole, spans) = core.open_runtime(), unwrapped(source)
     video = OpenVideo(to_source(whole, runtime.storage, may_block=may_block), options.stream, spans)
     if screen := source_screen.get():
@@ -195,7 +195,7 @@ class ReadRequest(NamedTuple):
     frames_apart: bool = False  # A clip's data is a list of frames, each in memory of its own.
 
 
-# An error met in taking a source waits for its turn in the request's place.
+# If a source is bad, its error stands in for the request, and is raised when the result is due.
 Prepared = ReadRequest | VideoError
 
 

@@ -111,7 +111,7 @@ def scan(
 
 
 class Scan:
-    """Listing and checking are apart, so that the command can count the videos first."""
+    """`entries` lists and `records` checks. They are apart so that the command can count the videos first."""
 
     def __init__(
         self,
@@ -222,6 +222,7 @@ class Scan:
         return None if entry.failure and record.error_type != type(entry.failure).__name__ else record
 
     def _settled(self, outcome: Outcome) -> ScanRecord:
+        """Return a job's record, new or reused, and write it to the scan file if it is news."""
         (entry, earlier), record = outcome
         location, journal = entry.location, self._journal
         if record is None:

@@ -42,7 +42,7 @@ class Runner(Protocol):
 
 
 class Local:
-    """A thread waits for each of a client's workers."""
+    """Runs jobs on threads of this process, which share the client's workers."""
 
     def __init__(self, client: Client, method: Method, downloads: int | None) -> None:
         self._client, self._method = client, method
@@ -77,7 +77,7 @@ class Local:
 
 
 class Cluster:
-    """Ray runs again the tasks of a node that is lost."""
+    """Runs jobs as Ray tasks. Ray itself repeats the tasks of a node that is lost."""
 
     def __init__(self, address: str, client: Client, method: Method) -> None:
         self._ray = ray = import_extra("ray", "ray", "scanning on Ray")

@@ -64,7 +64,7 @@ _STATUSES: dict[type[VideoError], Status] = {
 _LOW_BYTES_PER_SECOND = 12_500  # For guessing the length of a video whose header does not tell.
 _DIGITS = 4
 _SMALL_FILE_BYTES = 16 << 20
-_LONGEST_CREDIBLE_SECONDS = 24 * 3600  # A header's word must not switch the deadline off.
+_LONGEST_CREDIBLE_SECONDS = 24 * 3600  # A false duration must not switch the deadline off.
 
 
 class Job(NamedTuple):
@@ -90,6 +90,7 @@ class Verdict(NamedTuple):
 
 
 def can_stand(record: ScanRecord, method: Method, limits: Limits) -> bool:
+    """Say whether an earlier record answers all that this scan asks, provided the file is unchanged."""
     if is_outgrown(vars(record), limits) or not format1.is_reusable(vars(record)):
         return False
     is_deep_enough = record.depth in DEPTHS[DEPTHS.index(method.depth) :]
@@ -105,7 +106,7 @@ def can_stand(record: ScanRecord, method: Method, limits: Limits) -> bool:
 def judge(
     client: Client, job: Job, method: Method, is_cancelled: Callable[[], bool], downloading: Gate = _OPEN
 ) -> Verdict:
-    """What is remote is fetched inside `downloading`."""
+    """Check one video, unless its earlier record stands. A remote one is fetched inside `downloading`."""
     entry, location, started = job.entry, job.entry.location, time.perf_counter()
     snapshot, clip = Snapshot(location.stamp or Stamp()), None
     found: dict[str, Any] = {"status": "ok", "checks": _blank(method.checks) or None}
@@ -165,9 +166,10 @@ def _source_of(entry: Entry) -> SourceLike:
 def _confirmed(
     client: Client, check: Callable[..., Findings], size: int, extras: Extras
 ) -> tuple[Findings, bool]:
-    """A worker may die of what an earlier file did to it, so only a fresh one's death counts.
+    """Run the check, and return its findings and whether they include the extras.
 
-    Nor may a failure in the extras change the status. So this also says whether the findings include them.
+    A worker may die of what an earlier file did to it, so a fresh one has to confirm a death. A failure in
+    the extras must not change the status, so the fresh worker first checks without them.
     """
     timeout = internal.capacity_of(client).limits.timeout
     doubtful = (WorkerError, UnsupportedVideoError) if any(extras) else (WorkerError,)

@@ -21,7 +21,7 @@ _Key = TypeVar("_Key")
 _Value = TypeVar("_Value")
 _StreamKey = tuple[str, int | None]
 
-# Each of these two may also take no more than its share of the worker's memory.
+# Open streams and cursors are each also held to one part in `_SHARE` of the worker's memory.
 _OPEN_STREAM_BYTES, _CURSOR_BYTES, _SHARE = 192 << 20, 256 << 20, 16
 _OTHER_STREAM_BYTES = 16 << 20
 _NOTE_BYTES, _BYTES_PER_NOTE = 8 << 20, 8 << 10

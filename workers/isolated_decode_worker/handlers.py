@@ -47,12 +47,11 @@ class Handlers:
         self._tick = tick
         self._scaler = Scaler()
         self._first_read: tuple[messages.ReadFrames, bool] | None = None
-        self._begun: tuple[messages.ReadFrames, Iterator[Batch]] | None = (
-            None  # It has decoded its first frame.
-        )
+        # A read whose first batch `_begin` has decoded, and its batches from that one on.
+        self._begun: tuple[messages.ReadFrames, Iterator[Batch]] | None = None
 
     def take_first_read(self) -> tuple[messages.ReadFrames, bool]:
-        """Return the read that a description goes on to, and whether the parent should hear first."""
+        """Return the read that `_begin` made, and whether to send `Described` before running it."""
         assert self._first_read
         found, self._first_read = self._first_read, None
         return found
@@ -96,7 +95,7 @@ class Handlers:
         news = saved if saved and len(saved) <= MAX_SAVED_INDEX_BYTES and saved != given else None
         listed = self._list_frames(read, stream) if read and read.lists else None
         if read:
-            with contextlib.suppress(messages.Unmet):  # The parent will meet the same, and raise its error.
+            with contextlib.suppress(messages.Unmet):  # The parent meets the same problem, and raises.
                 reading = self._begin(request.video, read, stream, listed, outbox, has_news=bool(news))
         first = stream.first
         return messages.Described(
@@ -113,7 +112,11 @@ class Handlers:
         *,
         has_news: bool,
     ) -> bytes | None:
-        """Make the request that the parent would. Its first frame describes a stream that is new."""
+        """Make the `ReadFrames` that the parent would send next, and return its frame numbers.
+
+        Describing a new stream takes a picture, so the direct way starts the read here to get one. The
+        result is None if the frames would take more than `most_bytes`.
+        """
         timeline = Listed(stream.index, listed)
         chosen = [choose(selection, timeline) for selection, _ in read.views]
         is_plain = not any(Geometry._make(shape).correct for _, shape in read.views)
@@ -136,7 +139,8 @@ class Handlers:
             for frames, at in zip(chosen, places, strict=True)
         ]
         request = messages.ReadFrames(video, len(stream.index), outputs, read.salvage, False, read.draft)
-        # With a core to spare the parent can get ready meanwhile, and a costly index must outlive a crash.
+        # `Described` goes out at once if the parent has a core to get ready on, or if a crash in the read
+        # would lose something: a costly index, or which frames were chosen.
         self._first_read = request, video.threads > 1 or has_news or not batches
         self._begun = (request, batches) if batches else None
         return b"".join(output.frames for output in outputs)

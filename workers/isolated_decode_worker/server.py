@@ -72,7 +72,7 @@ class Server:
         return cuda.describe(driver, ordinal)
 
     def serve(self) -> None:
-        for _ in self.arena.touch():  # So that the first read does not, unless that is waiting already.
+        for _ in self.arena.touch():  # This spares the first read its page faults, but must not delay it.
             if self.channel.has_message_within(0):
                 break
         while True:
@@ -93,7 +93,7 @@ class Server:
                 reply = self.answer(request_id, read, descriptors[0])
             os.close(descriptors[0])
             self.channel.send(request_id, reply)
-        elif isinstance(message, CloseVideo):  # The only other is a late Released, which needs nothing.
+        elif isinstance(message, CloseVideo):  # Anything else is a late `Released`, and is ignored.
             self.handlers.cache.close(message.number)
 
     def answer(self, request_id: int, request: Request, descriptor: int) -> Reply:

@@ -11,9 +11,8 @@ from .lines import UNDECODED
 from .names import ENDS_AS_VIDEO, EXTENSION, SEPARATORS, VIDEO_EXTENSIONS
 
 _SEPARATOR = re.compile(f"[{SEPARATORS}\n]")
-_IS_ONE_NAME = re.compile(
-    r"[^?]*\?[^?]*|(?:(?!::).)*::(?:(?!::).)*"
-)  # One query, or one member of an archive.
+# One query, or one member of an archive.
+_IS_ONE_NAME = re.compile(r"[^?]*\?[^?]*|(?:(?!::).)*::(?:(?!::).)*")
 _BETWEEN_VIDEOS = re.compile(rf"({EXTENSION}) *{_SEPARATOR.pattern}\s*")
 
 

@@ -23,7 +23,7 @@ _SHORT_RUN, _STEP_BACK = 4, 16
 
 
 class Cursor:
-    """`play` is the fast way through a run. `damage_search` has the slow ways."""
+    """`play` is the careful way's loop. `direct.play` and `damage_search` borrow the cursor's decoder."""
 
     def __init__(
         self,
@@ -46,7 +46,7 @@ class Cursor:
         self._decoder: Decoder | None = None
         # Once this is a list, it gets the direct way's next frame, with its entry point and its codec.
         self.opening: list[tuple[int, av.VideoFrame, av.VideoCodecContext]] | None = None
-        self._order = index.packet_of  # By which the frames at hand were numbered.
+        self._order = index.packet_of  # The order by which the decoder's frames were numbered.
         self._entry = self._first_frame = 0
         self._last_frame = self._last_wanted = NO_FRAME
         self._queued: collections.deque[tuple[int, Packet | None]] = collections.deque()

@@ -1,4 +1,4 @@
-"""The slow ways through a video, for when there may be damage."""
+"""Finds a video's damaged frames, and salvages what is left of them, one packet at a time."""
 
 from ..ffmpeg.decoder import Output
 from ..index.frame_index import NO_FRAME
@@ -20,7 +20,7 @@ def examine(cursor: Cursor, run: Run, damage: Damage) -> Pictures:
 
     def judge(output: Output) -> Pictures:
         for number, frame in cursor.numbered(output):
-            if number in seen:  # An MP4's tables cannot tell.
+            if number in seen:  # An MP4's tables count each sample as one frame.
                 damage.add_frame(number, _SEVERAL_PICTURES)
             seen.add(number)
             disposable = owed.pop(number, False)
@@ -39,8 +39,8 @@ def examine(cursor: Cursor, run: Run, damage: Damage) -> Pictures:
         complaint = None if is_excused else output.complaint
         if complaint:
             damage.add(number, complaint, disposable=disposable)
-        elif (shows := index.frame_of[number]) != NO_FRAME and flags & HIDDEN:  # An MP4's tables cannot tell.
-            damage.add_frame(shows, _NO_PICTURE)
+        elif (shows := index.frame_of[number]) != NO_FRAME and flags & HIDDEN:
+            damage.add_frame(shows, _NO_PICTURE)  # An MP4's tables count even such a sample as a frame.
         elif shows != NO_FRAME and not cursor.is_leading(number):
             owed[shows] = disposable
         yield from judge(output)

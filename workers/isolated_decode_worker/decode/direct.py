@@ -57,7 +57,7 @@ def play(cursor: Cursor, runs: Iterable[Run]) -> Iterator[Batch]:
                         list(itertools.compress(data, needed)),
                         list(itertools.compress(shown, needed)),
                     )
-                # Here a packet goes by its frame's number. Hidden and leading frames have numbers too early.
+                # Packets carry their frames' numbers. Those below `earliest` are hidden or leading frames.
                 output = decoder.decode_all(list(map(packet_of, data)), shown)
                 owed += shown
                 owed.sort()

@@ -85,7 +85,7 @@ class IndexedStream:
 
     @property
     def first(self) -> FirstPicture:
-        """The direct way decodes a first picture only for a request that has no frame to go by."""
+        """The picture that describes the stream. It is decoded here only if no read has supplied it."""
         if self._first is None:
             assert self._direct
             packet = self._direct.fetch(self.index.packets, 0)
@@ -101,7 +101,7 @@ class IndexedStream:
     def read_directly(
         self, cursor: Cursor, frames: Sequence[int], *, stay_ready: bool, draft: bool
     ) -> Iterator[direct.Batch] | None:
-        """Return None where `read` does better: for a loop, in lanes, on a GPU, or near known damage."""
+        """Return None where `read` does better: for a loop, in lanes, on a GPU, or with known damage."""
         if self.why_careful or self.damage.cause or cursor.decoders.need_traits or cursor.kept or not frames:
             return None
         if self._order:
@@ -159,7 +159,7 @@ class IndexedStream:
         return bool(self._unchecked and self.file.has(self._unchecked.evidence()))
 
     def doubt(self) -> None:
-        """If there are unchecked keyframes, ask for the bytes that will outdate the stream."""
+        """Raise `Missing` for the bytes of any unchecked keyframes. With them, the index is built again."""
         if self._unchecked:
             self.file.require(self._unchecked.evidence())
 
@@ -315,7 +315,7 @@ class IndexedStream:
             yield from self.read(cursor, frames, salvage=False, stay_ready=False, in_order=in_order)
 
     def _look_again(self, cursor: Cursor, frames: list[int], sent: set[int]) -> Pictures:
-        """After a mismatch, deliver one of the frames or more, find one damaged, or change the next plan."""
+        """After a mismatch, make progress: yield a frame, mark one as damaged, or change the next plan."""
         index = cursor.index
         if not index.is_measured:
             run = next(plan(index, frames, self.damage.barriers))
