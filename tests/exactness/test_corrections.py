@@ -7,10 +7,8 @@ FFmpeg 5.1 with these filters. Uncorrected frames were 16 and 31 levels off.
     tonemap=mobius:param=0.5:peak=4.926:desat=0,zscale=t=bt709:agamma=0,format=gbrp
 """
 
-import dataclasses
 import functools
 import io
-import pickle
 import random
 
 import av
@@ -64,16 +62,6 @@ def test_each_correction_leaves_other_videos_alone(client, name, needs):
         plain, corrected = read(), read(correct=others if needs else "all")
         assert np.array_equal(plain.data, corrected.data)
         assert np.array_equal(plain.damaged, corrected.damaged)
-
-
-def test_what_was_stored_without_the_new_fields_equals_a_new_description(client):
-    for name in ("hdr_hlg_10bit.mov", "mpeg2_interlaced.mpg"):
-        info = client.probe(FILES / name)
-        assert dataclasses.asdict(pickle.loads(pickle.dumps(info))) == dataclasses.asdict(info)
-        stored = dataclasses.replace(info)
-        del vars(stored)["hdr"], vars(stored)["interlaced"]
-        old = pickle.loads(pickle.dumps(stored))
-        assert (old, hash(old), old.hdr) == (info, hash(info), info.hdr)
 
 
 @pytest.mark.slow

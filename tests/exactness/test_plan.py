@@ -12,7 +12,7 @@ from isolated_decode_worker.decode.plan import plan
 from isolated_decode_worker.index import saved
 from isolated_decode_worker.index.frame_index import FrameIndex
 from isolated_decode_worker.index.timeline import Timestamps, timeline
-from isolated_decode_worker.packets import UNKNOWN, CompactOrder, PacketTable
+from isolated_decode_worker.packets import UNKNOWN, Coded, CompactOrder, PacketTable
 
 quick = settings(max_examples=300, derandomize=True, deadline=None, database=None)
 
@@ -99,7 +99,8 @@ def test_missing_and_backward_times_are_mended_and_equal_ones_stay():
 @given(st.lists(st.integers(-2, 2), min_size=1, max_size=7), st.integers(-99, 99), st.integers(1, 5))
 def test_shifts_are_inverted_just_when_they_put_one_frame_in_each_place(shifts, start, step):
     count, places = len(shifts), [n + shift - shifts[0] for n, shift in enumerate(shifts)]
-    times = CompactOrder.of(range(start, start + count * step, step), [shift * step for shift in shifts])
+    delays = Coded.of([shift * step for shift in shifts])
+    times = CompactOrder.of(range(start, start + count * step, step), delays)
     assert list(times) == times[:] == [start + (n + shift) * step for n, shift in enumerate(shifts)]
     if sorted(places) != list(range(count)):
         assert times.inverse() is None
