@@ -306,7 +306,7 @@ class BucketSampler(Sampler[list[int]]):
 def table_of(dataset: Any) -> Table | None:
     """Return None unless all its samples have buckets."""
     if isinstance(dataset, ConcatDataset):
-        tables = [table for part in dataset.datasets if (table := table_of(part)) is not None]
+        tables = [own for own in map(table_of, dataset.datasets) if own is not None]
         return np.concatenate(tables) if len(tables) == len(dataset.datasets) else None
     # A wrapper may forward names.
     table: Table | None = getattr(dataset, "__dict__", {}).get("_bucket_table")

@@ -65,6 +65,11 @@ def recording(name, sound=(0, 1), start=0, seconds=1, flash=10):
     return file.getvalue()
 
 
+def repeated(name, data):
+    """A live MP4 whose clock starts again has only one movie box."""
+    return data + 3 * data[data.index(b"moof") - 4 if "mp4" in name else 0 :]
+
+
 def beeps(audio):
     loud = np.flatnonzero(audio.data[0] > 0.4)
     groups = np.split(loud, np.flatnonzero(np.diff(loud) > RATE / 50) + 1) if len(loud) else []
@@ -93,7 +98,7 @@ def test_sound_that_starts_early_late_or_before_zero(client, name):
 
 @pytest.mark.parametrize("name", JOINED_BY_CAT)
 def test_joined_recordings_stay_in_step(client, name):
-    assert_in_step(client, recording(name) * 4, 4, slice(1, None, 2))
+    assert_in_step(client, repeated(name, recording(name)), 4, slice(1, None, 2))
 
 
 @pytest.mark.parametrize("name", one_in(2, JOINED_BY_CAT[:-1]))  # An MP4's first edit list holds for all.
@@ -104,16 +109,17 @@ def test_each_recording_is_heard_while_its_own_picture_shows(client, name):
 
 @pytest.mark.parametrize("name", one_in(2, ["ac3 ps", "mp2 ts", "fragmented mp4"]))
 def test_a_far_range_of_joined_recordings(client, name):
-    data = recording(name, (0, 11.3), seconds=11, flash=250) * 4
+    data = repeated(name, recording(name, (0, 11.3), seconds=11, flash=250))
     assert_in_step(client, data, 4, slice(2, None))
 
 
-def test_the_sound_of_joined_ogg_videos_is_refused(client):
-    """FFmpeg gives the later recordings' sound times that belong to no picture."""
-    assert_in_step(client, one := recording("opus ogg"), 1)
-    for data in (one * 2, one + recording("opus ogg", flash=5)):
-        with pytest.raises(iso.UnsupportedVideoError, match="several Ogg videos"):
-            client.read_audio(data, end=0.5)
+@pytest.mark.parametrize("name", ["opus ogg", "fragmented mp4"])
+def test_the_sound_of_joined_files_that_ffmpeg_mistimes_is_refused(client, name):
+    assert_in_step(client, one := recording(name), 1)
+    for data in (one * 2, one + recording(name, flash=5)):
+        for start in (None, 1.1, 32):
+            with pytest.raises(iso.UnsupportedVideoError, match="several videos in a row"):
+                client.read_audio(bytearray(data), start=start)
 
 
 @pytest.mark.parametrize("muxer", ["mp4", "matroska"])

@@ -33,6 +33,7 @@ from .seeking import Seeker
 from .video_start import video_start
 
 _SKIP_TO_A_JOIN_BEYOND_SECONDS, _BEFORE_A_RANGE_SECONDS = 30.0, 1.0
+_CHAINED = "it is several videos in a row, whose sound cannot be timed; read each by itself"
 
 
 @dataclass
@@ -102,8 +103,8 @@ class _Read:
 
     def send(self, outbox: Outbox, *, may_seek: bool) -> AudioRead:
         if self._video is not None and not self._notes.is_unchained:
-            if self._container.is_chained():
-                raise Refusal("unsupported", "it is several Ogg videos in a row, whose sound cannot be timed")
+            if self._container.is_chained(None):
+                raise Refusal("unsupported", _CHAINED)
             self._notes.is_unchained = True
         request, reader, first_frame_time = self._request, self._reader, self._first_frame_time()
         # A capture's clock can start again without a step in the sound's, and a clip's video has its index.
@@ -184,11 +185,15 @@ class _Read:
     def _find_splices(self) -> None:
         if self._may_be_joined and self._notes.splices is None:
             try:
-                self._notes.splices = joins.splices(self._index_of(self._video_number), self._packets_again())
+                index = self._index_of(self._video_number)
             except Refusal as refusal:  # The sound of a broken video can still be read.
                 if refusal.failure.kind not in ("invalid", "unsupported", "damaged"):
                     raise
                 self._notes.splices = []
+            else:
+                if self._container.is_chained(index.packets):
+                    raise Refusal("unsupported", _CHAINED)
+                self._notes.splices = joins.splices(index, self._packets_again())
             log.take_complaints()
 
     def _look_for_joins(self) -> None:

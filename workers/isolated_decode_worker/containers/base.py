@@ -221,8 +221,8 @@ class Container:
         """Tell whether the stream's clock can start again."""
         return not self.makes_up_times
 
-    def is_chained(self) -> bool:
-        """Tell whether a second set of streams follows, whose sound FFmpeg cannot place by its picture."""
+    def is_chained(self, packets: PacketTable | None) -> bool:
+        """Tell whether another file follows, whose sound FFmpeg mistimes. The video's packets may show it."""
         return False
 
     def can_seek_audio(self, codec: str) -> bool:

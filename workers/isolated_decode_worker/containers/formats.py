@@ -5,6 +5,7 @@ import re
 import struct
 
 from ..ffmpeg.input import Input
+from ..packets import PacketTable
 from .audio_formats import Adts, Aiff, Au, BareAudio, Mp3, Wav, Wave64
 from .avi import Avi
 from .base import AudioPlace, AudioSeek, Container
@@ -73,7 +74,7 @@ class Ogg(Container):
             27 + head[26] + sum(head[27 : 27 + head[26]]) if len(head) > 26 and head[:4] == b"OggS" else None
         )
 
-    def is_chained(self) -> bool:
+    def is_chained(self, packets: PacketTable | None) -> bool:
         """The first pages of all streams come together, before any other. RFC 3533, section 4."""
         at, has_begun = 0, False
         while size := self.unit_size(at):

@@ -10,7 +10,7 @@ import av
 
 from ...bitstream import Syntax
 from ...ffmpeg.decoder import Packet
-from ...packets import ABSENT, BROKEN, HEADERS_ONLY, HIDDEN, REPEATED, PacketTable
+from ...packets import ABSENT, BROKEN, HEADERS_ONLY, HIDDEN, MISNUMBERED, REPEATED, PacketTable
 from ...wire.messages import Setup
 from ..base import HEADER_ONLY, Container, Listing
 from ..header import UNUSUAL, Doubt, Header, main_audio
@@ -94,6 +94,9 @@ class Mp4(Container):
 
     def may_be_joined(self, stream: av.VideoStream) -> bool:
         return not stream.frames or stream.frames < len(stream.index_entries)  # It has fragments.
+
+    def is_chained(self, packets: PacketTable | None) -> bool:
+        return packets is not None and packets.has(MISNUMBERED) and boxes.count_movies(self.file) > 1
 
     def ends_whole(self, last_position: int | None) -> bool:
         """A plain one lists its packets, so its demuxer misses none."""
