@@ -2,18 +2,23 @@
 
 import functools
 import os
+import re
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 
-from .. import AtTimes, Client, FrameOutOfRangeError, SourceError, VideoReader
+from .. import AtTimes, Client, FrameOutOfRangeError, SourceError, VideoInfo, VideoReader
 from ..compat._errors import also_raising, failure
 from ..compat._streams import as_stored
 from ..default_client import default_client
 from ..errors import cause_of
 from ..internal import MediaFile
 from . import hooks
+
+_HIGHEST_CODE = 4095
 
 
 def _isolate_decoding(utils: ModuleType) -> None:
@@ -89,7 +94,19 @@ def _read(reader: VideoReader, seconds: list[float], tolerance: float, upright: 
         frames = reader.read(times).data
     except FrameOutOfRangeError as error:
         raise failure(type(error), error.source or "", cause_of(error), "FrameTimestampError") from None
+    if frames.shape[-1] == 1 and reader.info.pixel_format != "gray12le":
+        frames = _depth_codes(frames, reader.info)
     return torch.from_numpy(frames if upright else as_stored(frames, reader.info)).permute(0, 3, 1, 2)
+
+
+def _depth_codes(values: NDArray[Any], info: VideoInfo) -> NDArray[np.uint16]:
+    """Undo, to within one code, how FFmpeg fitted LeRobot's 12-bit codes into another pixel format."""
+    bits = int(deep[1]) if (deep := re.search(r"(\d+)[lb]e$", info.pixel_format)) else 8
+    if info.pixel_format.startswith(("gray", "yuvj")) or info.color_range == "pc":
+        codes = values * (_HIGHEST_CODE / ((1 << bits) - 1))
+    else:  # In the limited range, black is 16 and white is 235, of 255.
+        codes = (values / (1 << bits - 8) - 16) * (16 * 255 / 219)
+    return np.asarray(codes.round().clip(0, _HIGHEST_CODE), np.uint16)
 
 
 HOOKS = {"datasets.video_utils": _isolate_decoding, "streaming.episode_cache": _isolate_streaming}

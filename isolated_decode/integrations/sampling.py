@@ -1,4 +1,4 @@
-"""The frames that a library has chosen, read a few at a time so that few are ever held at full size."""
+"""The frames that a library has chosen, read in pieces so that they never all stand at full size."""
 
 import math
 import os
@@ -12,7 +12,7 @@ from ..compat._redirect import RESIZE_VARIABLE
 from ..compat.torchcodec.decoders import VideoDecoder
 from ..options import Interpolation
 
-_BYTES_PER_READ = 16 << 20
+_BYTES_PER_READ = 16 << 20  # The peak is the result and one read.
 _FEWEST_PER_READ = 4  # So that a worker's threads can share a read.
 
 
@@ -43,28 +43,27 @@ class Sampled(NamedTuple):
 
         Either the worker scales them with the filter `in_worker`, or `resize` does so to torchcodec's pixels.
         """
-        decoder, shape = self.decoder, (len(self.indices), 3, *size)
+        decoder, count = self.decoder, len(self.indices)
         container, kind = decoder._container, {"dtype": torch.uint8, "device": decoder._device, **kind}
+        scaled, result_bytes = None, 3 * math.prod(size) * kind["dtype"].itemsize
         with also_raising("RuntimeError"):
-            container.check_output(f"{shape[0]:,} frames", math.prod(shape) * kind["dtype"].itemsize)
-            if size == self.shape[2:]:
-                in_worker = None
-            if in_worker:
-                options = {"size": size, "interpolation": in_worker, "device": str(decoder._device)}
+            container.check_output(f"{count:,} frames", count * result_bytes)
+            if in_worker and size != self.shape[2:]:
+                options: Any = {"size": size, "interpolation": in_worker, "device": str(decoder._device)}
                 scaled = container.open(stream=decoder.stream_index, output="torch", **options)
-            result, frame_bytes = (
-                torch.empty(shape, **kind),
-                math.prod((shape if in_worker else self.shape)[1:]),
-            )
-            length = max(_BYTES_PER_READ // frame_bytes, _FEWEST_PER_READ)
-            length = max(int(min(length, container.max_output // frame_bytes)), 1)
-            for start in range(0, shape[0], length):
-                indices, part = self.indices[start : start + length], result[start : start + length]
-                if in_worker:
+
+            def fill(part: torch.Tensor, indices: Any) -> None:
+                if scaled is not None:
                     part[:] = scaled.read(torch.as_tensor(indices).tolist()).data.permute(0, 3, 1, 2)
-                    continue
+                    return
                 frames = decoder.get_frames_at(indices).data
-                # One by one, since torchvision makes float copies of all that it is given.
-                for place, frame in zip(part.split(1), frames.split(1), strict=True):
-                    place[:] = resize(frame) if resize else frame
+                for at in range(len(part)):  # torchvision would make float copies of them all.
+                    part[at : at + 1] = resize(frames[at : at + 1]) if resize else frames[at : at + 1]
+
+            result = torch.empty((count, 3, *size), **kind)
+            read_bytes = math.prod(self.shape[1:]) if scaled is None else 3 * math.prod(size)
+            length = max(_BYTES_PER_READ // read_bytes, _FEWEST_PER_READ)
+            length = max(int(min(length, container.max_output // read_bytes)), 1)
+            for start in range(0, count, length):
+                fill(result[start : start + length], self.indices[start : start + length])
         return result

@@ -34,6 +34,16 @@ def samples(root):
     return found
 
 
+def depth_in_other_formats(folder):
+    codes = np.linspace(0, 4095, 64 * 64).astype(np.uint16).reshape(64, 64)
+    for stored in ("yuv420p12le", "yuv420p", "gray16le", "gray10le"):
+        if not (path := folder / f"{stored}.nut").exists():
+            with av.open(path, "w") as file:
+                stream = file.add_stream("ffv1", RATE, width=64, height=64, pix_fmt=stored)
+                file.mux([*stream.encode(av.VideoFrame.from_ndarray(codes, "gray12le")), *stream.encode()])
+        yield decode_video_frames(path, [0.0], 1e-4, is_depth=True).numpy().astype(int)
+
+
 def check_the_errors(root, video):
     for backend in ("torchcodec", "pyav"):
         with pytest.raises(FrameTimestampError, match="tolerance") as caught:
@@ -69,11 +79,12 @@ def main(folder):
     rows, columns, channels = np.ogrid[:64, :96, :3]
     pictures = [(rows + columns + 20 * channels + 2 * number).astype(np.uint8) for number in range(24)]
     record(root := folder / "robot", [pictures[:12], pictures[12:]], CAMERAS[:2], has_depth=True)
-    theirs = samples(root)
+    theirs, depths = samples(root), list(depth_in_other_formats(folder))
     compat.install()
     iso.set_default_client(client := iso.Client(1))
     av.open = None
     assert_same(samples(root), theirs)
+    np.testing.assert_allclose(list(depth_in_other_formats(folder)), depths, atol=1)
     assert client.stats().requests > 100
     video = next((root / "videos" / CAMERAS[0]).rglob("*.mp4"))
     check_the_errors(root, video)

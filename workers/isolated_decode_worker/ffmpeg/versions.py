@@ -198,7 +198,7 @@ def _add_attributes() -> None:
     _add(av.VideoFrame, color_primaries=tag("color_primaries"), color_trc=tag("color_trc"))
     _add(av.filter.Graph, threads=option("threads"))
     matrices = {name: one.value for name, one in av.video.reformatter.Colorspace.__members__.items()}
-    vars(av.video.reformatter)["Colorspace"] = enum.IntEnum("Colorspace", matrices | {"BT2020": _BT2020})  # type: ignore[operator]
+    vars(av.video.reformatter)["Colorspace"] = enum.IntEnum("Colorspace", matrices | {"BT2020": _BT2020})
 
 
 class _Tags(ctypes.Structure):
