@@ -3,14 +3,15 @@
 A scan stores a fingerprint of each video: its brightness on a coarse grid, on average and in each quarter of
 its time. That is small enough to search a million, and survives re-encoding and resizing. But it sees neither
 sound, colour nor small text, so it only names suspects. `are_copies` then decodes both, and compares them
-closely. An encoder's noise is spread over all that has detail, while a real difference stands out in one
-place. Where the noise is so loud that it could hide one, the videos count as different.
+frame by frame. An encoder's noise is spread over all that has detail, while a real difference stands out in
+one place. Where the noise is so loud that it could hide one, the videos count as different.
 """
 
 import base64
 import binascii
 import math
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -38,7 +39,7 @@ _SHARE_OF_CONTRAST = 0.8  # The most in any case, or all dark videos would be al
 _LEVELS_APART, _SECONDS_APART, _SHARE_OF_SECONDS = 4.0, 0.15, 0.01
 
 # The close comparison. Its levels were set on re-encoded footage, slides and test patterns.
-_LONGEST_SIDE, _LOOKS_PER_SECOND, _FEWEST_LOOKS, _LOOKS_AT_A_TIME, _MOST_NEIGHBOURS = 1280, 2, 16, 8, 3
+_LONGEST_SIDE, _FRAMES_AT_A_TIME, _MOST_NEIGHBOURS = 1280, 16, 3
 _LUMA_CELL, _CHROMA_CELL = 2, 8  # In pixels.
 _LEAST_PEAK, _PEAK_TIMES_NOISE, _MOST_PEAK, _LEAST_DETAIL = 24, 10, 64, 2
 _MOST_CHROMA_PEAK, _MOST_CHROMA_MEAN = 20, 3.5
@@ -118,50 +119,56 @@ def _look_alike(client: Client, videos: tuple[Location, ...], infos: tuple[Video
         client.open(videos[1], size=size, interpolation="area") as other,
     ):
         sparse, dense = sorted((one, other), key=len)
-        count = max(round(_LOOKS_PER_SECOND * (sparse.info.duration or 0)), _FEWEST_LOOKS)
-        looks = np.unique(np.linspace(0, len(sparse) - 1, count).round().astype(np.int64))
+        frames = np.arange(len(sparse))
         # At another frame rate, the same picture is at a nearby time.
         reach = min(math.ceil(len(dense) / len(sparse)), _MOST_NEIGHBOURS) if len(dense) > len(sparse) else 0
-        matches = np.searchsorted(dense.timestamps, sparse.timestamps[looks]) if reach else looks
-        for start in range(0, len(looks), _LOOKS_AT_A_TIME):
-            part = slice(start, start + _LOOKS_AT_A_TIME)
-            for these, those in zip(
-                _around(sparse, looks[part], 1), _around(dense, matches[part], reach or 1), strict=True
-            ):
-                motion = np.minimum(_motion_in(these), _motion_in(those))
-                candidates = those if reach else those[1:2]
-                if not any(_pictures_alike(these[1], candidate, motion) for candidate in candidates):
-                    return False
+        matches = np.searchsorted(dense.timestamps, sparse.timestamps) if reach else frames
+        for these, those in zip(_around(sparse, frames, 1), _around(dense, matches, reach or 1), strict=True):
+            motion = np.minimum(_motion_in(these), _motion_in(those))
+            candidates = those if reach else those[1:2]
+            if not any(_pictures_alike(these[1], candidate, motion) for candidate in candidates):
+                return False
     return True
 
 
-def _around(video: VideoReader, frames: NDArray[np.int64], reach: int) -> list[NDArray[np.uint8]]:
-    """Return, for each frame, its picture between those of its neighbours."""
-    numbers = np.clip(frames[:, None] + np.arange(-reach, reach + 1), 0, len(video) - 1)
-    return np.split(video.read(numbers.ravel()).data, len(frames))
+class _Picture(NamedTuple):
+    levels: NDArray[np.int16]
+    chroma: NDArray[np.int16]
+
+    @classmethod
+    def of(cls, pixels: NDArray[np.uint8]) -> Self:
+        image = Image.fromarray(pixels)
+        levels, small = image.convert("L").reduce(_LUMA_CELL), image.reduce(_CHROMA_CELL).convert("YCbCr")
+        return cls(np.asarray(levels, np.int16), np.asarray(small, np.int16)[..., 1:])
 
 
-def _levels(picture: NDArray[np.uint8]) -> NDArray[np.int16]:
-    return np.asarray(Image.fromarray(picture).convert("L").reduce(_LUMA_CELL), np.int16)
+def _around(video: VideoReader, frames: NDArray[np.int64], reach: int) -> Iterator[list[_Picture]]:
+    """Yield, for each frame, its picture between those of its neighbours. The video is decoded once."""
+    held: dict[int, _Picture] = {}
+    for frame in frames:
+        numbers = np.clip(frame + np.arange(-reach, reach + 1), 0, len(video) - 1).tolist()
+        if missing := [number for number in numbers if number not in held]:
+            ahead = range(missing[0], min(missing[0] + _FRAMES_AT_A_TIME, len(video)))
+            held = {number: held[number] for number in numbers if number in held}
+            held.update(zip(ahead, map(_Picture.of, video.read(ahead).data), strict=True))
+        yield [held[number] for number in numbers]
 
 
-def _motion_in(pictures: NDArray[np.uint8]) -> NDArray[np.int16]:
+def _motion_in(pictures: list[_Picture]) -> NDArray[np.int16]:
     """Return how much each cell changes from frame to frame, or the most that one beside it does."""
-    change = np.pad(np.ptp([_levels(picture) for picture in pictures], axis=0), 1)
+    change = np.pad(np.ptp([picture.levels for picture in pictures], axis=0), 1)
     across = np.maximum(np.maximum(change[:, :-2], change[:, 2:]), change[:, 1:-1])
     most: NDArray[np.int16] = np.maximum(np.maximum(across[:-2], across[2:]), across[1:-1])
     return most
 
 
-def _pictures_alike(one: NDArray[np.uint8], other: NDArray[np.uint8], motion: NDArray[np.int16]) -> bool:
+def _pictures_alike(one: _Picture, other: _Picture, motion: NDArray[np.int16]) -> bool:
     """Encoders are least exact where the picture moves, so more is allowed where both videos do."""
-    small = (Image.fromarray(picture).reduce(_CHROMA_CELL).convert("YCbCr") for picture in (one, other))
-    apart = np.abs(np.subtract(*(np.asarray(picture, np.int16)[..., 1:] for picture in small)))
+    apart = np.abs(one.chroma - other.chroma)
     if apart.max() > _MOST_CHROMA_PEAK or apart.mean() > _MOST_CHROMA_MEAN:
         return False
-    levels = _levels(one)
-    apart = np.abs(levels - _levels(other))
-    noisy = apart[:, 1:][np.abs(np.diff(levels)) > _LEAST_DETAIL]  # Flat areas would hide how loud it is.
+    apart = np.abs(one.levels - other.levels)
+    noisy = apart[:, 1:][np.abs(np.diff(one.levels)) > _LEAST_DETAIL]  # Flat areas would hide how loud it is.
     allowed = min(_LEAST_PEAK + _PEAK_TIMES_NOISE * (np.median(noisy) if noisy.size else 0), _MOST_PEAK)
     return bool((apart <= allowed + np.minimum(_SHARE_OF_MOTION * motion, _MOST_PEAK)).all())
 

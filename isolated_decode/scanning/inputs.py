@@ -101,7 +101,7 @@ class Lister:
         elif extension in _VIDEOS or extension in ARCHIVES or (is_web(source) and not is_list):
             yield from self._file(source)
         elif not is_remote and pathlib.Path(source).is_fifo():
-            with self._storage.opened(source) as pipe:
+            with self._storage.opened(source, may_be_a_pipe=True) as pipe:
                 yield from self._piped(pipe)
         elif not is_list or _is_binary(head := self._head(source), self._encoding):
             self._storage.stamp_of(source)
@@ -207,8 +207,6 @@ class Lister:
         return None if not inside.is_inside or literal_object(inside, self._storage) else inside
 
     def _head(self, source: str) -> bytes:
-        if not is_url(source) and os.path.exists(source) and not os.path.isfile(source):
-            raise SourceError("it is not a regular file")
         with self._storage.opened(source) as file:
             return file.read(_HEAD_BYTES)
 

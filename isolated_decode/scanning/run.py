@@ -11,6 +11,7 @@ from .. import Client, Clip, SourceError, SourceNotFoundError, View, devices
 from ..common import arguments
 from ..common.interruptions import raise_if_interruption
 from ..corpus import format1
+from ..corpus.known_bad import Snapshot
 from ..corpus.lists import VIDEO_EXTENSIONS
 from ..corpus.records import (
     DEPTHS,
@@ -217,6 +218,10 @@ class Scan:
     def _earlier(self, entry: Entry) -> ScanRecord | None:
         record = self._journal.latest(entry.location.key) if self._journal else None
         if not record or not can_stand(record, self._method, self._limits) or record.status in self._retry:
+            return None
+        # A download into space set aside moves only the ctime, and may mend what the checksum does not cover.
+        now = Snapshot.of(entry.location) if record.status != "ok" else None
+        if now and now.ctime_ns != record.ctime_ns and not entry.failure:
             return None
         # What the listing has just found out about an archive overrules what was known.
         return None if entry.failure and record.error_type != type(entry.failure).__name__ else record

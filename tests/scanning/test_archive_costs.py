@@ -1,6 +1,8 @@
 """An archive or a table is parsed in the caller's process, so it may cost neither endless time nor memory."""
 
 import bz2
+import gzip
+import os
 import tarfile
 from unittest import mock
 
@@ -9,6 +11,8 @@ import pyarrow.parquet
 import pytest
 
 import isolated_decode as iso
+
+from .support import SOUND, tar_of, write_files
 
 
 @pytest.fixture(scope="module")
@@ -58,3 +62,16 @@ def test_a_lack_of_memory_in_unpacking_is_not_held_against_an_archive(client, en
     hungry = mock.Mock(eof=False, unconsumed_tail=b"", **{"decompress.side_effect": MemoryError})
     monkeypatch.setattr(bz2, "BZ2Decompressor", lambda: hungry)
     assert [record.blame for record in iso.scan(endless, client=client)] == ["machine"]
+
+
+def test_a_cell_may_name_a_member_but_nothing_waits_for_a_pipe(client, tmp_path):
+    tar = tar_of(("a.mp4", SOUND))
+    write_files(tmp_path, {"a.tar": tar, "a.tgz": gzip.compress(tar)})
+    os.mkfifo(tmp_path / "pipe.tar")
+    paths = ["a.tar::a.mp4", "a.tgz::a.mp4", "pipe.tar", "pipe.tar::a.mp4"]
+    table = pyarrow.table({"video": [{"bytes": b"", "path": ""}] + [{"path": path} for path in paths]})
+    pyarrow.parquet.write_table(table, tmp_path / "a.parquet")
+    cells = [f"{tmp_path}/a.parquet::video[{row}]" for row in range(1, 5)]
+    records = sorted(iso.scan(cells, client=client), key=lambda record: record.row)
+    assert [record.error for record in records] == [None] * 2 + ["it is not a regular file"] * 2
+    assert client.probe(cells[0]) == client.probe(cells[1]) == records[0].info

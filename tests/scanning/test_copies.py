@@ -88,6 +88,7 @@ def test_what_a_fingerprint_cannot_see_still_tells_videos_apart(client, tmp_path
         "ten": (captioned(scene, "at 10"), tune(1)),
         "twelve": (captioned(scene, "at 12"), tune(1)),
         "brief": (captioned(scene, "at 10", slice(9, 12)), tune(1)),
+        "flash": (captioned(scene, "at 10", slice(4, 5)), tune(1)),
     }
     for name, (pictures, sound) in distinct.items():
         write(tmp_path / f"{name}.mp4", pictures, sound, crf="18")

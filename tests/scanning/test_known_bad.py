@@ -183,6 +183,16 @@ def test_a_change_that_keeps_the_size_and_the_time_is_noticed(client, tmp_path, 
     assert not is_refused(client, quarantine, zeros)
 
 
+def test_a_scan_notices_a_video_that_was_mended_between_the_sampled_parts(
+    client, tmp_path, output, monkeypatch
+):
+    monkeypatch.setattr("isolated_decode.sources.local._SAMPLE_BYTES", 16)
+    path = write_files(tmp_path, {"a.mp4": SOUND[:14000] + bytes(5000) + SOUND[19000:]}) / "a.mp4"
+    assert statuses(iso.scan(path, client=client, output=output)) == {"a.mp4": "damaged"}
+    overwrite(path, SOUND)
+    assert statuses(iso.scan(path, client=client, output=output)) == {"a.mp4": "ok"}
+
+
 def test_the_sound_of_a_quarantined_file_can_still_be_read(client, tmp_path):
     with_sound = PLAIN.parents[1] / "more/click_aac.mp4"
     quarantine = Quarantine(tmp_path / "quarantine.jsonl")

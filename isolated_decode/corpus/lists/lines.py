@@ -78,7 +78,7 @@ def _guesses(sample: bytes, era: str = "MODERN_WEB") -> list[tuple[str, float]]:
     """Return encodings and their scores, best first. Among all eras, a rare code page may win by chance."""
     import chardet
 
-    options = {"ignore_threshold": True, "prefer_superset": True, "compat_names": False}
+    options: dict[str, Any] = {"ignore_threshold": True, "prefer_superset": True, "compat_names": False}
     found = chardet.detect_all(sample, encoding_era=chardet.EncodingEra[era], **options)
     return [(guess["encoding"] or "", guess["confidence"]) for guess in found]
 

@@ -58,9 +58,9 @@ class Unpacker:
             check_input(len(video), max_input)
             return video
         folder = os.path.dirname(location.file.partition("?")[0] if location.is_remote else location.file)
-        named = Location.named(video if is_url(video) else os.path.join(folder, video))
-        with self._storage.opened(named.name) as file:
-            return b"".join(parts_to_end(file, max_input, check_wanted))
+        return _content_of(
+            Location.named(video if is_url(video) else os.path.join(folder, video)), self._storage
+        )
 
     def _holder_of(self, location: Location) -> Archive | Column:
         storage, file = self._storage, location.file
@@ -90,6 +90,19 @@ def _found(location: Location, storage: Storage) -> Location | bytes:
         location = location._replace(size=None, stamp=None)  # A row has its number in a changed file too.
     with contextlib.closing(Unpacker(storage)) as unpacker:
         return unpacker.content(location)
+
+
+def _content_of(location: Location, storage: Storage) -> bytes:
+    """Return the bytes of the file or the member that a cell names."""
+    if location.member is None:
+        with storage.opened(location.name) as file:
+            return b"".join(parts_to_end(file, storage.max_input, check_wanted))
+    if isinstance(found := storage.calls().result(lambda _: _found(location, storage)), bytes):
+        return found
+    check_input(size := found.size or 0, storage.max_input)
+    with storage.opened(found.file) as file:
+        file.seek(found.offset or 0)
+        return file.read(size)
 
 
 class MemberSource(FileSource):

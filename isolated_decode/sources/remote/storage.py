@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import CancelledError
 from typing import IO, Any, TypeVar
 
+from ...errors import SourceError
 from ..failures import as_source_errors
 from ..secrets import PrivateOptions
 from ..stamp import Stamp
@@ -50,9 +51,11 @@ class Storage:
         return CallGroup(self.timeout, self.timeout, check).result(store.stamp)
 
     @contextlib.contextmanager
-    def opened(self, source: str) -> Iterator[IO[bytes]]:
+    def opened(self, source: str, *, may_be_a_pipe: bool = False) -> Iterator[IO[bytes]]:
         """Open a URL or a path. An OSError inside the block is a SourceError too."""
         is_remote = filesystems.is_url(source)
+        if not (is_remote or may_be_a_pipe) and os.path.exists(source) and not os.path.isfile(source):
+            raise SourceError("it is not a regular file")  # Opening a pipe would wait for a writer.
         with (
             as_source_errors(),
             io.BufferedReader(_RemoteFile(source, self)) if is_remote else open(source, "rb") as file,
