@@ -20,6 +20,7 @@ import sys
 import traceback
 import weakref
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -65,7 +66,9 @@ class Sampled:
         self.positions, self.rehearsed = positions, functools.cache(rehearse)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Sampled, (self.positions, functools.partial(list, self.rehearsed()))
+        # On the thread that spawns a child, a copy of the sampler would take over its descriptors.
+        with ThreadPoolExecutor(1) as other:
+            return Sampled, (self.positions, functools.partial(list, other.submit(self.rehearsed).result()))
 
     @classmethod
     def of_callers(cls) -> "Sampled | None":

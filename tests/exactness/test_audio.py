@@ -136,6 +136,7 @@ def test_float32_frame_times_cut_the_sound_between_frames(client):
         assert (round(audio.start * 48000), audio.data.shape[1]) == (frame * 1600, 1600)
 
 
+@pytest.mark.slow
 def test_a_long_read_takes_little_more_memory_than_its_result(tmp_path):
     path = write_audio(tmp_path / "long.wav", [(0, np.ones(2 * 8000 * 900, np.int16))])
     program = """if True:

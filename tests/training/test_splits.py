@@ -106,10 +106,13 @@ def test_a_replacement_is_one_that_the_sampler_draws_from(sampler, method):
     assert (len(found), set(found)) == (8, GOOD)
 
 
-@pytest.mark.parametrize("sampler", [slow(PART), slow(Unknown(PART))])
-def test_a_spawned_worker_knows_its_sampler(sampler):
+@pytest.mark.parametrize("is_known", [slow(True), slow(False)])
+def test_a_spawned_worker_knows_its_sampler(is_known):
+    unknown = Unknown(PART)
+    unknown.labels = ClipDataset(["a.mp4"], 0, labels=["a" * (1 << 20)]).labels  # They have a descriptor.
+    sampler = PART if is_known else unknown
     loader = DataLoader(with_bad(60, BAD), sampler=sampler, num_workers=1, multiprocessing_context="spawn")
-    assert set(drawn(loader)) == GOOD
+    assert (set(drawn(loader)), len(unknown.labels[0])) == (GOOD, 1 << 20)
 
 
 def test_samplers_and_subsets_narrow_each_other():
