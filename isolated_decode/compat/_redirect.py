@@ -25,7 +25,7 @@ _PATCHED = ("torchcodec", "torchvision.io", "torchvision")
 _LIBRARIES = {
     "lerobot": ((0, 7), ["datasets.video_utils", "streaming.episode_cache"]),
     "qwen_vl_utils": ((0, 0, 14), ["vision_process"]),
-    "sglang": ((1, 0), ["srt.multimodal.audio_from_video"]),
+    "sglang": ((1, 0), ["srt.multimodal.audio_from_video", "srt.utils.video_decoder"]),
     "transformers": ((4, 57), ["video_utils", "video_processing_utils", "pipelines.video_classification"]),
     "vllm": ((0, 35), ["multimodal.media.audio", "multimodal.video"]),
 }

@@ -3,23 +3,46 @@
 import contextlib
 import functools
 import urllib.request
+import weakref
 from fractions import Fraction
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .. import InvalidVideoError, NoAudioError, VideoInfo, VideoReader
+from .. import Client, FreshClients, InvalidVideoError, NoAudioError, VideoInfo, VideoReader
 from ..default_client import default_client
 from ..internal import MediaFile, StreamHeader
 from ..sources import SourceLike
+
+_is_serving = False
 
 
 def container_of(source: SourceLike) -> MediaFile:
     if isinstance(source, str) and source.startswith("data:"):  # FFmpeg reads these, and so do the peers.
         with contextlib.suppress(ValueError), urllib.request.urlopen(source) as inline:
             source = inline.read()
-    return MediaFile(default_client(), source)
+    if not _is_serving:
+        return MediaFile(default_client(), source)
+    client = clients_like(default_client()).take()
+    try:
+        container = MediaFile(client, source)
+    except BaseException:
+        client.close()
+        raise
+    weakref.finalize(container, client.close)
+    return container
+
+
+def give_each_source_a_worker() -> None:
+    """A server has many tenants, and a file that takes a worker over must not see another's."""
+    global _is_serving
+    _is_serving = True
+
+
+@functools.lru_cache(maxsize=1)
+def clients_like(template: Client) -> FreshClients:
+    return FreshClients(template)
 
 
 def streams_of(container: MediaFile, kind: str) -> list[StreamHeader]:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import VideoError
-from ..compat._streams import Sound, container_of, streams_of
+from ..compat._streams import Sound, container_of, give_each_source_a_worker, streams_of
 from . import hooks
 
 
@@ -36,6 +36,10 @@ def _isolate(audio: ModuleType) -> None:
     hooks.replace(audio, "decode_audio_container", decode_audio_container)
     # Anything else would go to torchcodec, and if that failed, to libsndfile in the server.
     hooks.replace(audio, "is_audio_container", lambda data: True)
+    give_each_source_a_worker()
 
 
-HOOKS = {"srt.multimodal.audio_from_video": _isolate}
+HOOKS = {
+    "srt.multimodal.audio_from_video": _isolate,
+    "srt.utils.video_decoder": lambda _: give_each_source_a_worker(),
+}

@@ -19,6 +19,7 @@ from typing import Any
 import isolated_decode as iso
 
 from ..compat._redirect import redirect_imports
+from ..compat._streams import clients_like, give_each_source_a_worker
 from ..default_client import default_client
 from ..errors import Blame, blame_of, cause_of
 from . import hooks
@@ -32,6 +33,7 @@ def register() -> None:
     if os.environ.get("VLLM_VIDEO_LOADER_BACKEND") != NAME:
         return
     redirect_imports()
+    give_each_source_a_worker()
     if NAME not in _imported("multimodal.video", "VIDEO_LOADER_REGISTRY").VIDEO_LOADER_REGISTRY.name2class:
         raise hooks.moved("vllm.multimodal.video")
 
@@ -82,7 +84,7 @@ def _decode_video(
     decoders = _imported("multimodal.video_decoders")
     try:
         with (
-            _clients_like(default_client()).take() as client,
+            clients_like(default_client()).take() as client,
             client.open(data, on_damage="nearest" if frame_recovery else "raise") as video,
         ):
             info, count = video.info, len(video)
@@ -105,12 +107,6 @@ def _decode_video(
     except iso.OverloadedError as error:
         raise _unavailable("too many videos are waiting") from error
     return clip.data, source, chosen, clip.indices.tolist()
-
-
-@functools.lru_cache(maxsize=1)
-def _clients_like(template: iso.Client) -> iso.FreshClients:
-    """A server has many tenants, so no two uploads share a worker."""
-    return iso.FreshClients(template)
 
 
 def _sample(loader_cls: Any, source: Any, target: Any, options: dict[str, Any]) -> list[int]:

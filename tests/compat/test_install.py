@@ -192,6 +192,7 @@ def test_a_library_whose_hook_has_moved_is_refused_and_an_old_one_is_named(tmp_p
     for name, (version, path, text) in releases.items():
         (tmp_path / name / path).parent.mkdir(parents=True)
         write(tmp_path / name, {"sglang/__init__.py": f"__version__ = {version!r}", path: text})
+        write(tmp_path / name, {"sglang/srt/utils/video_decoder.py": ""})
     program = """
         import os, sys, warnings
         from isolated_decode import SetupError, compat

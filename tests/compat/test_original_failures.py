@@ -1,6 +1,7 @@
 """The three reports that this project began with, in their reporters' own calls."""
 
 import base64
+import gc
 import io
 import itertools
 import random
@@ -12,7 +13,7 @@ import torch
 import isolated_decode as iso
 from isolated_decode import limits
 from isolated_decode.common import machine
-from isolated_decode.compat import decord, torchvision
+from isolated_decode.compat import _streams, decord, torchvision
 from isolated_decode.compat.torchcodec.decoders import VideoDecoder
 
 from ..corpus import FILES, HUGE, PLAIN
@@ -96,3 +97,24 @@ def test_a_drop_in_reads_what_fits_in_memory_unless_a_limit_is_set(monkeypatch):
 
 def test_a_data_url_is_read_as_ffmpeg_reads_it():
     assert len(VideoDecoder("data:video/mp4;base64," + base64.b64encode(PLAIN.read_bytes()).decode())) == 100
+
+
+def test_in_a_server_each_source_has_a_worker_that_ends_with_its_decoder(monkeypatch):
+    taken = []
+    monkeypatch.setattr(_streams, "_is_serving", True)
+    with iso.FreshClients(spares=1) as clients:
+        take = clients.take
+        monkeypatch.setattr(clients, "take", lambda: taken.append(take()) or taken[-1])
+        monkeypatch.setattr(_streams, "clients_like", lambda _: clients)
+        first, second = VideoDecoder(PLAIN), VideoDecoder(PLAIN)
+        assert torch.equal(first[3], second[3])
+        (one,), (other,) = (client.stats().worker_pids for client in taken)
+        assert one != other
+        del first, second
+        with pytest.raises(iso.InvalidVideoError):
+            VideoDecoder(b"not a video")
+        gc.collect()
+        assert len(taken) == 3
+        for client in taken:
+            with pytest.raises(ValueError, match="closed"):
+                client.probe(PLAIN)

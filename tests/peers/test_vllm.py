@@ -49,9 +49,9 @@ BAD_VIDEOS = """
 
     good, cut = (open(path, "rb").read() for path in sys.argv[1:])
     statuses = [status(b"not a video"), status(cut), status(good)]
-    from isolated_decode.integrations.vllm import _clients_like
+    from isolated_decode.integrations.vllm import clients_like
     iso.set_default_client(client := iso.Client(1, limits=iso.Limits(stall=1)))
-    os.kill(*_clients_like(client).start()._spares[0].stats().worker_pids, signal.SIGSTOP)
+    os.kill(*clients_like(client).start()._spares[0].stats().worker_pids, signal.SIGSTOP)
     print(json.dumps([*statuses, status(good), status(good)]))
 """
 
