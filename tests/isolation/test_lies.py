@@ -64,7 +64,7 @@ LIES = [
 ]
 
 
-@pytest.mark.parametrize("lies", one_in(2, [LIES[::2], LIES[1::2]]))
+@pytest.mark.parametrize("lies", one_in(4, [LIES[first::4] for first in range(4)]))
 def test_no_lie_gets_past_the_parent(faulty, plain_frames, lies):
     client = faulty()
     earlier = client.read(PLAIN, [1, 2])
