@@ -170,7 +170,9 @@ def _pictures_alike(one: _Picture, other: _Picture, motion: NDArray[np.int16]) -
     apart = np.abs(one.levels - other.levels)
     noisy = apart[:, 1:][np.abs(np.diff(one.levels)) > _LEAST_DETAIL]  # Flat areas would hide how loud it is.
     allowed = min(_LEAST_PEAK + _PEAK_TIMES_NOISE * (np.median(noisy) if noisy.size else 0), _MOST_PEAK)
-    return bool((apart <= allowed + np.minimum(_SHARE_OF_MOTION * motion, _MOST_PEAK)).all())
+    excess = apart - allowed - np.minimum(_SHARE_OF_MOTION * motion, _MOST_PEAK)
+    # Among all of a video's frames, noise alone takes a lone moving cell a little further.
+    return bool(np.count_nonzero(excess > 0) <= 1 and (excess <= np.minimum(motion, _LEAST_PEAK)).all())
 
 
 def _sound_alike(client: Client, videos: tuple[Location, ...], infos: tuple[VideoInfo, ...]) -> bool:
