@@ -1,3 +1,4 @@
+import collections
 import contextlib
 import gc
 import signal
@@ -17,6 +18,16 @@ def pytest_configure():
     signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job ignores it.
     signal.signal(signal.SIGHUP, signal.SIG_DFL)  # And nohup ignores this.
     calls._FIRST_PAUSE_SECONDS = 0.005
+
+
+@pytest.hookimpl(tryfirst=True)  # Before `-m` chooses.
+def pytest_collection_modifyitems(items):
+    seen = collections.Counter()
+    for item in items:
+        if (mark := item.get_closest_marker("one_in")) and not item.get_closest_marker("slow"):
+            if seen[item.function] % mark.args[0]:
+                item.add_marker(pytest.mark.slow)
+            seen[item.function] += 1
 
 
 def pytest_collection_finish():

@@ -13,6 +13,7 @@ _FRAMES = 1200  # More than one plan holds.
 
 
 @pytest.mark.parametrize("extension", ["mp4", "mkv", "avi"])
+@pytest.mark.one_in(2)
 def test_just_the_damaged_gops_are_flagged(client, tmp_path, extension):
     whole = write_video(tmp_path / f"long.{extension}", _FRAMES)  # x264 may not encode it alike twice.
     path, frames = damage(whole), np.arange(_FRAMES)
@@ -25,6 +26,7 @@ def test_just_the_damaged_gops_are_flagged(client, tmp_path, extension):
         assert video.read([1148]).indices == [1150]
 
 
+@pytest.mark.slow
 def test_a_damaged_spot_does_not_cost_another_read_of_the_index(tmp_path):
     def bytes_read_for_three_spots(frames):
         path = damage(write_video(tmp_path / f"{frames}.mp4", frames))

@@ -15,6 +15,7 @@ from .workload import layers_if_right
 
 
 @pytest.mark.parametrize("call", ["landlock_create_ruleset", "memfd_create"])
+@pytest.mark.one_in(2)
 def test_a_kernel_that_lacks_a_call(plain_frames, call):
     program = f"""
         import warnings

@@ -115,6 +115,7 @@ def test_torchvisions_datasets_pass_over_a_bad_file_but_not_a_bad_machine(tmp_pa
 
 
 @pytest.mark.parametrize("target", one_in(2, [["train.py"], ["-m", "train"]]))
+@pytest.mark.slow
 def test_run_is_python_with_the_drop_ins_and_decord_needs_no_torch(tmp_path, target):
     script = """
         import sys
@@ -135,6 +136,7 @@ def test_run_is_python_with_the_drop_ins_and_decord_needs_no_torch(tmp_path, tar
     assert result.stdout == "__main__ (128, 192, 3) --help -- -x\n"
 
 
+@pytest.mark.slow
 def test_run_refuses_an_option_that_would_turn_it_off():
     assert "expected a script" in command("run", "-I", "train.py", exit_code=2).stderr
 

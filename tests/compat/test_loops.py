@@ -81,6 +81,7 @@ def test_a_drop_ins_kept_frame_holds_no_memory_but_its_own():
     ("name", "theirs"),
     [("decord", decord.DECORDError), ("torchcodec", RuntimeError), ("torchvision", RuntimeError)],
 )
+@pytest.mark.one_in(3)
 def test_a_crash_is_the_peers_error_too_and_the_next_video_is_read(faulty, name, theirs):
     iso.set_default_client(faulty())
     with raises_all(iso.WorkerCrashedError, theirs) as caught:

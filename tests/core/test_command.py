@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 import typer
 from PIL import Image, ImageSequence
 from typer.testing import CliRunner
@@ -37,6 +38,7 @@ def test_the_commands_and_their_flags_are_pinned():
     assert found == Path(__file__).with_name("public_flags.txt").read_text().splitlines()
 
 
+@pytest.mark.slow
 def test_info_as_json_from_standard_input():
     with PLAIN.open("rb") as video:
         info = json.loads(command("info", "-", "--json", stdin=video).stdout)
@@ -49,6 +51,7 @@ def test_info_shows_a_name_as_text(tmp_path):
     assert "100 at 25 fps" in output
 
 
+@pytest.mark.slow
 def test_a_bad_video_is_one_line_and_exit_code_1():
     result = command("info", FILES / "lfs_pointer.mp4", exit_code=1)
     assert re.fullmatch(r"InvalidVideoError: .*Git LFS pointer.*\n", result.stderr)
@@ -66,6 +69,7 @@ def test_frames_to_png_files(tmp_path):
     assert numbers([np.array(Image.open(file)) for file in files]) == [5, 99]
 
 
+@pytest.mark.slow
 def test_frames_to_an_array_without_overwriting(tmp_path):
     path = tmp_path / "out.npy"
     invoke("frames", PLAIN, "-o", path, "--fps", "1", "--size", "64")
@@ -86,6 +90,7 @@ def test_two_selections_are_a_usage_error(tmp_path):
     assert "only one" in invoke("frames", PLAIN, "-o", tmp_path, "-n", "2", "--keyframes", exit_code=2).stderr
 
 
+@pytest.mark.slow
 def test_doctor_through_the_installed_script():
     script = Path(sys.executable).with_name("isolated-decode")
     output = subprocess.run([script, "doctor"], capture_output=True, text=True, check=True).stdout
@@ -115,6 +120,7 @@ def test_a_gif_is_a_file_and_no_other_kind_of_file_becomes_a_folder(tmp_path, mo
     assert [path.name for path in tmp_path.iterdir()] == ["f.gif"]
 
 
+@pytest.mark.slow
 def test_advice_names_the_commands_flags(tmp_path):
     said = command("frames", FILES / "zeroed_middle.mp4", "-o", tmp_path / "f.npy", exit_code=1).stderr
     assert said.endswith("; pass --on-damage mask or nearest to read on\n")

@@ -49,6 +49,7 @@ def entries(folder):
 
 
 @pytest.mark.parametrize("source", [MEASURED, MEASURED.read_bytes()], ids=["path", "bytes"])
+@pytest.mark.one_in(2)
 def test_a_second_client_builds_no_index(is_built, tmp_path, monkeypatch, source):
     assert is_built(source, index_cache=tmp_path / "new")
     [entry] = entries(tmp_path)
@@ -64,6 +65,7 @@ def test_a_scan_fills_the_cache(is_built, tmp_path):
     assert not is_built(index_cache=tmp_path)
 
 
+@pytest.mark.slow
 def test_a_torn_foreign_or_odd_entry_is_a_miss_and_is_replaced(is_built, tmp_path):
     with iso.Client(1, index_cache=tmp_path / "other") as client:
         client.probe(OTHER)
@@ -109,6 +111,7 @@ def test_a_bad_folder_is_refused(folder, error):
 
 
 @pytest.mark.parametrize("source", [MEASURED, MEASURED.read_bytes()], ids=["path", "bytes"])
+@pytest.mark.one_in(2)
 def test_a_pickled_reader_brings_its_index(last_frame, source):
     with iso.Client(1, threads=1) as client, client.open(source) as video:
         pickled = pickle.dumps(video)
@@ -135,6 +138,7 @@ def test_the_index_of_half_a_file_is_not_kept_for_the_whole(tmp_path, monkeypatc
         assert client.probe(path).num_frames == FRAMES
 
 
+@pytest.mark.slow
 def test_an_entry_that_no_worker_understands_is_a_miss(is_built, tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
         store = index_cache.store

@@ -34,6 +34,7 @@ def test_a_senseless_limit_is_refused(limits):
         ("max_frames", 100, [PLAIN, FILES / "h264.ts", FILES / "h264_bframes.avi"]),
     ],
 )
+@pytest.mark.one_in(5)
 def test_a_limit_is_exact_and_costs_no_worker(limit, enough, sources):
     with (
         iso.Client(1, limits=iso.Limits(**{limit: enough})) as roomy,

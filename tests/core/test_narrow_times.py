@@ -89,6 +89,7 @@ def test_a_time_that_was_printed_or_narrowed_chooses_its_own_frame(fps, journey)
 
 
 @pytest.mark.parametrize("share", [0.1, 0.5, 0.6, 0.9])
+@pytest.mark.one_in(4)
 def test_no_allowance_reaches_a_neighbour_at_1000_fps(share):
     times = np.round((np.arange(2000) + share) / 1000, 6)
     for form in (times, times.astype(np.float32).tolist()):

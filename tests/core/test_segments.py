@@ -55,6 +55,7 @@ def test_a_segment_of_any_video_is_a_slice_of_it(client, name):
 
 
 @pytest.mark.parametrize("name", [*VALID, "zeroed_middle.mp4", "truncated.mkv", "truncated_faststart.mp4"])
+@pytest.mark.one_in(2)
 def test_a_segment_has_the_frames_flags_and_keyframes_of_the_whole(client, name):
     with client.open(FILES / name, size=16, on_damage="mask") as whole:
         first = len(whole) // 3

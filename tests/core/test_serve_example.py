@@ -30,6 +30,7 @@ def test_an_upload_becomes_two_frames_a_second_in_whole_patches(server, client):
 
 
 @pytest.mark.parametrize("name", ["empty.mp4", "html_error.mp4", "audio_only.mp4", "zeroed_middle.mp4"])
+@pytest.mark.one_in(2)
 def test_a_bad_video_is_a_422(server, name):
     status, answer = server.post((FILES / name).read_bytes())
     assert status == 422

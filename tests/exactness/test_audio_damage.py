@@ -90,6 +90,7 @@ def assert_second_is_in_place(client, copy, start):
 
 
 @pytest.mark.parametrize("name", one_in(3, FORMATS))
+@pytest.mark.one_in(3)
 def test_lost_data_is_an_error_and_other_ranges_are_right(client, encoded, name):
     data = encoded(name)
     whole = client.read_audio(data)

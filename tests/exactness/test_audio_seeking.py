@@ -53,12 +53,14 @@ def no_index(*_):
 
 
 @pytest.mark.parametrize("name", one_in(2, FORMATS))
+@pytest.mark.one_in(4)
 def test_a_far_range_is_a_slice_of_the_whole(client, name):
     assert_slices(client, name, encoded(name), [2.3, 31.37, SECONDS - 0.6, SECONDS + 5])
     assert_slices(client, name, encoded(name), [32.01, SECONDS - 0.6], rate=12001 if "mp3" in name else 12000)
 
 
 @pytest.mark.parametrize("name", FORMATS)
+@pytest.mark.one_in(3)
 def test_a_far_range_decodes_little_more_than_itself(tmp_path, monkeypatch, name):
     monkeypatch.setattr(direct, "read", lambda *_: None)
     (tmp_path / "audio").write_bytes(encoded(name))
@@ -80,6 +82,7 @@ def test_a_far_range_decodes_little_more_than_itself(tmp_path, monkeypatch, name
 
 
 @pytest.mark.parametrize("name", one_in(3, ["flac", "adts", "vorbis", "opus", "aac ts"]))
+@pytest.mark.one_in(2)
 def test_ranges_in_joined_recordings_are_slices_too(client, name):
     assert_slices(client, name, encoded(name) + encoded(name, seed=1), [31, SECONDS - 0.5, SECONDS + 4])
     assert_slices(client, name, encoded(name, 8, seed=1) + encoded(name), [3, 33, SECONDS + 4])
@@ -87,6 +90,7 @@ def test_ranges_in_joined_recordings_are_slices_too(client, name):
 
 @pytest.mark.parametrize("name", ["aac ts", "vorbis"])
 @pytest.mark.parametrize("oddity", [{"skipped": (9, 10)}, {"stretch": 1.0001}], ids=["gap", "drift"])
+@pytest.mark.one_in(3)
 def test_timestamps_that_leave_the_count_do_not_move_a_range(client, name, oddity):
     assert_slices(client, name, encoded(name, **oddity), [33], rate=16000)
 

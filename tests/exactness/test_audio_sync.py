@@ -91,23 +91,27 @@ def assert_in_step(client, data, count, ranges=slice(None)):
 
 
 @pytest.mark.parametrize("name", [name for name in FORMATS if "ogg" not in name])
+@pytest.mark.one_in(5)
 def test_sound_that_starts_early_late_or_before_zero(client, name):
     for sound, start in [((0, 1), 0), ((-0.4, 1), 1), ((0.1, 0.7), 3), ((-0.12, 1), -0.08)]:
         assert_in_step(client, recording(name, sound, start), 1)
 
 
 @pytest.mark.parametrize("name", JOINED_BY_CAT)
+@pytest.mark.one_in(3)
 def test_joined_recordings_stay_in_step(client, name):
     assert_in_step(client, repeated(name, recording(name)), 4, slice(1, None, 2))
 
 
 @pytest.mark.parametrize("name", one_in(2, JOINED_BY_CAT[:-1]))  # An MP4's first edit list holds for all.
+@pytest.mark.one_in(2)
 def test_each_recording_is_heard_while_its_own_picture_shows(client, name):
     long, short, early = (recording(name, sound, 1) for sound in [(0, 2.5), (0, 0.5), (-0.9, 1)])
     assert_in_step(client, long + short + early + early + recording(name, start=0), 5)
 
 
 @pytest.mark.parametrize("name", one_in(2, ["ac3 ps", "mp2 ts", "fragmented mp4"]))
+@pytest.mark.one_in(2)
 def test_a_far_range_of_joined_recordings(client, name):
     data = repeated(name, recording(name, (0, 11.3), seconds=11, flash=250))
     assert_in_step(client, data, 4, slice(2, None))
@@ -152,6 +156,7 @@ def restamped(muxer, codec, seconds, offset_of, rate=8000):
 
 
 @pytest.mark.parametrize(("muxer", "wobble"), half_of(["one packet", "a run", "all"]))
+@pytest.mark.one_in(2)
 def test_wobbling_timestamps_change_no_sample(client, muxer, wobble):
     draw = random.Random(0).randrange
     offset_of = {
@@ -168,6 +173,7 @@ def test_wobbling_timestamps_change_no_sample(client, muxer, wobble):
 
 
 @pytest.mark.parametrize(("muxer", "step"), half_of([40, -40, -600]))
+@pytest.mark.one_in(2)
 def test_small_steps_that_last_do_not_add_up(client, muxer, step):
     """Joining files without encoding them again leaves such a step at each join."""
     data, frames = restamped(muxer, "aac", 34, lambda number: number // 20 * step)

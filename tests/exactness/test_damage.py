@@ -102,6 +102,7 @@ def test_how_far_damage_reaches(client, path, frame, reached):
 )
 @pytest.mark.parametrize("part", [(0, 1), (0.5, 1)], ids=["all", "tail"])
 @pytest.mark.parametrize("frame", [0, 24])
+@pytest.mark.one_in(2)
 def test_a_zeroed_keyframe_renumbers_nothing(client, path, part, frame):
     original, clip = full_decode(path), client.read(zeroed_in_frame(path, frame, *part), on_damage="mask")
     assert len(clip.data) == len(original)
@@ -149,6 +150,7 @@ def garbled_in_frame(path, seed):
     one_in(3, [PLAIN, FILES / "hevc_open_gop.mp4", MORE / "av1_hierarchy.mp4"]),
     ids=lambda path: path.name,
 )
+@pytest.mark.slow
 def test_damage_that_a_decoders_threads_find_between_requests_is_not_lost(client, path):
     def flags(reading, source):
         with reading.open(source, on_damage="mask") as video:

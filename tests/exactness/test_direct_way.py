@@ -115,6 +115,7 @@ def outcome(client, source, frames=None):
 
 
 @pytest.mark.parametrize(("name", "make"), list(cases()))
+@pytest.mark.one_in(5)
 def test_both_ways_give_the_same(counting_client, slow_client, tmp_path, name, make):  # noqa: F811
     data, is_damaged = make(tmp_path / f"a{Path(name).suffix}"), name.startswith("damaged")
     expected = outcome(slow_client, data)

@@ -26,6 +26,7 @@ def status(client, path):
         ("h264_pps_restored.mp4", None),
     ],
 )
+@pytest.mark.one_in(5)
 def test_each_frame_alone_equals_a_full_decode(client, name, count):
     expected = list(surviving_frames((ODD / name).read_bytes()))
     assert client.probe(ODD / name).num_frames == len(expected) == (count or len(expected))
@@ -52,6 +53,7 @@ def test_a_scan_refuses_what_a_read_does(client, name):
     ],
     ids=lambda path: path.name,
 )  # fmt: skip
+@pytest.mark.one_in(5)
 def test_a_stray_last_byte_is_no_damage(client, path):
     expected = full_decode(path)
     for tail in (b"\n", b"\0", b"\r\n", *([] if path.suffix == ".m2ts" else [b"\xa3"])):

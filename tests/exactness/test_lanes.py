@@ -55,6 +55,7 @@ def test_frames_equal_those_of_a_full_decode(splitting_client, path):
     [FILES / "h264_bframes.mkv", FILES / "hevc_open_gop.mp4", FILES / "h264.ts", MORE / "av1_hierarchy.mp4"],
     ids=lambda path: path.name,
 )
+@pytest.mark.one_in(2)
 def test_damage_is_found_as_on_one_thread(client, splitting_client, path):
     for seed in range(12):
         copy = damaged_copy(path.read_bytes(), seed)

@@ -47,6 +47,7 @@ def answer(client, source):
 
 
 @pytest.mark.parametrize("path", CORPUS, ids=lambda path: path.name)
+@pytest.mark.one_in(5)
 def test_every_way_to_a_corpus_file_gives_one_answer(client, web, tmp_path, path):
     web.files[path.name] = data = path.read_bytes()
     with tarfile.open(tmp_path / "all.tar", "w") as tar:
@@ -118,6 +119,7 @@ def swapped(*frames):
         ("mpeg2video", ".ts", swapped(11, 12)),
     ],
 )
+@pytest.mark.one_in(3)
 def test_times_out_of_order_move_no_frame(client, tmp_path, codec, suffix, change):
     original = small_video(tmp_path / f"original{suffix}", codec)
     path = remuxed(original, tmp_path / f"a{suffix}", change)
@@ -144,6 +146,7 @@ def note(header, length):
     ],
     ids=["a note", "Matroska", "many GOPs", "a long note", "both", "HEVC", "AV1's padding"],
 )
+@pytest.mark.one_in(4)
 def test_a_sample_without_a_picture_is_no_frame(client, tmp_path, codec, options, container, sample):
     original = encode(tmp_path / "a.mp4", range(30), codec=codec, options=options or B_FRAMES[codec])
     data = rewritten(original, lambda number, data: [data, sample] if number == 7 else [data], container)
@@ -242,6 +245,7 @@ def test_a_fragment_that_is_gone_whole_is_missed(client, tmp_path, suffix):
 
 @pytest.mark.parametrize("flags", ["", "+default_base_moof"])
 @pytest.mark.parametrize("second", [PLAIN, FILES / "hevc_open_gop.mp4"], ids=["alike", "another codec"])
+@pytest.mark.one_in(2)
 def test_fragmented_recordings_that_were_joined_lose_no_frame_in_silence(
     client, plain_frames, tmp_path, flags, second
 ):

@@ -35,6 +35,7 @@ def unflagged(client, data, original):
 
 
 @pytest.mark.parametrize("path", one_in(2, SAMPLES), ids=lambda path: path.name)
+@pytest.mark.one_in(2)
 def test_seeded_damage_of_every_kind(client, path):
     score = Score()
     for number, kind in enumerate(KINDS):

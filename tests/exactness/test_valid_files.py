@@ -35,6 +35,7 @@ def threaded_client():
 
 
 @pytest.mark.parametrize("path", PATHS, ids=lambda path: path.name)
+@pytest.mark.one_in(5)
 def test_any_frames_equal_those_of_a_full_decode(client, path):
     assert_any_frames_are_right(client, path, path)
 
@@ -44,6 +45,7 @@ def test_any_frames_equal_those_of_a_full_decode(client, path):
     one_in(8, PATHS),
     ids=lambda path: path.name,
 )
+@pytest.mark.one_in(3)
 def test_so_do_those_that_threads_decode_from_bytes(threaded_client, path):
     assert_any_frames_are_right(threaded_client, path.read_bytes(), path)
 
@@ -64,6 +66,7 @@ def assert_any_frames_are_right(reading, source, path):
 
 @settings(max_examples=150, derandomize=True, deadline=None, database=None)
 @given(st.sampled_from(PATHS), st.lists(st.lists(st.integers(-100, 99), max_size=8), min_size=1, max_size=3))
+@pytest.mark.slow
 def test_any_lists_of_indices_equal_the_same_picks(client, path, reads):
     with client.open(path) as video:
         for indices in reads:

@@ -66,6 +66,7 @@ def test_a_reader_that_is_collected_or_closed_mid_request_harms_nothing(mid_requ
 
 
 @pytest.mark.parametrize("workers", [1, 2])
+@pytest.mark.one_in(2)
 def test_a_signal_handler_can_read(mid_request, workers):
     def read():
         clips = [video.read(1), client.submit(PLAIN, 2).result(), *client.map([PLAIN], 3)]
@@ -103,6 +104,7 @@ def test_closing_a_reader_does_not_wait_for_its_worker_which_then_frees_the_deco
         assert (client.stats().timeouts, client.stats().restarts) == (0, 0)
 
 
+@pytest.mark.slow
 def test_a_reader_that_is_closed_at_exit_prints_nothing():
     program = """if True:
         import sys, isolated_decode as iso
@@ -134,6 +136,7 @@ def _deleting_its_arguments(error):
     "error", [TimeoutError(), ConnectionResetError(104, "mine"), RuntimeError(), ValueError()]
 )
 @pytest.mark.parametrize("place", ["os.stat", "os.write", "os.ftruncate", "msgpack.unpackb", "file"])
+@pytest.mark.one_in(4)
 def test_a_signal_handlers_exception_comes_back_as_itself(monkeypatch, handle, handler, error, place):
     def interrupt(*arguments, **options):
         monkeypatch.undo()
@@ -153,6 +156,7 @@ def test_a_signal_handlers_exception_comes_back_as_itself(monkeypatch, handle, h
 
 
 @pytest.mark.parametrize("call", one_in(3, interrupted.CALLS))
+@pytest.mark.one_in(2)
 def test_many_interruptions_come_back_as_themselves_and_leak_nothing(call):
     program = "import sys; from tests.support.interrupted import main; main(*sys.argv[1:])"
     found = json.loads(run_python(program, call, "KeyboardInterrupt", 100))

@@ -33,6 +33,7 @@ def video(codec, container, pixel_format, size, channel):
 
 
 @pytest.mark.parametrize("kind", one_in(2, KINDS), ids=lambda kind: kind[0])
+@pytest.mark.one_in(3)
 def test_a_video_looks_the_same_after_a_red_one_and_after_a_blue_one(client, kind):
     red, green, blue = (video(*kind, channel) for channel in range(3))
     draws = random.Random(0)

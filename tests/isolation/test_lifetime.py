@@ -83,6 +83,7 @@ def test_cancelling_a_task_frees_the_worker(faulty):
 
 
 @pytest.mark.parametrize("fault", ["hang", "drop_lifeline"])
+@pytest.mark.one_in(2)
 def test_no_worker_is_left_after_sigkill_of_the_parent(fault):
     program = """
         import os, sys, time
@@ -194,6 +195,7 @@ def test_500_readers_share_the_workers_and_hold_no_descriptor():
 
 
 @pytest.mark.parametrize("requests", [120, slow(2000)])
+@pytest.mark.slow
 def test_requests_and_crashes_leak_nothing(faulty, requests):
     client, process = faulty(), psutil.Process()
     sources = [PLAIN, PLAIN.read_bytes(), FILES / "html_error.mp4", (FILES / "vp9_altref.webm").read_bytes()]

@@ -23,6 +23,7 @@ def as_read_only_tensor(data):
 
 
 @pytest.mark.parametrize("wrap", [bytes, as_read_only_tensor])
+@pytest.mark.one_in(2)
 def test_bytes_from_a_dataframe_give_frames_or_a_typed_error(client, plain_frames, wrap):
     valid = PLAIN.read_bytes()
     assert np.array_equal(client.read(wrap(valid)).data, plain_frames)
@@ -48,6 +49,7 @@ def test_a_whole_long_video_is_refused_without_being_decoded(client):
 
 
 @pytest.mark.parametrize("frames", [64, slow(1800)])  # Even the first are more than the limits.
+@pytest.mark.slow
 def test_chunks_read_a_long_video_in_bounded_memory(frames):
     program = """
         import itertools, resource, sys
@@ -65,6 +67,7 @@ def test_chunks_read_a_long_video_in_bounded_memory(frames):
 
 
 @pytest.mark.parametrize("name", ["h264_bframes.mkv", "h264_bframes.mp4", "hevc_open_gop.mp4"])
+@pytest.mark.one_in(2)
 def test_the_last_frames_come_back_every_time(client, name):
     path = FILES / name
     last = full_decode(path)[-3:]

@@ -98,6 +98,7 @@ def test_a_worker_does_not_see_the_environment(faulty, monkeypatch):
     assert "SOME_TOKEN" not in report(faulty(), "environment")
 
 
+@pytest.mark.slow
 def test_the_parent_loads_no_ffmpeg_and_torch_only_when_asked():
     program = """
         import sys

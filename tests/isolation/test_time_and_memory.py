@@ -27,6 +27,7 @@ def test_a_hang_in_native_code_is_a_timeout(faulty):
 
 
 @pytest.mark.parametrize("frames", [[0], list(range(100)) * 3])
+@pytest.mark.one_in(2)
 def test_a_stopped_worker_is_a_timeout(frames):
     with iso.Client(1, limits=iso.Limits(stall=0.5)) as client:
         client.probe(PLAIN)
@@ -87,6 +88,7 @@ def test_runaway_allocation_is_a_memory_error(faulty):
 
 
 @pytest.mark.parametrize(("megabytes", "threads"), [(24, 1), (32, 1), (48, 1), (32, 4), (56, 4)])
+@pytest.mark.one_in(5)
 def test_a_decode_that_runs_out_of_memory_is_not_called_damaged(megabytes, threads):
     with iso.Client(1, threads=threads, limits=iso.Limits(memory=megabytes << 20)) as client:
         with pytest.raises(iso.WorkerMemoryError):

@@ -31,12 +31,14 @@ def converted(monkeypatch):
 
 
 @pytest.mark.parametrize("options", conversions.OPTIONS, ids=str)
+@pytest.mark.one_in(4)
 def test_every_option(declining_client, converted, options):
     check_agreement(declining_client, natural(), **options)
     assert converted == [3]
 
 
 @pytest.mark.parametrize("options", one_in(3, conversions.OPTIONS), ids=str)
+@pytest.mark.one_in(3)
 def test_every_option_at_10_bits(declining_client, converted, options):
     check_agreement(declining_client, natural(10), **options)
     assert converted == [3]
@@ -45,6 +47,7 @@ def test_every_option_at_10_bits(declining_client, converted, options):
 @pytest.mark.parametrize("bits", [8, 10])
 @pytest.mark.parametrize("scope", [conversions.LIMITED, conversions.FULL])
 @pytest.mark.parametrize("matrix", conversions.MATRICES)
+@pytest.mark.one_in(5)
 def test_every_matrix_and_range(declining_client, converted, bits, matrix, scope):
     check_agreement(declining_client, colour_bars(bits, matrix, scope))
     assert converted == [3]
@@ -52,6 +55,7 @@ def test_every_matrix_and_range(declining_client, converted, bits, matrix, scope
 
 @pytest.mark.parametrize("options", one_in(3, conversions.GEOMETRIES), ids=str)
 @pytest.mark.parametrize("orientation", conversions.ORIENTATIONS)
+@pytest.mark.one_in(5)
 def test_every_orientation(declining_client, converted, orientation, options):
     check_agreement(declining_client, natural(8, orientation), [1], **options)
     assert converted == [1]
@@ -65,6 +69,7 @@ def test_the_containers_crop_and_wide_pixels(declining_client, converted):
 
 @pytest.mark.parametrize("bits", [8, 10])
 @pytest.mark.parametrize("scope", [conversions.LIMITED, conversions.FULL])
+@pytest.mark.one_in(3)
 def test_the_hardware_decoders_own_frames(gpu_client, monkeypatch, converted, bits, scope):
     monkeypatch.setenv("CUDA_STAND_IN_COLOUR", "1")
     monkeypatch.setenv("CUDA_STAND_IN_HAS_10_BITS", "1")
@@ -131,6 +136,7 @@ def test_frames_larger_than_a_buffer_of_the_arena(declining_client, converted):
 
 @pytest.mark.parametrize("on_damage", ["mask", "nearest"])
 @pytest.mark.parametrize("name", ["zeroed_middle.mp4", "truncated_faststart.mp4"])
+@pytest.mark.one_in(4)
 def test_damage(declining_client, name, on_damage):
     found, wanted = (
         declining_client.read(FILES / name, on_damage=on_damage, **more) for more in (ON_GPU, {})

@@ -37,6 +37,7 @@ def joined(raw, container):
     return file.getvalue()
 
 
+@pytest.mark.slow
 def test_runs_are_decoded_side_by_side_on_decoders_that_are_kept(reusing_client, monkeypatch):
     monkeypatch.setenv("CUDA_STAND_IN_MICROSECONDS", "5000")
     apart = [reusing_client.read(six_gops(), [frame], size=64, device="cuda").data[0] for frame in GOP_ENDS]

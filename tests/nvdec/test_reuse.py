@@ -56,6 +56,7 @@ def decoders_made(client, fresh_client, videos, **options):
         slow("mpeg2video", "mpegts", {}),
     ],
 )
+@pytest.mark.one_in(2)
 def test_clips_of_one_size_make_one_decoder(reusing_client, fresh_client, codec, container, options):
     videos = [video(seed, codec=codec, options=options, container=container) for seed in range(3)]
     assert decoders_made(reusing_client, fresh_client, videos) == 1

@@ -60,6 +60,7 @@ def test_one_context_serves_every_video(gpu_client):
 @pytest.mark.parametrize(
     "name", ["h264_bframes.mkv", "h264_open_gop.mp4", "hevc_open_gop.mp4", "vp8_altref.webm"]
 )
+@pytest.mark.one_in(2)
 def test_the_last_frames_mixed_with_seeks(gpu_client, name):
     whole = gpu_client.read(FILES / name, device="cuda")
     assert whole.decoder == "nvdec"
@@ -96,6 +97,7 @@ def test_padded_pitch_and_odd_sizes(gpu_client, path):
     ],
     ids=lambda value: getattr(value, "name", ""),
 )
+@pytest.mark.one_in(2)
 def test_what_nvdec_cannot_take_is_decoded_in_software_and_says_so(gpu_client, path, reason):
     clip = gpu_client.read(path, [1, -1], device="cuda")
     assert clip.decoder == "software"

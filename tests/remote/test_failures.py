@@ -23,6 +23,7 @@ FAR = [9001]
 
 
 @pytest.mark.parametrize("fault", [429, 500, 503, "hang up", "cut", "cut, with no length"])
+@pytest.mark.one_in(3)
 def test_a_passing_failure_is_tried_again(client, web, fault):
     web.faults["long.mp4"] = [fault, fault, None] * 4
     assert numbers(client.read(f"{web.url}/long.mp4", FAR).data) == [1]
@@ -37,6 +38,7 @@ def test_a_server_may_send_more_or_less_than_it_is_asked_for(client, web, fault)
 
 @pytest.mark.parametrize("after", [slow(0), 2])
 @pytest.mark.parametrize("fault", ["silence", "stall", "drip", "cut", "hang up", "wrong range", 403, 503])
+@pytest.mark.one_in(2)
 def test_a_lasting_failure_ends_in_time_and_costs_no_worker(client, web, fault, after):
     client.probe(f"{web.url}/short.mp4")
     web.faults["long.mp4"] = [None] * after + [fault] * 50
@@ -96,6 +98,7 @@ def test_retry_after_is_obeyed_unless_it_outlasts_the_timeout(client, web):
 
 
 @pytest.mark.parametrize("told_by", ["etag", "weak etag", "time", "size", "nothing"])
+@pytest.mark.one_in(4)
 def test_an_object_that_changes_between_ranges_is_never_mixed(client, web, told_by):
     etag = web.etag
     web.etag = {"etag": etag, "weak etag": lambda content: f"W/{etag(content)}"}.get(told_by)
@@ -132,7 +135,7 @@ def test_stalled_urls_hold_up_no_local_read_and_can_be_cancelled(web, after):
                 [None] * after + ["stall"],
             )
         stalled = [client.submit(f"{web.url}/{number}.mp4", FAR) for number in range(3)]
-        wait_for(lambda: len(web.requests) == 1 + 3 * (after + 1))
+        wait_for(lambda: len(web.waiting) == 3)
         assert numbers(client.submit(PLAIN, [4]).result(20).data) == [4]
         assert numbers(client.read(f"{web.url}/short.mp4", [5]).data) == [5]
         assert all(future.cancel() for future in stalled)

@@ -57,6 +57,7 @@ def test_errors_logs_and_reprs(web, caplog):
     assert [text for text in (*shown, caplog.text) if SECRET in text] == []
 
 
+@pytest.mark.slow
 def test_scans_reports_and_quarantines(client, web, tmp_path):
     names, scan = [*MIXED, "0.tar", "refused.mp4", "moved.mp4"], tmp_path / "scan.jsonl"
     records = list(iso.scan(signed(web, names), client=client, output=scan))

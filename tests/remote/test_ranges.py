@@ -40,6 +40,7 @@ def outcome(read, *arguments, **options):
 @pytest.mark.parametrize(
     ("place", "has_etag"), [("front", True), ("back", False), slow("front", False), slow("back", True)]
 )
+@pytest.mark.one_in(2)
 def test_a_long_mp4_costs_a_small_share_of_its_bytes(client, web, long_videos, place, has_etag):
     path, web.etag = long_videos[place], web.etag if has_etag else None
     cases = [
@@ -69,6 +70,7 @@ def test_a_plans_ranges_are_fetched_side_by_side(client, web):
 
 
 @pytest.mark.parametrize("paths", one_in(4, [CORPUS[start::8] for start in range(8)]))
+@pytest.mark.one_in(2)
 def test_every_kind_of_file_reads_as_it_does_locally(client, tiny_steps, paths):
     def few(video):
         return random.Random(0).choices(range(len(video)), k=3)

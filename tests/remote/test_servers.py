@@ -147,6 +147,7 @@ def server():
 
 
 @pytest.mark.parametrize("kind", ALLOWED)
+@pytest.mark.one_in(5)
 def test_a_server_that_http_allows(client, server, tiny_steps, kind):
     for name in ("a.mp4", "a.tar::a.mp4"):
         assert numbers(client.read(f"{server.url}/{kind}/{name}", [3, 97]).data) == [3, 97]

@@ -100,6 +100,7 @@ def s3(long_video):
         yield server
 
 
+@pytest.mark.slow
 def test_s3_is_read_by_ranges(s3, long_video):
     s3.requests.clear()
     clip = s3.client.read("s3://bucket/long.mp4", iso.Uniform(8))
@@ -128,6 +129,7 @@ def test_what_can_go_wrong_in_s3(s3):
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.slow
 def test_forked_dataloader_workers_read_what_their_parent_has_read(s3, web):
     with iso.Client(1, storage_options={"s3": s3.settings}) as client:
         clips = ClipDataset(["s3://bucket/long.mp4", f"{web.url}/long.mp4"], [751], client=client)

@@ -80,6 +80,7 @@ def test_silent_and_broken_audio(found):
 
 
 @pytest.mark.parametrize("videos", [SOME_FILES, slow(FILES)])
+@pytest.mark.slow
 def test_checks_change_no_verdict_and_a_measure_gets_what_a_read_would(videos):
     def digest(clip):
         parts = clip.data, clip.indices, clip.timestamps
@@ -168,6 +169,7 @@ def test_a_video_that_lacks_the_frames_is_ok_and_unmeasured(client, caplog):
         (["describe_by", "send_no_pictures"], None),
     ],
 )
+@pytest.mark.one_in(4)
 def test_a_crash_or_a_lie_in_a_check_leaves_the_status_alone(faulty, tmp_path, fault, checks):
     video = write(tmp_path / "a.mp4", pan(1, 10), tone(0.4))
     video.write_bytes(with_fault(*fault, video=video))

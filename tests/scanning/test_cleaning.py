@@ -130,6 +130,7 @@ LISTS = {
 
 @pytest.mark.parametrize("saved", ["utf-8", "utf-16", "cp1252", "gzip"])
 @pytest.mark.parametrize("text", LISTS.values(), ids=LISTS)
+@pytest.mark.one_in(2)
 def test_a_list_keeps_its_form(corpus, tmp_path, text, saved):
     def encoded(text):
         return text.encode() if saved in ("utf-8", "gzip") else text.lstrip("\ufeff").encode(saved)
@@ -214,6 +215,7 @@ def test_from_scan(client, corpus):
         "\udcff.mp4",
     ],
 )
+@pytest.mark.one_in(4)
 def test_every_name_that_is_printed_can_be_read(client, tmp_path, output, odd):
     member = odd if odd.endswith(".mp4") and odd.isprintable() else "a.mp4"
     folder = write_files(tmp_path / "v", {odd: SOUND, "a.tar.gz": gzip.compress(tar_of((member, SOUND)))})

@@ -37,6 +37,7 @@ def best_copies(client, folder):
 
 @pytest.mark.timeout(600)  # The long form encodes 480 videos, and decodes the likely copies again.
 @pytest.mark.parametrize(("seeds", "step"), [(2, 6), slow(15, 2)])
+@pytest.mark.slow
 def test_copies_are_grouped_and_different_videos_are_not(client, tmp_path, seeds, step):
     endings = list(scenes.COPIES)
     for seed in range(seeds):

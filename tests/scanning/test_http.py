@@ -28,6 +28,7 @@ def scan(client, web, output):
 
 
 @pytest.mark.parametrize("fault", [503, 429, 403, 404, "hang up", "cut", "cut, with no length", "stall"])
+@pytest.mark.one_in(3)
 def test_a_network_error_is_unreadable_and_is_tried_again(scan, web, output, monkeypatch, fault):
     if fault == "stall":
         monkeypatch.setattr("isolated_decode.sources.remote.filesystems._SILENT_SECONDS", 1)

@@ -41,7 +41,7 @@ def test_only_a_videos_own_fault_lasts(faulty, tmp_path, output, fault, status, 
     path = write_files(tmp_path, {"a.mp4": with_fault("describe_by", *fault)}) / "a.mp4"
     client = faulty(stall=0.4) if status == "timeout" else faulty(memory="128MiB")
     assert scanned(client, path, output)[0].status == status
-    assert known_bad(output)(path) == is_lasting
+    assert known_bad(output, client)(path) == is_lasting
     assert scanned(client, path, output)[1] != is_lasting
 
 

@@ -53,6 +53,7 @@ def test_members_are_scanned_and_reused(client, tmp_path, output, name):
 
 @pytest.mark.parametrize("name", ["a.tar", "a.tar.gz", "a.zip", "a.parquet"])
 @pytest.mark.parametrize("is_remote", [slow(False), True])
+@pytest.mark.one_in(4)
 def test_every_name_and_every_record_can_be_read(client, tmp_path, output, name, is_remote):
     content = (PACKERS | {"a.parquet": parquet_of})[name](
         ("x::bad.mp4", ZEROED), ("d/b, c.mp4", SOUND), ("e.mp4", SOUND)

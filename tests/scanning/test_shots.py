@@ -131,6 +131,7 @@ def test_a_long_video_has_no_seams(client, tmp_path):
 
 
 @pytest.mark.parametrize("lie", [{"shots": "0123456789abcdef"}, {"marks": "x"}, {"timestamps": ""}])
+@pytest.mark.one_in(2)
 def test_a_lie_about_shots_is_not_stored(faulty, tmp_path, lie):
     video = write(tmp_path / "a.mp4", pan(1, 10))
     video.write_bytes(with_fault("describe_by", "lie_about_watching", lie, video=video))

@@ -47,6 +47,7 @@ def test_a_record_says_what_a_read_would_find(client):
         ("environment", {}, "unsupported"),
     ],
 )
+@pytest.mark.one_in(3)
 def test_a_workers_end_is_a_status_and_the_scan_goes_on(faulty, tmp_path, fault, limits, status):
     write_files(tmp_path, {"a.mp4": with_fault("describe_by", fault), "b.mp4": SOUND})
     found = statuses(iso.scan(tmp_path, client=faulty(**limits), depth="header"))

@@ -15,6 +15,7 @@ from .clips import CLIP
 
 
 @pytest.mark.parametrize("transform", [None, torch.Tensor.clone])
+@pytest.mark.one_in(2)
 def test_cameras_are_replaced_together_in_both_loaders(client, videos, transform):
     sources = [{"front": videos[n], "wrist": videos[n + 3]} for n in range(3)]
     sources[1]["wrist"] = FILES / "html_error.mp4"
@@ -29,6 +30,7 @@ def test_cameras_are_replaced_together_in_both_loaders(client, videos, transform
             assert numbers(batch["video"][name][place]) == [first + frame for frame in frames]
 
 
+@pytest.mark.slow
 def test_a_random_clip_shows_the_same_moments_whatever_the_lengths_and_rates(client, tmp_path):
     slow = encode(tmp_path / "slow.mp4", range(20), rate=10)
     fast = encode(tmp_path / "fast.mp4", range(50), rate=20)

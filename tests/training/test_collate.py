@@ -25,6 +25,7 @@ def checked(batch):
 
 
 @pytest.mark.parametrize("workers", [0, 2])
+@pytest.mark.one_in(2)
 def test_batches_stay_full_and_the_bad_videos_are_logged_and_quarantined(client, corpus, tmp_path, workers):
     sources, labels = corpus.make(8, bad=[1, 2])
     log, quarantine = tmp_path / "skips.jsonl", tmp_path / "quarantine.jsonl"

@@ -151,6 +151,7 @@ def test_an_accent_saved_as_two_characters_finds_the_file_with_one(tmp_path):
     ],
 )
 @pytest.mark.parametrize("ascii_rows", [0, 12_000])
+@pytest.mark.one_in(5)
 def test_a_code_page_is_detected_and_the_guess_is_shown(caplog, encoding, labels, ascii_rows):
     text = "a.mp4,run\n" * ascii_rows + "".join(f"b.mp4,{label}\n" for label in labels)
     assert [label for _, label in rows(text.encode(encoding))[ascii_rows:]] == labels

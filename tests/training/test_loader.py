@@ -21,6 +21,7 @@ def order(loader):
     "options",
     [{}, {"layout": "CTHW", "pixel_format": "rgb48"}, {"transform": lambda video: video[:, 1:].bfloat16()}],
 )
+@pytest.mark.one_in(3)
 def test_batches_equal_a_dataloaders(client, corpus, options):
     sources, labels = corpus.make(10, bad=[0, 6])
     sources[3:5] = FILES / "rotate_90.mp4", FILES / "odd_size.webm"
@@ -78,6 +79,7 @@ def test_views_are_decoded_into_the_batch_and_a_seeded_dataset_keeps_its_draws(c
     torch.testing.assert_close(list(ClipLoader(dataset, 6)), expected, rtol=0, atol=0)
 
 
+@pytest.mark.slow
 def test_a_batch_stays_on_the_device_that_its_clips_are_on(client, videos):
     (batch,) = ClipLoader(ClipDataset(videos, 0, transform=lambda video: video.to("meta"), client=client), 6)
     assert (batch["video"].device.type, batch["video"].shape) == ("meta", (6, 1, 128, 192, 3))
@@ -101,6 +103,7 @@ def test_shapes_that_differ_are_an_error_that_names_crop(client):
         list(ClipLoader(ClipDataset([PLAIN, FILES / "odd_size.webm"], 0, client=client), 2))
 
 
+@pytest.mark.slow
 def test_the_shape_of_a_clip_that_is_skipped_does_not_matter():
     sources = [FILES / "zeroed_middle.mp4", FILES / "odd_size.webm"]
     with iso.Client(1) as client:

@@ -104,6 +104,7 @@ def test_a_download_that_ends_just_after_the_read_is_not_blamed(client, file, sa
     assert requests_made(client, sources, file) == (0, 1)
 
 
+@pytest.mark.slow
 def test_only_what_is_bad_for_good_is_taken(faulty, file, saved, tmp_path):
     client = faulty(memory="200MiB", max_pixels=100_000)
     client.probe(PLAIN)
@@ -137,6 +138,7 @@ def test_a_hang_that_repeats_is_taken(faulty, file, saved):
 
 
 @pytest.mark.parametrize("number", [signal.SIGSTOP, signal.SIGTERM, slow(signal.SIGHUP)])
+@pytest.mark.one_in(2)
 def test_what_the_machine_does_to_a_worker_is_not_taken(faulty, file, saved, number):
     client, path = faulty(stall=0.3), saved("good.mp4", with_fault("raise_signal", number))
     dataset = OwnDataset([path, None], lambda source: source and client.read(source, 0))

@@ -66,6 +66,7 @@ def killing_decoders(count):
 
 @pytest.mark.parametrize("kills", [1, slow(2), slow(5)])
 @pytest.mark.parametrize("make_loader", [forked, ClipLoader])
+@pytest.mark.one_in(2)
 def test_every_batch_is_full_and_right_while_workers_are_killed(corpus, make_loader, kills):
     sources, labels = corpus.make(40, bad=range(3, 40, 10))
     with iso.Client(threads=1) as client, killing_decoders(kills) as killed:
@@ -92,6 +93,7 @@ def _train_until(ending, pipe):
 
 
 @pytest.mark.parametrize("ending", [slow("epoch"), "break", slow("exception"), "SIGKILL"])
+@pytest.mark.one_in(2)
 def test_no_decode_worker_outlives_its_dataloader_worker(ending):
     context = multiprocessing.get_context("fork")
     reading, writing = context.Pipe(duplex=False)

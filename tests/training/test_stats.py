@@ -18,6 +18,7 @@ from ..support.slow import slow
 
 
 @pytest.mark.parametrize("method", ["fork", slow("spawn"), slow("forkserver")])
+@pytest.mark.slow
 def test_a_client_counts_the_reads_of_dataloader_workers_that_have_ended(method):
     with iso.Client(1) as own, iso.Client(1) as other:
         clients = own, default_client(), other
