@@ -52,7 +52,7 @@ def checked_lines(
 ) -> Iterator[tuple[int, Fields]]:
     """Yield each record's offset and fields. Before the first record, less passes for a torn line."""
     end = 0
-    for number, line in enumerate(iter(lambda: file.readline(_LONGEST_LINE), b""), 1):
+    for number, line in enumerate(_lines(file), 1):
         end += len(line)
         line = _after_torn_part(line)
         if follows_records and is_needless(line):
@@ -69,6 +69,13 @@ def checked_lines(
             raise ValueError(printable(f"{name} has format {version}, which needs a newer isolated_decode"))
         follows_records = True
         yield end - len(line), fields
+
+
+def _lines(file: IO[bytes]) -> Iterator[bytes]:
+    while line := file.readline(_LONGEST_LINE):
+        yield line
+        if not line.endswith(b"\n") and len(line) < _LONGEST_LINE:
+            return  # Someone may still be writing this line, and the rest would look like another one.
 
 
 def _is_newer(fields: Any) -> bool:

@@ -4,6 +4,7 @@ import email.utils
 import io
 import socket
 import tarfile
+import threading
 import time
 
 import psutil
@@ -124,11 +125,19 @@ def test_a_member_of_a_tar_without_an_etag_is_never_mixed(client, web, long_vide
             video.read(FAR)
 
 
+def our_threads():
+    """The server's threads and asyncio's pool, which resolves names, outlive a read."""
+    others = ("process_request_thread", "asyncio_")
+    return psutil.Process().num_threads() - sum(
+        any(part in thread.name for part in others) for thread in threading.enumerate()
+    )
+
+
 @pytest.mark.parametrize("after", [0, 2])
 def test_stalled_urls_hold_up_no_local_read_and_can_be_cancelled(web, after):
     with iso.Client(1) as client:
         client.probe(f"{web.url}/short.mp4")
-        threads = psutil.Process().num_threads()
+        threads = our_threads()
         for number in range(3):
             web.files[f"{number}.mp4"], web.faults[f"{number}.mp4"] = (
                 web.files["long.mp4"],
@@ -141,7 +150,7 @@ def test_stalled_urls_hold_up_no_local_read_and_can_be_cancelled(web, after):
         assert all(future.cancel() for future in stalled)
         wait_for(lambda: not web.waiting)
         web.is_closing.set()
-        wait_for(lambda: psutil.Process().num_threads() <= threads + 4)  # Some serve idle connections.
+        wait_for(lambda: our_threads() <= threads)
         assert client.stats().restarts == 0
 
 

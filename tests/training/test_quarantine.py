@@ -1,3 +1,4 @@
+import io
 import json
 import multiprocessing
 import os
@@ -10,6 +11,7 @@ from torch.utils.data import DataLoader
 import isolated_decode as iso
 from isolated_decode.compat import decord
 from isolated_decode.compat.torchcodec.decoders import VideoDecoder
+from isolated_decode.corpus.jsonl import JsonLines
 from isolated_decode.torch import ClipDataset, ClipLoader, SkipErrors
 
 from ..corpus import FILES, PLAIN
@@ -283,3 +285,20 @@ def test_another_kind_of_file_is_refused_and_left_alone(saved, content, message)
     with pytest.raises(ValueError, match=message):
         SkipErrors([1], quarantine=(other := saved("other", content)))
     assert other.read_bytes() == content
+
+
+def test_a_line_that_is_finished_while_it_is_read_is_found_next_time(tmp_path):
+    path, line = tmp_path / "lines.jsonl", b'{"format":1,"source":"a.mp4"}\n'
+    path.write_bytes(line + line[:20])
+    lines, rest = JsonLines(str(path)), [line[20:]]
+
+    class Growing(io.BufferedReader):
+        def readline(self, limit):
+            found = super().readline(limit)
+            if not found.endswith(b"\n") and rest:
+                with path.open("ab") as writer:
+                    writer.write(rest.pop())
+            return found
+
+    with Growing(io.FileIO(path)) as file:
+        assert [len(lines.read_on(file, "quarantine", lambda fields: None)[1]) for _ in range(3)] == [1, 1, 0]
