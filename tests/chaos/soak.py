@@ -46,12 +46,14 @@ class Result:
     tally: Tally
     usage: list[Usage]  # After each round.
     seconds: float
+    ways: dict[str, int]  # Of the reads in the first process.
 
     def problems(self):
         found, faults, outcomes = list(self.tally.failures), self.tally.faults, self.tally.outcomes
         settled, last = self.usage[len(self.usage) // 5], self.usage[-1]
         if outcomes["WorkerCrashedError"] > faults["killed"]:
             found.append("more requests lost their worker than workers were killed")
+        found += [f"no read took the {way} way" for way, count in self.ways.items() if not count]
         if self.tally.slowest > _HANG_SECONDS:
             found.append(f"a request took {self.tally.slowest:.0f} s")
         if last.descriptors > settled.descriptors + _DESCRIPTOR_SLACK:
@@ -81,9 +83,10 @@ def soak(requests, seed=0, *, rounds=25, requests_per_fault=200, report=lambda u
                 tally.add(_round(stock, f"{seed} {number}", count, requests_per_fault))
                 usage.append(_usage(others))
                 report(usage[-1])
+        ways = {"direct": client.stats().direct_reads, "careful": client.stats().careful_reads}
     if left := set(psutil.Process().children(recursive=True)) - others:
         tally.failures.append(f"processes outlived the client: {left}")
-    return Result(tally, usage, time.monotonic() - started)
+    return Result(tally, usage, time.monotonic() - started, ways)
 
 
 def _round(stock, seed, count, requests_per_fault):
@@ -185,6 +188,7 @@ def main(requests=100_000, seed=0):
     print(f"{tally.outcomes.total():,} requests in {result.seconds:.0f} s; slowest {tally.slowest:.1f} s")
     for name, counts in (("outcomes", tally.outcomes), ("workers", tally.faults)):
         print(f"{name}:", ", ".join(f"{count:,} {kind}" for kind, count in counts.most_common()))
+    print("ways:", ", ".join(f"{count:,} {way}" for way, count in result.ways.items()))
     print(*problems[:20], f"{len(problems)} problems", sep="\n")
     return bool(problems)
 

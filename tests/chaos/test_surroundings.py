@@ -29,6 +29,7 @@ def test_a_kernel_that_lacks_a_call(plain_frames, call):
     assert "landlock" not in layers or call == "memfd_create"
 
 
+@pytest.mark.slow
 def test_each_low_descriptor_limit_works_or_is_named():
     program = """
         import resource

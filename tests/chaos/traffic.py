@@ -10,8 +10,10 @@ import itertools
 import pickle
 import random
 import signal
+import tarfile
 import time
 import traceback
+import zipfile
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -84,6 +86,14 @@ class Stock:
                 path = folder / f"{number}_{name}"
                 path.write_bytes(damaged_copy((MORE / name).read_bytes(), number, KINDS[number % len(KINDS)]))
                 self.damaged.append(Sample(path, frames, times, _DAMAGE_ERRORS))
+        self.tar, self.zip = folder / "all.tar", folder / "all.zip"
+        with (
+            tarfile.open(self.tar, "w") as tar,
+            zipfile.ZipFile(self.zip, "w", zipfile.ZIP_DEFLATED) as zipped,
+        ):
+            for sample in self.sound + self.not_videos + self.damaged:
+                tar.add(sample.path, sample.path.name)
+                zipped.write(sample.path, sample.path.name)
         self.readers = [(sample, client.open(sample.path)) for sample in self.sound]
         self.audio = client.read_audio(_WITH_AUDIO).data
         self.url = None
@@ -91,7 +101,7 @@ class Stock:
     @contextlib.contextmanager
     def served(self):
         """The server is a process of its own, so that its threads and sockets are not taken for leaks."""
-        files, faults = {}, {}
+        files, faults = {"all.tar": self.tar.read_bytes()}, {}
         for sample in self.sound + self.not_videos + self.damaged:
             content = sample.path.read_bytes()
             for fault in (None, *_PASSING_FAULTS, *_LASTING_FAULTS):
@@ -207,6 +217,10 @@ class Traffic:
         return self._draws.choice(group)
 
     def _source(self, sample):
+        stock, name = self._stock, sample.path.name
+        if self._draws.random() < 0.2:
+            (archive,) = self._draws.choices([stock.tar, stock.zip, f"{stock.url}/all.tar"], [2, 2, 1])
+            return f"{archive}::{name}"
         form = self._draws.choice([str, str, str, bytes, io.BytesIO, _on_demand])
         return str(sample.path) if form is str else form(sample.path.read_bytes())
 

@@ -222,6 +222,7 @@ def test_a_library_whose_hook_has_moved_is_refused_and_an_old_one_is_named(tmp_p
     assert old.startswith("RuntimeWarning sglang 0.5 is older than 1.0")
 
 
+@pytest.mark.slow
 def test_resize_reaches_child_processes_and_outlasts_a_plain_install():
     program = "from isolated_decode import compat; compat.install(); import os; "
     program += "print(os.environ[compat.RESIZE_VARIABLE])"

@@ -78,6 +78,7 @@ def test_an_error_in_a_dataloader_keeps_both_its_types():
     assert list(batches) == []  # This ends its workers. Left to the garbage collector, that takes 5 s.
 
 
+@pytest.mark.slow
 def test_a_drop_in_reads_what_fits_in_memory_unless_a_limit_is_set(monkeypatch):
     def frames_and_samples():
         frames, samples, _ = torchvision.io.read_video(str(FILES / "h264_bframes.mp4"), pts_unit="sec")

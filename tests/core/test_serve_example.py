@@ -21,6 +21,7 @@ def server():
         yield server
 
 
+@pytest.mark.slow
 def test_an_upload_becomes_two_frames_a_second_in_whole_patches(server, client):
     status, answer = server.post(VIDEO)
     assert (status, answer["shape"]) == (200, [8, 280, 392, 3])

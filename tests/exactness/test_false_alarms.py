@@ -26,7 +26,7 @@ def status(client, path):
         ("h264_pps_restored.mp4", None),
     ],
 )
-@pytest.mark.one_in(5)
+@pytest.mark.slow
 def test_each_frame_alone_equals_a_full_decode(client, name, count):
     expected = list(surviving_frames((ODD / name).read_bytes()))
     assert client.probe(ODD / name).num_frames == len(expected) == (count or len(expected))

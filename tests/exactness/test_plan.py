@@ -72,6 +72,7 @@ def test_damage_reaches_every_frame_that_depends_on_it_and_no_other_span(stream,
 
 @quick
 @given(streams())
+@pytest.mark.slow
 def test_an_index_is_the_same_after_being_saved(stream):
     index, _ = stream
     assert saved.load(saved.save(index, b"a file"), b"a file") == index

@@ -23,6 +23,7 @@ from ..support.videos import numbers
         (["exit", 3], None, 3),
     ],
 )
+@pytest.mark.one_in(2)
 def test_a_death_is_a_typed_error_and_costs_one_worker(faulty, fault, expected_signal, exit_code):
     client = faulty(2)
     bystander = client.submit(with_fault("work_slowly", 0.5), [7])

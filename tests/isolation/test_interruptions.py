@@ -156,7 +156,7 @@ def test_a_signal_handlers_exception_comes_back_as_itself(monkeypatch, handle, h
 
 
 @pytest.mark.parametrize("call", one_in(3, interrupted.CALLS))
-@pytest.mark.one_in(2)
+@pytest.mark.slow
 def test_many_interruptions_come_back_as_themselves_and_leak_nothing(call):
     program = "import sys; from tests.support.interrupted import main; main(*sys.argv[1:])"
     found = json.loads(run_python(program, call, "KeyboardInterrupt", 100))

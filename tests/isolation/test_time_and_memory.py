@@ -49,6 +49,7 @@ def test_slow_honest_work_is_left_alone(faulty):
     assert numbers(client.read(with_fault("work_slowly", 1.5), [4]).data) == [4]
 
 
+@pytest.mark.slow
 def test_time_in_the_queue_does_not_count(faulty):
     client = faulty()
     first = client.submit(with_fault("work_slowly", 1.5), 0)

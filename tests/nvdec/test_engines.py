@@ -53,6 +53,7 @@ def test_runs_are_decoded_side_by_side_on_decoders_that_are_kept(reusing_client,
     assert after["pictures"] - before["pictures"] == 120
 
 
+@pytest.mark.slow
 def test_every_frame_of_open_gops_is_as_in_one_run(reusing_client, monkeypatch):
     monkeypatch.setenv("CUDA_STAND_IN_MICROSECONDS", "2000")
     frames = yuv_frames(pictures("screen", 640, 480, 90))
@@ -111,6 +112,7 @@ def test_lanes_that_fail_leave_the_stream_to_software_and_say_so(reusing_client,
         slow(8, 2, 3, 3),
     ],
 )
+@pytest.mark.one_in(3)
 def test_the_number_of_workers(reusing_client, monkeypatch, gibibytes, cpus, workers, expected):
     monkeypatch.setenv("CUDA_STAND_IN_GIB", str(gibibytes))
     monkeypatch.setattr(machine, "own_cpus", lambda: cpus)

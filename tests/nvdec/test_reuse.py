@@ -84,6 +84,7 @@ def test_no_clip_has_anothers_parameters_colours_or_rotation(reusing_client, fre
 
 
 @pytest.mark.parametrize(("codec", "container"), [("libvpx-vp9", "webm"), ("mpeg4", "matroska")])
+@pytest.mark.slow
 def test_nor_the_colours_that_only_a_container_states(reusing_client, fresh_client, codec, container):
     tags = [{"colorspace": 1, "color_range": 2}, {}, {"colorspace": 9}]
     assert (
@@ -105,6 +106,7 @@ def test_nor_the_colours_that_only_a_container_states(reusing_client, fresh_clie
         ),
     ],
 )
+@pytest.mark.slow
 def test_nor_a_transfer_that_only_a_message_states(reusing_client, fresh_client, codec, hlg, plain):
     videos = [video(codec=codec, options=options) for options in (hlg, plain)]
     assert [reusing_client.probe(each).hdr for each in videos] == [True, False]

@@ -31,6 +31,7 @@ def test_decords_gpu_context(gpu_client, monkeypatch):
 
 
 @needs_no_driver
+@pytest.mark.slow
 def test_without_a_gpu_no_tool_falls_back(tmp_path):
     with pytest.raises(iso.DeviceUnavailableError):
         decord.VideoReader(str(PLAIN), ctx=decord.gpu(0))

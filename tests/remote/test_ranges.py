@@ -94,6 +94,7 @@ def test_damage_is_flagged_as_it_is_locally(client, tiny_steps, plain_frames, se
         assert by_ranges == outcome(client.read, content, **options), seed
 
 
+@pytest.mark.slow
 def test_a_loop_reads_ahead_and_an_open_reader_keeps_what_it_has(client, web):
     with client.open(f"{web.url}/long.mp4") as video:
         for start in range(3000, 4000, 50):

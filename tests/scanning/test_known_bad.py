@@ -215,6 +215,7 @@ def test_a_timeout_that_could_not_be_watched_proves_nothing(faulty, monkeypatch)
     assert caught.value.blame == "machine"
 
 
+@pytest.mark.slow
 def test_no_verdict_depends_on_the_wording_of_a_message(faulty, tmp_path, monkeypatch):
     faults = {"crash": ["segfault"], "killed": ["raise_signal", 9], "our_bug": ["exit", 1]}
     videos = {f"{name}.mp4": with_fault("describe_by", *fault) for name, fault in faults.items()}

@@ -37,6 +37,7 @@ def scanned(client, path, output, **options):
         slow(["spin"], "timeout", True),
     ],
 )
+@pytest.mark.one_in(3)
 def test_only_a_videos_own_fault_lasts(faulty, tmp_path, output, fault, status, is_lasting):
     path = write_files(tmp_path, {"a.mp4": with_fault("describe_by", *fault)}) / "a.mp4"
     client = faulty(stall=0.4) if status == "timeout" else faulty(memory="128MiB")

@@ -77,6 +77,7 @@ def test_a_scan_that_ran_out_of_room_carries_on(client, tmp_path, output):
     assert_carries_on(client, folder, output)
 
 
+@pytest.mark.slow
 def test_compaction_without_room_leaves_the_file_whole(client, mixed, output):
     list(iso.scan(mixed, client=client, output=output))
     content = output.read_bytes()

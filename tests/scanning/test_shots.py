@@ -117,6 +117,7 @@ def write_at(path, pictures, milliseconds):
     return path
 
 
+@pytest.mark.slow
 def test_a_long_video_has_no_seams(client, tmp_path):
     """It is searched two minutes at a time."""
     pictures = [picture for seed in range(60) for picture in still(seed, 1) * 20]

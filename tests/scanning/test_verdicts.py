@@ -64,6 +64,7 @@ def test_a_crash_counts_only_if_a_fresh_worker_has_it_too(faulty, tmp_path):
     assert client.stats().crashes == 1
 
 
+@pytest.mark.slow
 def test_the_deadline_grows_with_the_videos_length():
     with iso.Client(1, threads=1, limits=iso.Limits(timeout=0.4)) as client:
         (record,) = iso.scan(HUGE, client=client)

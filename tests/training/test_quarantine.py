@@ -206,6 +206,7 @@ def test_a_bad_file_is_taken_once_for_all_its_segments(client, file, saved, make
     assert client.stats().requests - before == 3
 
 
+@pytest.mark.slow
 def test_a_crash_in_a_segments_frames_does_not_condemn_the_file(faulty, file, saved):
     in_frames, in_opening = (
         saved("a.mp4", with_fault("segfault")),
@@ -224,6 +225,7 @@ def test_a_video_that_is_too_small_is_skipped_by_name_and_not_taken(client, file
     assert f"FrameTooSmallError: {sources[small]}: " in caplog.text
 
 
+@pytest.mark.slow
 def test_a_failure_in_a_clips_audio_is_not_taken(faulty, file, saved):
     with_sound = FILES.parent / "more/click_aac.mp4"
     sources = [saved("a.mp4", with_fault("audio_crash", video=with_sound)), PLAIN, with_sound]

@@ -44,6 +44,7 @@ def read_with_a_child(client, depth, counts):
     counts.put(client.stats(children=True).requests)
 
 
+@pytest.mark.slow
 def test_grandchildren_count_but_neither_parents_nor_siblings_do():
     counts = multiprocessing.get_context("fork").SimpleQueue()
     with iso.Client(1) as client:
