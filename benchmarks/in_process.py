@@ -35,6 +35,12 @@ class InProcess:
         assert stride == row_bytes, "only rows without padding can be written in place"
         return self.result[item[1], first].ctypes.data, count
 
+    def reserve_frames(self, item, most, height, row_bytes, stride):
+        return self.reserve(item, 0, height, row_bytes, stride, 1)[0], most
+
+    def note_frames(self, frames):
+        pass
+
     def flush(self):
         pass
 
