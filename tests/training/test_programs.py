@@ -89,7 +89,10 @@ def test_ranks_stay_in_step_when_one_gets_all_the_bad_files(ranks_folder):
     for from_dataloader, from_clip_loader in ranks:
         assert from_dataloader == from_clip_loader
         assert [clips for clips, _ in from_dataloader] == [4] * 4
-    assert len((ranks_folder / "quarantine.jsonl").read_text().splitlines()) == 6  # Two are absent.
+    # The eight bad sources are two links to each of these files, and two to one that is absent.
+    records = map(json.loads, (ranks_folder / "quarantine.jsonl").read_text().splitlines())
+    files = sorted(os.path.basename(os.path.realpath(record["source"])) for record in records)
+    assert files == ["empty.mp4", "html_error.mp4", "missing_moov.mp4"]
 
 
 def test_the_example_learns_despite_broken_files():
