@@ -100,10 +100,14 @@ def test_lost_data_is_an_error_and_other_ranges_are_right(client, encoded, name)
         copy = damage(data, len(data) // 2 + 1)
         with pytest.raises(iso.DamagedVideoError, match="audio is damaged"):
             client.read_audio(copy)
-        if name == "wav":  # Nothing shows where, so no range can be trusted.
+        if name == "wav" or (name, kind) == ("avi", "missing"):  # Nothing shows where: no range is trusted.
             with pytest.raises(iso.DamagedVideoError, match="contradicts its header"):
                 client.read_audio(copy, start=0.5, end=2.5)
-            continue
+            if name == "wav":
+                continue
+            first = data.index(b"00wb", len(data) // 2)
+            assert data[first + 4000 :].startswith(b"00wb")  # The loss was as long as whole chunks.
+            copy = data[: first + 50] + data[first + 4000 :]  # This one breaks their chain.
         assert_right(client, copy, whole, 0.5, 2.5)
         if (name in TIMED and kind != "cut") or (name in ("mp4", "opus mp4", "avi") and kind == "zeroed"):
             assert_right(client, copy, whole, 6, 7.5)

@@ -3,12 +3,13 @@
 import contextlib
 import io
 import itertools
-import os
 
 import av
 import numpy as np
 
 import isolated_decode as iso
+
+from .videos import keeping_priority
 
 CONTENTS = ("flat", "screen", "natural")
 _SIZES = {
@@ -65,9 +66,8 @@ def encoded(encoder, container, content, threads, size=(192, 128), count=8, seed
     pixel_format = next(
         name for name in (special, "yuv420p", "rgb24", "bgr24", "bgr0", *formats) if name in formats
     )
-    scheduling = os.sched_getscheduler(0), os.sched_getparam(0)
     try:
-        with av.open(file, "w", format=container) as output:
+        with keeping_priority(), av.open(file, "w", format=container) as output:
             stream = output.add_stream(
                 encoder, 25, dict(_OPTIONS.get(encoder, {})), width=width, height=height
             )
@@ -77,8 +77,6 @@ def encoded(encoder, container, content, threads, size=(192, 128), count=8, seed
             output.mux(stream.encode())
     except (ValueError, av.FFmpegError):
         return None
-    finally:  # Run as root, SVT-AV1 gives its caller real-time priority.
-        os.sched_setscheduler(0, *scheduling)
     return file.getvalue()
 
 
