@@ -119,6 +119,7 @@ def samples_until_stopped(rate, seed, most, length=20_000, **settings):
 
 @pytest.mark.parametrize(("processes", "most"), [(15, 200), slow(400, 5000)])
 @pytest.mark.parametrize("rate", [0.02, 0.05])
+@pytest.mark.timeout(600)  # The slow cases draw two million samples.
 def test_a_job_within_the_limit_is_not_stopped(rate, processes, most):
     assert {samples_until_stopped(rate, seed, most) for seed in range(processes)} == {None}
 
