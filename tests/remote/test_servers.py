@@ -180,7 +180,6 @@ def test_a_page_that_was_stored_as_a_video_is_a_bad_file(client, server):
         client.probe(f"{server.url}/typed/saved.mp4")
 
 
-@pytest.mark.slow
 def test_the_hub_is_read_by_ranges_with_its_token_and_remembers_no_size(server, monkeypatch):
     monkeypatch.setenv("HF_HUB_DISABLE_TELEMETRY", "1")
     url, options = "hf://datasets/me/videos/b.mp4", {"endpoint": server.url, "token": "hf_test"}
