@@ -9,7 +9,7 @@ import math
 import numbers
 import random
 from array import array
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal, Protocol, get_args
 
@@ -250,9 +250,11 @@ class Keyframes(_BuiltIn):
 BuiltIn = Uniform | AtRate | AtTimes | Between | RandomClip | ClipAt | Keyframes
 
 
-def chosen(selection: Selection, video: Timeline) -> Sequence[int]:
+def chosen(
+    selection: Selection, video: Timeline, check: Callable[[int], object] | None = None
+) -> Sequence[int]:
     try:
-        return arithmetic.choose(selection, video)
+        return arithmetic.choose(selection, video, check)
     except Unmet as unmet:
         raise _error_for(unmet) from None
 

@@ -1,7 +1,9 @@
 """One read of frames, from the request to a Clip for each of its views."""
 
+import functools
 import itertools
 import operator
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Literal, Protocol, cast
 
 import numpy as np
@@ -28,7 +30,7 @@ from ..supervisor import IsCancelled, Sink, Ticket, never
 from .audio import audio_of_clip
 from .destination import Destination
 from .exchange import Exchange, exchanging
-from .placement import geometry_of
+from .placement import OutputFormat, geometry_of
 from .request import Description, Prepared, ReadRequest
 
 if TYPE_CHECKING:
@@ -151,17 +153,15 @@ def _allocate(
 ) -> list[_Unfinished]:
     """Turn each view's selection into frame numbers, and take the memory for them."""
     known = exchange.describe()
-    for frames, options, _ in request.views:
-        if options.audio or needs_times(cast(Plain, frames)):
-            known = exchange.list_frames(keyframes=needs_keyframes(cast(Plain, frames)))
-    wanted = [chosen(selection, known) for selection in selections]
+    for asked, options, _ in request.views:
+        if options.audio or needs_times(cast(Plain, asked)):
+            known = exchange.list_frames(keyframes=needs_keyframes(cast(Plain, asked)))
     forms = [request.video.output_format(view, runtime.limits) for view in request.views]
-    size = sum(form.frame_bytes * len(frames) for form, frames in zip(forms, wanted, strict=True))
-    if size > runtime.max_output:
-        largest = max(forms, key=operator.attrgetter("frame_bytes"))
-        what = f"{sum(map(len, wanted)):,} frames of {largest.width}x{largest.height} would take"
-        limit = output_limit(runtime.limits, runtime.max_output, size, request.options.may_fill_memory)
-        check_size(what, size, "max_output", limit, _SIZE_ADVICE)
+    wanted: list[Sequence[int]] = []
+    check = functools.partial(_checked_size, runtime, request, forms, wanted)
+    for selection in selections:
+        wanted.append(chosen(selection, known, check))
+    size = check()
     if budget:
         budget.reserve(size, is_granted=exchange.is_reading)
     kind: type[Destination | GpuDestination] = Destination
@@ -173,6 +173,24 @@ def _allocate(
         _Unfinished(kind(request, view, forms[view], len(frames)), as_indices(frames))
         for view, frames in enumerate(wanted)
     ]
+
+
+def _checked_size(
+    runtime: Runtime,
+    request: ReadRequest,
+    forms: list[OutputFormat],
+    wanted: list[Sequence[int]],
+    more: int = 0,
+) -> int:
+    """Return the bytes of the views that are chosen so far, and of `more` frames of the next one."""
+    counts = [*map(len, wanted), more]
+    size = sum(form.frame_bytes * count for form, count in zip(forms, counts, strict=False))
+    if size > runtime.max_output:
+        largest = max(forms[: len(counts)], key=operator.attrgetter("frame_bytes"))
+        what = f"{sum(counts):,} frames of {largest.width}x{largest.height} would take"
+        limit = output_limit(runtime.limits, runtime.max_output, size, request.options.may_fill_memory)
+        check_size(what, size, "max_output", limit, _SIZE_ADVICE)
+    return size
 
 
 def _fill(exchange: Exchange, request: ReadRequest, clips: list[_Unfinished]) -> str | None:

@@ -1,6 +1,8 @@
 import io
 import math
+import tracemalloc
 
+import numpy as np
 import pytest
 
 import isolated_decode as iso
@@ -104,3 +106,29 @@ def test_cgroups_bound_cpus_and_memory(tmp_path, monkeypatch, files):
     monkeypatch.setattr(machine, "_PROC", tmp_path)
     monkeypatch.setattr(machine, "_CGROUPS", tmp_path)
     assert (machine.available_cpus(), machine.available_memory()) == (1, 400)
+
+
+@pytest.mark.parametrize(
+    "frames",
+    [
+        iso.AtRate(2_000_000),
+        iso.AtRate(2_000_000, snap=True),
+        iso.Uniform(9_000_000, snap=True),
+        iso.ClipAt(0, 9_000_000, fps=25),
+        iso.ClipAt(0, 9_000_000, short="wrap"),
+    ],
+)
+def test_a_selection_of_millions_is_refused_before_it_is_worked_out(client, frames):
+    tracemalloc.start()
+    try:
+        with pytest.raises(iso.LimitExceededError, match=r"\d,\d{3},\d{3} frames of 192x128"):
+            client.read(PLAIN, frames)
+        assert tracemalloc.get_traced_memory()[1] < 10_000_000  # The numbers alone would take 64 MB.
+    finally:
+        tracemalloc.stop()
+
+
+def test_a_long_selection_does_not_pass_for_a_stall():
+    with iso.Client(1, limits=iso.Limits(stall=0.25)) as client:
+        clip = client.read(PLAIN, iso.AtRate(75_000), size=(2, 2))
+        assert (np.unique(clip.indices).tolist(), client.stats().timeouts) == (list(range(100)), 0)

@@ -36,6 +36,7 @@ from .wire.selections import choose
 _AboutFrames = messages.Describe | messages.ListFrames | messages.ReadFrames
 _Items = list[dict[int, Item]]  # For each output, where each of its frames goes.
 _corrections = operator.attrgetter("picture.tone_map", "picture.deinterlace")
+_MOST_FRAMES_CHOSEN = 4096
 _UNLIKE_ITS_TABLES = "has another number of frames than its tables list; download it, and read the copy"
 
 
@@ -95,7 +96,7 @@ class Handlers:
         news = saved if saved and len(saved) <= MAX_SAVED_INDEX_BYTES and saved != given else None
         listed = self._list_frames(read, stream) if read and read.lists else None
         if read:
-            with contextlib.suppress(messages.Unmet):  # The parent meets the same problem, and raises.
+            with contextlib.suppress(messages.Unmet):  # The parent then chooses, and raises if it must.
                 reading = self._begin(request.video, read, stream, listed, outbox, has_news=bool(news))
         first = stream.first
         return messages.Described(
@@ -118,7 +119,7 @@ class Handlers:
         result is None if the frames would take more than `most_bytes`.
         """
         timeline = Listed(stream.index, listed)
-        chosen = [choose(selection, timeline) for selection, _ in read.views]
+        chosen = [choose(selection, timeline, _leave_long_selections) for selection, _ in read.views]
         is_plain = not any(Geometry._make(shape).correct for _, shape in read.views)
         batches = None
         if is_plain and not stream.is_described and sum(map(len, chosen)) <= MOST_FRAMES_NOTED:
@@ -278,6 +279,12 @@ class Handlers:
 
         with self.cache.audio_notes(f"{request.window.key} {request.stream} {request.video_stream}") as notes:
             return audio.read(file, request, notes, index_of, self._setup, outbox)
+
+
+def _leave_long_selections(length: int) -> None:
+    """Working one out shows no progress, so it would pass for a stall that is the file's fault."""
+    if length > _MOST_FRAMES_CHOSEN:
+        raise messages.Unmet("max_output", "the parent chooses so many frames")
 
 
 def _items_of(outputs: list[messages.Output]) -> _Items:

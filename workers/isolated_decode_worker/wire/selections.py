@@ -4,11 +4,12 @@ A selection is a name from `_CHOOSERS`, followed by that function's arguments. T
 and has made any random draws, each of which comes as a number in [0, 1).
 """
 
+import itertools
 import math
 import sys
 from bisect import bisect_left
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 from .messages import Unmet
 from .timeline import (
@@ -30,12 +31,28 @@ Selection = Sequence[Any]
 MOST_FRAMES_SELECTED = 10_000_000
 
 
-def choose(selection: Selection, video: Timeline) -> Sequence[int]:
+class _Pending(NamedTuple):
+    """Frames that take time to work out, and whose number is known before that."""
+
+    length: int
+    frames: Iterable[int]
+
+
+def choose(
+    selection: Selection, video: Timeline, check: Callable[[int], object] | None = None
+) -> Sequence[int]:
     """Return the frames, in the order asked for. Raises `Unmet`.
 
-    Consecutive frames stay a range, so that their size can be refused before they take any memory.
+    `check` gets the length of a selection that takes time to work out, and refuses it by raising. Consecutive
+    frames stay a range, so that their size can be refused before they take any memory.
     """
-    return _CHOOSERS[selection[0]](video, *selection[1:])
+    chosen = _CHOOSERS[selection[0]](video, *selection[1:])
+    if not isinstance(chosen, _Pending):
+        return chosen
+    affordable(chosen.length)
+    if check:
+        check(chosen.length)
+    return list(chosen.frames)
 
 
 def affordable(count: int) -> int:
@@ -65,19 +82,19 @@ def _keyframes(video: Timeline) -> Sequence[int]:
 
 def _uniform(
     video: Timeline, count: int, start: Time | None, end: Time | None, snap: bool, draws: bytes | None
-) -> Sequence[int]:
+) -> _Pending:
     if not (frames := frames_between(video, start, end)):
-        return []
+        return _Pending(0, ())
     if draws is not None:
-        bounds = [frames.start + part * len(frames) // count for part in range(count + 1)]
-        parts = zip(bounds, bounds[1:], memoryview(draws).cast("d"), strict=False)
-        chosen = [first + int(draw * (stop - first)) for first, stop, draw in parts]
+        bounds = (frames.start + part * len(frames) // count for part in range(count + 1))
+        parts = zip(itertools.pairwise(bounds), memoryview(draws).cast("d"), strict=True)
+        chosen: Iterable[int] = (first + int(draw * (stop - first)) for (first, stop), draw in parts)
     elif count == 1:
         chosen = [frames[len(frames) // 2]]
     else:
         step = (len(frames) - 1) / (count - 1)
-        chosen = [round(place * step + frames.start) for place in range(affordable(count))]
-    return _snapped(video, chosen) if snap else chosen
+        chosen = (round(place * step + frames.start) for place in range(count))
+    return _Pending(count, _snapped(video, chosen) if snap else chosen)
 
 
 def _at_rate(
@@ -91,7 +108,7 @@ def _at_rate(
     start_error: float,
     end: Time | None,
     snap: bool,
-) -> Sequence[int]:
+) -> _Pending:
     """`drift` is the relative error of `fps`. Each step has that and `start_error` as its allowance."""
     since = max(as_meant(video, *start), 0) if start else 0.0
     until = min(as_meant(video, *end), video.duration) if end else video.duration
@@ -105,71 +122,78 @@ def _at_rate(
     bounded = min(max(count, least), most or count + least)
     if bounded == count:
         slack = clock_slack(video)
-        steps = (step / fps for step in range(affordable(count)))
+        steps = (step / fps for step in range(count))
         times = (as_meant(video, since + step, max(start_error + drift * step, slack)) for step in steps)
-        chosen = [on_screen(video, time) for time in times]
+        chosen = (on_screen(video, time) for time in times)
     elif not count or frames_between(video, start, end):
         return _uniform(video, bounded, start, end, snap, None)
     else:  # One frame stays on screen throughout.
-        chosen = [on_screen(video, since)] * affordable(bounded)
-    return _snapped(video, chosen) if snap else chosen
+        chosen = (on_screen(video, since) for _ in range(bounded))
+    return _Pending(bounded, _snapped(video, chosen) if snap else chosen)
 
 
 def _at_times(
     video: Timeline, seconds: bytes, allowances: bytes, nearest: bool, tolerance: float | None
-) -> Sequence[int]:
-    duration, timestamps, chosen = video.duration, video.timestamps, []
+) -> _Pending:
+    duration, timestamps = video.duration, video.timestamps
     # A time just outside the video still has a nearest frame.
     slack = (max(duration / len(video), tolerance or 0) if nearest else 0) + TOLERANCE_SECONDS
-    for given in zip(memoryview(seconds).cast("d"), memoryview(allowances).cast("d"), strict=True):
-        if not -slack <= (time := as_meant(video, *given)) <= duration + slack:
+
+    def frame_at(given: float, allowance: float) -> int:
+        if not -slack <= (time := as_meant(video, given, allowance)) <= duration + slack:
             raise Unmet("range", f"there is no frame at {time:g} s; the video lasts {duration:g} s")
-        chosen.append(frame := nearest_place(timestamps, time) if nearest else on_screen(video, time))
+        frame = nearest_place(timestamps, time) if nearest else on_screen(video, time)
         if tolerance is not None and (off := abs(timestamps[frame] - time)) > tolerance + TOLERANCE_SECONDS:
             found = f"the frame for {time:g} s starts at {timestamps[frame]:g} s"
             raise Unmet("range", f"{found}, which is {off:.3g} s away (tolerance={tolerance:g})")
-    return chosen
+        return frame
+
+    times = memoryview(seconds).cast("d")
+    return _Pending(len(times), map(frame_at, times, memoryview(allowances).cast("d")))
 
 
 def _clip_by_stride(
     video: Timeline, place: float, is_drawn: bool, length: int, short: str, stride: int
-) -> Sequence[int]:
+) -> range | _Pending:
     span, count = (affordable(length) - 1) * stride, len(video)
     if span < count:
         first = _start_among(count - span, place, is_drawn)
         return range(first, first + span + 1, stride)
     if short == "raise":
         raise Unmet("range", f"the clip spans {span + 1} frames; the video has {count}")
-    return [
-        frame % count if short == "wrap" else min(frame, count - 1) for frame in range(0, span + 1, stride)
-    ]
+    frames = range(0, span + 1, stride)
+    return _Pending(length, (frame % count if short == "wrap" else min(frame, count - 1) for frame in frames))
 
 
 def _clip_by_rate(
     video: Timeline, place: float, is_drawn: bool, length: int, short: str, fps: float, drift: float
-) -> Sequence[int]:
+) -> _Pending:
     duration, error = video.duration, clock_error(video)
-    # Each time is taken as late as it may be meant, so that it cannot fall just before its frame.
-    steps = [step / fps * (1 + drift) + error + TOLERANCE_SECONDS for step in range(affordable(length))]
-    starts = bisect_left(video.timestamps, duration - steps[-1])
+
+    def offset(step: int) -> float:
+        """Each time is taken as late as it may be meant, so that it cannot fall just before its frame."""
+        return step / fps * (1 + drift) + error + TOLERANCE_SECONDS
+
+    starts = bisect_left(video.timestamps, duration - offset(affordable(length) - 1))
     if not starts and short == "raise":
         raise Unmet("range", f"the clip spans {length / fps:g} s; the video lasts {duration:g} s")
     start = video.timestamps[_start_among(max(starts, 1), place, is_drawn)]
-    return [
-        on_screen(video, (start + step) % duration if short == "wrap" else start + step) for step in steps
-    ]
+    times = (start + offset(step) for step in range(length))
+    return _Pending(
+        length, (on_screen(video, time % duration if short == "wrap" else time) for time in times)
+    )
 
 
 def _start_among(starts: int, place: float, is_drawn: bool) -> int:
     return int(place * starts) if is_drawn else round(place * (starts - 1))
 
 
-def _snapped(video: Timeline, frames: list[int]) -> list[int]:
+def _snapped(video: Timeline, frames: Iterable[int]) -> Iterator[int]:
     keyframes = video.keyframes
-    return [keyframes[nearest_place(keyframes, frame)] for frame in frames]
+    return (keyframes[nearest_place(keyframes, frame)] for frame in frames)
 
 
-_CHOOSERS: dict[str, Callable[..., Sequence[int]]] = {
+_CHOOSERS: dict[str, Callable[..., Sequence[int] | _Pending]] = {
     "numbers": _numbers,
     "slice": _slice,
     "keyframes": _keyframes,
