@@ -142,7 +142,7 @@ def read_in_order(
 def screening(screen: Screen) -> Iterator[None]:
     """Show `screen` each source that this thread gives any client, before it is read. It refuses by raising.
 
-    It also gets the source's label, and whether the request is for the main video stream.
+    It also gets the source's label, whether the request is for the main video stream, and the limit `stall`.
     """
     token = source_screen.set(screen)
     try:

@@ -46,9 +46,8 @@ def upgrade_record(fields: Fields) -> None:
         status, message = fields["status"], fields.get("error") or ""
         blame = None if _is_doubtful(fields, status, message) else _blame_in(status, message)
         fields["blame"] = blame and blame.value
-        for name, pattern in _LIMITS.items():
-            if found := re.search(pattern, message):
-                fields["limits"] = {name: float("0" + found[1].replace(",", ""))}
+        if limits := _limits_in(message):
+            fields["limits"] = limits
 
 
 def is_reusable(fields: Fields) -> bool:
@@ -68,6 +67,13 @@ def upgrade_entry(fields: Fields) -> None:
     """Change a quarantine's line in place."""
     if fields.get("blame") is None:
         fields["blame"] = _blame_in(fields["reason"], fields["message"])
+    if fields.get("limits") is None:
+        fields["limits"] = _limits_in(fields["message"])
+
+
+def _limits_in(message: str) -> dict[str, float]:
+    matches = ((name, re.search(pattern, message)) for name, pattern in _LIMITS.items())
+    return {name: float("0" + found[1].replace(",", "")) for name, found in matches if found}
 
 
 def _blame_in(status: str, message: str) -> Blame | None:

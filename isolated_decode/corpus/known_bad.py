@@ -6,6 +6,7 @@ download into space set aside. That moves its ctime, but so does a `chmod`. A sa
 """
 
 import collections
+import math
 import os
 from collections.abc import Collection
 from typing import NamedTuple, Self
@@ -68,6 +69,7 @@ class Finding(NamedTuple):
     status: str
     blame: str | None
     message: str
+    stall: float = math.inf  # The limit at which it stalled. With a higher one it may be read.
 
 
 class KnownBad:
@@ -88,7 +90,7 @@ class KnownBad:
             for key in resolved.keys:
                 self._findings[key].append(finding)
 
-    def find(self, location: Location) -> Finding | None:
+    def find(self, location: Location, stall: float = 0) -> Finding | None:
         """Only a source with a bad file's name costs a call to the system or to a server."""
         if _name_of(location) not in self._names:
             return None
@@ -97,7 +99,7 @@ class KnownBad:
             finding
             for key in location.keys
             for finding in self._findings.get(key, ())
-            if not _are_namesakes(finding.location, location)
+            if stall <= finding.stall and not _are_namesakes(finding.location, location)
         ]
         if not found or not (stamp := stamp_now(location, self._storage)):
             return None

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import logging
+import math
 import os
 from typing import IO, Any, NamedTuple
 
@@ -33,7 +34,7 @@ _REASONS: dict[str, type[VideoError]] = {
 }
 _REQUIRED = {"source": str, "size": int, "mtime_ns": int, "reason": str, "message": str}
 _PART = {"member": str, "position": int, "column": str, "row": int}
-_OPTIONAL = {**_PART, "byte_range": list, "blame": str, "ctime_ns": int, "checksum": int}
+_OPTIONAL = {**_PART, "byte_range": list, "blame": str, "ctime_ns": int, "checksum": int, "limits": dict}
 
 
 class _Sighting(NamedTuple):
@@ -41,6 +42,7 @@ class _Sighting(NamedTuple):
 
     location: Location | None
     snapshot: Snapshot | None  # Only a local file has one.
+    stall: float  # The reading client's limit, or 0 if that is not known.
 
 
 class Quarantine:
@@ -59,17 +61,19 @@ class Quarantine:
         if reason is None or error.source is None:
             return
         # A reader that was opened earlier, or the user's own code, may have raised it.
-        location, snapshot = sighting_of(error) or _sighted(error.source)
-        if not (location and snapshot) or self._find(location):
+        location, snapshot, stall = sighting_of(error) or _sighted(error.source)
+        if not (location and snapshot) or self._find(location, stall):
             return
         snapshot = snapshot.sealed(location := placed(location))
         if Snapshot.of(location) != snapshot._replace(checksum=None):  # It has changed since.
             return
         finding = Finding(location, snapshot, reason, Blame.FILE, cause_of(error))
+        if reason == "timeout" and stall:
+            finding = finding._replace(stall=stall)
         try:
             with self._file.locked() as file:
                 self._read_on(file)
-                if not self._bad.find(location.resolved()):
+                if not self._bad.find(location.resolved(), stall):
                     self._file.write(file, _line_of(finding))
         except OSError as failure:  # A full disk is no reason to stop the run.
             raise_if_interruption(failure)
@@ -77,19 +81,19 @@ class Quarantine:
             _log.warning("%s could not be quarantined in %r: %s", name, path, failure)
             self._bad.add(finding)
 
-    def _screen(self, source: SourceLike, label: str, is_for_main_video: bool) -> _Sighting:
-        sighting = _sighted(source)
+    def _screen(self, source: SourceLike, label: str, is_for_main_video: bool, stall: float) -> _Sighting:
+        sighting = _sighted(source, stall)
         # The sound of a file without a readable picture may be fine.
-        if is_for_main_video and sighting.location and (found := self._find(sighting.location)):
+        if is_for_main_video and sighting.location and (found := self._find(sighting.location, stall)):
             error = _REASONS[found.status](printable(f"{found.message} (quarantined in {self._file.path})"))
             name_source(error, label, sighting)
             raise blamed(error, Blame.FILE)
         return sighting
 
-    def _find(self, location: Location) -> Finding | None:
+    def _find(self, location: Location, stall: float) -> Finding | None:
         with suppress(OSError):
             self._catch_up()
-        return self._bad.find(location.resolved()) if self._bad else None
+        return self._bad.find(location.resolved(), stall) if self._bad else None
 
     def _catch_up(self) -> None:
         if self._file.has_news():
@@ -105,9 +109,9 @@ class Quarantine:
         self._bad = bad
 
 
-def _sighted(source: SourceLike) -> _Sighting:
+def _sighted(source: SourceLike, stall: float = 0) -> _Sighting:
     location = Location.of(source)
-    return _Sighting(location, location and Snapshot.of(location))
+    return _Sighting(location, location and Snapshot.of(location), stall)
 
 
 def _lasting_reason(errors: list[VideoError]) -> str | None:
@@ -137,6 +141,7 @@ def _line_of(finding: Finding) -> bytes:
         "reason": finding.status,
         "blame": finding.blame,
         "message": finding.message,
+        **({"limits": {"stall": finding.stall}} if finding.stall < math.inf else {}),
     }
     return json.dumps(fields).encode()
 
@@ -148,6 +153,8 @@ def _check(fields: Fields) -> None:
     if (span := fields.get("byte_range")) and list(map(type, span)) != [int, int]:
         raise ValueError(f'its "byte_range" is {span!r}')
     format1.upgrade_entry(fields)
+    if type(fields["limits"].get("stall", 0)) not in (int, float):
+        raise ValueError(f'its "limits" are {fields["limits"]!r}')
 
 
 def _finding_in(fields: Fields) -> Finding:
@@ -155,4 +162,5 @@ def _finding_in(fields: Fields) -> Finding:
     part: dict[str, Any] = {name: fields.get(name) for name in _PART}
     location = Location(fields["source"], offset=offset, size=size, **part)
     snapshot = Snapshot.stored_in(fields, fields["size"])
-    return Finding(location, snapshot, fields["reason"], fields["blame"], fields["message"])
+    stall = fields["limits"].get("stall", math.inf)
+    return Finding(location, snapshot, fields["reason"], fields["blame"], fields["message"], stall)

@@ -31,7 +31,7 @@ from .placement import OutputFormat
 Allocate = Callable[[int, tuple[int, ...], Any], Any]
 
 # See `internal.screening`.
-Screen = Callable[[SourceLike, str, bool], object]
+Screen = Callable[[SourceLike, str, bool, float], object]
 source_screen: ContextVar[Screen | None] = ContextVar("screen", default=None)
 
 # It gets a video's label, and the seconds of each stage of one request.
@@ -171,7 +171,8 @@ def take(
     runtime, (whole, spans) = core.open_runtime(), unwrapped(source)
     video = OpenVideo(to_source(whole, runtime.storage, may_block=may_block), options.stream, spans)
     if screen := source_screen.get():
-        video.sighting = screen(source, video.label, options.stream is None and not for_audio)
+        is_for_main_video = options.stream is None and not for_audio
+        video.sighting = screen(source, video.label, is_for_main_video, runtime.limits.stall)
     return video
 
 

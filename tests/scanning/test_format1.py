@@ -56,8 +56,9 @@ def test_a_scan_of_version_0_2_still_excludes_its_bad_videos(client, tmp_path):
     assert bad == [f"{tmp_path}/{name}" for name in names]
 
 
-def test_a_quarantine_of_version_0_2_opens_whole(client, tmp_path):
+def test_a_quarantine_of_version_0_2_opens_whole(faulty, tmp_path):
     copy, refused = restored(QUARANTINE, tmp_path), {}
+    client = faulty(stall=0.5)  # The limit under which it was written.
     for line in lines_of(copy):
         source = iso.ByteRange(line["source"], *line["byte_range"]) if line["byte_range"] else line["source"]
         with Quarantine(copy).screening(), pytest.raises(iso.VideoError) as caught:

@@ -139,6 +139,26 @@ def test_a_hang_that_repeats_is_taken(faulty, file, saved):
     assert ([record["reason"] for record in records(file)], client.stats().timeouts) == (["timeout"], 2)
 
 
+@pytest.mark.parametrize("has_limits", [True, slow(False)], ids=["as written", "as version 0.2 wrote it"])
+def test_a_stall_is_tried_again_under_a_higher_limit(faulty, file, saved, has_limits):
+    hanging = saved("hangs.mp4", with_fault("hang"))
+
+    def timeouts_under(stall):
+        client = faulty(stall=stall)
+        dataset = OwnDataset([hanging, None], lambda source: source and client.read(source, 0))
+        assert SkipErrors(dataset, quarantine=file)[0] == 1
+        return client.stats().timeouts
+
+    assert timeouts_under(0.3) == 2
+    (record,) = records(file)
+    assert record.pop("limits") == {"stall": 0.3}
+    if not has_limits:
+        del record["blame"]
+        file.write_text(json.dumps(record) + "\n")
+    assert [timeouts_under(stall) for stall in (0.3, 0.25, 0.35, 0.35)] == [0, 0, 2, 0]
+    assert records(file)[-1]["limits"] == {"stall": 0.35}
+
+
 @pytest.mark.parametrize("number", [signal.SIGSTOP, signal.SIGTERM, slow(signal.SIGHUP)])
 @pytest.mark.one_in(2)
 def test_what_the_machine_does_to_a_worker_is_not_taken(faulty, file, saved, number):
