@@ -15,6 +15,8 @@ from pathlib import Path
 
 import av
 
+from tests.support.videos import keeping_priority
+
 CACHE = Path(os.environ.get("ISOLATED_DECODE_BENCH_CACHE") or Path(__file__).parent / ".cache")
 SMALL, HD = (340, 256), (1280, 720)
 RATE = 30
@@ -147,24 +149,16 @@ def _original(size):
 
 
 def _encode(original, size, seconds, rate, encoder, options, path):
-    with av.open(original) as source, av.open(path, "w") as output:
+    with keeping_priority(), av.open(original) as source, av.open(path, "w") as output:
         frames = [frame.reformat(*size, "yuv420p") for frame in source.decode(video=0)]
         stream = output.add_stream(encoder, rate, options, width=size[0], height=size[1])
         stream.thread_type = "FRAME"  # As the ffmpeg command does. PyAV's default cuts frames into slices.
-        _open_encoder(stream)
         # Forwards and then backwards, so that the footage lasts without a cut.
         for number, frame in zip(range(seconds * rate), itertools.cycle(frames + frames[-2:0:-1])):
             picture = av.VideoFrame.from_ndarray(frame.to_ndarray(), "yuv420p")
             picture.pts = number
             output.mux(stream.encode(picture))
         output.mux(stream.encode())
-
-
-def _open_encoder(stream):
-    """Run as root, SVT-AV1 gives its caller real-time priority, which the readers would inherit."""
-    scheduling = os.sched_getscheduler(0), os.sched_getparam(0)
-    stream.container.start_encoding()
-    os.sched_setscheduler(0, *scheduling)
 
 
 def repeat(part, times, path):

@@ -125,7 +125,8 @@ def as_scalar(value: Any) -> Any:
 class Where:
     """A condition, which SQLite runs on a temporary table of the columns that it names."""
 
-    def __init__(self, *conditions: str, table: dict[str, Column] = COLUMNS) -> None:
+    def __init__(self, *given: str | None, table: dict[str, Column] = COLUMNS) -> None:
+        conditions = [condition for condition in given if condition is not None] or ["true"]
         for condition in conditions:
             if not isinstance(condition, str):
                 raise TypeError(f"where must be a condition in SQL, not {type(condition).__name__}")
@@ -140,6 +141,11 @@ class Where:
         with _database(table) as database, self._explained():
             database.set_authorizer(self._note_column)
             database.execute(self._query)
+
+    @property
+    def names_status(self) -> bool:
+        """Such a condition replaces the usual test that a video is ok."""
+        return "status" in self.columns
 
     def verdicts(
         self, videos: Iterable[tuple[int, Fields]], overruled: list[int]

@@ -52,9 +52,9 @@ class Query:
         ok_by_default: bool = False,
         needs: Iterable[str] = (),
     ) -> None:
-        condition = Where("true" if where is None else where)
-        if ok_by_default and "status" not in condition.columns:
-            condition = Where(IS_OK) if where is None else Where(IS_OK, where)
+        condition = Where(where)
+        if ok_by_default and not condition.names_status:
+            condition = Where(IS_OK, where)
         self._scans, self.rules = scans, condition.rules
         self._copies = Copies(client) if unique else None
         self._numbers: dict[bytes, int] = {}

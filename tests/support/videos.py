@@ -26,7 +26,7 @@ def full_decode(path, stream=None, pixel_format="rgb24"):
 
 @contextlib.contextmanager
 def keeping_priority():
-    """Run as root, SVT-AV1 gives its caller real-time priority, which would starve the other tests."""
+    """Run as root, SVT-AV1 gives its caller real-time priority, which would starve other processes."""
     scheduling = os.sched_getscheduler(0), os.sched_getparam(0)
     try:
         yield

@@ -36,8 +36,8 @@ class ShotList:
         longest: float,
         rows: Iterable[lists.Row] | None = None,
     ) -> None:
-        condition = Where("true" if where is None else where, table=SHOT_COLUMNS)
-        only_ok = "status" not in condition.columns
+        condition = Where(where, table=SHOT_COLUMNS)
+        only_ok = not condition.names_status
         needs = ["shots", *condition.columns]
         self._query = query = Query(scans, None, client, unique=unique, ok_by_default=only_ok, needs=needs)
         self._longest = longest
