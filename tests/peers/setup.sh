@@ -41,6 +41,8 @@ robots_pip --no-deps --upgrade --target "$VENV/av-newest" 'av>=19,<20'
 cat > "$VENV/bin/python-with-ffmpeg" <<'SCRIPT'
 #!/bin/sh
 bin=$(cd "$(dirname "$0")" && pwd)
+# The packages come without bytecode, and each process would take ten seconds to compile torch.
+unset PYTHONDONTWRITEBYTECODE
 LD_LIBRARY_PATH="$bin/../ffmpeg/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}" exec "$bin/python" "$@"
 SCRIPT
 chmod +x "$VENV/bin/python-with-ffmpeg"

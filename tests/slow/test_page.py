@@ -97,7 +97,8 @@ def test_search_reaches_rows_that_are_not_shown_yet(page):
 
 def test_flaws_and_copies_are_shown_with_pictures(browser, client, tmp_path):
     scenes.write(tmp_path / "<b>large.mp4", scenes.pan(1), scenes.tone(2))
-    scenes.write(tmp_path / "a_small.mp4", scenes.pan(1), scenes.tone(2, level=0), size=(80, 48))
+    scenes.write(tmp_path / "a_small.mp4", scenes.pan(1), scenes.tone(2), size=(80, 48))
+    scenes.write(tmp_path / "muted.mp4", scenes.pan(1), scenes.tone(2, level=0))  # A flaw, and no copy.
     list(iso.scan(tmp_path, client=client, checks="all", output=tmp_path / "scan.jsonl"))
     command("report", tmp_path / "scan.jsonl", "--html", tmp_path / "scan.html")
     browser.get((tmp_path / "scan.html").as_uri())
@@ -105,7 +106,7 @@ def test_flaws_and_copies_are_shown_with_pictures(browser, client, tmp_path):
         "<b>large.mp4",
         "a_small.mp4",
     ]
-    assert [os.path.basename(name) for name in texts(browser, "#flaws .name")] == ["a_small.mp4"]
+    assert [os.path.basename(name) for name in texts(browser, "#flaws .name")] == ["muted.mp4"]
     assert (
         browser.execute_script("return [...document.images].map(image => image.naturalWidth > 0)")
         == [True] * 3
