@@ -62,7 +62,7 @@ def list_seeds():
 
 def run_quarantine(data):
     with _file_holding(data) as path, Quarantine(path).screening(), contextlib.suppress(iso.VideoError):
-        source_screen.get()(_NOT_A_VIDEO, "label", True)
+        source_screen.get()(_NOT_A_VIDEO, "label", True, 20)
 
 
 def quarantine_seeds():

@@ -18,6 +18,7 @@ from .names import SEPARATORS
 _LONGEST_LINE = 1 << 24
 _GZIP = b"\x1f\x8b\x08"
 _MARK = "\ufeff"
+_WIDE = "utf-16", "utf-32"
 _HEAD_BYTES, _SAMPLE_LINES = 1024, 10_000
 # chardet often misreads a word or two, so those need a higher score.
 _FEW_WORDS, _LEAST_SCORE_OF_FEW, _LEAST_SCORE = 2, 0.13, 0.03
@@ -86,6 +87,8 @@ def _guesses(sample: bytes, era: str = "MODERN_WEB") -> list[tuple[str, float]]:
 def _code_page(words: Collection[bytes]) -> tuple[str, bool]:
     """Return the likeliest, and whether it is sure: none that would read other text comes close to it."""
     (name, score), *others = _guesses(sample := b" ".join(words))
+    if name.startswith(_WIDE):  # The rest of the list is in one byte a letter.
+        return "", False
     if not name or score < (_LEAST_SCORE if len(words) > _FEW_WORDS else _LEAST_SCORE_OF_FEW):
         return name, False
     rivals = [other for other, its in others if its > _CLOSE * score]
@@ -100,7 +103,7 @@ def _wide_encoding(head: bytes) -> str | None:
     if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return "utf-16"
     name = _guesses(head)[0][0] if b"\0" in head else ""
-    return name if name.startswith(("utf-16", "utf-32")) else None
+    return name if name.startswith(_WIDE) else None
 
 
 def is_text(head: bytes, encoding: str | None = None) -> bool:
@@ -215,7 +218,7 @@ def copy_without(
     # A code page needs no guess here: bytes that are not UTF-8 come out as they went in.
     encoding = codecs.lookup(encoding or _wide_encoding(head) or "utf-8").name
     # These codecs would write a mark and a byte order of their own choosing.
-    if encoding in ("utf-16", "utf-32"):
+    if encoding in _WIDE:
         encoding += "-le" if head.startswith(codecs.BOM_UTF16_LE) else "-be"
     encoding, gone = encoding.removesuffix("-sig"), set(itertools.chain.from_iterable(removed))
     writer = io.TextIOWrapper(target, encoding, "surrogateescape", newline="")
