@@ -46,7 +46,7 @@ class Deadline:
         self._total, self._stall = total, stall
         self._progress, self._activity = progress, activity
         self._last_progress = progress()
-        self._last_check = time.monotonic()
+        self._last_check = self._waiting_since = time.monotonic()
         self._request, self._standstill = _Period(), _Period()
         self._between_looks = max(min(total, stall) / _LOOKS_PER_LIMIT, STEP_SECONDS / 2)
         self._last_look = 0.0
@@ -61,13 +61,17 @@ class Deadline:
         self._request.seconds += seconds
         self._last_look += seconds
 
+    def start_waiting(self) -> None:
+        """Until now the worker may have waited for this process, which is no stall."""
+        self._waiting_since = time.monotonic()
+
     def check(self) -> None:
         if (now := time.monotonic()) < self._last_check + _SHORTEST_STEP:
             return
         progress = self._progress()
         step = min(now - self._last_check, _LONGEST_HONEST_STEP)
         self._request.seconds += step
-        self._standstill.seconds += step
+        self._standstill.seconds += min(step, now - self._waiting_since)
         if self._request.seconds > self._last_look + self._between_looks:
             self._look_at_worker()
         if progress != self._last_progress:

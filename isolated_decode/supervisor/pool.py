@@ -374,6 +374,7 @@ class Lease:
         request_id = worker.last_request_id = worker.last_request_id + 1
         checker = ReplyChecker(request_id, request, self._setup)
         reading, self._reading = self._reading, None
+        self._deadline.start_waiting()
         try:
             if reading is None:
                 worker.send(request_id, request, [descriptor], self._check)
@@ -388,6 +389,7 @@ class Lease:
                     self._reading = message.reading if isinstance(message, messages.Described) else None
                     worker.is_busy = self._reading is not None
                     return message
+                self._deadline.start_waiting()
                 worker.send(request_id, messages.Released(), (), self._check)
         except Gone:
             self._pool.check_wanted(self._ticket)

@@ -42,7 +42,7 @@ def test_a_server_may_send_more_or_less_than_it_is_asked_for(client, web, fault)
 @pytest.mark.one_in(2)
 def test_a_lasting_failure_ends_in_time_and_costs_no_worker(client, web, fault, after):
     client.probe(f"{web.url}/short.mp4")
-    web.faults["long.mp4"] = [None] * after + [fault] * 50
+    web.faults["long.mp4"] = [None] * after + [fault] * 5000  # Each range is tried five times.
     before, started = client.stats(), time.monotonic()
     with pytest.raises(iso.SourceError, match=r"long\.mp4"):
         client.read(f"{web.url}/long.mp4", FAR, timeout=0.3)
