@@ -4,9 +4,11 @@ import resource
 import signal
 import time
 
+import psutil
 import pytest
 
 import isolated_decode as iso
+from isolated_decode.supervisor.deadline import Deadline, Expired
 from isolated_decode_worker.sandbox import resources
 
 from ..corpus import HUGE, PLAIN
@@ -103,5 +105,38 @@ def test_an_unlimited_stack_leaves_the_memory_limit_in_force(monkeypatch):
     monkeypatch.setattr(resource, "RLIM_INFINITY", 2**64 - 1)
     monkeypatch.setattr(resource, "getrlimit", lambda _: (resource.RLIM_INFINITY,) * 2)
     monkeypatch.setattr(resource, "setrlimit", limits.__setitem__)
+    monkeypatch.setattr(resources, "_fix_stack_size", lambda: None)
     resources.limit_memory(100 << 20, threads=2)
-    assert limits == {resource.RLIMIT_DATA: (116 << 20, 116 << 20)}
+    assert limits == {resource.RLIMIT_DATA: (104 << 20, 104 << 20)}
+
+
+def test_the_threads_of_open_videos_fit_in_the_limit_whatever_ulimit_says():
+    before = resource.getrlimit(resource.RLIMIT_STACK)
+    resource.setrlimit(resource.RLIMIT_STACK, (64 << 20, before[1]))
+    try:
+        with iso.Client(1, threads=4, limits=iso.Limits(memory="1GiB")) as client:
+            videos = [client.open(PLAIN) for _ in range(20)]
+            assert [numbers(video[:8]) for video in videos] == [list(range(8))] * 20
+            assert psutil.Process(*client.stats().worker_pids).num_threads() > 32
+    finally:
+        resource.setrlimit(resource.RLIMIT_STACK, before)
+
+
+def test_a_small_frame_at_random_holds_no_threads_and_a_loop_gets_them():
+    with iso.Client(1, threads=4) as client, client.open(PLAIN) as video:
+        worker = psutil.Process(*client.stats().worker_pids)
+        threads = []
+        for frames in ([48], list(range(24, 40)), [72]):
+            assert numbers(video[frames]) == frames
+            threads.append(worker.num_threads())
+        assert threads == [1, 5, 1]
+
+
+def test_only_time_spent_waiting_for_the_worker_can_be_a_stall():
+    deadline = Deadline(math.inf, 0.3, lambda: 0, lambda: None)
+    time.sleep(0.35)  # As while the parent chooses frames, or copies them out.
+    deadline.start_waiting()
+    deadline.check()
+    time.sleep(0.35)
+    with pytest.raises(Expired, match="no progress"):
+        deadline.check()

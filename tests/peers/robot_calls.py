@@ -4,6 +4,7 @@ import os
 import pickle
 import shutil
 import sys
+import time
 from pathlib import Path
 
 import av
@@ -65,6 +66,7 @@ def check_the_memory(client, video, folder):
     def memory_after(numbers):
         for number in numbers:
             decode_video_frames(shutil.copy(video, folder / f"{number}.mp4"), [0.0], 1e-4)
+        time.sleep(2)  # An idle worker gives back what malloc holds but does not use.
         processes = map(psutil.Process, [os.getpid(), *client.stats().worker_pids])
         return np.sum([(process.memory_info().rss, process.num_fds()) for process in processes], axis=0)
 

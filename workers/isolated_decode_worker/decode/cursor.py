@@ -20,6 +20,7 @@ from .plan import Run
 
 Pictures = Iterator[tuple[int, av.VideoFrame]]
 _SHORT_RUN, _STEP_BACK = 4, 16
+_LEAST_PIXELS_FOR_THREADS = 1 << 21  # In a short run with fewer, handing over to threads costs 10 to 25%.
 
 
 class Cursor:
@@ -32,9 +33,11 @@ class Cursor:
         syntax: Syntax,
         traits: Traits | None,
         decoders: Decoders,
+        pixels: int,
     ) -> None:
         self.index = index
         self.threads = 1  # For the next decoder that is opened.
+        self._pixels = pixels  # Of a frame.
         self.is_draft = False
         self.decoders = decoders
         self.keeps_nv12 = False  # Whether a GPU's frames may stay in its own layout.
@@ -108,7 +111,10 @@ class Cursor:
     def start(self, run: Run) -> tuple[Decoder, int]:
         """For the direct way, return a decoder for this run and the first frame that it can give."""
         self._last_wanted = run.frames[-1]
-        return self.enter(run.entry, strict=False), self._first_frame
+        return self.enter(run.entry, strict=False, is_brief=self._is_brief(run)), self._first_frame
+
+    def _is_brief(self, run: Run) -> bool:
+        return run.length <= _SHORT_RUN and run.length * self._pixels < _LEAST_PIXELS_FOR_THREADS
 
     def play(self, run: Run, *, stay_ready: bool) -> Pictures:
         """Yield the run's frames, decoding as little as possible. Raises IndexMismatch at any surprise.
@@ -128,11 +134,9 @@ class Cursor:
             run = Run(run.entry, max([run.last_packet, *packets]), run.frames)
         self.kept.clear()
         self._last_wanted, self._has_played = last, False
-        decoder = (
-            self._decoder
-            if resumes
-            else self.enter(run.entry, strict=index.is_measured and len(index.entries) == 1)
-        )
+        is_strict = index.is_measured and len(index.entries) == 1
+        is_brief = not stay_ready and self._is_brief(run)
+        decoder = self._decoder if resumes else self.enter(run.entry, strict=is_strict, is_brief=is_brief)
         assert decoder is not None
         self._resumes_from = None
         # In a measured stream, a frame may need packets after its own.
@@ -209,19 +213,21 @@ class Cursor:
                 self.kept[number] = frame
         return None
 
-    def enter(self, entry: int, *, strict: bool) -> Decoder:
+    def enter(self, entry: int, *, strict: bool, is_brief: bool = False) -> Decoder:
         """Stand before an entry point, and return a decoder that holds nothing from elsewhere."""
         if strict:
             self.decoders = self.decoders.strict()
         # A flush leaves a decoder its parameter sets and colour tags, and whatever a damaged packet did.
         is_tainted = self.feed.has_new_parameters or self.index.restarts
-        if self._decoder and not (strict or self._decoder.is_strict or is_tainted):
+        threads = 1 if is_brief or not self.decoders.have_frame_threads else self.threads
+        is_fit = self._decoder and not self._decoder.is_strict and self._decoder.is_threaded == (threads > 1)
+        if self._decoder and is_fit and not (strict or is_tainted):
             self._decoder.flush()
         else:
             self._decoder = None  # Its memory goes before the next one's comes.
             codec = self.demuxer.unused_codec(may_change=self.index.is_measured)
             self._decoder = self.decoders.take(
-                Kind(codec, self.demuxer.file, self.index, self.traits, self.threads, strict, self.is_draft)
+                Kind(codec, self.demuxer.file, self.index, self.traits, threads, strict, self.is_draft)
             )
             needs_headers = entry and self.syntax.has_stream_headers
             if needs_headers and (first := self.demuxer.fetch(self.index.packets, 0)):

@@ -175,9 +175,10 @@ class IndexedStream:
     def cursor(self, decoders: Decoders, demuxer: Demuxer | None = None) -> Cursor:
         packets = self._direct or demuxer or Demuxer(self.file, self.header.stream, self._setup)
         traits = self.first.traits if decoders.need_traits else None
-        cursor = Cursor(packets, self.index, self._syntax, traits, decoders)
+        pixels = self.header.width * self.header.height
+        cursor = Cursor(packets, self.index, self._syntax, traits, decoders, pixels)
         room = min((self._setup.memory or 1 << 62) // _HELD_SHARE, _MOST_KEPT_BYTES)
-        cursor.room_to_keep = room // (_KEPT_BYTES_PER_PIXEL * self.header.width * self.header.height or 1)
+        cursor.room_to_keep = room // (_KEPT_BYTES_PER_PIXEL * pixels or 1)
         return cursor
 
     def read(

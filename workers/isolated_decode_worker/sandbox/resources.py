@@ -1,12 +1,14 @@
 """The worker's share of the machine."""
 
 import contextlib
+import ctypes
 import mmap
 import resource
 
 from . import kernel
 
-_DEFAULT_STACK_BYTES = 8 << 20
+_STACK_BYTES = 2 << 20  # What glibc gives a thread under `ulimit -s unlimited`.
+_ATTRIBUTE_WORDS = 32  # More than any libc's pthread_attr_t.
 _MAP_NORESERVE, _M_ARENA_MAX = 0x4000, -8
 
 
@@ -20,9 +22,16 @@ def step_aside() -> None:
 def limit_memory(limit: int, threads: int) -> None:
     """Cap private writable memory. Address space is the wrong measure: threads reserve gigabytes of it."""
     kernel.require_linux()  # Elsewhere RLIMIT_DATA does not count mmap.
-    stack, _ = resource.getrlimit(resource.RLIMIT_STACK)
-    limit += threads * max(0 if stack == resource.RLIM_INFINITY else stack, _DEFAULT_STACK_BYTES)
-    _lower(resource.RLIMIT_DATA, limit)
+    _fix_stack_size()
+    _lower(resource.RLIMIT_DATA, limit + threads * _STACK_BYTES)
+
+
+def _fix_stack_size() -> None:
+    """Each open video's threads count in full, and GPU containers often have `ulimit -s` at 64 MiB."""
+    attributes = (ctypes.c_long * _ATTRIBUTE_WORDS)()
+    kernel.libc.pthread_attr_init(attributes)
+    kernel.libc.pthread_attr_setstacksize(attributes, ctypes.c_size_t(_STACK_BYTES))
+    kernel.libc.pthread_setattr_default_np(attributes)
 
 
 def confirm_memory_limit(*, may_cap_address_space: bool) -> None:
@@ -32,7 +41,7 @@ def confirm_memory_limit(*, may_cap_address_space: bool) -> None:
         return
     if may_cap_address_space:
         _limit_further_address_space(limit)
-    if _can_map(limit + _DEFAULT_STACK_BYTES):
+    if _can_map(limit + _STACK_BYTES):
         raise OSError("this kernel accepts the limit but does not apply it")
 
 
