@@ -6,6 +6,7 @@ Requests arrive at a fixed rate, whatever became of the earlier ones. Their send
 """
 
 import asyncio
+import contextlib
 import functools
 import math
 import statistics
@@ -48,14 +49,21 @@ async def capacity(session):
     return sum(await asyncio.gather(*(one_after_another() for _ in range(2 * CORES)))) / SECONDS
 
 
+def resident_bytes(server):
+    total = 0
+    for process in (server, *server.children()):
+        with contextlib.suppress(psutil.NoSuchProcess):  # Each upload's worker ends with it.
+            total += process.memory_info().rss
+    return total
+
+
 async def under_load(session, server, rate):
     """Return each request's outcome, and the most bytes that the server and its workers held."""
-    processes = [server, *server.children()]
     requests, most, started = [], 0, time.perf_counter()
     while len(requests) < SECONDS * rate:
         requests.append(asyncio.create_task(post(session)))
         if len(requests) % math.ceil(rate / 10) == 0:
-            most = max(most, sum(process.memory_info().rss for process in processes))
+            most = max(most, resident_bytes(server))
         await asyncio.sleep(started + len(requests) / rate - time.perf_counter())
     return await asyncio.gather(*requests), most
 
