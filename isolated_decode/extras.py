@@ -1,9 +1,17 @@
 """Optional dependencies, imported only when they are used."""
 
 import importlib
+import os
+import threading
 from types import ModuleType
 
 from .errors import SetupError
+
+# A fork waits for this. Its child would wait for ever for a module that another thread was importing.
+importing = threading.RLock()
+os.register_at_fork(
+    before=importing.acquire, after_in_parent=importing.release, after_in_child=importing.release
+)
 
 
 class MissingExtraError(SetupError, ImportError):
@@ -12,7 +20,8 @@ class MissingExtraError(SetupError, ImportError):
 
 def import_extra(module: str, extra: str, needed_for: str) -> ModuleType:
     try:
-        return importlib.import_module(module)
+        with importing:
+            return importlib.import_module(module)
     except ImportError as error:
         raise MissingExtraError(
             f"{needed_for} needs {module} ({error}); install it with `pip install {module}`, "

@@ -21,6 +21,7 @@ from ..errors import (
     advising,
     bare,
 )
+from ..extras import importing
 from ..frames import Plain, needs_keyframes, needs_times, sendable
 from ..limits import check_size, output_limit
 from ..results import Clip, Indices
@@ -166,7 +167,8 @@ def _allocate(
         budget.reserve(size, is_granted=exchange.is_reading)
     kind: type[Destination | GpuDestination] = Destination
     if request.options.gives_cuda_tensors:
-        from .gpu import destination  # It imports torch.
+        with importing:
+            from .gpu import destination  # It imports torch.
 
         kind = destination.GpuDestination
     return [

@@ -15,6 +15,7 @@ from isolated_decode.torch import ClipDataset
 
 from ..corpus import PLAIN
 from ..support.command import invoke
+from ..support.processes import run_python
 from ..support.servers import s3_server, web_server
 from ..support.videos import numbers
 
@@ -139,6 +140,30 @@ def test_forked_dataloader_workers_read_what_their_parent_has_read(s3, web):
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize("module", ["fsspec.spec", "aiohttp.client"])
+def test_a_fork_during_the_first_reads_imports_can_read_too(web, module):
+    program = """
+        import os, signal, sys, threading, time, isolated_decode as iso
+        url, module = sys.argv[1:]
+        is_importing = threading.Event()
+
+        def dawdle(event, arguments):
+            if event == "import" and arguments[0] == module:
+                is_importing.set()
+                time.sleep(0.2)
+
+        sys.addaudithook(dawdle)
+        client = iso.Client(1)
+        future = client.submit(url, 3)
+        is_importing.wait()
+        if not (child := os.fork()):
+            signal.alarm(10)
+            os._exit(client.read(url, 7).indices[0])
+        print(future.result().indices[0], os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+    """
+    assert run_python(program, f"{web.url}/short.mp4", module).split() == ["3", "7"]
+
+
 def test_a_fork_that_drops_its_connections_leaves_the_parents_working(web):
     gc.freeze()  # So the child has little to look through.
     with iso.Client(1, storage_options={"headers": {"X-Session": "new"}}) as client:

@@ -1,5 +1,6 @@
 """The one layer over fsspec, for reads and for scans: from a URL and the user's settings to a file system."""
 
+import codecs
 import functools
 import os
 import re
@@ -8,7 +9,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ...errors import SetupError, SourceError
-from ...extras import import_extra
+from ...extras import import_extra, importing
 from ..secrets import is_masked, masked_url
 
 StorageOptions = Mapping[str, Any]
@@ -45,10 +46,13 @@ def is_chain(url: str) -> bool:
 
 
 def import_for(url: str) -> None:
+    protocols = map(_protocol_of, url.split("::") if is_chain(url) else [url])
     fsspec = import_extra("fsspec", "remote", "reading a URL")
     try:
-        if not is_chain(url) and (protocol := _protocol_of(url)) in fsspec.available_protocols():
-            fsspec.get_filesystem_class(protocol)
+        with importing:
+            codecs.lookup("idna")  # Or the first look-up of a host would import it.
+            for protocol in filter(fsspec.available_protocols().__contains__, protocols):
+                fsspec.get_filesystem_class(protocol)
     except ImportError as error:
         raise _missing_package(url, error) from error
 
