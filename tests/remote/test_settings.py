@@ -139,7 +139,6 @@ def test_forked_dataloader_workers_read_what_their_parent_has_read(s3, web):
             assert [numbers(sample["video"]) for sample in samples] == [[1], [1]]
 
 
-@pytest.mark.filterwarnings("ignore::DeprecationWarning")
 @pytest.mark.parametrize("module", ["fsspec.spec", "aiohttp.client"])
 def test_a_fork_during_the_first_reads_imports_can_read_too(web, module):
     program = """
@@ -164,6 +163,19 @@ def test_a_fork_during_the_first_reads_imports_can_read_too(web, module):
     assert run_python(program, f"{web.url}/short.mp4", module).split() == ["3", "7"]
 
 
+def test_so_can_a_fork_while_fsspec_starts_its_loop(web):
+    program = """
+        import os, signal, sys, fsspec.asyn, isolated_decode as iso
+        fsspec.asyn.get_lock().acquire()
+        if not (child := os.fork()):
+            signal.alarm(10)
+            os._exit(iso.read(sys.argv[1], 7).indices[0])
+        print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+    """
+    assert run_python(program, f"{web.url}/short.mp4").strip() == "7"
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_a_fork_that_drops_its_connections_leaves_the_parents_working(web):
     gc.freeze()  # So the child has little to look through.
     with iso.Client(1, storage_options={"headers": {"X-Session": "new"}}) as client:

@@ -4,6 +4,7 @@ import codecs
 import functools
 import os
 import re
+import sys
 import urllib.parse
 from collections.abc import Mapping
 from typing import Any
@@ -76,6 +77,8 @@ def _disown_loops() -> None:
     """A fork shares the loop's epoll. Closing its copy of a connection there would deafen the parent's."""
     for loop in _loops:
         vars(loop).update(is_running=lambda: False, is_closed=lambda: True)
+    if module := sys.modules.get("fsspec.asyn"):
+        module.reset_lock()  # fsspec's own hook leaves it held, if a thread was starting the loop.
 
 
 os.register_at_fork(after_in_child=_disown_loops)
