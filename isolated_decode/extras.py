@@ -1,7 +1,6 @@
 """Optional dependencies, imported only when they are used."""
 
 import importlib
-import os
 import threading
 from types import ModuleType
 
@@ -9,9 +8,6 @@ from .errors import SetupError
 
 # A fork waits for this. Its child would wait for ever for a module that another thread was importing.
 importing = threading.RLock()
-os.register_at_fork(
-    before=importing.acquire, after_in_parent=importing.release, after_in_child=importing.release
-)
 
 
 class MissingExtraError(SetupError, ImportError):

@@ -6,6 +6,7 @@ faster, but would have to relay their exit statuses.
 """
 
 import atexit
+import concurrent.futures.thread  # noqa: F401  Imported while a fork waits, it would run half of its own hook.
 import functools
 import os
 import re
@@ -17,6 +18,7 @@ from typing import NamedTuple, Protocol
 
 from ..common.interruptions import raise_if_interruption, suppress
 from ..common.machine import read_text
+from ..extras import importing
 
 # Where in the kernel a thread sleeps by its own choice, and not on a disk or in a frozen cgroup.
 _OWN_SLEEP = re.compile(r"futex|nanosleep|poll|select|pause|sigsuspend|unix_stream|pipe|^0?$")
@@ -146,4 +148,8 @@ def _after_fork_in_child() -> None:
 atexit.register(_kill_all)
 os.register_at_fork(
     before=no_fork.acquire, after_in_parent=no_fork.release, after_in_child=_after_fork_in_child
+)
+# The later hook runs first. A finaliser may need `no_fork` in the middle of the import that this waits for.
+os.register_at_fork(
+    before=importing.acquire, after_in_parent=importing.release, after_in_child=importing.release
 )
