@@ -67,7 +67,8 @@ def upgrade_entry(fields: Fields) -> None:
     """Change a quarantine's line in place."""
     if fields.get("blame") is None:
         fields["blame"] = _blame_in(fields["reason"], fields["message"])
-    if fields.get("limits") is None:
+    limits = fields.get("limits")  # A user may have had a key of that name.
+    if not (isinstance(limits, dict) and type(limits.get("stall")) in (int, float)):
         fields["limits"] = _limits_in(fields["message"])
 
 

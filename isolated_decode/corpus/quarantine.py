@@ -34,7 +34,7 @@ _REASONS: dict[str, type[VideoError]] = {
 }
 _REQUIRED = {"source": str, "size": int, "mtime_ns": int, "reason": str, "message": str}
 _PART = {"member": str, "position": int, "column": str, "row": int}
-_OPTIONAL = {**_PART, "byte_range": list, "blame": str, "ctime_ns": int, "checksum": int, "limits": dict}
+_OPTIONAL = {**_PART, "byte_range": list, "blame": str, "ctime_ns": int, "checksum": int}
 
 
 class _Sighting(NamedTuple):
@@ -153,8 +153,6 @@ def _check(fields: Fields) -> None:
     if (span := fields.get("byte_range")) and list(map(type, span)) != [int, int]:
         raise ValueError(f'its "byte_range" is {span!r}')
     format1.upgrade_entry(fields)
-    if type(fields["limits"].get("stall", 0)) not in (int, float):
-        raise ValueError(f'its "limits" are {fields["limits"]!r}')
 
 
 def _finding_in(fields: Fields) -> Finding:

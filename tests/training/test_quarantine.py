@@ -154,6 +154,7 @@ def test_a_stall_is_tried_again_under_a_higher_limit(faulty, file, saved, has_li
     assert record.pop("limits") == {"stall": 0.3}
     if not has_limits:
         del record["blame"]
+        record["limits"] = "a note of the user's own"
         file.write_text(json.dumps(record) + "\n")
     assert [timeouts_under(stall) for stall in (0.3, 0.25, 0.35, 0.35)] == [0, 0, 2, 0]
     assert records(file)[-1]["limits"] == {"stall": 0.35}

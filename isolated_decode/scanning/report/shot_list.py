@@ -43,7 +43,7 @@ class ShotList:
         self._longest = longest
         self._header: list[str] = []
         self._rows = None if rows is None else self._by_video(rows)
-        self._owners = owners = array("q")
+        owners = array("q")
 
         def numbered() -> Iterator[tuple[int, Fields]]:
             for place, (video, fields, _) in enumerate(self._candidates()):
