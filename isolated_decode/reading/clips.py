@@ -154,9 +154,9 @@ def _allocate(
 ) -> list[_Unfinished]:
     """Turn each view's selection into frame numbers, and take the memory for them."""
     known = exchange.describe()
-    for asked, options, _ in request.views:
-        if options.audio or needs_times(cast(Plain, asked)):
-            known = exchange.list_frames(keyframes=needs_keyframes(cast(Plain, asked)))
+    for frames, options, _ in request.views:
+        if options.audio or needs_times(cast(Plain, frames)):
+            known = exchange.list_frames(keyframes=needs_keyframes(cast(Plain, frames)))
     forms = [request.video.output_format(view, runtime.limits) for view in request.views]
     wanted: list[Sequence[int]] = []
     check = functools.partial(_checked_size, runtime, request, forms, wanted)

@@ -36,7 +36,6 @@ from .wire.selections import choose
 _AboutFrames = messages.Describe | messages.ListFrames | messages.ReadFrames
 _Items = list[dict[int, Item]]  # For each output, where each of its frames goes.
 _corrections = operator.attrgetter("picture.tone_map", "picture.deinterlace")
-_MOST_FRAMES_CHOSEN = 4096
 _UNLIKE_ITS_TABLES = "has another number of frames than its tables list; download it, and read the copy"
 
 
@@ -283,8 +282,7 @@ class Handlers:
 
 def _leave_long_selections(length: int) -> None:
     """Working one out shows no progress, so it would pass for a stall that is the file's fault."""
-    if length > _MOST_FRAMES_CHOSEN:
-        raise messages.Unmet("max_output", "the parent chooses so many frames")
+    raise messages.Unmet("max_output", f"the parent chooses these {length} frames")
 
 
 def _items_of(outputs: list[messages.Output]) -> _Items:

@@ -29,6 +29,7 @@ Selection = Sequence[Any]
 
 # A file can state any duration, so counts are bounded before their indices cost memory.
 MOST_FRAMES_SELECTED = 10_000_000
+_MOST_FRAMES_UNCHECKED = 4096  # So many take only milliseconds to work out.
 
 
 class _Pending(NamedTuple):
@@ -43,14 +44,14 @@ def choose(
 ) -> Sequence[int]:
     """Return the frames, in the order asked for. Raises `Unmet`.
 
-    `check` gets the length of a selection that takes time to work out, and refuses it by raising. Consecutive
+    `check` gets the length of a selection that takes long to work out, and refuses it by raising. Consecutive
     frames stay a range, so that their size can be refused before they take any memory.
     """
     chosen = _CHOOSERS[selection[0]](video, *selection[1:])
     if not isinstance(chosen, _Pending):
         return chosen
     affordable(chosen.length)
-    if check:
+    if check and chosen.length > _MOST_FRAMES_UNCHECKED:
         check(chosen.length)
     return list(chosen.frames)
 
